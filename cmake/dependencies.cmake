@@ -1,0 +1,16 @@
+# Each dependency is an installed package if there is one, and else its pinned release.
+
+find_package(xsimd REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
+if(SUBGRAD_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+if(SUBGRAD_BUILD_CLI OR SUBGRAD_BUILD_EXAMPLES)
+  find_package(CLI11 REQUIRED)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  find_package(Catch2 REQUIRED)
+endif()

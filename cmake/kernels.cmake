@@ -1,0 +1,36 @@
+# Compiles core/kernels/isa/ once for each instruction set.
+#
+# The linker keeps one copy of each inline function, whichever processor it was compiled for. So the namespaces of xsimd
+# and Eigen are renamed for each ISA, and these files are optimised in every build type, which inlines the standard
+# library's small functions, and are kept out of LTO. A test rejects any weak symbol in them that lacks the ISA's name.
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(subgrad_isas sse2 avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(subgrad_isas neon)
+else()
+  message(FATAL_ERROR "subgrad has kernels for x86-64 and AArch64, not for ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+set(subgrad_flags_sse2 -march=x86-64)
+set(subgrad_flags_avx2 -march=x86-64 -mavx2 -mfma)
+set(subgrad_flags_avx512 ${subgrad_flags_avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 warns about the deliberately undefined registers in its own AVX-512 headers.
+  list(APPEND subgrad_flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+endif()
+
+file(GLOB subgrad_isa_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/kernels/isa/*.cpp)
+foreach(isa IN LISTS subgrad_isas)
+  set(target subgrad_${isa})
+  add_library(${target} OBJECT ${subgrad_isa_sources})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
+  subgrad_warnings(${target})
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  # -fwrapv: integer overflow wraps. -ffp-contract=off: a loop's rounding does not depend on what was inlined into it.
+  target_compile_options(${target} PRIVATE ${subgrad_flags_${isa}} -O3 -fno-lto -fwrapv -ffp-contract=off
+                                           -fno-math-errno -fno-trapping-math)
+  target_compile_definitions(${target} PRIVATE NDEBUG SUBGRAD_THIS_ISA=${isa} xsimd=xsimd_${isa} Eigen=Eigen_${isa})
+  target_include_directories(${target} PRIVATE ${subgrad_include_dirs})
+  target_link_libraries(${target} PRIVATE xsimd Eigen3::Eigen)
+  target_sources(subgrad PRIVATE $<TARGET_OBJECTS:${target}>)
+endforeach()

@@ -1,0 +1,38 @@
+# The `subgrad` library: every source in the layer folders, but for the per-ISA loops.
+
+set(subgrad_layers core autograd ops io transforms graph train check)
+
+# Includes are spelled <subgrad/core/tensor.hpp>, so the build tree links each layer under a subgrad/ of its own.
+set(subgrad_include_dirs ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/subgrad)
+set(subgrad_sources)
+foreach(layer IN LISTS subgrad_layers)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${PROJECT_BINARY_DIR}/include/subgrad/${layer} SYMBOLIC)
+  file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${layer}/*.cpp)
+  list(APPEND subgrad_sources ${layer_sources})
+endforeach()
+list(FILTER subgrad_sources EXCLUDE REGEX "/core/kernels/isa/[^/]*$")
+
+# Turns on the warnings that all of the project's own code is held to.
+function(subgrad_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wpedantic $<$<BOOL:${SUBGRAD_WERROR}>:-Werror>)
+  # GCC's -Wshadow also objects to a constructor's parameter named after its member.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(${target} PRIVATE -Wno-shadow -Wshadow=local)
+  endif()
+endfunction()
+
+add_library(subgrad ${subgrad_sources})
+add_library(subgrad::subgrad ALIAS subgrad)
+set_target_properties(subgrad PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
+subgrad_warnings(subgrad)
+target_compile_features(subgrad PUBLIC cxx_std_20)
+target_compile_options(subgrad PRIVATE -ffp-contract=off -fno-semantic-interposition)
+target_include_directories(subgrad PUBLIC "$<BUILD_INTERFACE:${subgrad_include_dirs}>"
+                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB Threads::Threads)
+if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(subgrad PRIVATE OpenMP::OpenMP_CXX)
+endif()
+set_source_files_properties(${PROJECT_SOURCE_DIR}/core/base/version.cpp
+                            PROPERTIES COMPILE_DEFINITIONS SUBGRAD_VERSION="${PROJECT_VERSION}")
