@@ -1,0 +1,67 @@
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/layout.hpp>
+
+#include <algorithm>
+
+namespace subgrad::detail {
+
+Layout::Layout(const Shape& shape) : shape_(shape), strides_(shape), numel_(subgrad::numel(shape)) {
+  int64_t step = 1;
+  for (size_t axis = rank(); axis-- > 0;) {
+    strides_[axis] = step;
+    step *= std::max<int64_t>(shape[axis], 1);
+  }
+}
+
+Layout::Layout(Shape shape, Strides strides)
+    : shape_(std::move(shape)), strides_(std::move(strides)), numel_(subgrad::numel(shape_)) {
+  int64_t step = 1;
+  for (size_t axis = rank(); numel_ > 0 && axis-- > 0;) {
+    contiguous_ = contiguous_ && (shape_[axis] == 1 || strides_[axis] == step);
+    step *= shape_[axis];
+  }
+}
+
+std::optional<Layout> Layout::reshaped(const Shape& shape) const {
+  if (contiguous_) return Layout(shape);
+  // From the back, each new axis takes its elements from a run of old axes that step evenly through memory.
+  Strides strides = shape;
+  size_t next = rank();
+  int64_t run = 1;
+  int64_t step = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    while (run % shape[axis] != 0) {
+      --next;
+      if (shape_[next] == 1) continue;
+      if (run == 1) step = strides_[next];
+      if (strides_[next] != step * run) return std::nullopt;
+      run *= shape_[next];
+    }
+    strides[axis] = step;
+    step *= shape[axis];
+    run /= shape[axis];
+  }
+  return Layout(shape, std::move(strides));
+}
+
+Layout Layout::broadcast(const Shape& shape) const {
+  if (shape.size() < rank()) fail<ShapeError>("shape ", shape_, " does not broadcast to the lower rank of ", shape);
+  Strides strides = Strides::filled(shape.size(), 0);
+  const size_t lead = shape.size() - rank();
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    if (shape_[axis] == shape[lead + axis]) {
+      strides[lead + axis] = strides_[axis];
+    } else if (shape_[axis] != 1) {
+      fail<ShapeError>("shape ", shape_, " does not broadcast to ", shape, ": only a size of 1 can be repeated");
+    }
+  }
+  return {shape, std::move(strides)};
+}
+
+Layout Layout::narrowed(size_t axis, int64_t size) const {
+  Shape shape = shape_;
+  shape[axis] = size;
+  return {std::move(shape), strides_};
+}
+
+}  // namespace subgrad::detail

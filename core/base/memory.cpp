@@ -1,0 +1,134 @@
+// A fresh large block costs a page fault for every page, which takes longer than most kernels do. So freed blocks wait
+// in a cache. It holds no more than the program has ever had in use at once, and never more than `cache_limit`.
+
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/memory.hpp>
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SUBGRAD_SANITIZED
+#endif
+#endif
+
+namespace subgrad {
+namespace {
+
+#if defined(SUBGRAD_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr size_t smallest_cached = SIZE_MAX;  // reuse and rounding would hide errors from the sanitizer
+#else
+constexpr size_t smallest_cached = size_t{64} << 10;
+#endif
+constexpr size_t cache_limit = size_t{1} << 30;
+constexpr size_t huge_page = size_t{2} << 20;
+
+/// Rounds up to one of 16 sizes between powers of two, so that similar requests share blocks.
+size_t size_class(size_t bytes) {
+  const size_t step = std::bit_floor(bytes) / 16;
+  return (bytes + step - 1) / step * step;
+}
+
+void* fresh_block(size_t bytes) {
+  if (bytes < huge_page) return std::malloc(bytes);
+  void* block = nullptr;
+  if (posix_memalign(&block, huge_page, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
+class BlockCache {
+ public:
+  void* take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    void* block = reuse(bytes);
+    if (block == nullptr) block = fresh_block(bytes);
+    if (block == nullptr) {
+      shrink_to(0);
+      block = fresh_block(bytes);
+    }
+    if (block != nullptr) in_use_ += bytes;
+    peak_ = std::max(peak_, in_use_);
+    return block;
+  }
+
+  void give_back(void* block, size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    in_use_ -= bytes;
+    if (bytes > cache_limit) return std::free(block);
+    if (count_ == capacity) std::free(remove(0));
+    blocks_[count_++] = {block, bytes};
+    cached_ += bytes;
+    shrink_to(std::min(peak_, cache_limit));
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+    peak_ = in_use_;
+  }
+
+ private:
+  static constexpr size_t capacity = 1024;
+  struct Block {
+    void* address;
+    size_t bytes;
+  };
+
+  /// The newest block of this size, which is the likeliest to be in the processor's cache.
+  void* reuse(size_t bytes) {
+    for (size_t i = count_; i-- > 0;) {
+      if (blocks_[i].bytes == bytes) return remove(i);
+    }
+    return nullptr;
+  }
+
+  void* remove(size_t i) {
+    const Block block = blocks_[i];
+    std::copy(blocks_ + i + 1, blocks_ + count_, blocks_ + i);
+    --count_;
+    cached_ -= block.bytes;
+    return block.address;
+  }
+
+  void shrink_to(size_t bytes) {
+    while (cached_ > bytes) std::free(remove(0));
+  }
+
+  std::mutex mutex_;
+  Block blocks_[capacity]{};  // oldest first
+  size_t count_ = 0;
+  size_t cached_ = 0;
+  size_t in_use_ = 0;
+  size_t peak_ = 0;
+};
+
+/// Never destroyed, because static tensors may be freed after it would be.
+BlockCache& cache() {
+  static auto* const instance = new BlockCache;
+  return *instance;
+}
+
+}  // namespace
+
+void release_cached_memory() { cache().clear(); }
+
+void* detail::allocate(size_t bytes) {
+  void* block = bytes < smallest_cached ? std::malloc(bytes) : cache().take(size_class(bytes));
+  if (block == nullptr) fail<Error>("out of memory: could not allocate ", bytes, " bytes");
+  return block;
+}
+
+void detail::deallocate(void* block, size_t bytes) noexcept {
+  if (bytes < smallest_cached) return std::free(block);
+  cache().give_back(block, size_class(bytes));
+}
+
+}  // namespace subgrad

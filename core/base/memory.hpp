@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace subgrad {
+
+/// Returns to the system the large blocks that freed tensors left for reuse.
+void release_cached_memory();
+
+namespace detail {
+
+/// Uninitialised memory, aligned as `malloc` aligns it. Running out is an `Error` that gives the size.
+void* allocate(size_t bytes);
+/// Frees what `allocate(bytes)` gave.
+void deallocate(void* block, size_t bytes) noexcept;
+
+/// A kernel's uninitialised working memory, aligned to a cache line.
+class Scratch {
+ public:
+  explicit Scratch(int64_t bytes) : bytes_(static_cast<size_t>(bytes) + 64), block_(allocate(bytes_)) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { deallocate(block_, bytes_); }
+
+  std::byte* data() const { return cache_aligned(block_); }
+
+  /// The first address from `block` on that starts a cache line.
+  static std::byte* cache_aligned(void* block) {
+    return static_cast<std::byte*>(block) + (-reinterpret_cast<uintptr_t>(block) & 63U);
+  }
+
+ private:
+  size_t bytes_;
+  void* block_;
+};
+
+}  // namespace detail
+}  // namespace subgrad

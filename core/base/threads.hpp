@@ -1,0 +1,26 @@
+#pragma once
+
+#include <subgrad/core/base/function_ref.hpp>
+
+#include <cstdint>
+
+namespace subgrad {
+
+/// The threads that one op may use: `SUBGRAD_NUM_THREADS` if set, else OpenMP's default. Always 1 without OpenMP.
+int num_threads();
+/// Sets them for the whole process, from 1 to 1024. Results have the same bits at any count.
+void set_num_threads(int count);
+
+namespace detail {
+
+/// Elements of plain streaming work below which a thread costs more than it saves.
+inline constexpr int64_t parallel_grain = 32768;
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// Calls `body(begin, end)` on ranges that cover `count` items, each of about `cost` elements of work, and passes on
+/// its exception. The ranges depend on the thread count, so an item's result must not depend on its range.
+void parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body);
+
+}  // namespace detail
+}  // namespace subgrad

@@ -1,0 +1,31 @@
+#include <subgrad/core/generator.hpp>
+
+#include <mutex>
+
+namespace subgrad {
+namespace {
+
+std::mutex stream_mutex;
+RandomState process_stream;
+
+RandomState& stream() { return detail::private_stream != nullptr ? *detail::private_stream : process_stream; }
+
+}  // namespace
+
+void manual_seed(uint64_t seed) { set_random_state({.seed = seed}); }
+
+RandomState random_state() { return detail::reserve_random_blocks(0); }
+
+void set_random_state(RandomState state) {
+  const std::lock_guard lock(stream_mutex);
+  stream() = state;
+}
+
+RandomState detail::reserve_random_blocks(int64_t blocks) {
+  const std::lock_guard lock(stream_mutex);
+  const RandomState start = stream();
+  stream().position += static_cast<uint64_t>(blocks);
+  return start;
+}
+
+}  // namespace subgrad

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <subgrad/core/base/dtype.hpp>
+#include <subgrad/core/base/error.hpp>
+#include <subgrad/core/base/layout.hpp>
+#include <subgrad/core/base/ref.hpp>
+#include <subgrad/core/base/shape.hpp>
+#include <subgrad/core/history.hpp>
+#include <subgrad/core/storage.hpp>
+
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+namespace subgrad {
+
+struct BackwardOptions;
+
+namespace detail {
+
+/// What a `Tensor` points at. Nothing in it changes once a second handle exists.
+struct TensorBody final : Counted {
+  TensorBody(Ref<Storage> storage, std::byte* data, DType dtype, Layout layout)
+      : dtype(dtype), data(data), storage(std::move(storage)), layout(std::move(layout)) {}
+  static void destroy(TensorBody* body) noexcept;
+
+  DType dtype;
+  std::byte* data;  // the element at index zero
+  Ref<Storage> storage;
+  Layout layout;
+  Ref<History> history;
+  uint32_t output = 0;  // which result of `history` this is
+};
+
+struct TensorAccess;
+
+}  // namespace detail
+
+/// An array with a dynamic dtype and shape. A `Tensor` is a cheap handle: its copies and views share their elements.
+class Tensor {
+ public:
+  /// An undefined tensor, which stands for "none". Any use but `defined()` is a `ValueError`.
+  Tensor() = default;
+
+  bool defined() const { return static_cast<bool>(body_); }
+  DType dtype() const { return body().dtype; }
+  const Shape& shape() const { return body().layout.shape(); }
+  const Strides& strides() const { return body().layout.strides(); }
+  int64_t rank() const { return static_cast<int64_t>(shape().size()); }
+  int64_t numel() const { return body().layout.numel(); }
+  /// The size of one axis; a negative axis counts from the end.
+  int64_t size(int64_t axis) const;
+  /// Whether the elements lie in row-major order without gaps.
+  bool is_contiguous() const { return body().layout.is_contiguous(); }
+
+  /// The only element, converted to `T` as `cast` would. Any other size is a `ShapeError`.
+  template <Element T>
+  T item() const {
+    T value{};
+    read_item(&value, dtype_of<T>);
+    return value;
+  }
+
+  /// All elements in row-major order, converted to `T` as `cast` would.
+  template <Element T>
+  std::vector<T> to_vector() const {
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>> values(static_cast<size_t>(numel()));
+    read_all(values.data(), dtype_of<T>);
+    if constexpr (std::is_same_v<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  /// The element at index zero; `strides()` lead to the rest. A `T` other than the dtype is a `DTypeError`.
+  template <Element T>
+  const T* data() const {
+    return static_cast<const T*>(typed_data(dtype_of<T>));
+  }
+
+  /// Whether gradients can flow to it: it is a `variable`, or was computed from one while ops were recorded.
+  bool requires_grad() const { return static_cast<bool>(body().history); }
+  /// Adds the gradient of this tensor, which has one element, to every variable that it was computed from.
+  void backward() const;
+  void backward(const BackwardOptions& options) const;
+  /// The gradient that a variable has collected: zeros if none arrived. Later sweeps leave the result as it is.
+  Tensor grad() const;
+  /// Whether a gradient has arrived since the variable was made or cleared.
+  bool has_grad() const;
+  void clear_grad() const;
+
+ private:
+  friend struct detail::TensorAccess;
+
+  explicit Tensor(detail::Ref<detail::TensorBody> body) : body_(std::move(body)) {}
+  detail::TensorBody& body() const {
+    if (!body_) fail_undefined();
+    return *body_;
+  }
+  [[noreturn]] static void fail_undefined();
+  void read_item(void* destination, DType dtype) const;
+  void read_all(void* destination, DType dtype) const;
+  const void* typed_data(DType dtype) const;
+
+  detail::Ref<detail::TensorBody> body_;
+};
+
+}  // namespace subgrad

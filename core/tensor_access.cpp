@@ -1,0 +1,52 @@
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/kernels/copy.hpp>
+#include <subgrad/core/tensor_access.hpp>
+
+namespace subgrad::detail {
+namespace {
+
+void check_element_limit(const Layout& layout) {
+  if (layout.numel() > element_limit) {
+    fail<ElementLimitError>("a tensor of shape ", layout.shape(), " is above the limit of ", element_limit,
+                            " elements");
+  }
+}
+
+}  // namespace
+
+Tensor uninitialized(const Shape& shape, DType dtype) {
+  Layout layout(shape);
+  check_element_limit(layout);
+  Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(dtype));
+  std::byte* data = storage->data();
+  return TensorAccess::make(std::move(storage), data, dtype, std::move(layout));
+}
+
+Tensor filled(const Shape& shape, Scalar value, DType dtype) {
+  Tensor result = uninitialized(shape, dtype);
+  kernels::fill(array_of(result), value);
+  return result;
+}
+
+Tensor copy_of(const Tensor& x, DType dtype) {
+  Tensor result = uninitialized(x.shape(), dtype);
+  kernels::copy(array_of(result), array_of(x));
+  return result;
+}
+
+Tensor dense(const Tensor& x, DType dtype) { return x.is_contiguous() && x.dtype() == dtype ? x : copy_of(x, dtype); }
+
+Tensor view_of(const Tensor& x, Layout layout, int64_t offset) {
+  check_element_limit(layout);
+  const TensorBody& body = body_of(x);
+  // An empty view's offset may lie outside the storage.
+  std::byte* data = layout.numel() == 0 ? body.data : body.data + offset * item_size(body.dtype);
+  return TensorAccess::make(body.storage, data, body.dtype, std::move(layout));
+}
+
+bool is_exclusive(const Tensor& x) {
+  const TensorBody& body = body_of(x);
+  return body.unique() && body.storage->unique() && body.layout.is_contiguous() && !body.history;
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+// The library's own ways into a Tensor. Nothing here is recorded.
+
+#include <subgrad/core/base/scalar.hpp>
+#include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/tensor.hpp>
+
+#include <limits>
+
+namespace subgrad::detail {
+
+struct TensorAccess {
+  static TensorBody& body(const Tensor& x) { return x.body(); }
+  static Tensor make(Ref<Storage> storage, std::byte* data, DType dtype, Layout layout) {
+    return Tensor(Ref<TensorBody>::adopt(new TensorBody(std::move(storage), data, dtype, std::move(layout))));
+  }
+};
+
+/// The body's address also serves as the tensor's identity, for as long as a handle keeps it alive.
+inline TensorBody& body_of(const Tensor& x) { return TensorAccess::body(x); }
+inline const Layout& layout_of(const Tensor& x) { return body_of(x).layout; }
+
+/// The description that kernels take. It is valid while `x` lives.
+inline kernels::Array array_of(const Tensor& x) {
+  const TensorBody& body = body_of(x);
+  return {body.data, body.dtype, &body.layout};
+}
+
+/// The most elements that a new tensor or view may have on this thread. Whoever runs a file's steps lowers it, so that
+/// an oversized result is refused before it is allocated, with an `ElementLimitError`.
+inline thread_local constinit int64_t element_limit = std::numeric_limits<int64_t>::max();
+
+class ElementLimitError : public ValueError {
+ public:
+  using ValueError::ValueError;
+};
+
+/// A contiguous tensor whose elements are not set.
+Tensor uninitialized(const Shape& shape, DType dtype);
+/// A contiguous tensor with `value` everywhere, converted as `cast` would.
+Tensor filled(const Shape& shape, Scalar value, DType dtype);
+/// A contiguous copy of the elements as `dtype`.
+Tensor copy_of(const Tensor& x, DType dtype);
+/// `x` itself if it is contiguous and of `dtype`, else such a copy.
+Tensor dense(const Tensor& x, DType dtype);
+/// An untracked view of the storage of `x` that starts `offset` elements from its first one.
+Tensor view_of(const Tensor& x, Layout layout, int64_t offset = 0);
+/// An untracked handle to the same elements.
+inline Tensor alias_of(const Tensor& x) { return view_of(x, layout_of(x)); }
+
+/// Whether `x` is contiguous and nothing else can see its elements, so that they may be overwritten.
+bool is_exclusive(const Tensor& x);
+
+}  // namespace subgrad::detail
