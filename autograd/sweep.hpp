@@ -1,0 +1,27 @@
+#pragma once
+
+#include <subgrad/core/tensor.hpp>
+
+#include <span>
+#include <vector>
+
+namespace subgrad::detail {
+
+/// A result to differentiate, with its upstream gradient. An untracked result contributes nothing.
+struct Seed {
+  Tensor result;
+  Tensor gradient;
+};
+
+struct SweepMode {
+  bool create_graph = false;
+  bool retain_graph = false;
+};
+
+/// Sweeps the tape behind the seeds, and adds to the gradient of each variable on it.
+void sweep_into_variables(std::span<const Seed> seeds, SweepMode mode);
+
+/// Sweeps only what leads to the tracked tensors `inputs`, and returns their gradients: zeros for one not reached.
+std::vector<Tensor> sweep_to(std::span<const Seed> seeds, std::span<const Tensor> inputs, SweepMode mode);
+
+}  // namespace subgrad::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+// All of subgrad's public API.
+
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/autograd/tape.hpp>
+#include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/base/memory.hpp>
+#include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/base/version.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/print.hpp>
+#include <subgrad/core/tensor.hpp>
+#include <subgrad/ops/ops.hpp>

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <subgrad/core/tensor.hpp>
+
+namespace subgrad {
+
+/// The values in row-major order without gaps. Copies only if they do not lie so already.
+Tensor contiguous(const Tensor& x);
+/// A contiguous copy that shares nothing with `x`.
+Tensor clone(const Tensor& x);
+/// The values as `dtype`; no copy if they are that already. Floats round to nearest, and integers wrap.
+/// A float becomes an integer by dropping its fraction; NaN gives 0.
+Tensor cast(const Tensor& x, DType dtype);
+
+}  // namespace subgrad

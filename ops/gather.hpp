@@ -1,0 +1,18 @@
+#pragma once
+
+#include <subgrad/core/tensor.hpp>
+
+#include <optional>
+
+namespace subgrad {
+
+// Indices are integer tensors. A negative one counts from the end, and one out of range is a `ValueError`.
+
+/// The slices of `x` at `indices` along `axis`, which the shape of `indices` replaces. Without an axis, `x` is flat.
+Tensor take(const Tensor& x, const Tensor& indices, std::optional<int64_t> axis = std::nullopt);
+/// For axis 1, result[i, j, k] = x[i, indices[i, j, k], k]. The ranks must match; the other axes broadcast.
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis);
+/// A copy of `x` with, for axis 1, source[i, j, k] added at [i, index[i, j, k], k]. Repeated indices add up.
+Tensor scatter_add(const Tensor& x, const Tensor& index, const Tensor& source, int64_t axis);
+
+}  // namespace subgrad

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <subgrad/core/tensor.hpp>
+
+namespace subgrad {
+
+/// The matrix product over the last two axes, as in NumPy: leading axes broadcast, and a vector is a row on the left
+/// and a column on the right.
+Tensor matmul(const Tensor& x, const Tensor& y);
+
+}  // namespace subgrad

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <subgrad/core/tensor.hpp>
+
+namespace subgrad {
+
+/// exp(x) / sum(exp(x)) along `axis`, without overflow.
+Tensor softmax(const Tensor& x, int64_t axis = -1);
+/// x - log(sum(exp(x))) along `axis`, without overflow.
+Tensor log_softmax(const Tensor& x, int64_t axis = -1);
+
+}  // namespace subgrad
