@@ -8,6 +8,9 @@ target_link_libraries(test_support PUBLIC subgrad::subgrad Catch2::Catch2)
 target_compile_definitions(test_support PUBLIC SUBGRAD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 # Optimising the tests themselves costs more time than it saves.
 target_compile_options(test_support PUBLIC -O0)
+# The helpers hold the loops over elements, so they are the exception.
+list(FILTER support_sources EXCLUDE REGEX "/main\\.cpp$")
+set_source_files_properties(${support_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
 foreach(source IN LISTS test_sources)

@@ -1,0 +1,10 @@
+#pragma once
+
+// All that a test of tensors needs.
+
+#include "support/catch.hpp"
+#include "support/compare.hpp"
+#include "support/gradients.hpp"
+#include "support/inputs.hpp"
+#include "support/reference.hpp"
+#include "support/values.hpp"
