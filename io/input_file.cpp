@@ -1,0 +1,45 @@
+#include <subgrad/io/input_file.hpp>
+
+#include <zlib.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <limits>
+#include <system_error>
+#include <utility>
+
+namespace subgrad::detail {
+namespace {
+
+constexpr unsigned buffer_bytes = 1U << 17;
+/// Deflate spends at least two bits on a run of 258 bytes.
+constexpr int64_t best_gzip_ratio = 1032;
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+InputFile::InputFile(const char* reader, std::string path)
+    : reader_(reader), path_(std::move(path)), file_(gzopen(path_.c_str(), "rb"), gzclose) {
+  if (!file_) refuse("cannot be opened: ", last_system_error());
+  gzbuffer(file_.get(), buffer_bytes);
+}
+
+size_t InputFile::read(std::span<std::byte> bytes) {
+  const int count = gzread(file_.get(), bytes.data(), static_cast<unsigned>(bytes.size()));
+  int error = Z_OK;
+  gzerror(file_.get(), &error);
+  if (error == Z_ERRNO) refuse("cannot be read: ", last_system_error());
+  if (error == Z_BUF_ERROR) refuse("is cut off: its gzip stream has no end");
+  if (error != Z_OK) refuse("cannot be unpacked as gzip: ", zError(error));
+  return static_cast<size_t>(count);
+}
+
+int64_t InputFile::most_bytes() const {
+  std::error_code has_no_size;
+  const auto size = static_cast<int64_t>(std::filesystem::file_size(path_, has_no_size));
+  if (has_no_size) return std::numeric_limits<int64_t>::max();
+  return gzdirect(file_.get()) != 0 ? size : size * best_gzip_ratio;
+}
+
+}  // namespace subgrad::detail
