@@ -12,4 +12,10 @@
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor.hpp>
+#include <subgrad/io/idx.hpp>
 #include <subgrad/ops/ops.hpp>
+#include <subgrad/train/progress.hpp>
+#include <subgrad/train/sgd.hpp>
+
+// So that a program with this one include can print a tensor.
+#include <iostream>
