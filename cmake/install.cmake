@@ -1,1 +1,22 @@
+# Installs the library, its public headers and a package for find_package(subgrad). The result can be moved.
+
+include(CMakePackageConfigHelpers)
+
 install(TARGETS subgrad EXPORT subgrad-targets)
+
+install(CODE "set(subgrad_source_dir \"${PROJECT_SOURCE_DIR}\")
+              set(subgrad_header_dir \"${CMAKE_INSTALL_INCLUDEDIR}\")")
+install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/install_headers.cmake)
+
+set(subgrad_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/subgrad)
+install(EXPORT subgrad-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/subgrad-config.cmake.in subgrad-config.cmake @ONLY)
+write_basic_package_version_file(subgrad-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/subgrad-config.cmake ${PROJECT_BINARY_DIR}/subgrad-config-version.cmake
+        DESTINATION ${subgrad_package_dir})
+
+if(BUILD_SHARED_LIBS AND TARGET subgrad_cli)
+  file(RELATIVE_PATH subgrad_bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_property(TARGET subgrad_cli APPEND PROPERTY INSTALL_RPATH
+                                                  $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${subgrad_bin_to_lib})
+endif()

@@ -1,0 +1,65 @@
+# Checks of the project as a whole. A "rejects" test gives a check a fault, and passes if the check names it.
+
+function(add_script_test name script)
+  list(TRANSFORM ARGN PREPEND -D)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script}.cmake)
+endfunction()
+
+function(expect_error test pattern)
+  set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "CMake Error.*${pattern}")
+endfunction()
+
+# Layers
+
+add_script_test(layers check_layers ROOT=${PROJECT_SOURCE_DIR})
+
+function(add_layer_fault name file include)
+  set(root ${CMAKE_CURRENT_BINARY_DIR}/layer_faults/${name})
+  file(WRITE ${root}/${file} "#include ${include}\n")
+  add_script_test(layers_rejects_${name} check_layers ROOT=${root})
+  expect_error(layers_rejects_${name} "${file} includes")
+endfunction()
+
+add_layer_fault(upward core/kernels/plan.cpp <subgrad/core/tensor.hpp>)
+add_layer_fault(sideways train/loop.hpp <subgrad/check/replay.hpp>)
+add_layer_fault(relative ops/sum.cpp "\"../io/idx.hpp\"")
+add_layer_fault(entry_header ops/sum.cpp <subgrad/subgrad.hpp>)
+
+# Per-ISA objects. Sanitizers add initialisers and shared symbols of their own.
+
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  function(add_isa_test name isa target)
+    add_script_test(${name} check_isa_objects ISA=${isa} NM=${CMAKE_NM} OBJDUMP=${CMAKE_OBJDUMP}
+                    "OBJECTS=$<JOIN:$<TARGET_OBJECTS:${target}>,|>")
+  endfunction()
+
+  foreach(isa IN LISTS subgrad_isas)
+    add_isa_test(isa_objects_${isa} ${isa} subgrad_${isa})
+  endforeach()
+
+  add_library(isa_faults OBJECT isa_faults.cpp)
+  add_isa_test(isa_objects_rejects_weak_symbol avx2 isa_faults)
+  expect_error(isa_objects_rejects_weak_symbol "weak symbol untagged")
+  add_isa_test(isa_objects_rejects_initialiser avx2 isa_faults)
+  expect_error(isa_objects_rejects_initialiser "static initialiser")
+endif()
+
+# The installed package
+
+add_script_test(installed_package check_install BUILD=${PROJECT_BINARY_DIR} CONFIG=$<CONFIG>
+                WORK=${CMAKE_CURRENT_BINARY_DIR}/installed "GENERATOR=${CMAKE_GENERATOR}" CXX=${CMAKE_CXX_COMPILER}
+                "CXX_FLAGS=${CMAKE_CXX_FLAGS}" HAS_CLI=$<TARGET_EXISTS:subgrad_cli>)
+
+# The demo
+
+if(TARGET maxout)
+  add_script_test(maxout_learns_alike_on_any_threads check_maxout MAXOUT=$<TARGET_FILE:maxout>)
+  if(NOT SUBGRAD_FASHION_MNIST)
+    message(STATUS "Fashion-MNIST was not found, so the demo's test is disabled; \"make test\" gets it")
+    set_tests_properties(maxout_learns_alike_on_any_threads PROPERTIES DISABLED ON)
+  endif()
+
+  add_test(NAME maxout_names_a_missing_file COMMAND maxout --data nowhere)
+  set_tests_properties(maxout_names_a_missing_file PROPERTIES PASS_REGULAR_EXPRESSION
+                       "nowhere/train-images-idx3-ubyte.gz' cannot be opened")
+endif()

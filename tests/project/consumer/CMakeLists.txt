@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.24)
+project(consumer LANGUAGES CXX)
+
+find_package(subgrad 0.1 REQUIRED)
+add_executable(fixed_api fixed_api.cpp)
+target_link_libraries(fixed_api PRIVATE subgrad::subgrad)
