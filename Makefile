@@ -1,0 +1,59 @@
+# A thin layer over CMakePresets.json. Each target first installs what it lacks; see docs/building.md.
+
+# Flags for the program that a target runs: the demo, ctest or the benchmark.
+ARGS =
+# Flags for CMake's configure step.
+CMAKE_ARGS =
+# A folder with the four Fashion-MNIST files, in place of the installed or downloaded ones.
+DATA =
+JOBS = $(shell getconf _NPROCESSORS_ONLN)
+
+configure = cmake --preset $(1) --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
+            -DSUBGRAD_BUILD_BENCH=OFF $(CMAKE_ARGS)
+build = cmake --build --preset $(1) --parallel $(JOBS)
+fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
+fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
+
+.PHONY: help demo test sanitize lint bench clean
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo      train a maxout network on Fashion-MNIST'
+	@echo 'make test      build everything and run the tests'
+	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
+	@echo 'make lint      check the code with clang-format and clang-tidy'
+	@echo 'make bench     time the ops beside libtorch'
+	@echo 'make clean     remove build/'
+
+demo:
+	@scripts/setup.sh build $(if $(DATA),,data)
+	@$(fetch_data)
+	@$(call configure,release)
+	@$(call build,release) --target maxout
+	@build/release/examples/maxout $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+# Tests run side by side, so their idle threads must sleep, not spin.
+test: preset = release
+sanitize: preset = sanitizers
+test sanitize:
+	@scripts/setup.sh build test $(if $(DATA),,data)
+	@$(fetch_data)
+	@$(call configure,$(preset)) $(fashion_mnist)
+	@$(call build,$(preset))
+	@OMP_WAIT_POLICY=passive ctest --preset $(preset) --parallel $(JOBS) $(ARGS)
+
+lint:
+	@scripts/setup.sh build lint
+	@$(call configure,release)
+	@scripts/lint.sh build/release $(JOBS)
+
+# Without a heap that keeps its pages, libtorch would be timed on page faults.
+bench:
+	@scripts/setup.sh build bench
+	@scripts/libtorch.sh install
+	@$(call configure,release) -DSUBGRAD_BUILD_BENCH=ON -DSUBGRAD_LIBTORCH="$$(scripts/libtorch.sh path)"
+	@$(call build,release) --target ops_bench
+	@GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592 build/release/bench/ops_bench $(ARGS)
+
+clean:
+	rm -rf build

@@ -1,0 +1,76 @@
+#!/bin/sh
+# Usage: setup.sh GROUP...    (build, data, test, lint, bench)
+# Installs the Debian packages that the groups lack, and says which first. Where it cannot, it prints the command.
+set -eu
+
+required='' # Debian packages without which the target cannot go on
+optional='' # those that CMake can download, or that only some tests need
+
+has() { command -v "$1" >/dev/null; }
+has_header() { echo "#include <$1>" | ${CXX:-c++} -x c++ -E - >/dev/null 2>&1; }
+has_package() { dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'; }
+want() { for package; do has_package "$package" || optional="$optional $package"; done; }
+need() { required="$required $1"; }
+
+for group; do
+  case $group in
+    build)
+      ${CXX:-c++} --version >/dev/null 2>&1 || need g++
+      has cmake || need cmake
+      has ninja || need ninja-build
+      has_header zlib.h || need zlib1g-dev
+      want libxsimd-dev libeigen3-dev nlohmann-json3-dev libcli11-dev catch2
+      has_header omp.h || want libomp-dev
+      ;;
+    data) want dataset-fashion-mnist ;;
+    test) has qemu-x86_64 || want qemu-user ;;
+    lint)
+      has clang-format || need clang-format
+      has clang-tidy || need clang-tidy
+      has_header benchmark/benchmark.h || need libbenchmark-dev
+      want libomp-dev
+      ;;
+    bench) has_header benchmark/benchmark.h || need libbenchmark-dev ;;
+    *) echo "setup.sh: unknown group '$group'" >&2 && exit 2 ;;
+  esac
+done
+
+# The command for a system without apt. It names everything that any target needs.
+other_system() {
+  if has dnf; then
+    echo 'sudo dnf install gcc-c++ cmake ninja-build zlib-devel clang-tools-extra google-benchmark-devel'
+  elif has pacman; then
+    echo 'sudo pacman -S --needed gcc cmake ninja zlib clang benchmark'
+  elif has brew; then
+    echo 'brew install cmake ninja libomp llvm google-benchmark'
+  else
+    echo "your package manager, for what Debian calls$required"
+  fi
+}
+
+if ! has apt-get; then
+  [ -z "$required" ] && exit 0
+  printf 'Missing:%s. Install with\n\n  %s\n\n' "$required" "$(other_system)" >&2
+  exit 1
+fi
+
+missing=$required$optional
+[ -z "$missing" ] && exit 0
+
+if [ "$(id -u)" = 0 ]; then
+  as_root='env'
+  echo "Installing with apt-get:$missing"
+elif has sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && echo "Need sudo to install:$missing" && sudo -v; }; }; then
+  as_root='sudo env'
+  echo "Installing with sudo apt-get:$missing"
+else
+  printf 'Cannot install packages without root. Run\n\n  %s\n\n' \
+    "sudo apt-get update && sudo apt-get install --no-install-recommends$missing" >&2
+  [ -n "$required" ] && exit 1
+  echo 'Going on without them: what can be downloaded will be.' >&2
+  exit 0
+fi
+
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # the list is meant to split
+$as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
