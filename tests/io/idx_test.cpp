@@ -120,7 +120,7 @@ TEST_CASE("read_idx refuses a file that is cut off at any byte") {
 
 TEST_CASE("read_idx refuses a header that claims too much, without allocating it") {
   check_bytes_refused(header(0x08, {100000, 100000}) + "abc", "too small for the 10000000000 bytes");
-  check_bytes_refused(header(0x0E, {0xFFFFFFFF, 1000000000}), "over the limit");
+  check_bytes_refused(header(0x0E, {0xFFFFFFFF, 100000000}), "over the limit");
   check_bytes_refused(header(0x08, {0xFFFFFFFF, 0xFFFFFFFF, 0xFFFFFFFF}), "a shape that cannot exist");
   check_bytes_refused(header(0x08, std::vector<uint32_t>(255, 1)) + "a", "a shape that cannot exist");
 
