@@ -5,6 +5,8 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/autograd/tape.hpp>
+#include <subgrad/check/compare.hpp>
+#include <subgrad/check/replay.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>

@@ -1,0 +1,40 @@
+#pragma once
+
+// One case of a case file: what the reader gives and the runner takes.
+
+#include <subgrad/check/compare.hpp>
+#include <subgrad/check/replay.hpp>
+#include <subgrad/graph/step.hpp>
+#include <subgrad/graph/tensor_json.hpp>
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace subgrad::detail {
+
+using NamedLiterals = std::map<std::string, TensorLiteral>;
+
+/// It is valid while the document that it was read from lives.
+struct Case {
+  std::string name;
+  NamedLiterals inputs;
+  /// The inputs that are differentiated, by `expected_grads` or by a `grad` step.
+  std::set<std::string> tracked;
+  std::vector<Step> steps;
+  NamedLiterals expected;
+  NamedLiterals grad_outputs;
+  NamedLiterals expected_grads;
+  Tolerance tolerance;
+  /// The kind of error that it must throw, or empty.
+  std::string error;
+};
+
+/// Reads and checks a whole case file, and allocates no tensor. Anything invalid is an `IoError`.
+std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits);
+
+/// Runs a case, and returns a line for each way in which it failed.
+std::vector<std::string> run_case(const Case& test, const CaseLimits& limits);
+
+}  // namespace subgrad::detail

@@ -1,0 +1,81 @@
+#include <subgrad/check/case.hpp>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <new>
+#include <system_error>
+
+namespace subgrad {
+namespace {
+
+using detail::text;
+
+/// Stops soon after `limit` bytes. The size is not asked for first, since a pipe has none.
+std::string read_up_to(const std::string& path, int64_t limit) {
+  const auto close = [](std::FILE* open) { std::fclose(open); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  std::string content;
+  std::array<char, 16384> block{};
+  while (file && std::ssize(content) <= limit) {
+    const size_t count = std::fread(block.data(), 1, block.size(), file.get());
+    content.append(block.data(), count);
+    if (count < block.size()) break;
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    throw IoError(text(path, ": cannot read the file: ", std::generic_category().message(errno)));
+  }
+  return content;
+}
+
+[[noreturn]] void fail_out_of_memory(const std::string& path) {
+  throw IoError(text(path, ": out of memory while reading the file"));
+}
+
+}  // namespace
+
+struct CaseFile::Content {
+  std::string path;
+  CaseLimits limits;
+  detail::JsonDocument document;
+  std::vector<detail::Case> cases;
+
+  const detail::Case& at(size_t index) const {
+    if (index >= cases.size()) detail::fail<ValueError>(path, ": there is no case ", index, " among ", cases.size());
+    return cases[index];
+  }
+};
+
+CaseFile::CaseFile(std::shared_ptr<const Content> content) : content_(std::move(content)) {}
+
+CaseFile CaseFile::read(const std::string& path, const CaseLimits& limits) {
+  try {
+    return parse(read_up_to(path, limits.file_bytes), path, limits);
+  } catch (const std::bad_alloc&) {
+    fail_out_of_memory(path);
+  }
+}
+
+CaseFile CaseFile::parse(std::string_view json, const std::string& label, const CaseLimits& limits) {
+  try {
+    if (std::ssize(json) > limits.file_bytes) {
+      throw IoError(text("the file is above the limit of ", limits.file_bytes, " bytes"));
+    }
+    const detail::JsonDocument document(json);
+    return CaseFile(std::make_shared<Content>(Content{label, limits, document, read_cases(document.root(), limits)}));
+  } catch (const IoError& error) {
+    throw IoError(text(label, ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    fail_out_of_memory(label);
+  }
+}
+
+size_t CaseFile::size() const { return content_->cases.size(); }
+
+const std::string& CaseFile::name(size_t index) const { return content_->at(index).name; }
+
+CaseResult CaseFile::run(size_t index) const {
+  return {content_->path, name(index), run_case(content_->at(index), content_->limits)};
+}
+
+}  // namespace subgrad

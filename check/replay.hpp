@@ -1,0 +1,87 @@
+#pragma once
+
+// Runs JSON case files; see docs/case-format.md.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace subgrad {
+
+/// What a case file may ask for.
+struct CaseLimits {
+  /// The size of a file.
+  int64_t file_bytes = int64_t{256} << 20;
+  /// The elements of one tensor, whether the file states it or a step computes it.
+  int64_t elements = int64_t{1} << 28;
+  /// The memory of all the inputs and named results of one case.
+  int64_t case_bytes = int64_t{8} << 30;
+};
+
+struct CaseResult {
+  std::string file;
+  std::string name;
+  /// One line for each tensor that differs, or for an error that was or was not thrown.
+  std::vector<std::string> failures;
+
+  bool passed() const { return failures.empty(); }
+};
+
+/// The file and the case on one line, then a line for each failure.
+std::ostream& operator<<(std::ostream& out, const CaseResult& result);
+
+/// The cases of one file, checked in full and ready to run.
+class CaseFile {
+ public:
+  /// A file that is unreadable, invalid or past a limit is an `IoError` that names the file, the case and the cause.
+  static CaseFile read(const std::string& path, const CaseLimits& limits = {});
+  /// The same for text in memory; `label` stands for the path in messages and results.
+  static CaseFile parse(std::string_view json, const std::string& label = "<text>", const CaseLimits& limits = {});
+
+  size_t size() const;
+  const std::string& name(size_t index) const;
+  /// Runs one case. What its ops throw is part of the result, and does not reach the caller.
+  CaseResult run(size_t index) const;
+
+ private:
+  struct Content;
+  explicit CaseFile(std::shared_ptr<const Content> content);
+
+  std::shared_ptr<const Content> content_;
+};
+
+struct ReplayOptions {
+  CaseLimits limits = {};
+  /// Called as each case ends.
+  std::function<void(const CaseResult&)> on_case = {};
+  /// Called with the message for each file or folder that cannot be used.
+  std::function<void(const std::string&)> on_error = {};
+};
+
+struct ReplayReport {
+  /// Every case that ran, in order.
+  std::vector<CaseResult> cases;
+  /// A message for each file or folder that could not be used.
+  std::vector<std::string> errors;
+
+  size_t failed_count() const;
+  size_t passed_count() const { return cases.size() - failed_count(); }
+  /// Whether at least one case ran, none failed, and every file could be used.
+  bool passed() const { return !cases.empty() && failed_count() == 0 && errors.empty(); }
+  /// `N passed, N failed`.
+  std::string summary() const;
+};
+
+/// The errors, the failed cases, and the summary.
+std::ostream& operator<<(std::ostream& out, const ReplayReport& report);
+
+/// Runs the cases of each path: a file, or a folder searched at any depth for `*.json`. Neither a failed case nor a
+/// bad file stops the run.
+ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& options = {});
+
+}  // namespace subgrad

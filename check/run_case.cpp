@@ -1,0 +1,129 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/check/case.hpp>
+#include <subgrad/core/generator.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/execute.hpp>
+
+#include <unordered_set>
+
+namespace subgrad::detail {
+namespace {
+
+/// The name of its kind in a case file, or empty if no case may expect it.
+std::string_view kind_of(const std::exception& error) {
+  // A limit says nothing about the op, so it must not pass for the `ValueError` that it is.
+  if (dynamic_cast<const ElementLimitError*>(&error) != nullptr) return "";
+  if (dynamic_cast<const ShapeError*>(&error) != nullptr) return "shape";
+  if (dynamic_cast<const AxisError*>(&error) != nullptr) return "axis";
+  if (dynamic_cast<const DTypeError*>(&error) != nullptr) return "dtype";
+  if (dynamic_cast<const ValueError*>(&error) != nullptr) return "value";
+  if (dynamic_cast<const AutogradError*>(&error) != nullptr) return "autograd";
+  return "";
+}
+
+class CaseRun {
+ public:
+  CaseRun(const Case& test, int64_t byte_limit) : test_(test), byte_limit_(byte_limit) {}
+
+  std::vector<std::string> run() && {
+    try {
+      build_inputs();
+      run_steps();
+      check_results();
+      check_gradients();
+      if (!test_.error.empty()) failures_ = {text("expected an error of kind ", test_.error, ", but nothing threw")};
+    } catch (const std::exception& error) {
+      judge(error);
+    }
+    return std::move(failures_);
+  }
+
+ private:
+  void build_inputs() {
+    for (const auto& [name, literal] : test_.inputs) {
+      stage_ = "input " + json_string(name);
+      const Tensor value = literal.build();
+      count_memory(value);
+      values_[name] = test_.tracked.contains(name) ? variable(value) : value;
+    }
+  }
+
+  void run_steps() {
+    for (size_t i = 0; i < test_.steps.size(); ++i) {
+      stage_ = "steps[" + std::to_string(i) + "]";
+      run_step(test_.steps[i], values_);
+      for (const std::string& name : test_.steps[i].outputs) count_memory(values_.at(name));
+    }
+  }
+
+  void check_results() {
+    for (const auto& [name, literal] : test_.expected) check(json_string(name), values_.at(name), literal);
+  }
+
+  void check_gradients() {
+    if (test_.expected_grads.empty() && test_.grad_outputs.empty()) return;
+    std::vector<Seed> seeds;
+    for (const auto& [name, literal] : test_.grad_outputs) {
+      stage_ = "backward from " + json_string(name);
+      const Tensor& result = values_.at(name);
+      seeds.push_back(seed_of(result, literal.build(floating_dtype(result.dtype()))));
+      count_memory(seeds.back().gradient);
+    }
+    stage_ = "backward";
+    if (seeds.empty()) seeds.push_back(seed_of(values_.at(test_.steps.back().outputs.front()), {}));
+
+    std::vector<Tensor> inputs;
+    for (const auto& [name, literal] : test_.expected_grads) inputs.push_back(values_.at(name));
+    const std::vector<Tensor> gradients = sweep_to(seeds, inputs, {});
+    auto gradient = gradients.begin();
+    for (const auto& [name, literal] : test_.expected_grads) {
+      check("gradient of " + json_string(name), *gradient++, literal);
+    }
+  }
+
+  void check(const std::string& label, const Tensor& actual, const TensorLiteral& expected) {
+    stage_ = label;
+    try {
+      const Comparison comparison = compare(actual, expected.build(actual.dtype()), test_.tolerance);
+      if (!comparison.matches()) failures_.push_back(text(label, ": ", comparison.message));
+    } catch (const IoError& error) {
+      failures_.push_back(text(label, ": the dtype is ", actual.dtype(), ", but at ", error.what()));
+    }
+  }
+
+  /// Views cost nothing, so each storage counts once.
+  void count_memory(const Tensor& value) {
+    if (counted_.insert(&*body_of(value).storage).second) bytes_ += value.numel() * item_size(value.dtype());
+    if (bytes_ > byte_limit_)
+      throw Error(text("the tensors are above the limit of ", byte_limit_, " bytes for one case"));
+  }
+
+  void judge(const std::exception& error) {
+    const std::string_view kind = kind_of(error);
+    if (!kind.empty() && kind == test_.error) return failures_.clear();
+    failures_.push_back(text(stage_, ": ", kind, kind.empty() ? "" : " error: ", error.what(),
+                             test_.error.empty() ? "" : "; expected an error of kind ", test_.error));
+  }
+
+  const Case& test_;
+  int64_t byte_limit_;
+  Values values_;
+  std::unordered_set<const Storage*> counted_;
+  int64_t bytes_ = 0;
+  std::string stage_;  // what is running, for the message if it throws
+  std::vector<std::string> failures_;
+};
+
+}  // namespace
+
+std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {
+  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  const GradMode recording(true);
+  // A case draws the same numbers whatever ran before it, and leaves the caller's stream alone.
+  RandomState stream;
+  const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+  return CaseRun(test, limits.case_bytes).run();
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,85 @@
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/execute.hpp>
+#include <subgrad/graph/json.hpp>
+#include <subgrad/ops/copies.hpp>
+
+#include <algorithm>
+
+namespace subgrad::detail {
+namespace {
+
+Outputs run_grad(Inputs inputs, const Attrs& /*attrs*/) {
+  const Seed seed = seed_of(inputs[0], inputs[2]);
+  if (!inputs[1].requires_grad()) fail<AutogradError>("grad: the second input is not tracked");
+  return sweep_to({&seed, 1}, inputs.subspan(1, 1), {.create_graph = true, .retain_graph = true});
+}
+
+const Tensor& value_named(const Step& step, const Values& values, const std::string& name) {
+  const auto found = values.find(name);
+  if (found == values.end()) fail<ValueError>(step.op, ": there is no value named ", json_string(name));
+  return found->second;
+}
+
+AttrValue attr_from(const OpRow& row, const std::string& name, const Tensor& x) {
+  using Kind = AttrSpec::Kind;
+  const auto spec = std::ranges::find_if(row.attrs, [&](const AttrSpec& attr) { return attr.name == name; });
+  if (spec == row.attrs.end() || spec->kind == Kind::choice) {
+    fail<ValueError>(row.name, ": there is no attribute ", json_string(name), " that can come from a tensor");
+  }
+  const bool list = spec->kind == Kind::integers;
+  if (list ? x.rank() > 1 : x.numel() != 1) {
+    fail<ShapeError>(row.name, ": the attribute \"", name, "\" needs ", list ? "rank 0 or 1" : "one element",
+                     ", not a tensor of shape ", x.shape());
+  }
+  // An empty list is float32 unless the file says otherwise, and has no value that could be a fraction.
+  if (spec->kind != Kind::number && is_floating(x.dtype()) && x.numel() > 0) {
+    fail<DTypeError>(row.name, ": the attribute \"", name, "\" cannot come from a ", x.dtype(), " tensor");
+  }
+  if (list) return Ints(x.to_vector<int64_t>());
+  if (spec->kind == Kind::flag) return x.item<bool>();
+  return is_floating(x.dtype()) ? AttrValue(x.item<double>()) : AttrValue(x.item<int64_t>());
+}
+
+}  // namespace
+
+const OpRow* find_step_op(std::string_view name) {
+  static const OpRow grad_row{
+      .name = grad_step.data(),
+      .summary = "The gradient of y for x, as a result that can be differentiated again.",
+      .inputs = {{"y"}, {"x"}, {"grad_output", Domain::real, InputSpec::Count::optional}},
+      .run = run_grad,
+      .samples = {},
+  };
+  return name == grad_step ? &grad_row : find_op(name);
+}
+
+Seed seed_of(const Tensor& result, const Tensor& gradient) {
+  if (!is_floating(result.dtype())) fail<AutogradError>("grad: a result of dtype ", result.dtype(), " has no gradient");
+  if (!gradient.defined()) return {result, filled(result.shape(), 1, result.dtype())};
+  if (gradient.shape() != result.shape()) {
+    fail<ShapeError>("grad: the upstream gradient has shape ", gradient.shape(), ", but its result ", result.shape());
+  }
+  return {result, cast(gradient, result.dtype())};
+}
+
+void run_step(const Step& step, Values& values) {
+  const OpRow* row = find_step_op(step.op);
+  if (row == nullptr) fail<ValueError>("there is no op ", json_string(step.op));
+  std::vector<Tensor> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const std::string& name : step.inputs) {
+    inputs.push_back(name.empty() ? Tensor() : value_named(step, values, name));
+  }
+  Attrs attrs = step.attrs;
+  for (const LinkedAttr& attr : step.linked_attrs) {
+    attrs.set(attr.name, attr_from(*row, attr.name, value_named(step, values, attr.from)));
+  }
+  Outputs results = run_op(*row, inputs, attrs);
+  if (results.size() < step.outputs.size()) {
+    fail<ValueError>(step.op, ": the step names ", step.outputs.size(), " outputs, but the op gave ", results.size());
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) values[step.outputs[i]] = std::move(results[i]);
+}
+
+}  // namespace subgrad::detail
