@@ -1,0 +1,18 @@
+#pragma once
+
+// What each subcommand does once its arguments are parsed.
+
+#include <subgrad/check/replay.hpp>
+
+#include <string>
+#include <vector>
+
+namespace subgrad::cli {
+
+/// The exit codes of every subcommand.
+enum ExitCode : int { success = 0, check_failed = 1, bad_input = 2 };
+
+ExitCode replay_command(const std::vector<std::string>& paths, const CaseLimits& limits);
+ExitCode info_command();
+
+}  // namespace subgrad::cli

@@ -1,0 +1,85 @@
+// The arguments of the `subgrad` program. CLI11 is slow to compile, so no other file includes it.
+
+#include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/base/version.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <functional>
+
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace subgrad::cli {
+namespace {
+
+/// What the command line asked for, to be run once all of it is parsed.
+using Action = std::function<ExitCode()>;
+
+void add_limit(CLI::App& command, const char* flag, const char* unit, int64_t& limit, const char* description) {
+  command.add_option(flag, limit, description)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->check(CLI::Range(int64_t{1}, std::numeric_limits<int64_t>::max()).description(""))
+      ->type_name(unit)
+      ->capture_default_str();
+}
+
+void add_limits(CLI::App& command, CaseLimits& limits) {
+  add_limit(command, "--max-file-bytes", "SIZE", limits.file_bytes, "The largest file, such as 1GiB");
+  add_limit(command, "--max-elements", "COUNT", limits.elements, "The most elements in one tensor");
+  add_limit(command, "--max-case-bytes", "SIZE", limits.case_bytes, "The most memory for the tensors of one case");
+}
+
+void add_replay(CLI::App& app, Action& action) {
+  const auto paths = std::make_shared<std::vector<std::string>>();
+  const auto limits = std::make_shared<CaseLimits>();
+  CLI::App& command = *app.add_subcommand("replay", "Run JSON cases, and check their values and gradients");
+  command.add_option("PATH", *paths, "A case file, or a folder to search for *.json")->required()->type_name("");
+  add_limits(command, *limits);
+  command.footer(
+      "Example:\n  subgrad replay tests/cases my_case.json\n\n"
+      "Exit codes:\n  0  every case passed\n  1  a case failed\n  2  a file is unreadable or invalid, or no case ran");
+  command.callback([=, &action] { action = [=] { return replay_command(*paths, *limits); }; });
+}
+
+void add_info(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("info", "Print the version, the instruction set in use and the threads");
+  command.footer("Example:\n  SUBGRAD_ISA=avx2 SUBGRAD_NUM_THREADS=4 subgrad info");
+  command.callback([&action] { action = info_command; });
+}
+
+ExitCode run(int argc, char** argv) {
+  CLI::App app("The command line of subgrad, a C++ tensor library with autograd.", "subgrad");
+  app.set_version_flag("--version", std::string("subgrad ") + version());
+  app.footer("Example:\n  subgrad replay tests/cases");
+  app.require_subcommand(0, 1);
+  Action action;
+  add_replay(app, action);
+  add_info(app, action);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? success : bad_input;
+  }
+  if (!action) {
+    std::cerr << app.help();
+    return bad_input;
+  }
+  // A bad SUBGRAD_ISA or SUBGRAD_NUM_THREADS throws here, once, and not in every case.
+  active_isa();
+  num_threads();
+  return action();
+}
+
+}  // namespace
+}  // namespace subgrad::cli
+
+int main(int argc, char** argv) {
+  try {
+    return subgrad::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    subgrad::cli::print_error(error.what());
+    return subgrad::cli::bad_input;
+  }
+}

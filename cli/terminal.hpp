@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+namespace subgrad::cli {
+
+enum class Colour { red = 31, green = 32 };
+
+/// `words` in colour if `stream` is a terminal and `NO_COLOR` is not set, and else as they are.
+std::string coloured(const std::string& words, Colour colour, std::FILE* stream = stdout);
+
+/// Prints one line to the standard error.
+void print_error(const std::string& message);
+
+}  // namespace subgrad::cli
