@@ -25,3 +25,4 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 add_subdirectory(project)
+add_subdirectory(cli)

@@ -1,0 +1,60 @@
+# Tests that run the subgrad program.
+
+if(NOT TARGET subgrad_cli)
+  return()
+endif()
+
+# Runs the rest of the arguments as a command in files/, and checks its exit code and its output.
+function(command_test name exit output)
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/files
+           COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${ARGN}" -DEXIT=${exit} "-DOUTPUT=${output}"
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/expect.cmake)
+endfunction()
+
+set(subgrad ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:subgrad_cli>)
+set(with ${CMAKE_COMMAND} -E env)
+
+command_test(cli.passing 0 "^1 passed, 0 failed\n$" ${subgrad} replay passing.json)
+command_test(cli.failing 1 "failing.json: case .wrong.\n  .y.: 1 of 2 .* is 3, expected 4\n1 passed, 2 failed\n$"
+             ${subgrad} replay more)
+command_test(cli.invalid 2 "invalid.json: case .misspelt.*reduce_min.*\n1 passed, 0 failed\n$"
+             ${subgrad} replay invalid.json passing.json)
+command_test(cli.invalid_and_failing 2 "2 passed, 2 failed\n$" ${subgrad} replay .)
+command_test(cli.unreadable 2 "absent.json: cannot read" ${subgrad} replay absent.json)
+command_test(cli.no_cases 2 "no case was found\n0 passed, 0 failed\n$" ${subgrad} replay no_cases.json)
+command_test(cli.element_limit 2 "limit of 5 elements" ${subgrad} replay --max-elements 5 passing.json)
+command_test(cli.file_limit 2 "limit of 50 bytes" ${subgrad} replay --max-file-bytes 50 passing.json)
+command_test(cli.case_limit 2 "limit of 8 bytes" ${subgrad} replay --max-case-bytes 8 passing.json)
+command_test(cli.limit_with_unit 0 "1 passed" ${subgrad} replay --max-file-bytes 1GiB passing.json)
+command_test(cli.no_path 2 "PATH is required" ${subgrad} replay)
+command_test(cli.no_subcommand 2 "replay.*info" ${subgrad})
+command_test(cli.unknown_subcommand 2 "rplay" ${subgrad} rplay)
+command_test(cli.help 0 "Example:\n *subgrad replay" ${subgrad} replay --help)
+command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 1\n$"
+             ${with} SUBGRAD_NUM_THREADS=1 ${subgrad} info)
+command_test(cli.unknown_isa 2 "^error: SUBGRAD_ISA is .mmx" ${with} SUBGRAD_ISA=mmx ${subgrad} replay passing.json)
+
+set(all_cases replay ${PROJECT_SOURCE_DIR}/tests/cases)
+set(all_passed "^[0-9]+ passed, 0 failed\n$")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  command_test(cases 0 "${all_passed}" ${subgrad} ${all_cases})
+  return()
+endif()
+
+command_test(cli.isa_cap 0 "isa: sse2" ${with} SUBGRAD_ISA=sse2 ${subgrad} info)
+foreach(isa sse2 avx2 avx512)
+  command_test(cases.${isa} 0 "${all_passed}" ${with} SUBGRAD_ISA=${isa} ${subgrad} ${all_cases})
+endforeach()
+
+# Only an older processor shows that no wider instruction leaked into shared code. A sanitizer's shadow memory is too
+# large for the emulator.
+find_program(SUBGRAD_QEMU qemu-x86_64)
+if(SUBGRAD_QEMU AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(cpus Nehalem Haswell)
+  set(widest_isas sse2 avx2)
+  foreach(cpu isa IN ZIP_LISTS cpus widest_isas)
+    set(emulated ${with} --unset=SUBGRAD_ISA ${SUBGRAD_QEMU} -cpu ${cpu} ${subgrad})
+    command_test(cli.isa_on_${cpu} 0 "isa: ${isa}" ${emulated} info)
+    command_test(cases.${cpu} 0 "[0-9]+ passed, 0 failed" ${emulated} ${all_cases})
+  endforeach()
+endif()
