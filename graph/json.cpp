@@ -36,6 +36,17 @@ std::optional<std::string> path_to(const json& from, const json* target) {
   return std::nullopt;
 }
 
+/// What to do about the two commonest slips, given the character at which the parser stopped.
+const char* syntax_advice(std::string_view source, size_t stop) {
+  const std::string_view rest = source.substr(stop);
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
+    return R"(; write NaN and infinities in quotes, as "nan", "inf" and "-inf")";
+  }
+  const size_t before = source.substr(0, stop).find_last_not_of(" \t\r\n");
+  const bool closes = rest.starts_with(']') || rest.starts_with('}');
+  return closes && before != std::string_view::npos && source[before] == ',' ? "; remove the comma before it" : "";
+}
+
 /// Builds the tree from the parser's events. The library's own builder keeps the last of two equal keys without a
 /// word, has no limit on depth, and drops the sign of `-0`.
 class TreeBuilder {
@@ -69,11 +80,9 @@ class TreeBuilder {
       JsonValue(root_, *open_.back()).fail("the file ends here: it is cut off, or a bracket or quote is not closed");
     }
     const std::string_view message = error.what();
-    const std::string_view rest = source_.substr(std::clamp<size_t>(position, 1, source_.size()) - 1);
-    const bool bare = rest.starts_with("NaN") || rest.starts_with("Infinity");
     // The library's message starts with its own name for the error, in brackets.
     throw IoError(text("invalid JSON: ", shortened(message.substr(message.find("] ") + 2), 300),
-                       bare ? "; write NaN and infinities in quotes, as \"nan\", \"inf\" and \"-inf\"" : ""));
+                       syntax_advice(source_, std::clamp<size_t>(position, 1, source_.size()) - 1)));
   }
 
  private:

@@ -68,6 +68,7 @@ TEST_CASE("text that is not sound JSON is refused with the cause") {
   CHECK(refused(std::string(100000, '['), {"nesting", "limit of 64"}));
   CHECK(refused(edited("[1, 3]", "[1, NaN]"), {"line 2", "\"nan\""}));
   CHECK(refused(edited("[1, 3]", "[1, 1e999]"), {"overflow"}));
+  CHECK(refused(edited("[1, 3]", "[1, 3, ]"), {"line 2", "remove the comma"}));
   CHECK(refused(clean + "}", {"invalid JSON"}));
   for (size_t length = 1; length < clean.size(); ++length) REQUIRE(refused(clean.substr(0, length), {"cut off"}));
 }
