@@ -23,8 +23,9 @@ std::string clock_time(double seconds) {
 std::string pace(const ProgressState& state) {
   if (state.done == 0 || state.seconds <= 0) return {};
   const double rate = state.done / state.seconds;
-  const std::string speed = rate >= 1 ? text(std::fixed, std::setprecision(rate < 100 ? 1 : 0), rate, " steps/s")
-                                      : text(std::fixed, std::setprecision(1), 1 / rate, " s/step");
+  const std::string speed =
+      rate >= 1 ? text(std::setiosflags(std::ios::fixed), std::setprecision(rate < 100 ? 1 : 0), rate, " steps/s")
+                : text(std::setiosflags(std::ios::fixed), std::setprecision(1), 1 / rate, " s/step");
   if (state.done == state.steps) return text("  ", speed, "  took ", clock_time(state.seconds));
   return text("  ", speed, "  ", clock_time((state.steps - state.done) / rate), " left");
 }

@@ -2,8 +2,8 @@
 
 #include <subgrad/core/base/error.hpp>
 
-#include <locale>
-#include <sstream>
+#include <initializer_list>
+#include <ostream>
 #include <string>
 
 namespace subgrad::detail {
@@ -11,19 +11,39 @@ namespace subgrad::detail {
 /// The outermost op that this thread is inside, or null. It is the one that the user called, so errors carry its name.
 inline thread_local constinit const char* running_op = nullptr;
 
-/// Joins the parts as a stream prints them, whatever the global locale.
+/// A reference to anything that a stream prints. With it, a message costs its caller a list, and no stream code.
+class TextPart {
+ public:
+  template <class T>
+  TextPart(const T& value)
+      : value_(&value), print_([](std::ostream& out, const void* held) { out << *static_cast<const T*>(held); }) {}
+  TextPart(const char* words)
+      : value_(words), print_([](std::ostream& out, const void* held) { out << static_cast<const char*>(held); }) {}
+
+  void print(std::ostream& out) const { print_(out, value_); }
+
+ private:
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+std::string joined_text(std::initializer_list<TextPart> parts, const char* op = nullptr);
+
+/// Joins the parts as a stream prints them, whatever the global locale. A bool is `true` or `false`.
 template <class... Parts>
-[[gnu::noinline]] std::string text(const Parts&... parts) {
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  (out << ... << parts);
-  return out.str();
+std::string text(const Parts&... parts) {
+  return joined_text({TextPart(parts)...});
+}
+
+template <class E>
+[[noreturn, gnu::cold, gnu::noinline]] void fail_with(std::initializer_list<TextPart> parts) {
+  throw E(joined_text(parts, running_op));
 }
 
 /// Throws an `E` whose message is the parts, after the name of the running op if there is one.
 template <class E, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw E(running_op != nullptr ? text(running_op, ": ", parts...) : text(parts...));
+[[noreturn, gnu::always_inline]] inline void fail(const Parts&... parts) {
+  fail_with<E>({TextPart(parts)...});
 }
 
 }  // namespace subgrad::detail
