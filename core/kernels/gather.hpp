@@ -1,0 +1,16 @@
+#pragma once
+
+#include <subgrad/core/kernels/array.hpp>
+
+namespace subgrad::detail::kernels {
+
+// The three arrays have one rank, and any strides. `index` is int64, from -n to n - 1 for an indexed axis of size n.
+
+/// out[..., j, ...] = x[..., index[..., j, ...], ...]. `index` and the other axes of `x` broadcast to `out`.
+void gather(const Array& out, const Array& x, const Array& index, size_t axis);
+
+/// out[..., index[..., j, ...], ...] += source[..., j, ...], in the order of j. `out` and `source` have one compute
+/// dtype; `index` has the shape of `source`, as `out` has in its other axes.
+void scatter_add(const Array& out, const Array& source, const Array& index, size_t axis);
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,59 @@
+#pragma once
+
+// Turns a lambda over batches into a `MapLoop`.
+
+#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/map.hpp>
+
+namespace subgrad::detail::kernels {
+inline namespace SUBGRAD_THIS_ISA {
+
+/// An input of a loop. A repeated one points at a vector of its value and masks its index to 0, so that one loop
+/// serves every mix of runs and single values.
+template <class T>
+class MapSource {
+ public:
+  MapSource(const MapInput& input, T* spare)
+      : data_(static_cast<const T*>(input.data)), mask_(input.repeated ? 0 : -1) {
+    if (input.repeated) store(spare, Batch<T>(*std::exchange(data_, spare)));
+  }
+
+  Batch<T> at(int64_t i) const { return load(data_ + (i & mask_)); }
+  Batch<T> partial_at(int64_t i, int64_t count) const { return mask_ == 0 ? at(0) : load_partial(data_ + i, count); }
+
+ private:
+  const T* data_;
+  int64_t mask_;
+};
+
+/// The tail runs as a padded vector through the same code, so that an element's result does not depend on its place.
+template <class T, class F, size_t... I>
+[[gnu::flatten]] int64_t map_with(void* destination, const MapInput* inputs, int64_t count) {
+  T* const out = static_cast<T*>(destination);
+  T spare[sizeof...(I)][lanes<T>];
+  const MapSource<T> sources[] = {{inputs[I], spare[I]}...};
+  int64_t i = 0;
+  for (; i + lanes<T> <= count; i += lanes<T>) store<T>(out + i, F{}(sources[I].at(i)...));
+  if (i < count) store_partial<T>(out + i, F{}(sources[I].partial_at(i, count - i)...), count - i);
+  return 0;
+}
+
+template <class T, class F, size_t... I>
+MapLoop map_loop_of(std::index_sequence<I...> /*inputs*/) {
+  return map_with<T, F, I...>;
+}
+
+/// The loop over `f`, a lambda without captures that takes `Inputs` batches, for float32 or float64.
+template <size_t Inputs, class F>
+MapLoop float_loop(DType compute, F /*f*/) {
+  return visit_float(compute, []<class T>(T) { return map_loop_of<T, F>(std::make_index_sequence<Inputs>()); });
+}
+
+/// Likewise for all four compute dtypes.
+template <size_t Inputs, class F>
+MapLoop number_loop(DType compute, F /*f*/) {
+  return visit_compute(compute, []<class T>(T) { return map_loop_of<T, F>(std::make_index_sequence<Inputs>()); });
+}
+
+}  // namespace SUBGRAD_THIS_ISA
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,162 @@
+#include <subgrad/core/kernels/isa/folds.hpp>
+#include <subgrad/core/kernels/reduce.hpp>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+/// The most vectors that are folded one after another before the result moves to the wider total.
+constexpr int64_t block_depth = 16;
+
+template <class F, class T>
+struct Reducer {
+  using B = Batch<T>;
+  using Total = typename F::template Total<T>;
+  static constexpr int64_t width = lanes<T>;
+
+  static B neutral() { return B(F::template neutral<T>); }
+
+  static void fold_into(Total* totals, B x) {
+    for (const Batch<Total>& part : Widened<Total, T>(x).part) {
+      store(totals, F::combine(load(totals), part));
+      totals += lanes<Total>;
+    }
+  }
+
+  static void start(void* totals, int64_t count) {
+    // One vector more, which the other loops may pass over.
+    for (int64_t i = 0; i < count + width; i += lanes<Total>) {
+      store(static_cast<Total*>(totals) + i, Batch<Total>(F::template neutral<Total>));
+    }
+  }
+
+  /// Folds the lanes of `Count` rows' vectors together, so that lane i holds row i. That takes one combine a row, where
+  /// folding each vector alone takes log(width).
+  template <int Count, class VectorOfRow>
+  static B fold_each_row(int64_t row, const VectorOfRow& vector_of_row) {
+    if constexpr (Count == 1) {
+      return vector_of_row(row);
+    } else {
+      constexpr int half = Count / 2;
+      const B a = fold_each_row<half>(row, vector_of_row);
+      const B b = fold_each_row<half>(row + half, vector_of_row);
+      const auto blend = [](int lane) { return (lane & half) != 0 ? lane + width : lane; };
+      const B crossed = shuffle(b, a, blend);
+      return F::combine(shuffle(a, b, blend), shuffle(crossed, crossed, [](int lane) { return lane ^ half; }));
+    }
+  }
+
+  /// Rows of a few vectors at most, such as a last axis of 3 or of 100, in groups of `width`.
+  [[gnu::flatten]] static void short_rows(Total* totals, const T* x, int64_t rows, int64_t cols, int64_t pitch) {
+    const T* const end = x + (rows - 1) * pitch + cols;
+    const int64_t whole = (cols - 1) / width * width;
+    const auto in_tail = first_lanes<T>(cols - whole);
+    const auto with_whole = [&](const T* row, B tail) {
+      B total = xsimd::select(in_tail, tail, neutral());
+      for (int64_t col = 0; col < whole; col += width) total = F::combine(total, load(row + col));
+      return total;
+    };
+    int64_t row = 0;
+    for (; whole == 0 && row + width <= rows && (row + width - 1) * pitch + width <= end - x; row += width) {
+      fold_into(totals + row, fold_each_row<width>(row, [&](int64_t r) {
+                  return xsimd::select(in_tail, load(x + r * pitch), neutral());
+                }));
+    }
+    for (; row < rows; row += width) {
+      B vectors[width];
+      for (int64_t r = 0; r < width; ++r) {
+        const T* const first = x + least(row + r, rows - 1) * pitch;
+        vectors[r] = row + r < rows ? with_whole(first, load_before(first + whole, end)) : neutral();
+      }
+      fold_into(totals + row, fold_each_row<width>(0, [&](int64_t r) { return vectors[r]; }));
+    }
+  }
+
+  /// Four accumulators hide the latency of a combine.
+  static Total long_row(const T* x, int64_t cols) {
+    RunningTotal<F, T> total;
+    int64_t col = 0;
+    while (col + 4 * width <= cols) {
+      B a = neutral(), b = a, c = a, d = a;
+      for (const int64_t stop = least(cols, col + 4 * width * block_depth); col + 4 * width <= stop; col += 4 * width) {
+        a = F::combine(a, load(x + col));
+        b = F::combine(b, load(x + col + width));
+        c = F::combine(c, load(x + col + 2 * width));
+        d = F::combine(d, load(x + col + 3 * width));
+      }
+      total.add(F::combine(F::combine(a, b), F::combine(c, d)));
+    }
+    if (col < cols) {
+      // The last vector ends with the row, and leaves out the lanes that are folded otherwise.
+      const int64_t left = (cols - col) % width;
+      B rest = xsimd::select(first_lanes<T>(width - left), neutral(), load(x + cols - width));
+      for (; col + width <= cols; col += width) rest = F::combine(rest, load(x + col));
+      total.add(rest);
+    }
+    return total.value();
+  }
+
+  static void along_rows(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
+    auto* const totals = static_cast<Total*>(destination);
+    const auto* const x = static_cast<const T*>(source);
+    if (cols <= width * block_depth) return short_rows(totals, x, rows, cols, pitch);
+    for (int64_t row = 0; row < rows; ++row) {
+      totals[row] = first_lane(F::combine(Batch<Total>(totals[row]), Batch<Total>(long_row(x + row * pitch, cols))));
+    }
+  }
+
+  template <int Count, class Load>
+  static B fold_column(const T* x, int64_t pitch, const Load& read) {
+    if constexpr (Count == 1) {
+      return read(x);
+    } else {
+      return F::combine(fold_column<Count / 2>(x, pitch, read),
+                        fold_column<Count / 2>(x + Count / 2 * pitch, pitch, read));
+    }
+  }
+
+  /// Sweeps `Count` rows side by side, so that memory is read in order and the totals are touched once for them all.
+  template <int Count>
+  [[gnu::flatten]] static void band(Total* totals, const T* x, int64_t cols, int64_t pitch, const T* end) {
+    int64_t col = 0;
+    for (; col + width <= cols; col += width) {
+      fold_into(totals + col, fold_column<Count>(x + col, pitch, [](const T* at) { return load(at); }));
+    }
+    if (col < cols) {
+      const B tail = fold_column<Count>(x + col, pitch, [&](const T* at) { return load_before(at, end); });
+      fold_into(totals + col, xsimd::select(first_lanes<T>(cols - col), tail, neutral()));
+    }
+  }
+
+  static void down_columns(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
+    auto* const totals = static_cast<Total*>(destination);
+    const auto* const x = static_cast<const T*>(source);
+    const T* const end = x + (rows - 1) * pitch + cols;
+    int64_t row = 0;
+    for (; row + 8 <= rows; row += 8) band<8>(totals, x + row * pitch, cols, pitch, end);
+    for (; row + 2 <= rows; row += 2) band<2>(totals, x + row * pitch, cols, pitch, end);
+    if (row < rows) band<1>(totals, x + row * pitch, cols, pitch, end);
+  }
+};
+
+}  // namespace
+
+template <>
+ReduceLoops reduce_loops<this_isa>(Fold fold, DType compute) {
+  return visit_fold(fold, compute, []<class F, class T>(F, T) {
+    return ReduceLoops{Reducer<F, T>::start, Reducer<F, T>::along_rows, Reducer<F, T>::down_columns};
+  });
+}
+
+template <>
+bool finish_totals<this_isa>(double* totals, int64_t count, double divisor) {
+  using B = Batch<double>;
+  B zero_if_finite(0.0);
+  for (int64_t i = 0; i < count; i += lanes<double>) {
+    const B total = load(totals + i);
+    zero_if_finite = zero_if_finite | total * B(0.0);
+    if (divisor != 1) store(totals + i, total / B(divisor));
+  }
+  return xsimd::all(zero_if_finite == B(0.0));
+}
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,154 @@
+#include <subgrad/core/kernels/isa/folds.hpp>
+#include <subgrad/core/kernels/scan.hpp>
+#include <subgrad/core/kernels/tile.hpp>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+/// The most vectors that are scanned one after another before the carry moves to the wider total.
+constexpr int64_t block_depth = 16;
+
+/// What comes before a scan's first element. An exclusive scan shows it, so it must be +0 there, not the neutral -0.
+template <class F, class Total>
+Total opening(const Scan& how) {
+  return how.exclusive ? F::template empty<Total> : F::template neutral<Total>;
+}
+
+template <class F, class T, bool Reverse>
+class RowScanner {
+ public:
+  RowScanner(const Scan& how, const ScanBlock& block)
+      : out_(static_cast<T*>(block.out)),
+        x_(static_cast<const T*>(block.x)),
+        rows_(block.planes),
+        length_(block.length),
+        exclusive_(how.exclusive),
+        start_(block.start != nullptr ? *static_cast<const Total*>(block.start) : opening<F, Total>(how)) {}
+
+  /// A row's last vector runs on into the next row, whose own results then overwrite it. So a reverse scan takes the
+  /// rows in reverse too, and `position` counts elements in the order of the scan.
+  [[gnu::flatten]] bool run() {
+    const B first_base(static_cast<T>(start_));
+    for (int64_t position = 0; position < rows_ * length_; position += length_) {
+      if (length_ <= width) {
+        step(position, neutral(), first_base);
+        continue;
+      }
+      Batch<Total> carry(start_);
+      for (int64_t done = 0; done < length_; done += width * block_depth) {
+        const B base(static_cast<T>(first_lane(carry)));
+        const int64_t stop = position + least(length_, done + width * block_depth);
+        B local = neutral();
+        for (int64_t at = position + done; at < stop; at += width) local = step(at, local, base);
+        carry = F::combine(carry, Batch<Total>(static_cast<Total>(first_lane(local))));
+      }
+    }
+    return !may_overflow || xsimd::all(zero_if_finite_ == B(T{0}));
+  }
+
+ private:
+  using B = Batch<T>;
+  using Total = typename F::template Total<T>;
+  static constexpr int width = lanes<T>;
+  static constexpr bool may_overflow = std::is_same_v<F, Sum> && std::is_floating_point_v<T>;
+
+  static B neutral() { return B(F::template neutral<T>); }
+  /// From a lane to its place in the order of the scan, and back.
+  static constexpr int turn(int lane) { return Reverse ? width - 1 - lane : lane; }
+
+  /// Sklansky's scheme, whose early steps stay within 128-bit halves, where shuffles are cheap.
+  template <int Step = 1>
+  static B prefixes(B x) {
+    if constexpr (Step == width) {
+      return x;
+    } else {
+      const auto end_of_lower_half = [](int lane) {
+        return (turn(lane) & Step) != 0 ? turn(turn(lane) / Step * Step - 1) : width + lane;
+      };
+      return prefixes<2 * Step>(F::combine(x, shuffle(x, neutral(), end_of_lower_half)));
+    }
+  }
+
+  /// Scans one vector on top of `local` and `base`, and returns `local` with that vector folded in.
+  B step(int64_t position, B local, B base) {
+    const int64_t left = rows_ * length_ - position;
+    const bool whole = left >= width;
+    const int64_t at = !Reverse ? position : whole ? left - width : 0;
+    const int64_t first = Reverse ? width - left : 0;
+    B x = prefixes(whole ? load(x_ + at) : load_partial(x_ + at, left, first));
+    const B total = shuffle(x, x, [](int) { return turn(width - 1); });
+    if (exclusive_)
+      x = shuffle(x, neutral(), [](int lane) { return turn(lane) > 0 ? turn(turn(lane) - 1) : width + lane; });
+    x = F::combine(F::combine(x, local), base);
+    if constexpr (may_overflow) zero_if_finite_ = zero_if_finite_ | x * B(T{0});
+    whole ? store(out_ + at, x) : store_partial(out_ + at, x, left, first);
+    return F::combine(local, total);
+  }
+
+  T* out_;
+  const T* x_;
+  int64_t rows_;
+  int64_t length_;
+  bool exclusive_;
+  Total start_;
+  B zero_if_finite_ = B(T{0});
+};
+
+template <class F, class T>
+bool along_rows(const Scan& how, const ScanBlock& block) {
+  return how.reverse ? RowScanner<F, T, true>(how, block).run() : RowScanner<F, T, false>(how, block).run();
+}
+
+/// Scans `rows` rows, `step` elements apart, on top of `totals`. The columns past the last whole vector go one by one.
+template <class F, class T, class Total>
+[[gnu::flatten]] void scan_band(T* out, const T* x, Total* totals, int64_t rows, int64_t cols, int64_t step,
+                                bool exclusive) {
+  const auto down = [&](Batch<Total> total, int64_t at, auto read, auto write) {
+    for (int64_t row = 0; row < rows; ++row, at += step) {
+      const Batch<Total> before = total;
+      total = F::combine(total, read(x + at));
+      write(out + at, exclusive ? before : total);
+    }
+    return total;
+  };
+  int64_t col = 0;
+  for (; col + lanes<Total> <= cols; col += lanes<Total>) {
+    store(totals + col, down(
+                            load(totals + col), col, [](const T* at) { return load_as<Total>(at); },
+                            [](T* at, Batch<Total> value) { store_as(at, value); }));
+  }
+  for (; col < cols; ++col) {
+    totals[col] = first_lane(down(
+        Batch<Total>(totals[col]), col, [](const T* at) { return Batch<Total>(static_cast<Total>(*at)); },
+        [](T* at, Batch<Total> value) { *at = static_cast<T>(first_lane(value)); }));
+  }
+}
+
+template <class F, class T>
+void down_columns(const Scan& how, const ScanBlock& block) {
+  using Total = typename F::template Total<T>;
+  const auto* const start = static_cast<const Total*>(block.start);
+  const int64_t step = how.reverse ? -block.pitch : block.pitch;
+  // Few rows at a time if they are far apart: more streams than that would evict each other from the cache.
+  const int64_t band = block.pitch > 64 ? 4 : 16;
+  Total totals[tile_elements];
+  for (int64_t plane = 0; plane < block.planes; ++plane) {
+    for (int64_t col = 0; col < block.cols; ++col) totals[col] = start != nullptr ? start[col] : opening<F, Total>(how);
+    const int64_t first = (plane * block.length + (how.reverse ? block.length - 1 : 0)) * block.pitch;
+    for (int64_t row = 0; row < block.length; row += band) {
+      scan_band<F>(static_cast<T*>(block.out) + first + row * step, static_cast<const T*>(block.x) + first + row * step,
+                   totals, least(band, block.length - row), block.cols, step, how.exclusive);
+    }
+  }
+}
+
+}  // namespace
+
+template <>
+ScanLoops scan_loops<this_isa>(Fold fold, DType compute) {
+  return visit_fold(fold, compute, []<class F, class T>(F, T) {
+    return ScanLoops{along_rows<F, T>, down_columns<F, T>};
+  });
+}
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,15 @@
+#include <subgrad/core/kernels/arithmetic.hpp>
+#include <subgrad/core/kernels/dispatch.hpp>
+#include <subgrad/core/kernels/functions.hpp>
+
+namespace subgrad::detail::kernels {
+
+MapKernel map_kernel(Arithmetic op, DType compute) {
+  return {on_active_isa([&](auto isa) { return arithmetic_loop<isa>(op, compute); }), compute};
+}
+
+MapKernel map_kernel(Function op, DType compute) {
+  return {on_active_isa([&](auto isa) { return function_loop<isa>(op, compute); }), compute, 4};
+}
+
+}  // namespace subgrad::detail::kernels

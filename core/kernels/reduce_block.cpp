@@ -1,0 +1,74 @@
+#include <subgrad/core/kernels/dispatch.hpp>
+#include <subgrad/core/kernels/reduce_block.hpp>
+
+#include <algorithm>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+ReduceLoops loops_for(Fold fold, DType compute) {
+  return on_active_isa([&](auto isa) { return reduce_loops<isa>(fold, compute); });
+}
+
+/// Columns too few to fill vectors, as in [n, 3] over axis 0: runs of `joined` rows are folded as one wide row.
+void fold_narrow_columns(Fold fold, std::byte* totals, const Tile& x, int64_t joined) {
+  const ReduceLoops loops = loops_for(fold, x.dtype);
+  const int64_t width = joined * x.cols;
+  const int64_t whole = x.rows / joined;
+  TileBuffer wide;
+  loops.start(wide.bytes, width);
+  loops.down_columns(wide.bytes, x.data, whole, width, width);
+  if (const int64_t left = x.rows % joined * x.cols; left > 0) {
+    loops.down_columns(wide.bytes, x.at(whole * joined, 0), 1, left, left);
+  }
+  loops_for(fold, total_dtype(fold, x.dtype)).down_columns(totals, wide.bytes, joined, x.cols, x.cols);
+}
+
+/// `x` has contiguous rows of the compute dtype.
+void fold_ready(Fold fold, Direction direction, std::byte* totals, const Tile& x) {
+  constexpr int64_t joined = 16;
+  const ReduceLoops loops = loops_for(fold, x.dtype);
+  if (direction == Direction::along_rows) {
+    loops.along_rows(totals, x.data, x.rows, x.cols, x.row_stride);
+  } else if (x.cols < 32 && x.cols % 16 != 0 && x.rows >= 8 * joined && x.is_dense()) {
+    fold_narrow_columns(fold, totals, x, joined);
+  } else {
+    loops.down_columns(totals, x.data, x.rows, x.cols, x.row_stride);
+  }
+}
+
+void fold_into(const Tile& totals, Fold fold, DType compute, Direction direction, const Tile& x) {
+  loops_for(fold, compute).start(totals.data, totals.cols);
+  if (x.dtype == compute && x.has_contiguous_rows()) return fold_ready(fold, direction, totals.data, x);
+  // Down columns, several rows a tile keep the totals in registers for a while.
+  const int64_t cols = std::min(x.cols, direction == Direction::along_rows ? tile_elements : tile_elements / 8);
+  const int64_t rows = tile_elements / cols;
+  TileBuffer buffer;
+  for (int64_t row = 0; row < x.rows; row += rows) {
+    for (int64_t col = 0; col < x.cols; col += cols) {
+      const Tile part = x.part(row, col, std::min(rows, x.rows - row), std::min(cols, x.cols - col));
+      fold_ready(fold, direction, totals.at(0, direction == Direction::along_rows ? row : col),
+                 packed(part, compute, buffer));
+    }
+  }
+}
+
+}  // namespace
+
+void reduce_block(const Reduce& how, Direction direction, const Tile& out, const Tile& x) {
+  TileBuffer buffer;
+  const Tile totals = Tile::dense(buffer.bytes, total_dtype(how.fold, how.compute), 1, out.cols);
+  const auto finish = [&] {
+    return on_active_isa(
+        [&](auto isa) { return finish_totals<isa>(reinterpret_cast<double*>(totals.data), totals.cols, how.divisor); });
+  };
+  fold_into(totals, how.fold, how.compute, direction, x);
+  if (how.fold == Fold::sum && totals.dtype == DType::float64 && !finish() && how.compute != totals.dtype) {
+    // A float32 block may have overflowed on the way to a result that fits.
+    fold_into(totals, how.fold, totals.dtype, direction, x);
+    finish();
+  }
+  transfer(out, totals);
+}
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,92 @@
+#include <subgrad/core/kernels/dispatch.hpp>
+#include <subgrad/core/kernels/tile.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+/// Below this many elements, a call for each row costs more than the row.
+constexpr int64_t short_row = 8;
+
+/// An element of any dtype of this size.
+template <class Bits>
+struct Opaque {
+  using Type [[gnu::may_alias]] = Bits;
+};
+
+/// One row repeated, as in [n, 3] + [3]: each step doubles what has been written.
+void repeat_first_row(const Tile& to) {
+  const int64_t total = to.rows * to.cols * item_size(to.dtype);
+  for (int64_t done = total / to.rows; done < total; done *= 2) {
+    std::memcpy(to.data + done, to.data, std::min(done, total - done));
+  }
+}
+
+template <class Bits>
+void move_elements(Tile to, Tile from) {
+  auto* out = reinterpret_cast<typename Opaque<Bits>::Type*>(to.data);
+  const auto* in = reinterpret_cast<const typename Opaque<Bits>::Type*>(from.data);
+  int64_t row = 0;
+  if (from.col_stride == 0 && to.cols <= short_row && to.is_dense()) {
+    // One value a short row, as in [n, 3] * [n, 1]: fixed-size stores, whose excess the next row overwrites.
+    for (; row * to.cols + short_row <= to.rows * to.cols; ++row) {
+      const Bits value = in[row * from.row_stride];
+      for (int64_t col = 0; col < short_row; ++col) out[row * to.cols + col] = value;
+    }
+  } else if (to.cols < short_row && to.rows > to.cols) {
+    for (Tile* tile : {&to, &from}) {
+      std::swap(tile->rows, tile->cols);
+      std::swap(tile->row_stride, tile->col_stride);
+    }
+  }
+  for (; row < to.rows; ++row) {
+    auto* target = out + row * to.row_stride;
+    const auto* source = in + row * from.row_stride;
+    if (to.col_stride == 1 && from.col_stride == 1) {
+      std::memcpy(target, source, to.cols * sizeof(Bits));
+    } else if (to.col_stride == 1 && from.col_stride == 0) {
+      const Bits value = *source;
+      for (int64_t col = 0; col < to.cols; ++col) target[col] = value;
+    } else {
+      for (int64_t col = 0; col < to.cols; ++col) target[col * to.col_stride] = source[col * from.col_stride];
+    }
+  }
+}
+
+void move_tile(const Tile& to, const Tile& from) {
+  if (to.is_dense() && from.is_dense()) {
+    std::memcpy(to.data, from.data, to.rows * to.cols * item_size(to.dtype));
+  } else if (to.is_dense() && from.row_stride == 0 && to.rows > 1) {
+    move_tile(to.part(0, 0, 1, to.cols), from.part(0, 0, 1, to.cols));
+    repeat_first_row(to);
+  } else if (item_size(to.dtype) == 1) {
+    move_elements<uint8_t>(to, from);
+  } else if (item_size(to.dtype) == 2) {
+    move_elements<uint16_t>(to, from);
+  } else if (item_size(to.dtype) == 4) {
+    move_elements<uint32_t>(to, from);
+  } else {
+    move_elements<uint64_t>(to, from);
+  }
+}
+
+void convert_tile(const Tile& to, const Tile& from) {
+  const ConvertLoop convert = on_active_isa([&](auto isa) { return convert_loop<isa>(to.dtype, from.dtype); });
+  if (to.is_dense() && from.is_dense()) return convert(to.data, from.data, to.rows * to.cols);
+  if (to.col_stride == 1 && from.col_stride == 1 && to.cols >= 4 * short_row) {
+    for (int64_t row = 0; row < to.rows; ++row) convert(to.at(row, 0), from.at(row, 0), to.cols);
+    return;
+  }
+  TileBuffer buffer;
+  transfer(to, packed(from, from.is_dense() ? to.dtype : from.dtype, buffer));
+}
+
+}  // namespace
+
+void transfer(const Tile& to, const Tile& from) {
+  to.dtype == from.dtype ? move_tile(to, from) : convert_tile(to, from);
+}
+
+}  // namespace subgrad::detail::kernels

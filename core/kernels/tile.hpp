@@ -1,0 +1,57 @@
+#pragma once
+
+#include <subgrad/core/base/dtype.hpp>
+#include <subgrad/core/base/isa.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace subgrad::detail::kernels {
+
+/// A strided rectangle of elements. The vector loops take only contiguous rows of the four compute dtypes; any other
+/// layout or dtype reaches them a tile at a time, through a buffer that stays in the first-level cache.
+struct Tile {
+  std::byte* data;
+  DType dtype;
+  int64_t rows;
+  int64_t cols;
+  int64_t row_stride;
+  int64_t col_stride;
+
+  static Tile dense(std::byte* data, DType dtype, int64_t rows, int64_t cols) {
+    return {data, dtype, rows, cols, cols, 1};
+  }
+
+  std::byte* at(int64_t row, int64_t col) const {
+    return data + (row * row_stride + col * col_stride) * item_size(dtype);
+  }
+  Tile part(int64_t row, int64_t col, int64_t part_rows, int64_t part_cols) const {
+    return {at(row, col), dtype, part_rows, part_cols, row_stride, col_stride};
+  }
+  bool has_contiguous_rows() const { return col_stride == 1 || cols == 1; }
+  bool is_dense() const { return has_contiguous_rows() && (row_stride == cols || rows == 1); }
+  bool is_one_value() const { return (col_stride == 0 || cols == 1) && (row_stride == 0 || rows == 1); }
+};
+
+inline constexpr int64_t tile_elements = 2048;
+
+/// Room for a tile of any dtype, and for one more vector.
+struct TileBuffer {
+  alignas(64) std::byte bytes[tile_elements * 8 + 64];
+};
+
+/// Copies `from` to `to`, converting its dtype. With different dtypes, they hold at most `tile_elements`.
+void transfer(const Tile& to, const Tile& from);
+
+/// A dense copy of `tile` as `dtype` in `buffer`.
+inline Tile packed(const Tile& tile, DType dtype, TileBuffer& buffer) {
+  const Tile copy = Tile::dense(buffer.bytes, dtype, tile.rows, tile.cols);
+  transfer(copy, tile);
+  return copy;
+}
+
+using ConvertLoop = void (*)(void* to, const void* from, int64_t count);
+template <Isa>
+ConvertLoop convert_loop(DType to, DType from);
+
+}  // namespace subgrad::detail::kernels
