@@ -76,7 +76,7 @@ std::optional<DType> Attrs::optional_dtype(std::string_view name) const {
 Axes Attrs::axes(std::string_view name) const { return has(name) ? Axes(integers(name)) : Axes(all_axes); }
 
 std::string to_string(const AttrValue& value) {
-  return std::visit([](const auto& held) { return detail::text(std::boolalpha, held); }, value);
+  return std::visit([](const auto& held) { return detail::text(held); }, value);
 }
 
 }  // namespace subgrad

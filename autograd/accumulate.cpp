@@ -1,0 +1,32 @@
+#include <subgrad/autograd/accumulate.hpp>
+#include <subgrad/autograd/op.hpp>
+#include <subgrad/core/kernels/arithmetic.hpp>
+
+namespace subgrad::detail {
+namespace {
+
+void add_into(const Tensor& out, const Tensor& x, const Tensor& y) {
+  const kernels::Array terms[] = {array_of(x), array_of(y)};
+  kernels::map(map_kernel(kernels::Arithmetic::add, compute_dtype(out.dtype())), array_of(out), terms);
+}
+
+Tensor recorded_sum(const Tensor& x, const Tensor& y) {
+  Op op("add", {x, y});
+  Tensor sum = uninitialized(x.shape(), x.dtype());
+  add_into(sum, x, y);
+  return op.record(std::move(sum), [](const Backward& b) { return b.grad(); });
+}
+
+}  // namespace
+
+void accumulate(Tensor& total, Tensor gradient) {
+  if (!total.defined()) {
+    total = std::move(gradient);
+    return;
+  }
+  if (!is_exclusive(total)) std::swap(total, gradient);
+  if (!grad_enabled() && is_exclusive(total)) return add_into(total, total, gradient);
+  total = recorded_sum(total, gradient);
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,67 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/node.hpp>
+#include <subgrad/autograd/sweep.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+namespace subgrad {
+namespace {
+
+using namespace detail;
+
+/// The history of a gradient that depends on nothing, so that differentiating it again gives zeros and not an error.
+class Constant final : public Node {
+ public:
+  explicit Constant(const Tensor& values) : Node("constant") { outputs.emplace_back(values); }
+  void pull_back(Backward& /*backward*/) override {}
+};
+
+Seed checked_seed(const char* caller, const Tensor& y, const Tensor& grad_output) {
+  if (!y.requires_grad()) {
+    fail<AutogradError>(caller, ": the result is not tracked: ",
+                        is_floating(y.dtype()) ? "it depends on no variable, or was computed under NoGrad"
+                                               : text("a tensor of ", y.dtype(), " has no gradient"));
+  }
+  if (!grad_output.defined()) {
+    if (y.numel() != 1) {
+      fail<AutogradError>(caller, ": a result of shape ", y.shape(), " needs a grad_output, or a sum or mean first");
+    }
+    return {y, filled(y.shape(), 1, y.dtype())};
+  }
+  if (grad_output.shape() != y.shape()) {
+    fail<ShapeError>(caller, ": grad_output has shape ", grad_output.shape(), ", but the result has ", y.shape());
+  }
+  if (grad_output.dtype() == y.dtype()) return {y, grad_output};
+  if (grad_output.requires_grad()) {
+    fail<DTypeError>(caller, ": grad_output is ", grad_output.dtype(), ", but the result is ", y.dtype(), "; cast it");
+  }
+  return {y, copy_of(grad_output, y.dtype())};
+}
+
+}  // namespace
+
+void Tensor::backward() const { backward({}); }
+
+void Tensor::backward(const BackwardOptions& options) const {
+  const Seed seed = checked_seed("backward", *this, options.grad_output);
+  sweep_into_variables({&seed, 1}, {.retain_graph = options.retain_graph});
+}
+
+std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].requires_grad())
+      fail<AutogradError>("grad: input ", i, " is not tracked; make it with sg::variable");
+  }
+  const Seed seed = checked_seed("grad", y, options.grad_output);
+  std::vector<Tensor> gradients = sweep_to({&seed, 1}, inputs, {options.create_graph, options.retain_graph});
+  for (Tensor& gradient : gradients) {
+    if (!options.create_graph) {
+      // The sweep may hand on a broadcast view, or grad_output itself.
+      if (!is_exclusive(gradient)) gradient = copy_of(gradient, gradient.dtype());
+    } else if (!gradient.requires_grad()) {
+      gradient = attach(gradient, Ref<History>::adopt(new Constant(gradient)));
+    }
+  }
+  return gradients;
+}
+
+}  // namespace subgrad

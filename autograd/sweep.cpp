@@ -1,0 +1,172 @@
+#include <subgrad/autograd/accumulate.hpp>
+#include <subgrad/autograd/backward.hpp>
+#include <subgrad/autograd/sweep.hpp>
+#include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/autograd/variable.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+#include <algorithm>
+
+namespace subgrad::detail {
+namespace {
+
+[[noreturn]] void fail_spent(const Node& node) {
+  throw AutogradError(
+      text("backward: the graph through ", node.name, " of shape ", node.outputs[0].shape,
+           " was swept before, which freed it; pass retain_graph to the first sweep, or compute it again"));
+}
+
+void check_gradient(const Node& node, size_t input, const Tensor& gradient) {
+  const Spec& spec = node.inputs[input].spec;
+  if (gradient.dtype() == spec.dtype && gradient.shape() == spec.shape) return;
+  throw AutogradError(text(node.name, ": the gradient of input ", input, " is ", gradient.dtype(), gradient.shape(),
+                           ", but that input is ", spec.dtype, spec.shape));
+}
+
+std::vector<Node*> roots_of(std::span<const Seed> seeds) {
+  std::vector<Node*> roots;
+  roots.reserve(seeds.size());
+  for (const Seed& seed : seeds) roots.push_back(node_of(seed.result));
+  return roots;
+}
+
+/// One pass over a tape, from its newest node to its oldest. It knows no ops.
+class Sweep {
+ public:
+  Sweep(std::span<const Seed> seeds, SweepMode mode)
+      : seeds_(seeds),
+        retain_(mode.retain_graph || mode.create_graph),
+        mode_(mode.create_graph),
+        tape_(roots_of(seeds)) {
+    states_.reserve(tape_.size());
+    size_t slots = 0;
+    for (size_t position = 0; position < tape_.size(); slots += tape_.node(position++).outputs.size()) {
+      states_.push_back({slots});
+    }
+    gradients_.resize(slots);
+  }
+
+  void into_variables() {
+    for (size_t position = 0; position < tape_.size(); ++position) {
+      states_[position].collects = tape_.node(position).is_variable();
+    }
+    run();
+  }
+
+  std::vector<Tensor> to(std::span<const Tensor> inputs) {
+    for (const Tensor& input : inputs) {
+      if (const size_t position = position_of(input); position != TapeOrder::none) states_[position].asked_for = true;
+    }
+    run();
+    std::vector<Tensor> results;
+    results.reserve(inputs.size());
+    for (const Tensor& input : inputs) {
+      const size_t position = position_of(input);
+      const Tensor gradient = position != TapeOrder::none ? slot(position, body_of(input).output) : Tensor();
+      results.push_back(gradient.defined() ? gradient : filled(input.shape(), 0, input.dtype()));
+    }
+    return results;
+  }
+
+ private:
+  struct State {
+    size_t first_slot;
+    /// Edges along which a gradient has yet to come.
+    uint32_t awaited = 0;
+    bool is_root = false;
+    bool collects = false;
+    bool asked_for = false;
+    /// Whether it leads to a node that collects or is asked for, so that its rule must run.
+    bool runs = false;
+
+    bool wanted() const { return collects || asked_for || runs; }
+  };
+
+  size_t position_of(const Tensor& x) const {
+    return x.requires_grad() ? tape_.position_of(*node_of(x)) : TapeOrder::none;
+  }
+  Tensor& slot(size_t position, size_t output) { return gradients_[states_[position].first_slot + output]; }
+  bool is_wanted(size_t source) const { return source != TapeOrder::none && states_[source].wanted(); }
+
+  void run() {
+    plan();
+    for (const Seed& seed : seeds_) {
+      const size_t position = position_of(seed.result);
+      if (is_wanted(position)) deliver(position, body_of(seed.result).output, seed.gradient);
+    }
+    for (size_t position = 0; position < tape_.size(); ++position) {
+      if (states_[position].runs) run_rule(position);
+    }
+  }
+
+  /// Finds the rules to run, and refuses a freed graph before any gradient has moved.
+  void plan() {
+    for (size_t position = tape_.size(); position-- > 0;) {
+      for (const size_t source : tape_.sources(position)) {
+        if (!is_wanted(source)) continue;
+        states_[position].runs = true;
+        ++states_[source].awaited;
+      }
+      const Node& node = tape_.node(position);
+      if (states_[position].runs && node.holds_values && node.spent) fail_spent(node);
+    }
+    for (const Seed& seed : seeds_) {
+      const size_t position = position_of(seed.result);
+      if (!is_wanted(position)) continue;
+      ++states_[position].awaited;
+      states_[position].is_root = true;
+      if (states_[position].runs && tape_.node(position).spent) fail_spent(tape_.node(position));
+    }
+  }
+
+  /// A variable collects as soon as its last gradient is in, which keeps few of them in memory at once.
+  void deliver(size_t position, size_t output, Tensor gradient) {
+    Tensor& total = slot(position, output);
+    if (gradient.defined()) accumulate(total, std::move(gradient));
+    if (--states_[position].awaited == 0 && states_[position].collects && total.defined()) {
+      static_cast<Variable&>(tape_.node(position)).collect(std::move(total));
+    }
+  }
+
+  void run_rule(size_t position) {
+    Node& node = tape_.node(position);
+    const State& state = states_[position];
+    const std::span<Tensor> upstream(&slot(position, 0), node.outputs.size());
+    const std::span<const size_t> sources = tape_.sources(position);
+    SmallVector<Backward::Input, 5> inputs;
+    for (const size_t source : sources) inputs.emplace_back().wanted = is_wanted(source);
+
+    // Claimed first, so that of two threads that sweep the same node, one gets an error and neither reads freed values.
+    const bool spends = !retain_ && (node.holds_values || state.is_root);
+    if (spends && node.spent.exchange(true) && node.holds_values) fail_spent(node);
+    if (std::ranges::any_of(upstream, &Tensor::defined)) {
+      Backward backward(node, upstream, inputs);
+      node.pull_back(backward);
+    }
+    if (spends && node.holds_values) node.drop_saved();
+    if (!state.asked_for) std::ranges::fill(upstream, Tensor());
+
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].wanted) continue;
+      if (inputs[i].gradient.defined()) check_gradient(node, i, inputs[i].gradient);
+      deliver(sources[i], node.inputs[i].output, std::move(inputs[i].gradient));
+    }
+  }
+
+  std::span<const Seed> seeds_;
+  bool retain_;
+  GradMode mode_;
+  TapeOrder tape_;
+  std::vector<State> states_;
+  std::vector<Tensor> gradients_;  // one for each output of each node
+};
+
+}  // namespace
+
+void sweep_into_variables(std::span<const Seed> seeds, SweepMode mode) { Sweep(seeds, mode).into_variables(); }
+
+std::vector<Tensor> sweep_to(std::span<const Seed> seeds, std::span<const Tensor> inputs, SweepMode mode) {
+  return Sweep(seeds, mode).to(inputs);
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,42 @@
+#include <subgrad/autograd/tape_order.hpp>
+
+#include <algorithm>
+#include <queue>
+
+namespace subgrad::detail {
+
+// A node is newer than its inputs. So a heap of edges, newest target first, yields all the edges to one node in a row,
+// and no table of visited nodes is needed.
+TapeOrder::TapeOrder(std::span<Node* const> roots) {
+  struct Arrival {
+    uint64_t sequence;
+    Node* node;
+    size_t edge;
+
+    bool operator<(const Arrival& other) const { return sequence < other.sequence; }
+  };
+  std::priority_queue<Arrival> arrivals;
+  for (Node* root : roots) {
+    if (root != nullptr) arrivals.push({root->sequence, root, none});
+  }
+  while (!arrivals.empty()) {
+    const Arrival arrival = arrivals.top();
+    arrivals.pop();
+    if (entries_.empty() || entries_.back().node != arrival.node) {
+      entries_.push_back({arrival.node, sources_.size()});
+      for (const Edge& edge : arrival.node->inputs) {
+        if (edge.source) arrivals.push({edge.node()->sequence, edge.node(), sources_.size()});
+        sources_.push_back(none);
+      }
+    }
+    if (arrival.edge != none) sources_[arrival.edge] = entries_.size() - 1;
+  }
+}
+
+size_t TapeOrder::position_of(const Node& wanted) const {
+  const auto entry =
+      std::ranges::partition_point(entries_, [&](const Entry& e) { return e.node->sequence > wanted.sequence; });
+  return entry != entries_.end() && entry->node == &wanted ? entry - entries_.begin() : none;
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,70 @@
+#include <subgrad/autograd/accumulate.hpp>
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/variable.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+namespace subgrad {
+namespace detail {
+
+void Variable::collect(Tensor gradient) {
+  const std::lock_guard lock(mutex_);
+  accumulate(gradient_, std::move(gradient));
+  // Optimizers write to gradients, so each variable's must be its own.
+  if (!is_exclusive(gradient_)) gradient_ = copy_of(gradient_, gradient_.dtype());
+}
+
+Tensor Variable::gradient() const {
+  const std::lock_guard lock(mutex_);
+  return gradient_;
+}
+
+void Variable::set_gradient(Tensor gradient) {
+  const std::lock_guard lock(mutex_);
+  gradient_ = std::move(gradient);
+}
+
+}  // namespace detail
+
+namespace {
+
+detail::Variable& variable_of(const Tensor& x, const char* caller) {
+  if (!is_variable(x)) {
+    detail::fail<AutogradError>(caller, ": only a variable collects a gradient, and this tensor is ",
+                                x.requires_grad() ? "the result of an op; ask sg::grad for its gradient"
+                                                  : "not tracked; make it with sg::variable");
+  }
+  return static_cast<detail::Variable&>(*detail::node_of(x));
+}
+
+}  // namespace
+
+Tensor variable(const Tensor& values) {
+  if (!is_floating(values.dtype())) {
+    detail::fail<DTypeError>("variable: a tensor of ", values.dtype(), " cannot have a gradient; cast it to a float");
+  }
+  return detail::attach(detail::alias_of(values), detail::Ref<detail::History>::adopt(new detail::Variable(values)));
+}
+
+bool is_variable(const Tensor& x) { return x.requires_grad() && detail::node_of(x)->is_variable(); }
+
+void set_grad(const Tensor& x, const Tensor& gradient) {
+  detail::Variable& leaf = variable_of(x, "set_grad");
+  if (gradient.shape() != x.shape()) {
+    detail::fail<ShapeError>("set_grad: the gradient has shape ", gradient.shape(), ", the variable ", x.shape());
+  }
+  if (gradient.dtype() != x.dtype()) {
+    detail::fail<DTypeError>("set_grad: the gradient is ", gradient.dtype(), ", the variable ", x.dtype());
+  }
+  leaf.set_gradient(detail::copy_of(gradient, x.dtype()));
+}
+
+Tensor Tensor::grad() const {
+  const Tensor gradient = variable_of(*this, "grad").gradient();
+  return gradient.defined() ? gradient : detail::filled(shape(), 0, dtype());
+}
+
+bool Tensor::has_grad() const { return is_variable(*this) && variable_of(*this, "has_grad").gradient().defined(); }
+
+void Tensor::clear_grad() const { variable_of(*this, "clear_grad").set_gradient({}); }
+
+}  // namespace subgrad
