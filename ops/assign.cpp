@@ -1,0 +1,52 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/kernels/copy.hpp>
+#include <subgrad/ops/arithmetic.hpp>
+#include <subgrad/ops/assign.hpp>
+#include <subgrad/ops/elementwise.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+void check_writable(const Tensor& x, const Operand& values) {
+  if (grad_enabled() && (x.requires_grad() || (values.tensor() != nullptr && values.tensor()->requires_grad()))) {
+    fail<AutogradError>("a write in place cannot be recorded; with tracked tensors, do it under NoGrad");
+  }
+  for (size_t axis = 0; axis < x.shape().size(); ++axis) {
+    if (x.strides()[axis] == 0 && x.shape()[axis] > 1 && x.numel() > 0) {
+      fail<ValueError>("the target is broadcast along axis ", axis, ", so its elements share memory; clone it first");
+    }
+  }
+}
+
+Tensor& update(Tensor& x, const Tensor& updated) {
+  if (!is_variable(x)) return x = updated;
+  assign(x, updated);
+  return x;
+}
+
+}  // namespace
+
+void assign(const Tensor& x, const Operand& values) {
+  const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "assign");
+  check_writable(x, values);
+  if (values.tensor() == nullptr) {
+    if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
+    kernels::fill(array_of(x), values.number());
+  } else {
+    const Tensor& given = *values.tensor();
+    const bool may_overlap = body_of(given).storage.get() == body_of(x).storage.get();
+    const Tensor source = may_overlap ? copy_of(given, given.dtype()) : given;
+    kernels::copy(array_of(x), array_of(view_of(source, layout_of(source).broadcast(x.shape()))));
+  }
+  body_of(x).storage->mark_written();
+}
+
+Tensor& operator+=(Tensor& x, const Operand& y) { return update(x, x + y); }
+Tensor& operator-=(Tensor& x, const Operand& y) { return update(x, x - y); }
+Tensor& operator*=(Tensor& x, const Operand& y) { return update(x, x * y); }
+Tensor& operator/=(Tensor& x, const Operand& y) { return update(x, x / y); }
+
+}  // namespace subgrad

@@ -1,0 +1,84 @@
+#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/reduce.hpp>
+#include <subgrad/ops/views.hpp>
+
+namespace subgrad::detail {
+namespace {
+
+/// Bool, integer or floating, in that order.
+int kind_of(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+
+DType default_dtype(Scalar number) { return is_floating(number.dtype()) ? DType::float32 : number.dtype(); }
+
+Tensor as_tensor(const Operand& operand, DType dtype, OutOfRange policy) {
+  if (operand.tensor() != nullptr) return *operand.tensor();
+  const Scalar number = operand.number();
+  if (is_floating(dtype)) return parameter(number, dtype);
+  if (policy == OutOfRange::wraps || number.fits(dtype)) return filled({}, number, dtype);
+  if (policy == OutOfRange::is_refused)
+    fail<ValueError>("the number ", number, " does not fit the other operand's dtype, ", dtype);
+  return filled({}, number, DType::int64);
+}
+
+}  // namespace
+
+Shape common_shape(InputList inputs) {
+  Shape shape = inputs.begin()->get().shape();
+  for (const Tensor& input : std::span(inputs).subspan(1)) {
+    if (input.rank() > 0 && input.shape() != shape) shape = broadcast_shapes(shape, input.shape());
+  }
+  return shape;
+}
+
+Tensor run_map(const kernels::MapKernel& kernel, DType dtype, InputList inputs) {
+  Tensor result = uninitialized(common_shape(inputs), dtype);
+  kernels::Array arrays[kernels::max_map_inputs];
+  size_t count = 0;
+  for (const Tensor& input : inputs) arrays[count++] = array_of(input);
+  kernels::map(kernel, array_of(result), {arrays, count});
+  return result;
+}
+
+Tensor fit_to(Tensor gradient, const Spec& input) {
+  if (gradient.shape() != input.shape) {
+    const size_t lead = gradient.shape().size() - input.shape.size();
+    Ints axes;
+    for (size_t axis = 0; axis < gradient.shape().size(); ++axis) {
+      if (axis < lead || input.shape[axis - lead] != gradient.shape()[axis]) axes.push_back(static_cast<int64_t>(axis));
+    }
+    gradient = sum(gradient, axes, {.dtype = promote(gradient.dtype(), input.dtype)});
+    if (gradient.shape() != input.shape) gradient = reshape(gradient, input.shape);
+  }
+  return gradient.dtype() == input.dtype ? std::move(gradient) : cast(gradient, input.dtype);
+}
+
+void require_floating(const Tensor& x, const char* what) {
+  if (!is_floating(x.dtype())) fail<DTypeError>(what, " must be floating, not ", x.dtype());
+}
+
+void require_number(DType dtype) {
+  if (dtype == DType::boolean) fail<DTypeError>("not defined for bool; cast it, or use the logical ops");
+}
+
+DType result_dtype(const Operand& x, const Operand& y) {
+  if (x.tensor() == nullptr && y.tensor() == nullptr)
+    return promote(default_dtype(x.number()), default_dtype(y.number()));
+  if (x.tensor() == nullptr) return result_dtype(y, x);
+  const DType dtype = x.tensor()->dtype();
+  if (y.tensor() != nullptr) return promote(dtype, y.tensor()->dtype());
+  return kind_of(y.number().dtype()) > kind_of(dtype) ? default_dtype(y.number()) : dtype;
+}
+
+TensorPair::TensorPair(const Operand& first, const Operand& second, OutOfRange policy)
+    : dtype_(result_dtype(first, second)) {
+  x = as_tensor(first, dtype_, policy);
+  y = as_tensor(second, dtype_, policy);
+}
+
+Tensor TensorPair::narrowed(Tensor result) const {
+  const bool widened = is_floating(dtype_) && is_floating(result.dtype()) && result.dtype() != dtype_;
+  return widened ? cast(result, dtype_) : std::move(result);
+}
+
+}  // namespace subgrad::detail

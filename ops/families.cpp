@@ -1,0 +1,27 @@
+#include <subgrad/ops/families.hpp>
+
+namespace subgrad::detail {
+
+const std::vector<OpFamily>& op_families() {
+  static const std::vector<OpFamily> families = {
+      {"Arithmetic", arithmetic_rows()},
+      {"Minimum and maximum", minimum_rows()},
+      {"Functions", function_rows()},
+      {"Activations", activation_rows()},
+      {"Softmax", softmax_rows()},
+      {"Logic", logic_rows()},
+      {"Reductions", reduce_rows()},
+      {"Extremes", extreme_rows()},
+      {"Scans", scan_rows()},
+      {"Views", view_rows()},
+      {"Copies", copy_rows()},
+      {"Indexing", gather_rows()},
+      {"Products", matmul_rows()},
+      {"Losses", loss_rows()},
+      {"Creation", creation_rows()},
+      {"Random numbers", random_rows()},
+  };
+  return families;
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,84 @@
+#include <subgrad/core/kernels/matmul.hpp>
+#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/matmul.hpp>
+#include <subgrad/ops/rows.hpp>
+#include <subgrad/ops/views.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+Shape without_last(const Shape& shape, size_t count) {
+  return Shape(std::span<const int64_t>(shape).first(shape.size() - count));
+}
+
+Tensor as_matrices(const Tensor& x, DType compute) {
+  return x.dtype() == compute && kernels::is_matrix_layout(layout_of(x)) ? x : copy_of(x, compute);
+}
+
+/// A stack of matrices as one tall matrix.
+Tensor stacked_rows(const Tensor& x) {
+  return x.rank() == 2 ? x : reshape(x, {numel(without_last(x.shape(), 1)), x.size(-1)});
+}
+
+Tensor run_matmul(const Tensor& x, const Tensor& y) {
+  const DType dtype = promote(x.dtype(), y.dtype());
+  Shape shape = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
+  shape.push_back(x.size(-2));
+  shape.push_back(y.size(-1));
+  if (x.numel() == 0 || y.numel() == 0) return filled(shape, 0, dtype);
+  const Tensor product = uninitialized(shape, compute_dtype(dtype));
+  // One large product is faster than a stack of small ones by the same matrix.
+  const bool stacks = y.rank() == 2;
+  kernels::matmul(array_of(stacks ? stacked_rows(product) : product),
+                  array_of(as_matrices(stacks ? stacked_rows(x) : x, product.dtype())),
+                  array_of(as_matrices(y, product.dtype())));
+  return dense(product, dtype);
+}
+
+/// The product of operands of two axes or more.
+Tensor matrix_product(const Tensor& x, const Tensor& y) {
+  Op op("matmul", {x, y});
+  op.keep_factors();
+  return op.record(run_matmul(x, y), [](const Backward& b) {
+    if (b.index() == 0) return fit_to(matmul(b.grad(), transpose(b.input(1))), b.spec());
+    // For a single matrix, the sum over the stack is part of the product.
+    if (b.spec().shape.size() == 2)
+      return fit_to(matmul(transpose(stacked_rows(b.input(0))), stacked_rows(b.grad())), b.spec());
+    return fit_to(matmul(transpose(b.input(0)), b.grad()), b.spec());
+  });
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& x, const Tensor& y) {
+  ComposedOp op("matmul", {x, y});
+  if (x.rank() == 0 || y.rank() == 0)
+    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " include a scalar; use mul");
+  if (const int64_t rows = y.size(y.rank() == 1 ? 0 : -2); x.size(-1) != rows) {
+    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " differ in their inner sizes, ", x.size(-1), " and ",
+                     rows);
+  }
+  Tensor product = matrix_product(x.rank() == 1 ? unsqueeze(x, 0) : x, y.rank() == 1 ? unsqueeze(y, 1) : y);
+  if (x.rank() == 1) product = squeeze(product, -2);
+  return op.result(y.rank() == 1 ? squeeze(product, -1) : product);
+}
+
+std::vector<OpRow> detail::matmul_rows() {
+  return {
+      {.name = "matmul",
+       .summary = "The matrix product, with NumPy's rules for vectors and leading axes.",
+       .inputs = {{"x"}, {"y"}},
+       .run = run_binary<matmul>,
+       .samples = {{{{3, 4}, {4, 2}}},
+                   {{{2, 3, 4}, {4, 2}}},
+                   {{{2, 1, 2, 3}, {2, 3, 2}}},
+                   {{Shape{3}, {2, 3, 2}}},
+                   {{Shape{3}, Shape{3}}}}},
+  };
+}
+
+}  // namespace subgrad

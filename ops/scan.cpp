@@ -1,0 +1,45 @@
+#include <subgrad/core/kernels/scan.hpp>
+#include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/reduction.hpp>
+#include <subgrad/ops/rows.hpp>
+#include <subgrad/ops/scan.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Fold;
+
+namespace {
+
+/// The running fold of `x` as `dtype`, as a new untracked tensor.
+Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType dtype) {
+  const size_t along = checked_axis(axis, x.shape());
+  const Tensor terms = dense(cast_for_kernel(x, dtype), compute_dtype(dtype));
+  const Tensor totals = uninitialized(x.shape(), terms.dtype());
+  kernels::scan(how, array_of(totals), array_of(terms), along);
+  return dense(totals, dtype);
+}
+
+}  // namespace
+
+Tensor cumsum(const Tensor& x, int64_t axis, const ScanOptions& options) {
+  Op op("cumsum", {x},
+        {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}, {"dtype", options.dtype}});
+  // x[i] feeds every result on its far side, so its gradient is the same sum taken from the other end.
+  return op.record(run_scan({Fold::sum, options.exclusive, options.reverse}, x, axis, sum_dtype(x, options.dtype)),
+                   [=](const Backward& b) {
+                     return fit_to(cumsum(b.grad(), axis, {options.exclusive, !options.reverse}), b.spec());
+                   });
+}
+
+std::vector<OpRow> detail::scan_rows() {
+  return {
+      scan_row("cumsum", "The running sum; bool and integers under 32 bits give int32.",
+               [](Inputs x, const Attrs& a) -> Outputs {
+                 return {cumsum(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse"), a.optional_dtype()})};
+               },
+               {dtype_attr()}),
+  };
+}
+
+}  // namespace subgrad
