@@ -1,4 +1,6 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <cmath>

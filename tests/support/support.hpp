@@ -2,6 +2,8 @@
 
 // All that a test of tensors needs.
 
+#include <subgrad/subgrad.hpp>
+
 #include "support/catch.hpp"
 #include "support/compare.hpp"
 #include "support/gradients.hpp"

@@ -2,7 +2,10 @@
 
 // Reads and writes the elements of tensors without the kernels under test.
 
-#include <subgrad/subgrad.hpp>
+#include <subgrad/core/base/axes.hpp>
+#include <subgrad/core/base/function_ref.hpp>
+#include <subgrad/core/tensor.hpp>
+#include <subgrad/ops/ties.hpp>
 
 #include <array>
 #include <limits>

@@ -1,0 +1,69 @@
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+Verdict multiplies(Draw& draw, const Shape& left, const Shape& right, DType dtype) {
+  const Tensor x = draw.strided(left, dtype, Fill::noise);
+  const Tensor y = draw.strided(right, dtype, Fill::noise);
+  UNSCOPED_INFO(left << " with strides " << x.strides() << " times " << right << " with strides " << y.strides());
+  return computes([&] { return matmul(x, y); }, reference::matmul(x, y));
+}
+
+TEST_CASE("matmul matches the reference for every dtype, small size and layout") {
+  Draw draw(10);
+  const std::vector<int64_t> sizes = edge_lengths(32);
+  for (const DType dtype : std::span(all_dtypes).subspan(1)) {
+    for (int i = 0; i < 150; ++i) {
+      const int64_t k = draw.one_of(sizes);
+      REQUIRE(multiplies(draw, {draw.one_of(sizes), k}, {k, draw.one_of(sizes)}, dtype));
+    }
+  }
+}
+
+TEST_CASE("matmul matches the reference across its blocks") {
+  Draw draw(11);
+  for (const int64_t n : edge_lengths(2048)) {
+    const DType dtype = n % 3 == 0 ? DType::float64 : DType::float32;
+    for (const int64_t m : {1, 19}) {
+      REQUIRE(multiplies(draw, {n, 23}, {23, m}, dtype));
+      REQUIRE(multiplies(draw, {m, n}, {n, 23}, dtype));
+      REQUIRE(multiplies(draw, {m, 23}, {23, n}, dtype));
+    }
+  }
+  REQUIRE(multiplies(draw, {257, 130}, {130, 263}, DType::float32));
+}
+
+TEST_CASE("matmul broadcasts its leading axes") {
+  Draw draw(12);
+  for (int i = 0; i < 300; ++i) {
+    Shape left;
+    Shape right;
+    for (int64_t axis = draw.between(1, 3); axis > 0; --axis) {
+      const int64_t size = draw.between(0, 4);
+      for (Shape* shape : {&left, &right}) {
+        if (!shape->empty() || draw.coin()) shape->push_back(draw.coin() ? size : 1);
+      }
+    }
+    const int64_t k = draw.between(0, 9);
+    for (const int64_t size : {draw.between(1, 9), k}) left.push_back(size);
+    for (const int64_t size : {k, draw.between(1, 9)}) right.push_back(size);
+    REQUIRE(multiplies(draw, left, right, draw.coin() ? DType::float32 : DType::int64));
+  }
+}
+
+TEST_CASE("a vector is a row on the left of matmul and a column on the right") {
+  const Tensor m = tensor({{1.F, 2.F}, {3.F, 4.F}});
+  const Tensor v = tensor({10.F, 1.F});
+  CHECK(same(matmul(v, m), tensor({13.F, 24.F})));
+  CHECK(same(matmul(m, v), tensor({12.F, 34.F})));
+  CHECK(same(matmul(v, v), tensor(101.F)));
+  CHECK(same(matmul(v, unsqueeze(m, 0)), tensor<float>({13, 24}, {1, 2})));
+}
+
+TEST_CASE("matmul does not skip a zero that meets an infinity") {
+  CHECK(computes([] { return matmul(zeros({2, 3}), full({3, 2}, inf)); }, full({2, 2}, nan)));
+}
+
+}  // namespace
+}  // namespace subgrad::test
