@@ -1,3 +1,4 @@
+#include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/kernels/matmul.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
@@ -24,19 +25,43 @@ Tensor stacked_rows(const Tensor& x) {
   return x.rank() == 2 ? x : reshape(x, {numel(without_last(x.shape(), 1)), x.size(-1)});
 }
 
-Tensor run_matmul(const Tensor& x, const Tensor& y) {
-  const DType dtype = promote(x.dtype(), y.dtype());
+/// The product as a new tensor of the dtype that `dtype` computes in.
+Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype) {
   Shape shape = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
   shape.push_back(x.size(-2));
   shape.push_back(y.size(-1));
-  if (x.numel() == 0 || y.numel() == 0) return filled(shape, 0, dtype);
-  const Tensor product = uninitialized(shape, compute_dtype(dtype));
+  if (x.numel() == 0 || y.numel() == 0) return filled(shape, 0, compute_dtype(dtype));
+  Tensor product = uninitialized(shape, compute_dtype(dtype));
   // One large product is faster than a stack of small ones by the same matrix.
   const bool stacks = y.rank() == 2;
   kernels::matmul(array_of(stacks ? stacked_rows(product) : product),
                   array_of(as_matrices(stacks ? stacked_rows(x) : x, product.dtype())),
                   array_of(as_matrices(y, product.dtype())));
-  return dense(product, dtype);
+  return product;
+}
+
+Tensor run_matmul(const Tensor& x, const Tensor& y) {
+  const DType dtype = promote(x.dtype(), y.dtype());
+  return dense(wide_product(x, y, dtype), dtype);
+}
+
+Tensor run_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const DType dtype = promote(promote(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : x.dtype());
+  const Tensor y = wide_product(stacked_rows(x), transpose(weight), dtype);
+  if (bias.defined()) {
+    const kernels::Array terms[] = {array_of(y), array_of(bias)};
+    kernels::map(map_kernel(kernels::Arithmetic::add, y.dtype()), array_of(y), terms);
+  }
+  Shape shape = x.shape();
+  shape.back() = weight.size(0);
+  return dense(x.rank() == 2 ? y : view_of(y, Layout(shape)), dtype);
+}
+
+void linear_rule(Backward& b) {
+  const Tensor g = stacked_rows(b.grad());
+  if (b.wants(0)) b.give(0, fit_to(reshape(matmul(g, b.input(1)), b.spec(0).shape), b.spec(0)));
+  if (b.wants(1)) b.give(1, fit_to(matmul(transpose(g), stacked_rows(b.input(0))), b.spec(1)));
+  if (b.wants(2)) b.give(2, fit_to(g, b.spec(2)));
 }
 
 /// The product of operands of two axes or more.
@@ -67,6 +92,21 @@ Tensor matmul(const Tensor& x, const Tensor& y) {
   return op.result(y.rank() == 1 ? squeeze(product, -1) : product);
 }
 
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  Op op("linear", {x, weight, bias});
+  if (weight.rank() != 2) fail<ShapeError>("the weight must have shape [outputs, inputs], not ", weight.shape());
+  if (x.rank() == 0 || x.size(-1) != weight.size(1)) {
+    fail<ShapeError>("a weight of shape ", weight.shape(), " needs an input whose last axis has size ", weight.size(1),
+                     ", not one of shape ", x.shape());
+  }
+  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
+    fail<ShapeError>("a weight of shape ", weight.shape(), " needs a bias of shape [", weight.size(0), "], not ",
+                     bias.shape());
+  }
+  op.keep_factors();
+  return op.record(run_linear(x, weight, bias), linear_rule);
+}
+
 std::vector<OpRow> detail::matmul_rows() {
   return {
       {.name = "matmul",
@@ -78,6 +118,11 @@ std::vector<OpRow> detail::matmul_rows() {
                    {{{2, 1, 2, 3}, {2, 3, 2}}},
                    {{Shape{3}, {2, 3, 2}}},
                    {{Shape{3}, Shape{3}}}}},
+      {.name = "linear",
+       .summary = "x times the transposed weight, plus the bias.",
+       .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},
+       .run = [](Inputs x, const Attrs&) -> Outputs { return {linear(x[0], x[1], x[2])}; },
+       .samples = {{{{3, 4}, {2, 4}, Shape{2}}}, {{{2, 3, 4}, {2, 4}}}, {{Shape{3}, {2, 3}, Shape{2}}}}},
   };
 }
 

@@ -8,4 +8,7 @@ namespace subgrad {
 /// and a column on the right.
 Tensor matmul(const Tensor& x, const Tensor& y);
 
+/// x weight^T + bias, for `x` [..., inputs], `weight` [outputs, inputs] and an optional `bias` [outputs].
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
 }  // namespace subgrad

@@ -5,6 +5,8 @@
 #include <subgrad/ops/activations.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/assign.hpp>
+#include <subgrad/ops/attention.hpp>
+#include <subgrad/ops/conv.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/creation.hpp>
 #include <subgrad/ops/extremes.hpp>
@@ -14,6 +16,8 @@
 #include <subgrad/ops/losses.hpp>
 #include <subgrad/ops/matmul.hpp>
 #include <subgrad/ops/minimum.hpp>
+#include <subgrad/ops/normalization.hpp>
+#include <subgrad/ops/pool.hpp>
 #include <subgrad/ops/random.hpp>
 #include <subgrad/ops/reduce.hpp>
 #include <subgrad/ops/scan.hpp>
