@@ -34,7 +34,8 @@ std::string figures(const ProgressState& state) {
   const auto digits = static_cast<int>(std::to_string(state.steps).size());
   std::string line = text(std::setw(digits), state.done, '/', state.steps);
   for (const MetricTotal& metric : state.metrics) {
-    line += text("  ", metric.name, ' ', std::showpoint, std::setprecision(4), metric.sum / metric.count);
+    line += text("  ", metric.name, ' ', std::setiosflags(std::ios::showpoint), std::setprecision(4),
+                 metric.sum / metric.count);
   }
   return line + pace(state);
 }

@@ -4,6 +4,8 @@
 
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/function_ref.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/ops/ties.hpp>
 
