@@ -35,9 +35,9 @@ struct Tile {
 
 inline constexpr int64_t tile_elements = 2048;
 
-/// Room for a tile of any dtype, and for one more vector.
+/// Room for a tile of any dtype, and for one more vector of floats widened to float64.
 struct TileBuffer {
-  alignas(64) std::byte bytes[tile_elements * 8 + 64];
+  alignas(64) std::byte bytes[tile_elements * 8 + 128];
 };
 
 /// Copies `from` to `to`, converting its dtype. With different dtypes, they hold at most `tile_elements`.

@@ -14,7 +14,8 @@ int64_t find_in_row(const T* x, T extreme, int64_t length) {
   int64_t i = 0;
   for (; i + lanes<T> < length; i += lanes<T>) {
     const Batch<T> values = load(x + i);
-    if (xsimd::any((values == Batch<T>(extreme)) | (values != values))) break;
+    // xsimd 8.1's `!=` is false for a NaN on AVX.
+    if (xsimd::any((values == Batch<T>(extreme)) | ~(values == values))) break;
   }
   // From the far end and without a branch, which would be mispredicted once a row.
   int64_t found = i;
