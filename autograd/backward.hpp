@@ -27,6 +27,9 @@ class Backward {
   Tensor result() const;
   const Tensor& kept(size_t index = 0) const;
 
+  /// The node being swept.
+  Node& node() const { return node_; }
+
   size_t input_count() const { return inputs_.size(); }
   /// The dtype and shape of an input, whether saved or not.
   const Spec& spec(size_t index) const { return node_.inputs[index].spec; }

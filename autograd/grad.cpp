@@ -8,13 +8,6 @@ namespace {
 
 using namespace detail;
 
-/// The history of a gradient that depends on nothing, so that differentiating it again gives zeros and not an error.
-class Constant final : public Node {
- public:
-  explicit Constant(const Tensor& values) : Node("constant") { outputs.emplace_back(values); }
-  void pull_back(Backward& /*backward*/) override {}
-};
-
 Seed checked_seed(const char* caller, const Tensor& y, const Tensor& grad_output) {
   if (!y.requires_grad()) {
     fail<AutogradError>(caller, ": the result is not tracked: ",
@@ -58,7 +51,7 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
       // The sweep may hand on a broadcast view, or grad_output itself.
       if (!is_exclusive(gradient)) gradient = copy_of(gradient, gradient.dtype());
     } else if (!gradient.requires_grad()) {
-      gradient = attach(gradient, Ref<History>::adopt(new Constant(gradient)));
+      gradient = tracked_constant(gradient);
     }
   }
   return gradients;

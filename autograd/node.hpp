@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/autograd/name_scope.hpp>
 #include <subgrad/core/base/small_vector.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
@@ -9,6 +10,7 @@
 
 namespace subgrad::detail {
 
+struct Annex;
 class Backward;
 class Node;
 
@@ -52,9 +54,18 @@ class Node : public History {
   /// Drops what was saved, once the rule has run for the last time.
   void drop_saved();
 
+  /// Null unless the node has hooks, keeps a gradient or is checkpointed; and one made on first use.
+  Annex* find_annex() const { return annex_.load(std::memory_order_acquire); }
+  Annex& annex();
+
+  /// No node made from now on has a smaller `sequence`.
+  static uint64_t next_sequence();
+
   const char* name;
   /// Larger than that of every node made before, so it orders the tape.
   uint64_t sequence;
+  /// Null outside any `NameScope`.
+  Ref<ScopePath> scope;
   SmallVector<Edge, 2> inputs;
   SmallVector<Spec, 1> outputs;
 
@@ -71,6 +82,10 @@ class Node : public History {
 
  protected:
   explicit Node(const char* op_name);
+  ~Node() override;
+
+ private:
+  std::atomic<Annex*> annex_ = nullptr;
 };
 
 inline Node* Edge::node() const { return static_cast<Node*>(source.get()); }
@@ -79,5 +94,7 @@ inline Node* node_of(const Tensor& x) { return static_cast<Node*>(body_of(x).his
 
 /// `values` as output `output` of `node`. A handle that others can see is left alone, and a new one made.
 Tensor attach(Tensor values, Ref<History> node, size_t output = 0);
+/// `values`, tracked but dependent on nothing, so that differentiating them gives zeros and not an error.
+Tensor tracked_constant(const Tensor& values);
 
 }  // namespace subgrad::detail

@@ -4,17 +4,22 @@
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/tensor.hpp>
 
+#include <functional>
 #include <vector>
 
 namespace subgrad::detail {
 
-/// One finished call of an op. Running the op table's row of that name on these inputs and attributes repeats it.
+/// One finished call of an op. Unless it is custom, running the op table's row of that name on these inputs and
+/// attributes repeats it.
 struct OpCall {
   const char* name;
   /// An optional input that was left out is undefined.
   std::vector<Tensor> inputs;
   Attrs attrs;
   std::vector<Tensor> outputs;
+  /// Set for a custom op only, whose name may also be that of a row. It calls the op on other inputs, recorded as any
+  /// call is, and it keeps `name` alive.
+  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> rerun = {};
 };
 
 /// For as long as it lives, sees each op that its thread runs, tracked or not, but not the ops that those are made of.

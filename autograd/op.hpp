@@ -45,6 +45,9 @@ class OpScope {
     return results;
   }
 
+  /// What the observers will be shown; null if there are none.
+  OpCall* observed_call() const { return call_.get(); }
+
   const char* name_;
   SmallVector<const Tensor*, 5> inputs_;
 
@@ -73,6 +76,7 @@ class ComposedOp : OpScope {
 /// An op with a rule of its own. Nothing that it calls while it lives is recorded.
 class Op : OpScope {
  public:
+  using OpScope::observed_call;
   using OpScope::OpScope;
 
   /// Whether an input's gradient may be asked for; and whether any may.

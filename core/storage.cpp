@@ -1,19 +1,40 @@
+#include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/storage.hpp>
 
 #include <new>
 
 namespace subgrad::detail {
+namespace {
+
+/// It follows the header of a borrowed storage, where the elements would be.
+using Owner = std::shared_ptr<const void>;
+
+}  // namespace
 
 Ref<Storage> Storage::allocate(int64_t bytes) {
   const size_t block_bytes = sizeof(Storage) + 63 + static_cast<size_t>(bytes);
   void* block = detail::allocate(block_bytes);
   std::byte* data = Scratch::cache_aligned(static_cast<Storage*>(block) + 1);
-  return Ref<Storage>::adopt(new (block) Storage(data, block_bytes));
+  return Ref<Storage>::adopt(new (block) Storage(data, block_bytes, Source::own));
+}
+
+Ref<Storage> Storage::borrow(std::byte* data, bool writable, Owner owner) {
+  constexpr size_t block_bytes = sizeof(Storage) + sizeof(Owner);
+  void* block = detail::allocate(block_bytes);
+  auto* storage = new (block) Storage(data, block_bytes, writable ? Source::borrowed : Source::borrowed_const);
+  new (storage + 1) Owner(std::move(owner));
+  return Ref<Storage>::adopt(storage);
+}
+
+void Storage::mark_written() {
+  if (source_ == Source::borrowed_const) fail<ValueError>("the target wraps a const buffer; clone it first");
+  version_.fetch_add(1, std::memory_order_relaxed);
 }
 
 void Storage::destroy(Storage* storage) noexcept {
   const size_t block_bytes = storage->block_bytes_;
+  if (storage->is_borrowed()) std::destroy_at(std::launder(reinterpret_cast<Owner*>(storage + 1)));
   storage->~Storage();
   deallocate(storage, block_bytes);
 }

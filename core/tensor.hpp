@@ -7,6 +7,7 @@
 #include <subgrad/core/base/shape.hpp>
 #include <subgrad/core/history.hpp>
 #include <subgrad/core/storage.hpp>
+#include <subgrad/core/subscript.hpp>
 
 #include <cstdint>
 #include <type_traits>
@@ -41,6 +42,12 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for "none". Any use but `defined()` is a `ValueError`.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Rebinds the handle. `x[0] = y` would rebind a temporary, so it does not compile: use `assign(x[0], y)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
 
   bool defined() const { return static_cast<bool>(body_); }
   DType dtype() const { return body().dtype; }
@@ -52,6 +59,13 @@ class Tensor {
   int64_t size(int64_t axis) const;
   /// Whether the elements lie in row-major order without gaps.
   bool is_contiguous() const { return body().layout.is_contiguous(); }
+
+  /// A differentiable view, as in NumPy. Each entry is an index, a `Slice`, `new_axis` or `ellipsis`.
+  template <class... Entries, class = std::enable_if_t<(std::is_convertible_v<Entries, detail::Subscript> && ...)>>
+  Tensor operator()(const Entries&... entries) const {
+    return select({detail::Subscript(entries)...});
+  }
+  Tensor operator[](const detail::Subscript& entry) const { return select({entry}); }
 
   /// The only element, converted to `T` as `cast` would. Any other size is a `ShapeError`.
   template <Element T>
@@ -79,12 +93,20 @@ class Tensor {
     return static_cast<const T*>(typed_data(dtype_of<T>));
   }
 
+  /// The same, to write through. The call counts as a write in place and is checked as `assign` is, so call it anew
+  /// for each round of writes.
+  template <Element T>
+  T* mutable_data() const {
+    return static_cast<T*>(writable_data(dtype_of<T>));
+  }
+
   /// Whether gradients can flow to it: it is a `variable`, or was computed from one while ops were recorded.
   bool requires_grad() const { return static_cast<bool>(body().history); }
   /// Adds the gradient of this tensor, which has one element, to every variable that it was computed from.
   void backward() const;
   void backward(const BackwardOptions& options) const;
-  /// The gradient that a variable has collected: zeros if none arrived. Later sweeps leave the result as it is.
+  /// The gradient that a variable, or a result given to `keep_grad`, has collected: zeros if none arrived. Later
+  /// sweeps leave the result as it is.
   Tensor grad() const;
   /// Whether a gradient has arrived since the variable was made or cleared.
   bool has_grad() const;
@@ -102,6 +124,8 @@ class Tensor {
   void read_item(void* destination, DType dtype) const;
   void read_all(void* destination, DType dtype) const;
   const void* typed_data(DType dtype) const;
+  void* writable_data(DType dtype) const;
+  Tensor select(std::initializer_list<detail::Subscript> entries) const;
 
   detail::Ref<detail::TensorBody> body_;
 };

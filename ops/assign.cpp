@@ -10,7 +10,8 @@ using namespace detail;
 
 namespace {
 
-void check_writable(const Tensor& x, const Operand& values) {
+/// Checks that `x` can be written, and counts the write.
+void begin_write(const Tensor& x, const Operand& values) {
   if (grad_enabled() && (x.requires_grad() || (values.tensor() != nullptr && values.tensor()->requires_grad()))) {
     fail<AutogradError>("a write in place cannot be recorded; with tracked tensors, do it under NoGrad");
   }
@@ -19,6 +20,7 @@ void check_writable(const Tensor& x, const Operand& values) {
       fail<ValueError>("the target is broadcast along axis ", axis, ", so its elements share memory; clone it first");
     }
   }
+  body_of(x).storage->mark_written();
 }
 
 Tensor& update(Tensor& x, const Tensor& updated) {
@@ -31,17 +33,26 @@ Tensor& update(Tensor& x, const Tensor& updated) {
 
 void assign(const Tensor& x, const Operand& values) {
   const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "assign");
-  check_writable(x, values);
   if (values.tensor() == nullptr) {
     if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
-    kernels::fill(array_of(x), values.number());
-  } else {
-    const Tensor& given = *values.tensor();
-    const bool may_overlap = body_of(given).storage.get() == body_of(x).storage.get();
-    const Tensor source = may_overlap ? copy_of(given, given.dtype()) : given;
-    kernels::copy(array_of(x), array_of(view_of(source, layout_of(source).broadcast(x.shape()))));
+    begin_write(x, values);
+    return kernels::fill(array_of(x), values.number());
   }
-  body_of(x).storage->mark_written();
+  const Tensor& given = *values.tensor();
+  const Storage& from = *body_of(given).storage;
+  const Storage& to = *body_of(x).storage;
+  const bool may_overlap = &from == &to || from.is_borrowed() || to.is_borrowed();
+  const Tensor source = may_overlap ? copy_of(given, given.dtype()) : given;
+  const Tensor repeated = view_of(source, layout_of(source).broadcast(x.shape()));
+  begin_write(x, values);
+  kernels::copy(array_of(x), array_of(repeated));
+}
+
+void* Tensor::writable_data(DType wanted) const {
+  typed_data(wanted);
+  const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "mutable_data");
+  begin_write(*this, 0);
+  return body().data;
 }
 
 Tensor& operator+=(Tensor& x, const Operand& y) { return update(x, x + y); }

@@ -4,6 +4,7 @@
 
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/autograd/name_scope.hpp>
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/check/compare.hpp>
 #include <subgrad/check/replay.hpp>
