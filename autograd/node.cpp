@@ -20,7 +20,10 @@ Edge::Edge(const Tensor& x) : present(x.defined()), spec(present ? Spec(x) : Spe
   output = body_of(x).output;
 }
 
-Node::Node(const char* op_name) : name(op_name), sequence(nodes_made.fetch_add(1, std::memory_order_relaxed)), scope(Ref<ScopePath>::share(current_scope)) {}
+Node::Node(const char* op_name)
+    : name(op_name),
+      sequence(nodes_made.fetch_add(1, std::memory_order_relaxed)),
+      scope(Ref<ScopePath>::share(current_scope)) {}
 
 Node::~Node() { delete find_annex(); }
 

@@ -46,7 +46,8 @@ Tensor view_of(const Tensor& x, Layout layout, int64_t offset) {
 
 bool is_exclusive(const Tensor& x) {
   const TensorBody& body = body_of(x);
-  return body.unique() && body.storage->unique() && !body.storage->is_borrowed() && body.layout.is_contiguous() && !body.history;
+  return body.unique() && body.storage->unique() && !body.storage->is_borrowed() && body.layout.is_contiguous() &&
+         !body.history;
 }
 
 }  // namespace subgrad::detail

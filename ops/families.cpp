@@ -15,6 +15,7 @@ const std::vector<OpFamily>& op_families() {
       {"Scans", scan_rows()},
       {"Views", view_rows()},
       {"Copies", copy_rows()},
+      {"Joining and padding", join_rows()},
       {"Indexing", gather_rows()},
       {"Products", matmul_rows()},
       {"Losses", loss_rows()},

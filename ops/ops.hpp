@@ -12,6 +12,7 @@
 #include <subgrad/ops/extremes.hpp>
 #include <subgrad/ops/functions.hpp>
 #include <subgrad/ops/gather.hpp>
+#include <subgrad/ops/join.hpp>
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/losses.hpp>
 #include <subgrad/ops/matmul.hpp>
