@@ -16,6 +16,8 @@
 #include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/io/idx.hpp>
+#include <subgrad/io/named_tensors.hpp>
+#include <subgrad/io/safetensors.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/progress.hpp>
 #include <subgrad/train/sgd.hpp>

@@ -1,0 +1,52 @@
+#pragma once
+
+// Hugging Face's safetensors format; see docs/files.md. Every failure is an `IoError` that names the file.
+
+#include <subgrad/io/named_tensors.hpp>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace subgrad {
+
+/// The free text that a file holds beside its tensors.
+using Metadata = std::map<std::string, std::string>;
+
+struct SafetensorsOptions {
+  /// A longer header is refused unread. The default is the limit of the format's own library.
+  int64_t max_header_bytes = 100'000'000;
+};
+
+/// An open file whose header has been checked in full. Only the tensors that are asked for are read, so the others may
+/// have dtypes that subgrad lacks. Several threads may read at once.
+class SafetensorsFile {
+ public:
+  explicit SafetensorsFile(const std::string& path, const SafetensorsOptions& options = {});
+
+  const Metadata& metadata() const;
+  /// In the order of their data in the file.
+  const std::vector<std::string>& names() const;
+  bool contains(std::string_view name) const;
+  DType dtype(std::string_view name) const;
+  const Shape& shape(std::string_view name) const;
+
+  Tensor read(std::string_view name) const;
+  NamedTensors read_all() const;
+
+ private:
+  class Content;
+  std::shared_ptr<const Content> content_;
+};
+
+/// All the tensors of a file.
+NamedTensors read_safetensors(const std::string& path, const SafetensorsOptions& options = {});
+
+/// Writes under a temporary name, syncs and renames: if it fails or is killed, a file already at `path` stays whole.
+/// Names and metadata must be UTF-8.
+void write_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata = {});
+
+}  // namespace subgrad
