@@ -19,8 +19,10 @@
 #include <subgrad/ops/minimum.hpp>
 #include <subgrad/ops/normalization.hpp>
 #include <subgrad/ops/pool.hpp>
+#include <subgrad/ops/product.hpp>
 #include <subgrad/ops/random.hpp>
 #include <subgrad/ops/reduce.hpp>
 #include <subgrad/ops/scan.hpp>
 #include <subgrad/ops/softmax.hpp>
+#include <subgrad/ops/sort.hpp>
 #include <subgrad/ops/views.hpp>

@@ -1,26 +1,13 @@
-#include <subgrad/core/kernels/scan.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/reduction.hpp>
 #include <subgrad/ops/rows.hpp>
 #include <subgrad/ops/scan.hpp>
+#include <subgrad/ops/scanning.hpp>
 
 namespace subgrad {
 
 using namespace detail;
 using kernels::Fold;
-
-namespace {
-
-/// The running fold of `x` as `dtype`, as a new untracked tensor.
-Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType dtype) {
-  const size_t along = checked_axis(axis, x.shape());
-  const Tensor terms = dense(cast_for_kernel(x, dtype), compute_dtype(dtype));
-  const Tensor totals = uninitialized(x.shape(), terms.dtype());
-  kernels::scan(how, array_of(totals), array_of(terms), along);
-  return dense(totals, dtype);
-}
-
-}  // namespace
 
 Tensor cumsum(const Tensor& x, int64_t axis, const ScanOptions& options) {
   Op op("cumsum", {x},
