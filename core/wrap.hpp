@@ -1,0 +1,30 @@
+#pragma once
+
+#include <subgrad/core/tensor.hpp>
+
+#include <memory>
+#include <type_traits>
+
+namespace subgrad {
+
+struct WrapOptions {
+  /// In elements; they may be zero or negative. Row-major if left out.
+  Strides strides = {};
+  /// Held until no tensor, view or tape needs the buffer. For a deleter: `std::shared_ptr<void>(data, deleter)`.
+  std::shared_ptr<const void> owner = {};
+};
+
+namespace detail {
+
+Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, WrapOptions options);
+
+}  // namespace detail
+
+/// A tensor over the caller's memory, whose element at index zero is `*data`. Nothing is copied, so without an owner
+/// the buffer must outlive the tensor, its views and the tapes that saved it. A const buffer refuses writes.
+template <class T>
+requires Element<std::remove_const_t<T>> Tensor wrap(T* data, const Shape& shape, WrapOptions options = {}) {
+  return detail::wrap_buffer(data, dtype_of<std::remove_const_t<T>>, !std::is_const_v<T>, shape, std::move(options));
+}
+
+}  // namespace subgrad
