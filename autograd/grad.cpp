@@ -45,16 +45,7 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
       fail<AutogradError>("grad: input ", i, " is not tracked; make it with sg::variable");
   }
   const Seed seed = checked_seed("grad", y, options.grad_output);
-  std::vector<Tensor> gradients = sweep_to({&seed, 1}, inputs, {options.create_graph, options.retain_graph});
-  for (Tensor& gradient : gradients) {
-    if (!options.create_graph) {
-      // The sweep may hand on a broadcast view, or grad_output itself.
-      if (!is_exclusive(gradient)) gradient = copy_of(gradient, gradient.dtype());
-    } else if (!gradient.requires_grad()) {
-      gradient = tracked_constant(gradient);
-    }
-  }
-  return gradients;
+  return handed_over(sweep_to({&seed, 1}, inputs, {options.create_graph, options.retain_graph}), options.create_graph);
 }
 
 }  // namespace subgrad

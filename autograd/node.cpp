@@ -40,6 +40,10 @@ void Node::drop_saved() {
   for (Edge& edge : inputs) edge.saved.value = {};
   saved_result = {};
   saved_extras.clear();
+  if (Annex* const present = find_annex()) {
+    const std::lock_guard lock(present->mutex);
+    present->restore = nullptr;
+  }
 }
 
 Tensor attach(Tensor values, Ref<History> node, size_t output) {

@@ -1,5 +1,7 @@
 #include <subgrad/autograd/accumulate.hpp>
+#include <subgrad/autograd/annex.hpp>
 #include <subgrad/autograd/backward.hpp>
+#include <subgrad/autograd/nan_check.hpp>
 #include <subgrad/autograd/sweep.hpp>
 #include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/autograd/variable.hpp>
@@ -30,14 +32,31 @@ std::vector<Node*> roots_of(std::span<const Seed> seeds) {
   return roots;
 }
 
+/// Nothing older than the oldest of `inputs` can lead to one of them.
+uint64_t oldest_sequence(std::span<const Tensor> inputs) {
+  uint64_t oldest = UINT64_MAX;
+  for (const Tensor& input : inputs) {
+    if (input.requires_grad()) oldest = std::min(oldest, node_of(input)->sequence);
+  }
+  return oldest;
+}
+
+void restore_saved(Node& node) {
+  Annex* const annex = node.find_annex();
+  if (annex == nullptr) return;
+  const std::lock_guard lock(annex->mutex);
+  // A copy is called, since the call replaces the function.
+  while (const std::function<void(Node&)> restore = annex->restore) restore(node);
+}
+
 /// One pass over a tape, from its newest node to its oldest. It knows no ops.
 class Sweep {
  public:
-  Sweep(std::span<const Seed> seeds, SweepMode mode)
+  Sweep(std::span<const Seed> seeds, SweepMode mode, uint64_t oldest)
       : seeds_(seeds),
         retain_(mode.retain_graph || mode.create_graph),
         mode_(mode.create_graph),
-        tape_(roots_of(seeds)) {
+        tape_(roots_of(seeds), oldest) {
     states_.reserve(tape_.size());
     size_t slots = 0;
     for (size_t position = 0; position < tape_.size(); slots += tape_.node(position++).outputs.size()) {
@@ -47,6 +66,7 @@ class Sweep {
   }
 
   void into_variables() {
+    collects_ = true;
     for (size_t position = 0; position < tape_.size(); ++position) {
       states_[position].collects = tape_.node(position).is_variable();
     }
@@ -86,17 +106,27 @@ class Sweep {
     return x.requires_grad() ? tape_.position_of(*node_of(x)) : TapeOrder::none;
   }
   Tensor& slot(size_t position, size_t output) { return gradients_[states_[position].first_slot + output]; }
+  std::span<Tensor> slots(size_t position) { return {&slot(position, 0), tape_.node(position).outputs.size()}; }
   bool is_wanted(size_t source) const { return source != TapeOrder::none && states_[source].wanted(); }
 
   void run() {
     plan();
     for (const Seed& seed : seeds_) {
       const size_t position = position_of(seed.result);
-      if (is_wanted(position)) deliver(position, body_of(seed.result).output, seed.gradient);
+      if (!is_wanted(position)) continue;
+      check_nan(seed.gradient, "the grad_output given for", position);
+      deliver(position, body_of(seed.result).output, seed.gradient);
     }
     for (size_t position = 0; position < tape_.size(); ++position) {
       if (states_[position].runs) run_rule(position);
     }
+    // They may ask for more, so no iterator into the list would last.
+    for (size_t next = 0; next != calls_after_.size();) std::exchange(calls_after_[next++], nullptr)();
+  }
+
+  void check_nan(const Tensor& gradient, const char* event, size_t position) const {
+    if (checks_nans_.previous() && holds_nan(gradient))
+      fail_nan_in_sweep(event, tape_.node(position), roots_of(seeds_));
   }
 
   /// Finds the rules to run, and refuses a freed graph before any gradient has moved.
@@ -119,27 +149,46 @@ class Sweep {
     }
   }
 
-  /// A variable collects as soon as its last gradient is in, which keeps few of them in memory at once.
   void deliver(size_t position, size_t output, Tensor gradient) {
     Tensor& total = slot(position, output);
     if (gradient.defined()) accumulate(total, std::move(gradient));
-    if (--states_[position].awaited == 0 && states_[position].collects && total.defined()) {
-      static_cast<Variable&>(tape_.node(position)).collect(std::move(total));
+    check_nan(total, "adding up the infinite gradients of", position);
+    if (--states_[position].awaited == 0) complete(position);
+  }
+
+  /// A variable collects as soon as its last gradient is in, which keeps few of them in memory at once.
+  void complete(size_t position) {
+    Node& node = tape_.node(position);
+    const bool has_annex = node.find_annex() != nullptr;
+    if (has_annex) {
+      run_hooks(node, Hook::Moment::complete, slots(position));
+      for (const Tensor& gradient : slots(position)) check_nan(gradient, "a hook on", position);
+      if (collects_) collect_kept(node, slots(position));
+    }
+    if (!states_[position].collects || !slot(position, 0).defined()) return;
+    auto& variable = static_cast<Variable&>(node);
+    variable.collect(std::move(slot(position, 0)));
+    if (has_annex) {
+      Tensor collected = variable.gradient();
+      run_hooks(node, Hook::Moment::collected, {&collected, 1});
     }
   }
 
   void run_rule(size_t position) {
     Node& node = tape_.node(position);
     const State& state = states_[position];
-    const std::span<Tensor> upstream(&slot(position, 0), node.outputs.size());
+    const std::span<Tensor> upstream = slots(position);
     const std::span<const size_t> sources = tape_.sources(position);
     SmallVector<Backward::Input, 5> inputs;
     for (const size_t source : sources) inputs.emplace_back().wanted = is_wanted(source);
 
+    const bool reached = std::ranges::any_of(upstream, &Tensor::defined);
+    if (reached) restore_saved(node);
     // Claimed first, so that of two threads that sweep the same node, one gets an error and neither reads freed values.
     const bool spends = !retain_ && (node.holds_values || state.is_root);
     if (spends && node.spent.exchange(true) && node.holds_values) fail_spent(node);
-    if (std::ranges::any_of(upstream, &Tensor::defined)) {
+    if (reached) {
+      const ScopedValue<ScopePath*> scope(current_scope, node.scope.get());
       Backward backward(node, upstream, inputs);
       node.pull_back(backward);
     }
@@ -149,13 +198,18 @@ class Sweep {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i].wanted) continue;
       if (inputs[i].gradient.defined()) check_gradient(node, i, inputs[i].gradient);
+      check_nan(inputs[i].gradient, "the derivative of", position);
       deliver(sources[i], node.inputs[i].output, std::move(inputs[i].gradient));
     }
   }
 
   std::span<const Seed> seeds_;
   bool retain_;
+  bool collects_ = false;
   GradMode mode_;
+  ScopedValue<bool> checks_nans_{checks_nans, false};
+  std::vector<std::function<void()>> calls_after_;
+  ScopedValue<std::vector<std::function<void()>>*> innermost_{calls_after_sweep, &calls_after_};
   TapeOrder tape_;
   std::vector<State> states_;
   std::vector<Tensor> gradients_;  // one for each output of each node
@@ -163,10 +217,22 @@ class Sweep {
 
 }  // namespace
 
-void sweep_into_variables(std::span<const Seed> seeds, SweepMode mode) { Sweep(seeds, mode).into_variables(); }
+void sweep_into_variables(std::span<const Seed> seeds, SweepMode mode) { Sweep(seeds, mode, 0).into_variables(); }
 
 std::vector<Tensor> sweep_to(std::span<const Seed> seeds, std::span<const Tensor> inputs, SweepMode mode) {
-  return Sweep(seeds, mode).to(inputs);
+  return Sweep(seeds, mode, oldest_sequence(inputs)).to(inputs);
+}
+
+std::vector<Tensor> handed_over(std::vector<Tensor> gradients, bool create_graph) {
+  for (Tensor& gradient : gradients) {
+    if (!create_graph) {
+      // The sweep may hand on a broadcast view, or grad_output itself.
+      if (!is_exclusive(gradient)) gradient = copy_of(gradient, gradient.dtype());
+    } else if (!gradient.requires_grad()) {
+      gradient = tracked_constant(gradient);
+    }
+  }
+  return gradients;
 }
 
 }  // namespace subgrad::detail

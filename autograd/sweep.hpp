@@ -24,4 +24,7 @@ void sweep_into_variables(std::span<const Seed> seeds, SweepMode mode);
 /// Sweeps only what leads to the tracked tensors `inputs`, and returns their gradients: zeros for one not reached.
 std::vector<Tensor> sweep_to(std::span<const Seed> seeds, std::span<const Tensor> inputs, SweepMode mode);
 
+/// Those gradients as a user gets them: tracked if a graph was created, and else untracked and sharing nothing.
+std::vector<Tensor> handed_over(std::vector<Tensor> gradients, bool create_graph);
+
 }  // namespace subgrad::detail

@@ -1,6 +1,5 @@
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/autograd/tape_order.hpp>
-#include <subgrad/core/base/fail.hpp>
 
 namespace subgrad {
 
@@ -13,6 +12,7 @@ Tape::Tape(const Tensor& result) {
     const detail::Node& node = order.node(position);
     Entry& entry = entries_[oldest_first(position)];
     entry.op = node.name;
+    if (node.scope) entry.scope = node.scope->text;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const detail::Edge& edge = node.inputs[i];
       if (!edge.present) continue;
@@ -21,23 +21,6 @@ Tape::Tape(const Tensor& result) {
     }
     for (const detail::Spec& output : node.outputs) entry.outputs.push_back({output.dtype, output.shape});
   }
-}
-
-std::ostream& operator<<(std::ostream& out, const Tape& tape) {
-  using detail::text;
-  for (size_t position = 0; position < tape.size(); ++position) {
-    std::string inputs;
-    for (const Tape::Input& input : tape[position].inputs) {
-      if (!inputs.empty()) inputs += ", ";
-      inputs += input.source ? text("%", *input.source) : text(input.dtype, input.shape);
-      if (input.source && tape[*input.source].outputs.size() > 1) inputs += text(".", input.output);
-    }
-    std::string outputs;
-    for (const Tape::Value& output : tape[position].outputs)
-      outputs += text(outputs.empty() ? "" : ", ", output.dtype, output.shape);
-    out << text("%", position, " = ", tape[position].op, "(", inputs, ") -> ", outputs, "\n");
-  }
-  return out;
 }
 
 }  // namespace subgrad

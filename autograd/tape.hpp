@@ -27,6 +27,8 @@ class Tape {
     std::string op;
     std::vector<Input> inputs;
     std::vector<Value> outputs;
+    /// The names of the `NameScope`s that it ran in, joined; empty outside any.
+    std::string scope;
   };
 
   /// Empty for an untracked result.
@@ -42,7 +44,10 @@ class Tape {
   std::vector<Entry> entries_;
 };
 
-/// One line an entry: `%2 = mul(%0, float32[]) -> float32[2, 3]`.
+/// One line an entry: `%2 = mul(%0, float32[]) -> float32[2, 3]  # encoder`.
 std::ostream& operator<<(std::ostream& out, const Tape& tape);
+
+/// The tape in Graphviz's DOT language, with a frame around each scope. `dot -Tsvg` draws it.
+std::string to_dot(const Tape& tape);
 
 }  // namespace subgrad

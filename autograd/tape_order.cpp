@@ -7,7 +7,7 @@ namespace subgrad::detail {
 
 // A node is newer than its inputs. So a heap of edges, newest target first, yields all the edges to one node in a row,
 // and no table of visited nodes is needed.
-TapeOrder::TapeOrder(std::span<Node* const> roots) {
+TapeOrder::TapeOrder(std::span<Node* const> roots, uint64_t oldest) {
   struct Arrival {
     uint64_t sequence;
     Node* node;
@@ -16,16 +16,17 @@ TapeOrder::TapeOrder(std::span<Node* const> roots) {
     bool operator<(const Arrival& other) const { return sequence < other.sequence; }
   };
   std::priority_queue<Arrival> arrivals;
-  for (Node* root : roots) {
-    if (root != nullptr) arrivals.push({root->sequence, root, none});
-  }
+  const auto arrive = [&](Node* node, size_t edge) {
+    if (node != nullptr && node->sequence >= oldest) arrivals.push({node->sequence, node, edge});
+  };
+  for (Node* root : roots) arrive(root, none);
   while (!arrivals.empty()) {
     const Arrival arrival = arrivals.top();
     arrivals.pop();
     if (entries_.empty() || entries_.back().node != arrival.node) {
       entries_.push_back({arrival.node, sources_.size()});
       for (const Edge& edge : arrival.node->inputs) {
-        if (edge.source) arrivals.push({edge.node()->sequence, edge.node(), sources_.size()});
+        arrive(edge.node(), sources_.size());
         sources_.push_back(none);
       }
     }

@@ -14,8 +14,8 @@ class TapeOrder {
  public:
   static constexpr size_t none = SIZE_MAX;
 
-  /// A null root is left out.
-  explicit TapeOrder(std::span<Node* const> roots);
+  /// Null roots are left out, and so is every node whose sequence is below `oldest`.
+  explicit TapeOrder(std::span<Node* const> roots, uint64_t oldest = 0);
 
   size_t size() const { return entries_.size(); }
   Node& node(size_t position) const { return *entries_[position].node; }

@@ -1,4 +1,5 @@
 #include <subgrad/autograd/accumulate.hpp>
+#include <subgrad/autograd/annex.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/variable.hpp>
 #include <subgrad/core/base/fail.hpp>
@@ -27,13 +28,27 @@ void Variable::set_gradient(Tensor gradient) {
 
 namespace {
 
+/// Where the gradient of `x` collects; null unless it is a variable or was given to `keep_grad`.
+detail::Variable* find_collector(const Tensor& x) {
+  if (!x.requires_grad()) return nullptr;
+  detail::Node* const node = detail::node_of(x);
+  if (node->is_variable()) return static_cast<detail::Variable*>(node);
+  detail::Annex* const annex = node->find_annex();
+  if (annex == nullptr) return nullptr;
+  const size_t output = detail::body_of(x).output;
+  const std::lock_guard lock(annex->mutex);
+  return output < annex->keepers.size() ? static_cast<detail::Variable*>(annex->keepers[output].get()) : nullptr;
+}
+
 detail::Variable& variable_of(const Tensor& x, const char* caller) {
-  if (!is_variable(x)) {
+  detail::Variable* const collector = find_collector(x);
+  if (collector == nullptr) {
     detail::fail<AutogradError>(caller, ": only a variable collects a gradient, and this tensor is ",
-                                x.requires_grad() ? "the result of an op; ask sg::grad for its gradient"
-                                                  : "not tracked; make it with sg::variable");
+                                x.requires_grad()
+                                    ? "the result of an op; ask sg::grad for its gradient, or call sg::keep_grad first"
+                                    : "not tracked; make it with sg::variable");
   }
-  return static_cast<detail::Variable&>(*detail::node_of(x));
+  return *collector;
 }
 
 }  // namespace
@@ -63,7 +78,10 @@ Tensor Tensor::grad() const {
   return gradient.defined() ? gradient : detail::filled(shape(), 0, dtype());
 }
 
-bool Tensor::has_grad() const { return is_variable(*this) && variable_of(*this, "has_grad").gradient().defined(); }
+bool Tensor::has_grad() const {
+  const detail::Variable* const collector = find_collector(*this);
+  return collector != nullptr && collector->gradient().defined();
+}
 
 void Tensor::clear_grad() const { variable_of(*this, "clear_grad").set_gradient({}); }
 

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <subgrad/autograd/list_function.hpp>
+#include <subgrad/core/tensor.hpp>
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace subgrad {
+namespace detail {
+
+class Backward;
+
+}  // namespace detail
+
+/// What the backward function of a `CustomOp` is given. It is valid only during that call.
+class CustomBackward {
+ public:
+  explicit CustomBackward(const detail::Backward& backward) : backward_(backward) {}
+
+  /// The gradient of an output, in its shape and dtype and with any strides; zeros if none arrived.
+  Tensor grad(size_t output = 0) const;
+  Tensor input(size_t index = 0) const;
+  Tensor output(size_t index = 0) const;
+  /// Whether this sweep needs an input's gradient. One that it does not need may be returned undefined.
+  bool wants(size_t input) const;
+
+ private:
+  const detail::Backward& backward_;
+};
+
+/// An op with a derivative of your own. Copies share the two functions.
+class CustomOp {
+ public:
+  /// `forward` takes the inputs as a `const std::vector<Tensor>&`, untracked, and `backward` a `const CustomBackward&`.
+  /// Each returns a tensor or a vector of them: the outputs, and a gradient for each input, undefined for zeros.
+  template <class Forward, class Backward>
+  CustomOp(std::string name, Forward forward, Backward backward)
+      : definition_(define(std::move(name), detail::returning_list<std::vector<Tensor>>(std::move(forward)),
+                           detail::returning_list<CustomBackward>(std::move(backward)))) {}
+
+  /// All the outputs.
+  std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
+  /// The first output. The others may be values that only `backward` needs.
+  template <std::same_as<Tensor>... Tensors>
+  Tensor operator()(const Tensors&... inputs) const {
+    return call({inputs...}).front();
+  }
+
+ private:
+  struct Definition;
+  static std::shared_ptr<const Definition> define(std::string name, detail::ListFunction<std::vector<Tensor>> forward,
+                                                  detail::ListFunction<CustomBackward> backward);
+
+  std::shared_ptr<const Definition> definition_;
+};
+
+}  // namespace subgrad

@@ -1,0 +1,91 @@
+#include <subgrad/autograd/annex.hpp>
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/hooks.hpp>
+#include <subgrad/autograd/variable.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+Annex& annex_of(const Tensor& x, const char* caller) {
+  if (!x.requires_grad()) fail<AutogradError>(caller, ": the tensor is not tracked, so no gradient will reach it");
+  return node_of(x)->annex();
+}
+
+HookHandle add_hook(const Tensor& x, const char* caller, Hook::Moment moment,
+                    std::function<Tensor(const Tensor&)> call) {
+  const std::shared_ptr<HookList>& list = annex_of(x, caller).hooks;
+  const auto hook = std::make_shared<const Hook>(Hook{moment, body_of(x).output, std::move(call)});
+  const std::lock_guard lock(list->mutex);
+  list->entries.push_back(hook);
+  return {list, hook};
+}
+
+std::vector<std::shared_ptr<const Hook>> copy_of_entries(HookList& list) {
+  const std::lock_guard lock(list.mutex);
+  return list.entries;
+}
+
+}  // namespace
+
+void HookHandle::remove() const {
+  const std::shared_ptr<HookList> list = list_.lock();
+  const std::shared_ptr<const Hook> hook = hook_.lock();
+  if (!list || !hook) return;
+  const std::lock_guard lock(list->mutex);
+  std::erase(list->entries, hook);
+}
+
+HookHandle detail::add_gradient_hook(const Tensor& x, std::function<Tensor(const Tensor&)> hook) {
+  return add_hook(x, "on_grad", Hook::Moment::complete, std::move(hook));
+}
+
+HookHandle on_grad_collected(const Tensor& x, std::function<void(const Tensor&)> hook) {
+  if (!is_variable(x)) fail<AutogradError>("on_grad_collected: the tensor is not a variable; use on_grad");
+  return add_hook(x, "on_grad_collected", Hook::Moment::collected, [hook = std::move(hook)](const Tensor& gradient) {
+    hook(gradient);
+    return Tensor();
+  });
+}
+
+void after_sweep(std::function<void()> f) {
+  if (calls_after_sweep == nullptr) fail<AutogradError>("after_sweep: no sweep is running; call it from a hook");
+  calls_after_sweep->push_back(std::move(f));
+}
+
+void keep_grad(const Tensor& x) {
+  if (is_variable(x)) return;
+  Annex& annex = annex_of(x, "keep_grad");
+  const size_t output = body_of(x).output;
+  const std::lock_guard lock(annex.mutex);
+  if (annex.keepers.size() <= output) annex.keepers.resize(output + 1);
+  if (!annex.keepers[output]) annex.keepers[output] = Ref<History>::adopt(new Variable(x));
+}
+
+void detail::run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradients) {
+  for (const std::shared_ptr<const Hook>& hook : copy_of_entries(*node.annex().hooks)) {
+    Tensor& gradient = gradients[hook->output];
+    if (hook->moment != moment || !gradient.defined()) continue;
+    Tensor replacement = hook->call(gradient);
+    if (!replacement.defined()) continue;
+    if (replacement.dtype() != gradient.dtype() || replacement.shape() != gradient.shape()) {
+      throw AutogradError(text("on_grad: a hook on the result of ", node.name, " returned ", replacement.dtype(),
+                               replacement.shape(), " for a gradient of ", gradient.dtype(), gradient.shape()));
+    }
+    gradient = std::move(replacement);
+  }
+}
+
+void detail::collect_kept(Node& node, std::span<const Tensor> gradients) {
+  Annex& annex = node.annex();
+  const std::lock_guard lock(annex.mutex);
+  for (size_t output = 0; output < annex.keepers.size(); ++output) {
+    if (!annex.keepers[output] || !gradients[output].defined()) continue;
+    static_cast<Variable&>(*annex.keepers[output]).collect(gradients[output]);
+  }
+}
+
+}  // namespace subgrad
