@@ -1,4 +1,5 @@
 #include <subgrad/core/generator.hpp>
+#include <subgrad/core/random_source.hpp>
 
 #include <mutex>
 
@@ -22,6 +23,7 @@ void set_random_state(RandomState state) {
 }
 
 RandomState detail::reserve_random_blocks(int64_t blocks) {
+  if (random_source != nullptr) return (*random_source)(blocks);
   const std::lock_guard lock(stream_mutex);
   const RandomState start = stream();
   stream().position += static_cast<uint64_t>(blocks);

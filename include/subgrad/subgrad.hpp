@@ -2,8 +2,11 @@
 
 // All of subgrad's public API.
 
+#include <subgrad/autograd/anomaly.hpp>
+#include <subgrad/autograd/custom_op.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/autograd/hooks.hpp>
 #include <subgrad/autograd/name_scope.hpp>
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/check/compare.hpp>
@@ -12,15 +15,19 @@
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
+#include <subgrad/core/elements.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor.hpp>
+#include <subgrad/core/wrap.hpp>
 #include <subgrad/io/idx.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/progress.hpp>
 #include <subgrad/train/sgd.hpp>
+#include <subgrad/transforms/checkpoint.hpp>
+#include <subgrad/transforms/derivatives.hpp>
 
 // So that a program with this one include can print a tensor.
 #include <iostream>

@@ -1,0 +1,158 @@
+// The ops of a checkpointed function stay on the tape, and only their saved values are taken out. So captured
+// parameters, hooks and higher orders need no care. The second call builds a second tape just to copy the values from.
+
+#include <subgrad/autograd/annex.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/autograd/observer.hpp>
+#include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/random_source.hpp>
+#include <subgrad/transforms/checkpoint.hpp>
+
+#include <string_view>
+
+namespace subgrad::detail {
+namespace {
+
+using Function = ListFunction<std::vector<Tensor>>;
+
+/// One call of the function.
+struct Run {
+  std::vector<Tensor> outputs;
+  /// The nodes that it recorded behind them and that saved something, newest first.
+  std::vector<Node*> savers;
+
+  Run(const Function& f, const std::vector<Tensor>& inputs, const RandomSource& source) {
+    const uint64_t oldest = Node::next_sequence();
+    const ScopedValue<const RandomSource*> draws(random_source, &source);
+    outputs = f(inputs);
+    std::vector<Node*> roots;
+    for (const Tensor& output : outputs) roots.push_back(output.defined() ? node_of(output) : nullptr);
+    const TapeOrder tape(roots, oldest);
+    for (size_t position = 0; position < tape.size(); ++position) {
+      if (tape.node(position).holds_values) savers.push_back(&tape.node(position));
+    }
+  }
+
+  /// A hash of the ops, their shapes and the values of the outputs, to tell whether the function repeated.
+  size_t fingerprint() const {
+    size_t hash = 0;
+    const auto add = [&](const void* data, size_t bytes) {
+      hash = hash * 31 + std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
+    };
+    const auto add_spec = [&](const Spec& spec) {
+      add(&spec.dtype, sizeof(spec.dtype));
+      add(spec.shape.data(), spec.shape.size() * sizeof(int64_t));
+    };
+    for (const Node* node : savers) {
+      add(node->name, std::string_view(node->name).size());
+      for (const Edge& edge : node->inputs) add_spec(edge.spec);
+      for (const Spec& output : node->outputs) add_spec(output);
+      hash += node->saved_extras.size();
+    }
+    for (const Tensor& output : outputs) {
+      if (!output.defined()) continue;
+      const Tensor values = dense(output, output.dtype());
+      add(array_of(values).data, static_cast<size_t>(values.numel() * item_size(values.dtype())));
+    }
+    return hash;
+  }
+};
+
+/// What one node saved, without any history. The versions stay in the node, so that a parameter that was written to
+/// between the two calls is still an error.
+class SavedValues {
+ public:
+  explicit SavedValues(const Node& node) : result_(node.saved_result) {
+    for (const Edge& edge : node.inputs) inputs_.push_back(untracked(edge.saved));
+    for (const Saved& extra : node.saved_extras) extras_.push_back(untracked(extra));
+    if (const Annex* annex = node.find_annex()) restore_ = annex->restore;
+  }
+
+  static void take_out_of(Node& node) {
+    for (Edge& edge : node.inputs) edge.saved.value = {};
+    for (Saved& extra : node.saved_extras) extra.value = {};
+    node.saved_result = {};
+  }
+
+  void move_into(Node& node) {
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      Edge& edge = node.inputs[i];
+      if (inputs_[i].defined()) edge.saved.value = attach(std::move(inputs_[i]), edge.source, edge.output);
+    }
+    for (size_t i = 0; i < extras_.size(); ++i) node.saved_extras[i].value = std::move(extras_[i]);
+    node.saved_result = std::move(result_);
+    node.annex().restore = std::exchange(restore_, nullptr);
+  }
+
+ private:
+  static Tensor untracked(const Saved& saved) { return saved.value.defined() ? alias_of(saved.value) : Tensor(); }
+
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> extras_;
+  Ref<Storage> result_;
+  /// Set if the node is inside another checkpoint within this one, which then has the values.
+  std::function<void(Node&)> restore_;
+};
+
+/// The second call, which is made when the first of the nodes needs its values.
+class Recomputation {
+ public:
+  Recomputation(Function f, std::vector<Tensor> inputs, std::vector<RandomState> draws, size_t fingerprint)
+      : f_(std::move(f)), inputs_(std::move(inputs)), draws_(std::move(draws)), fingerprint_(fingerprint) {}
+
+  void restore(Node& node, size_t saver) {
+    const std::lock_guard lock(mutex_);
+    if (f_) recompute();
+    values_[saver].move_into(node);
+  }
+
+ private:
+  void recompute() {
+    const GradMode recorded(true);
+    const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
+    RandomState reseeded;  // takes any `manual_seed` in the function, which must not act twice
+    const ScopedValue<RandomState*> own_stream(private_stream, &reseeded);
+    size_t next = 0;
+    const Run run(f_, inputs_,
+                  [&](int64_t /*blocks*/) { return next < draws_.size() ? draws_[next++] : RandomState(); });
+    if (run.fingerprint() != fingerprint_) {
+      throw AutogradError(
+          "checkpoint: the function ran other ops or gave other values when backward called it again; its inputs, and "
+          "all that it reads, must stay as they were until then");
+    }
+    values_.clear();
+    for (const Node* node : run.savers) values_.emplace_back(*node);
+    f_ = nullptr;
+    inputs_.clear();
+  }
+
+  std::mutex mutex_;
+  Function f_;
+  std::vector<Tensor> inputs_;
+  std::vector<RandomState> draws_;
+  size_t fingerprint_;
+  std::vector<SavedValues> values_;
+};
+
+}  // namespace
+
+std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inputs) {
+  if (!grad_enabled()) return f(inputs);
+  std::vector<RandomState> draws;
+  // A copy of `f` makes the first call, so that the second starts from the same state.
+  Run run(Function(f), inputs, [&, outer = random_source](int64_t blocks) {
+    const ScopedValue<const RandomSource*> passed_on(random_source, outer);
+    return draws.emplace_back(reserve_random_blocks(blocks));
+  });
+  if (!run.savers.empty()) {
+    const auto again = std::make_shared<Recomputation>(std::move(f), inputs, std::move(draws), run.fingerprint());
+    for (size_t saver = 0; saver < run.savers.size(); ++saver) {
+      run.savers[saver]->annex().restore = [again, saver](Node& node) { again->restore(node, saver); };
+      SavedValues::take_out_of(*run.savers[saver]);
+    }
+  }
+  return std::move(run.outputs);
+}
+
+}  // namespace subgrad::detail
