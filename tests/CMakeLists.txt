@@ -24,5 +24,7 @@ foreach(source IN LISTS test_sources)
   target_sources(${folder}_tests PRIVATE ${source})
 endforeach()
 
+target_link_libraries(transforms_tests PRIVATE Eigen3::Eigen)
+
 add_subdirectory(project)
 add_subdirectory(cli)

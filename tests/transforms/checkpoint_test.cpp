@@ -1,0 +1,121 @@
+#include <thread>
+
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+/// Passes values on in a buffer whose life `token` counts.
+Tensor counted(const Tensor& x, const std::shared_ptr<int>& token) {
+  const auto forward = [token = std::weak_ptr(token)](const Tensors& v) {
+    const auto owner = std::make_shared<std::pair<Tensor, std::shared_ptr<int>>>(clone(v[0]), token.lock());
+    return wrap(owner->first.data<double>(), v[0].shape(), {.owner = owner});
+  };
+  return CustomOp("counted", forward, [](const CustomBackward& b) { return b.grad(); })(x);
+}
+
+TEST_CASE("a checkpoint frees what its ops saved, and calls the function once more") {
+  const auto token = std::make_shared<int>();
+  int calls = 0;
+  const auto f = [&](const Tensor& v) {
+    ++calls;
+    const Tensor hidden = counted(v * v, token);
+    return hidden * hidden;
+  };
+  const Tensor x = variable(tensor(2.));
+  const Tensor y = checkpoint(f, x);
+  CHECK(token.use_count() == 1);
+  y.backward({.retain_graph = true});
+  y.backward();
+  CHECK(same(x.grad(), tensor(64.)));
+  CHECK(calls == 2);
+  CHECK(token.use_count() == 1);
+  CHECK(throws<AutogradError>([&] { y.backward(); }, {"swept before"}));
+}
+
+TEST_CASE("a checkpoint is right for captured tensors, to second order") {
+  const auto f = [](const Tensors& v) {
+    const Tensor derived = v[1] * v[0];
+    const Tensors y = checkpoint(
+        [w = v[1], derived](const Tensors& u) {
+          return Tensors{softmax(u[0] * w) / derived, u[1] * u[0] * derived, u[0], u[0] > 0};
+        },
+        {v[0], v[0]});
+    return y[0] * y[1] + y[2];
+  };
+  CHECK(matches_differences(f, {tensor({1., 2.}), tensor({0.5, -1.})}));
+}
+
+TEST_CASE("a checkpoint needs no tracked input, and a parameter's hook runs once") {
+  const Tensor w = variable(tensor(3.));
+  int hooks = 0;
+  on_grad_collected(w, [&](const Tensor& /*g*/) { ++hooks; });
+  const auto layer = [&](const Tensor& v) { return v * w; };
+  checkpoint(layer, checkpoint(layer, tensor(2.))).backward();
+  CHECK(same(w.grad(), tensor(12.)));
+  CHECK(hooks == 1);
+}
+
+TEST_CASE("checkpoints nest, to third order, and the outer one frees the inner one's input") {
+  const auto token = std::make_shared<int>();
+  const auto square = [](const Tensor& v) { return v * v; };
+  const Tensor x = variable(tensor(2.));
+  Tensor y = checkpoint([&](const Tensor& v) { return v * checkpoint(square, counted(square(v), token)); }, x);
+  CHECK(token.use_count() == 1);
+  for (const double derivative : {80., 160., 240.}) {
+    y = grad(y, {x}, {.create_graph = true})[0];
+    CHECK(same(y, tensor(derivative)));
+  }
+}
+
+TEST_CASE("a checkpoint draws the same numbers again, and leaves the stream as a plain call does") {
+  const auto noisy = [](const Tensor& v) { return v * rand({4}) * randn({4}); };
+  const auto nested = [&](const Tensor& v) { return noisy(checkpoint(noisy, v)); };
+  const auto run = [](auto f) {
+    manual_seed(5);
+    const Tensor x = variable(ones({4}));
+    const Tensor y = sum(f(x) * rand({4}));
+    y.backward();
+    return concat({x.grad(), rand({4})});
+  };
+  CHECK(same(run([&](const Tensor& v) { return checkpoint(nested, v); }),
+             run([&](const Tensor& v) { return noisy(noisy(v)); })));
+}
+
+TEST_CASE("a checkpoint repeats its draws when another thread drew between them") {
+  const auto f = [](const Tensor& v) {
+    const Tensor half = v * rand({4});
+    std::thread([] { rand({9}); }).join();
+    return half * rand({4});
+  };
+  const Tensor x = variable(ones({4}));
+  const Tensor y = checkpoint(f, x);
+  sum(y).backward();
+  CHECK(same(x.grad(), y));
+}
+
+TEST_CASE("a function that does not repeat is an error, not a wrong gradient") {
+  const Tensor x = variable(tensor(0.));
+  const Tensor weight = tensor(2.);
+  const Tensor bias = tensor(1.);
+  const auto f = [&](const Tensor& v) { return (v * weight + bias) * (v + 1); };
+  const Tensor before_bias = checkpoint(f, x);
+  assign(bias, 5);
+  CHECK(throws<AutogradError>([&] { before_bias.backward(); }, {"checkpoint", "other values"}));
+  const Tensor before_weight = checkpoint(f, x);
+  assign(weight, 5);
+  CHECK(throws<AutogradError>([&] { before_weight.backward(); }, {"mul", "written in place"}));
+}
+
+TEST_CASE("a long chain of checkpoints is swept and freed without recursion") {
+  const Tensor x = variable(tensor(1.));
+  for (const bool swept : {true, false}) {
+    Tensor y = x;
+    for (int i = 0; i < 20000; ++i) y = checkpoint([](const Tensor& v) { return v * -1; }, y);
+    if (swept) y.backward();
+  }
+  CHECK(same(x.grad(), tensor(1.)));
+}
+
+}  // namespace
+}  // namespace subgrad::test
