@@ -1,3 +1,5 @@
+#include <subgrad/core/kernels/activations.hpp>
+#include <subgrad/core/kernels/algebra.hpp>
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/kernels/dispatch.hpp>
 #include <subgrad/core/kernels/functions.hpp>
@@ -6,6 +8,14 @@ namespace subgrad::detail::kernels {
 
 MapKernel map_kernel(Arithmetic op, DType compute) {
   return {on_active_isa([&](auto isa) { return arithmetic_loop<isa>(op, compute); }), compute};
+}
+
+MapKernel map_kernel(Algebra op, DType compute) {
+  return {on_active_isa([&](auto isa) { return algebra_loop<isa>(op, compute); }), compute};
+}
+
+MapKernel map_kernel(Activation op, DType compute) {
+  return {on_active_isa([&](auto isa) { return activation_loop<isa>(op, compute); }), compute, 4};
 }
 
 MapKernel map_kernel(Function op, DType compute) {

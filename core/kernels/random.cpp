@@ -10,7 +10,7 @@
 namespace subgrad::detail::kernels {
 namespace {
 
-int64_t words_per_element(DType dtype) { return is_floating(dtype) && dtype != DType::float64 ? 1 : 2; }
+int64_t words_per_element(DType dtype) { return is_integer(dtype) || dtype == DType::float64 ? 2 : 1; }
 
 uint64_t wide_word(const uint32_t* words, int64_t i) { return uint64_t{words[2 * i + 1]} << 32 | words[2 * i]; }
 
@@ -73,6 +73,13 @@ void fill_normal(const Array& out, Stream stream) {
       values[i] = radius * std::cos(angle);
       values[i + 1] = radius * std::sin(angle);
     }
+  });
+}
+
+void fill_bernoulli(const Array& out, Stream stream, double probability) {
+  const auto last = static_cast<uint32_t>(std::ceil(probability * 0x1p32) - 1);
+  fill_by_tiles<bool>(out, stream, 4, [=](bool* values, const uint32_t* words, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) values[i] = words[i] <= last;
   });
 }
 

@@ -18,6 +18,8 @@ int64_t random_blocks(const Array& out);
 
 void fill_uniform(const Array& out, Stream stream);
 void fill_normal(const Array& out, Stream stream);
+/// True with a `probability` above 0, into bool.
+void fill_bernoulli(const Array& out, Stream stream, double probability);
 /// Integers from `low` to `low + range - 1`, into int64.
 void fill_integers(const Array& out, Stream stream, int64_t low, uint64_t range);
 /// The numbers from 0 up in random order, into an int64 vector. Here an element depends on all the others.

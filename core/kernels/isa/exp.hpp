@@ -1,54 +1,109 @@
 #pragma once
 
-#include <subgrad/core/kernels/isa/simd.hpp>
+// The exponential and its relatives. xsimd's own exp overflows early and flushes subnormal results to 0.
+
+#include <subgrad/core/kernels/isa/float_parts.hpp>
 
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {
 
-/// The sum of r^(k - First) / k! for k from `First` to `Last`.
-template <int First, int Last, class T>
-Batch<T> exp_series(Batch<T> r) {
-  constexpr T coefficient = [] {
-    double factorial = 1;
-    for (int k = 2; k <= First; ++k) factorial *= k;
-    return static_cast<T>(1 / factorial);
-  }();
-  if constexpr (First == Last) {
-    return Batch<T>(coefficient);
-  } else {
-    return xsimd::fma(exp_series<First + 1, Last>(r), r, Batch<T>(coefficient));
-  }
-}
+/// e^x as 2^n (1 + fraction), for a finite x not far outside the range of the results.
+template <class T>
+class Exponential {
+ public:
+  explicit Exponential(Batch<T> x)
+      : shifted_(shifted_exponent(x)), fraction_(series(less_n(ln2_low<T>, less_n(ln2_high<T>, x)))) {}
+  explicit Exponential(Doubled<T> x)
+      : shifted_(shifted_exponent(x.high)),
+        fraction_(series(less_n(ln2_high<T>, x.high) + less_n(ln2_low<T>, x.low))) {}
 
-/// e^x, as 2^n e^r with |r| <= ln(2) / 2. xsimd's own overflows early and flushes subnormal results to 0.
+  Batch<T> fraction() const { return fraction_; }
+
+  /// 2^(n + Offset), which must be a normal number.
+  template <int Offset = 0>
+  Batch<T> power_of_two() const {
+    return from_raw<T>((bits_of(shifted_) + (exponent_bias<T> + Offset)) << fraction_bits<T>);
+  }
+
+  /// `factor` e^x, rounded into the subnormals or to infinity only at the end.
+  Batch<T> times(Batch<T> factor) const { return scaled(mul_add(factor, fraction_, factor)); }
+  Batch<T> value() const { return scaled(fraction_ + splat<T>(1)); }
+
+ private:
+  static Batch<T> shifted_exponent(Batch<T> x) {
+    return mul_add(x, splat<T>(1.4426950408889634), splat<T>(integer_shift<T>));
+  }
+  /// e^r - 1 for |r| <= ln(2) / 2.
+  static Batch<T> series(Batch<T> r) {
+    constexpr int degree = is_single<T> ? 7 : 13;
+    return mul_add(polynomial<inverse_factorial, 2, degree>(r), r * r, r);
+  }
+
+  Batch<T> n() const { return shifted_ - splat<T>(integer_shift<T>); }
+  Batch<T> less_n(double step, Batch<T> x) const { return mul_add(n(), splat<T>(-step), x); }
+
+  Batch<T> scaled(Batch<T> x) const {
+#ifdef __AVX512F__
+    if constexpr (is_single<T>) {
+      return _mm512_scalef_ps(x, n());
+    } else {
+      return _mm512_scalef_pd(x, n());
+    }
+#else
+    // 2^n in two factors, since it need not be a normal number itself. The bits above n are shifted out.
+    const auto biased = bits_of(shifted_) + 2 * exponent_bias<T>;
+    const auto half = biased >> 1;
+    return x * from_raw<T>(half << fraction_bits<T>) * from_raw<T>((biased - half) << fraction_bits<T>);
+#endif
+  }
+
+  Batch<T> shifted_;
+  Batch<T> fraction_;
+};
+
+/// e^-x, even times x, is 0 from here on.
+template <class T>
+inline constexpr double decay_limit = is_single<T> ? 112 : 756;
+/// e^x is infinite from here on.
+template <class T>
+inline constexpr double growth_limit = is_single<T> ? 89 : 710;
+
 template <class T>
 Batch<T> vector_exp(Batch<T> x) {
-  using B = Batch<T>;
-  constexpr bool single = std::is_same_v<T, float>;
-  using Bits = Raw<std::conditional_t<single, uint32_t, uint64_t>>;
-  constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
-  constexpr T bias = std::numeric_limits<T>::max_exponent - 1;
-  // Adding this rounds to an integer, which then stands in the low bits.
-  constexpr T shift = single ? 0x1.8p23 : 0x1.8p52;
-  // ln(2) in two parts, the first so short that n times it is exact.
-  constexpr double ln2_high = single ? 0x1.62e4p-1 : 0x1.62e42feep-1;
-  constexpr double ln2_low = single ? 1.428606820309417e-6 : 1.9082149292705877e-10;
+  // Masked logits are common, and a product that underflows is slow.
+  const auto vanishes = x < splat<T>(-decay_limit<T>);
+  const Exponential<T> power(xsimd::select(vanishes, splat<T>(0), at_most(x, growth_limit<T>)));
+  return xsimd::select(vanishes, splat<T>(0), power.value());
+}
 
-  const auto vanishes = x < B(T(single ? -104 : -746));
-  const B highest(T(single ? 89 : 710));
-  x = xsimd::select(vanishes, B(T{0}), xsimd::select(x > highest, highest, x));
-  const B n = xsimd::fma(x, B(T(1.4426950408889634)), B(shift)) - B(shift);
-  const B r = xsimd::fma(n, B(T(-ln2_low)), xsimd::fma(n, B(T(-ln2_high)), x));
+/// e^-|x|.
+template <class T>
+Exponential<T> decay(Batch<T> x) {
+  return Exponential<T>(at_least(x | splat<T>(-0.0), -decay_limit<T>));
+}
 
-  // 2^n in two factors, since it need not be a normal number itself.
-  const auto power_of_two = [](B shifted) {
-    return from_raw<T>(__builtin_bit_cast(Bits, raw(shifted)) << fraction_bits);
-  };
-  const B half = xsimd::fma(n, B(T{0.5}), B(shift + bias));
-  const B rest = n - (half - B(shift + bias)) + B(shift + bias);
-  constexpr int degree = single ? 7 : 13;
-  const B result = exp_series<0, degree>(r) * power_of_two(half) * power_of_two(rest);
-  return xsimd::select(vanishes, B(T{0}), result);
+template <class T>
+Batch<T> vector_expm1(Batch<T> x) {
+  const Exponential<T> power(at_least(at_most(x, growth_limit<T>), -40));
+  // Half of the result first, since 2^n can overflow where the result does not.
+  const Batch<T> scale = power.template power_of_two<-1>();
+  const Batch<T> half = mul_add(scale, power.fraction(), scale - splat<T>(0.5));
+  return xsimd::select(xsimd::abs(x) < splat<T>(0x1p-60), x, half + half);
+}
+
+template <class T>
+Batch<T> vector_tanh(Batch<T> x) {
+  const Batch<T> size = at_most(xsimd::abs(x), 20);
+  const Exponential<T> power(size + size);
+  const Batch<T> scale = power.power_of_two();
+  const Batch<T> less_one = mul_add(scale, power.fraction(), scale - splat<T>(1));
+  return signed_like(less_one / (less_one + splat<T>(2)), x);
+}
+
+template <class T>
+Batch<T> vector_sigmoid(Batch<T> x) {
+  const Batch<T> small = decay(x).value();
+  return xsimd::select(x < splat<T>(0), small, splat<T>(1)) / (small + splat<T>(1));
 }
 
 }  // namespace SUBGRAD_THIS_ISA
