@@ -1,4 +1,5 @@
 #include <subgrad/autograd/op.hpp>
+#include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/ops/creation.hpp>
 #include <subgrad/ops/rows.hpp>
 
@@ -115,6 +116,25 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
       integer_range(start.as<int64_t>(), stop.as<int64_t>(), step.as<int64_t>(), dtype.value_or(DType::int64)));
 }
 
+Tensor linspace(double start, double stop, int64_t num, DType dtype) {
+  Op op("linspace", InputList{}, {{"start", start}, {"stop", stop}, {"num", num}, {"dtype", dtype}});
+  if (num < 0) fail<ValueError>("num cannot be negative, as ", num, " is");
+  if (!std::isfinite(start) || !std::isfinite(stop)) fail<ValueError>("cannot space values from ", start, " to ", stop);
+  const double unit = std::isfinite(stop - start) ? 1 : 2;  // half of the distance cannot overflow
+  const double step = (stop / unit - start / unit) / static_cast<double>(std::max<int64_t>(num - 1, 1));
+  return op.untracked(generated(num, dtype, [&](int64_t i) {
+    const double value = i == 0 ? start : i == num - 1 ? stop : (start / unit + static_cast<double>(i) * step) * unit;
+    return is_floating(dtype) ? value : std::floor(value);
+  }));
+}
+
+Tensor eye(int64_t n, int64_t m, DType dtype) {
+  Op op("eye", InputList{}, {{"n", n}, {"m", m}, {"dtype", dtype}});
+  Tensor y = filled({n, m}, 0, dtype);
+  if (y.numel() > 0) kernels::fill(array_of(view_of(y, Layout(Shape{std::min(n, m)}, Strides{m + 1}))), 1);
+  return op.untracked(std::move(y));
+}
+
 std::vector<OpRow> detail::creation_rows() {
   return {
       filled_row<zeros>("zeros", "Zeros; float32 by default."),
@@ -148,6 +168,25 @@ std::vector<OpRow> detail::creation_rows() {
          return {arange(a.number("start"), a.number("stop"), a.number("step"), a.optional_dtype())};
        },
        .samples = {{{}, {{"stop", 5}}}, {{}, {{"start", 1}, {"stop", -1}, {"step", -0.25}}}}},
+      {.name = "linspace",
+       .summary = "num evenly spaced values from start to stop, both included; float32 by default.",
+       .inputs = {},
+       .attrs = {required_attr("start", Kind::number), required_attr("stop", Kind::number),
+                 required_attr("num", Kind::integer), dtype_attr()},
+       .run = [](Inputs, const Attrs& a) -> Outputs {
+         return {
+             linspace(a.real("start"), a.real("stop"), a.integer("num"), a.optional_dtype().value_or(DType::float32))};
+       },
+       .samples = {{{}, {{"start", 0}, {"stop", 1}, {"num", 5}}}}},
+      {.name = "eye",
+       .summary = "An n by m matrix with ones on its diagonal; square and float32 by default.",
+       .inputs = {},
+       .attrs = {required_attr("n", Kind::integer), optional_attr("m", Kind::integer), dtype_attr()},
+       .run = [](Inputs, const Attrs& a) -> Outputs {
+         const int64_t n = a.integer("n");
+         return {eye(n, a.optional_integer("m").value_or(n), a.optional_dtype().value_or(DType::float32))};
+       },
+       .samples = {{{}, {{"n", 3}}}, {{}, {{"n", 2}, {"m", 4}}}}},
   };
 }
 

@@ -21,4 +21,11 @@ Tensor full_like(const Tensor& x, Scalar value, std::optional<DType> dtype = std
 Tensor arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> dtype = std::nullopt);
 inline Tensor arange(Scalar stop, std::optional<DType> dtype = std::nullopt) { return arange(0, stop, 1, dtype); }
 
+/// `num` evenly spaced values from `start` to `stop`, both included. For an integer dtype they are rounded down.
+Tensor linspace(double start, double stop, int64_t num, DType dtype = DType::float32);
+
+/// An `n` by `m` matrix with ones on its diagonal and zeros elsewhere.
+Tensor eye(int64_t n, int64_t m, DType dtype = DType::float32);
+inline Tensor eye(int64_t n, DType dtype = DType::float32) { return eye(n, n, dtype); }
+
 }  // namespace subgrad

@@ -5,6 +5,8 @@ namespace subgrad::detail {
 const std::vector<OpFamily>& op_families() {
   static const std::vector<OpFamily> families = {
       {"Arithmetic", arithmetic_rows()},
+      {"Powers", power_rows()},
+      {"Piecewise functions", piecewise_rows()},
       {"Minimum and maximum", minimum_rows()},
       {"Functions", function_rows()},
       {"Activations", activation_rows()},

@@ -4,9 +4,17 @@
 
 namespace subgrad {
 
-// Element-wise functions. Bool and integer tensors give float32.
+// Element-wise functions. Bool and integer tensors give float32. Results are within 4 ULP for every input.
 
 Tensor exp(const Tensor& x);
+/// exp(x) - 1, accurate near 0.
+Tensor expm1(const Tensor& x);
 Tensor log(const Tensor& x);
+/// log(1 + x), accurate near 0.
+Tensor log1p(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor erf(const Tensor& x);
 
 }  // namespace subgrad

@@ -25,4 +25,16 @@ struct CrossEntropyOptions {
 /// `target` holds labels from 0 to C - 1 in that shape without C, or probabilities in the whole of it.
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options = {});
 
+struct LossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+// In these, one operand may broadcast to the shape of the other. Shapes such as [N, 1] and [N], which would pair every
+// prediction with every target, are a `ShapeError`.
+
+/// The squared difference.
+Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options = {});
+/// The cross-entropy of sigmoid(logits) against `target`, the probability of class 1, without overflow.
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const LossOptions& options = {});
+
 }  // namespace subgrad

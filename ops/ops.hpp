@@ -18,7 +18,9 @@
 #include <subgrad/ops/matmul.hpp>
 #include <subgrad/ops/minimum.hpp>
 #include <subgrad/ops/normalization.hpp>
+#include <subgrad/ops/piecewise.hpp>
 #include <subgrad/ops/pool.hpp>
+#include <subgrad/ops/power.hpp>
 #include <subgrad/ops/product.hpp>
 #include <subgrad/ops/random.hpp>
 #include <subgrad/ops/reduce.hpp>

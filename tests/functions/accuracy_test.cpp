@@ -1,0 +1,148 @@
+// The vector math against the C library's long double functions.
+
+#include <cmath>
+#include <numbers>
+
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+constexpr Real pi = std::numbers::pi_v<Real>;
+
+Real exact_sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
+/// x times a `share` that vanishes faster than x grows.
+Real weighted(Real x, Real share) { return share == 0 ? std::copysign(Real{0}, x) : x * share; }
+
+Real exact_gelu(Real x) {
+  const Real a = -x / std::numbers::sqrt2_v<Real>;
+  // Far out, even the rounding of `a` shows in float64. This is by how much a^2 misses x^2 / 2.
+  const Real missed = x < -8 && x > -40 ? std::fma(x, x / 2, -a * a) - std::fma(a, a, -a * a) : 0;
+  return weighted(x, std::erfc(a) / 2 * (1 - missed));
+}
+
+struct Unary {
+  const char* name;
+  Tensor (*op)(const Tensor&);
+  Real (*exact)(Real);
+  /// Beyond this size the function is plain: constant, linear, infinite or more of the same.
+  double reach;
+};
+
+const Unary functions[] = {
+    {"expm1", expm1, [](Real x) { return std::expm1(x); }, 712},
+    {"log1p", log1p, [](Real x) { return std::log1p(x); }, 8},
+    {"sin", sin, [](Real x) { return std::sin(x); }, 2e6},
+    {"cos", cos, [](Real x) { return std::cos(x); }, 2e6},
+    {"tanh", tanh, [](Real x) { return std::tanh(x); }, 22},
+    {"erf", erf, [](Real x) { return std::erf(x); }, 7},
+    {"sqrt", sqrt, [](Real x) { return std::sqrt(x); }, 4},
+    {"rsqrt", rsqrt, [](Real x) { return 1 / std::sqrt(x); }, 4},
+    {"reciprocal", reciprocal, [](Real x) { return 1 / x; }, 4},
+    {"sigmoid", sigmoid, exact_sigmoid, 760},
+    {"silu", silu, [](Real x) { return weighted(x, exact_sigmoid(x)); }, 760},
+    {"softplus", softplus, [](Real x) { return std::max(x, Real{0}) + std::log1p(std::exp(-std::abs(x))); }, 760},
+    {"gelu", [](const Tensor& x) { return gelu(x); }, exact_gelu, 40},
+    {"approximate gelu", [](const Tensor& x) { return gelu(x, {.approximate = true}); },
+     [](Real x) { return weighted(x, exact_sigmoid(std::sqrt(8 / pi) * (x + 0.044715L * x * x * x))); }, 23},
+};
+
+/// The specials, both signs in every binade, and sweeps out to `reach` and to fractions of it.
+Tensor whole_range(DType dtype, double reach) {
+  Draw draw(1);
+  Reals values{0.0, -0.0, 1, -1, inf, -inf, nan, lowest(dtype), highest(dtype), std::log(highest(dtype))};
+  for (Real binade = ulp(0, dtype); binade < highest(dtype); binade *= 2)
+    values.insert(values.end(), {binade * (1 + draw.unit()), -binade * (1 + draw.unit())});
+  for (const double size : {reach, reach / 6, 2.0}) {
+    for (int i = 0; i < 3000; ++i) values.push_back(size * (2 * Real{draw.unit()} - 1) / 1.01L);
+  }
+  return tensor_of(values, {std::ssize(values)}, dtype);
+}
+
+Expected accurately(Reals values, const Shape& shape, DType dtype) {
+  // Half types round a float32 result, which leaves them far closer.
+  return within_ulps(std::move(values), item_size(dtype) == 2 ? 0.51 : 4, shape, dtype);
+}
+
+Verdict is_accurate(const Unary& f, const Tensor& x) {
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::float32;
+  return computes([&] { return f.op(x); }, accurately(reference::map(x, f.exact), x.shape(), dtype));
+}
+
+Verdict is_accurate_power(const Tensor& x, const Tensor& y) {
+  const Shape shape = (x + y).shape();
+  Reals exact = values_of(x, shape);
+  const Reals exponents = values_of(y, shape);
+  for (size_t i = 0; i < exact.size(); ++i) exact[i] = std::pow(exact[i], exponents[i]);
+  return computes([&] { return pow(x, y); }, accurately(std::move(exact), shape, x.dtype()));
+}
+
+TEST_CASE("each function is within 4 ULP over the whole range") {
+  for (const Unary& f : functions) {
+    for (const DType dtype : float_dtypes) {
+      CAPTURE(f.name, dtype);
+      CHECK(is_accurate(f, whole_range(dtype, f.reach)));
+    }
+  }
+}
+
+TEST_CASE("each function takes every dtype, length and layout") {
+  Draw draw(2);
+  for (const Unary& f : functions) {
+    for (const int64_t n : edge_lengths(64)) {
+      const Tensor x = draw.strided({2, n}, draw.one_of(all_dtypes), draw.one_of(all_fills));
+      // A wide integer rounds on its way to float32, and that moves a sine.
+      if (item_size(x.dtype()) >= 4 && is_integer(x.dtype())) continue;
+      CAPTURE(f.name, x);
+      REQUIRE(is_accurate(f, x));
+    }
+  }
+}
+
+TEST_CASE("sin and cos keep their digits next to their zeros") {
+  Reals angles;
+  for (Real turns = 1; turns < 4e6; turns = std::ceil(turns * 1.002)) angles.push_back(turns * pi / 2);
+  const Tensor x = tensor_of(angles, {std::ssize(angles)}, GENERATE(DType::float32, DType::float64));
+  CHECK(is_accurate(functions[2], x));
+  CHECK(is_accurate(functions[3], x));
+}
+
+TEST_CASE("pow is within 4 ULP from underflow to overflow") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  Draw draw(3);
+  const Real range = 2 - std::log(Real{ulp(0, dtype)});
+  Reals bases;
+  Reals exponents;
+  for (int i = 0; i < 12000; ++i) {
+    const Real logarithm = (2 * draw.unit() - 1) * (i % 3 == 0 ? range : i % 3 == 1 ? 0.7 : 1e-4);
+    bases.push_back(std::exp(logarithm));
+    exponents.push_back((2 * draw.unit() - 1) * range / logarithm);
+  }
+  CHECK(is_accurate_power(tensor_of(bases, {12000}, dtype), tensor_of(exponents, {12000}, dtype)));
+}
+
+TEST_CASE("pow has the special values of C, also for one exponent") {
+  const DType dtype = GENERATE(from_range(float_dtypes));
+  Reals values{nan};
+  for (const Real size :
+       Reals{0, ulp(0, dtype), 0.25, 0.5, 1, 2, 2.5, 3, 255, 0x1p23 + 1, 0x1p52 + 1, highest(dtype), inf})
+    values.insert(values.end(), {size, -size});
+  const Tensor x = tensor_of(values, {std::ssize(values)}, dtype);
+  CHECK(is_accurate_power(unsqueeze(x, 1), x));
+  for (const Real exponent : values) {
+    CAPTURE(exponent);
+    CHECK(is_accurate_power(x, tensor_of({exponent}, {}, dtype)));
+  }
+}
+
+TEST_CASE("the shortcuts of pow are within 4 ULP") {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const double exponent : {-2.0, -1.0, -0.5, 0.5, 2.0, 3.0}) {
+      CAPTURE(dtype, exponent);
+      CHECK(is_accurate_power(whole_range(dtype, 100), full({}, exponent, dtype)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace subgrad::test
