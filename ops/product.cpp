@@ -1,3 +1,4 @@
+#include <subgrad/core/kernels/product.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/product.hpp>
 #include <subgrad/ops/reduction.hpp>
@@ -18,14 +19,20 @@ Tensor factors_of(const Tensor& x, DType dtype) {
   return x.dtype() == dtype || item_size(dtype) == 8 ? x : copy_of(x, dtype);
 }
 
+Tensor products_before(const Tensor& x, Course course) {
+  return cumprod(x, course.signed_axis(), {.exclusive = true, .reverse = course.reverse, .dtype = DType::float64});
+}
+
 /// The slope of x[t] is the product before it, times the sum of each later g by the factors in between. Nothing is
 /// divided, so zeros are ordinary points; and a zero cuts off whatever has overflowed beyond it.
-Tensor running_product_gradient(const Tensor& x, const Tensor& g, Course course) {
-  const Tensor before =
-      cumprod(x, course.signed_axis(), {.exclusive = true, .reverse = course.reverse, .dtype = DType::float64});
-  if (Backward::may_fuse())
-    return run_recurrence(Recurrence::product_gradient, x.dtype(), {x, g, before}, course.turned());
-  return gated_product(before, gated_scan(course.turned().earlier(x), cast(g, DType::float64), course.turned()));
+Tensor composed_gradient(const Tensor& x, const Tensor& g, Course course) {
+  const Course back = course.turned();
+  return gated_product(products_before(x, course), gated_scan(back.earlier(x), cast(g, DType::float64), back));
+}
+
+Tensor fused_gradient(Recurrence kind, const Tensor& x, const Tensor& g, Course course) {
+  const Tensor before = products_before(x, course);
+  return run_recurrence(kind, x.dtype(), {x, g, before}, course.turned());
 }
 
 /// Sees a tensor as [outer, count, inner], with all the reduced axes in the middle. That is a view if they are
@@ -75,8 +82,12 @@ Tensor product_gradient(const Tensor& x, const Tensor& g, AxisSet axes) {
   if (x.numel() == 0) return broadcast_to(with_kept_axes(g, x.shape(), axes), x.shape());
   const MergedAxes lines(x.shape(), axes);
   const Course course{1, false};
-  const Tensor at_last = course.after_zeros(reshape(g, lines.result_shape()), lines.count() - 1);
-  return lines.restore(running_product_gradient(lines.merge(x), at_last, course));
+  const Tensor factors = lines.merge(x);
+  const Tensor at_last = reshape(g, lines.result_shape());
+  return lines.restore(
+      Backward::may_fuse()
+          ? fused_gradient(Recurrence::other_factors, factors, broadcast_to(at_last, factors.shape()), course)
+          : composed_gradient(factors, course.after_zeros(at_last, lines.count() - 1), course));
 }
 
 }  // namespace
@@ -101,7 +112,8 @@ Tensor cumprod(const Tensor& x, int64_t axis, const ScanOptions& options) {
                                      : run_recurrence(Recurrence::product, dtype, {factors}, course),
                    [=](const Backward& b) {
                      return scan_gradient(b, course, options.exclusive, [&](const Tensor& used, const Tensor& g) {
-                       return running_product_gradient(used, g, course);
+                       return Backward::may_fuse() ? fused_gradient(Recurrence::product_gradient, used, g, course)
+                                                   : composed_gradient(used, g, course);
                      });
                    });
 }

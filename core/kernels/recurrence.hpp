@@ -17,6 +17,7 @@ enum class Recurrence : uint8_t {
   // The rest are for floats only.
   gated_linear,      ///< likewise with a gated product
   product_gradient,  ///< (x, g, the exclusive running product), run against the direction of that product
+  other_factors,     ///< the same for a whole product, whose one g stands at every step
   log_sum_exp,       ///< (x): h = log(exp(h) + exp(x)), from -inf
   tally_min,         ///< (x): how many elements so far hold the running minimum; negated unless x is one of them
   tally_max,         ///< likewise for the maximum
@@ -25,16 +26,10 @@ enum class Recurrence : uint8_t {
   to_latest,
   to_each,
   to_each_in_shares,
-  /// (x): a product in the first state times 2 to the power of the second, which cannot overflow. It writes nothing.
-  scaled_product,
 };
 
 /// Runs `kind` along `axis`. The arrays have one shape, and any dtypes and strides; that of `out` picks the arithmetic.
 void recur(Recurrence kind, const Array& out, std::span<const Array> inputs, size_t axis, bool reverse);
-
-/// Writes the product along `axis` of `x`, which is not empty, to `out`, where that axis has size 1.
-/// It overflows or underflows only if the result does.
-void multiply_along(const Array& out, const Array& x, size_t axis);
 
 /// Dense [steps, width] tiles of the inputs, and two states for each line. The results replace the first tile.
 struct RecurrenceTiles {

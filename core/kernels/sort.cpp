@@ -27,12 +27,9 @@ class RowSorter {
     spare_ = {room + 2 * capacity_, room + 3 * capacity_};
   }
 
-  void run(int64_t* out, const void* row) {
-    if (wanted_ <= 16 && length_ > 2 * wanted_ + 8) return insert_best(out, row);
-    select_best(row);
-    if (wanted_ <= 10 * int64_t{sizeof(Key)}) return place_by_rank(out);
-    sort_by_digits();
-    std::copy_n(held_.indices, wanted_, out);
+  void run(int64_t* out, const std::byte* x, int64_t rows) {
+    if (length_ <= 12) return run_short(out, x, rows);
+    for (int64_t row = 0; row < rows; ++row) run_row(out + row * wanted_, x + row * length_ * int64_t{sizeof(Key)});
   }
 
  private:
@@ -43,6 +40,42 @@ class RowSorter {
   static constexpr int64_t chunk = 1024;
   static constexpr Key lowest = std::numeric_limits<Key>::min();
   static constexpr Key highest = std::numeric_limits<Key>::max();
+
+  void run_row(int64_t* out, const void* row) {
+    if (wanted_ <= 16 && length_ > 2 * wanted_ + 8) return insert_best(out, row);
+    select_best(row);
+    if (wanted_ <= 10 * int64_t{sizeof(Key)}) return place_by_rank(out);
+    sort_by_digits();
+    std::copy_n(held_.indices, wanted_, out);
+  }
+
+  /// Rows shorter than a vector get their keys many at a time, and each pair of keys is compared once.
+  void run_short(int64_t* out, const std::byte* x, int64_t rows) const {
+    const int64_t length = length_;
+    const int64_t wanted = wanted_;
+    Key keys[chunk];
+    Key ranks[chunk];
+    for (int64_t row = 0, most = chunk / length; row < rows; row += most) {
+      const int64_t count = std::min(most, rows - row) * length;
+      collect_(keys, ranks, x, row * length, row * length + count, highest, descending_);
+      std::fill_n(ranks, count, 0);
+      for (int64_t j = 1; j < length; ++j) {
+        for (int64_t i = 0; i < j; ++i) {
+          for (int64_t at = 0; at < count; at += length) {
+            const Key swapped = keys[at + j] < keys[at + i];
+            ranks[at + i] += swapped;
+            ranks[at + j] += 1 - swapped;
+          }
+        }
+      }
+      for (int64_t i = 0; i < length; ++i) {
+        int64_t unwanted = 0;
+        for (int64_t at = i, to = row * wanted; at < count; at += length, to += wanted) {
+          *(ranks[at] < wanted ? out + to + ranks[at] : &unwanted) = i;
+        }
+      }
+    }
+  }
 
   /// For a few: keeps the best so far in order. After the first elements, hardly any gets past the last of those.
   void insert_best(int64_t* out, const void* row) {
@@ -149,10 +182,9 @@ template <class Key>
 void order_range(const Array& out, const Array& x, bool descending, int64_t begin, int64_t end) {
   const int64_t length = x.layout->shape().back();
   const int64_t wanted = out.layout->shape().back();
-  RowSorter<Key> sorter(x.dtype, length, wanted, descending);
-  for (int64_t row = begin; row < end; ++row) {
-    sorter.run(reinterpret_cast<int64_t*>(out.data) + row * wanted, x.data + row * length * item_size(x.dtype));
-  }
+  RowSorter<Key>(x.dtype, length, wanted, descending)
+      .run(reinterpret_cast<int64_t*>(out.data) + begin * wanted, x.data + begin * length * item_size(x.dtype),
+           end - begin);
 }
 
 /// Several binary searches go in step and without branches, so that their loads overlap.

@@ -10,12 +10,21 @@ struct Cell {
   T* tiles[3];
   int64_t at;
 
+  // Not by memcpy, after which GCC keeps a double in an integer register.
   V get(int tile) const {
-    V value;
-    std::memcpy(&value, tiles[tile] + at, sizeof(V));
-    return value;
+    if constexpr (std::is_same_v<T, V>) {
+      return tiles[tile][at];
+    } else {
+      return raw(load(tiles[tile] + at));
+    }
   }
-  void put(int tile, V value) const { std::memcpy(tiles[tile] + at, &value, sizeof(V)); }
+  void put(int tile, V value) const {
+    if constexpr (std::is_same_v<T, V>) {
+      tiles[tile][at] = value;
+    } else {
+      store(tiles[tile] + at, from_raw<T>(value));
+    }
+  }
 };
 
 template <class T, class V, class Step>
@@ -53,29 +62,6 @@ RecurrenceLoop number_loop_of(DType compute, Step step) {
 template <class V>
 V gated(V gate, V x) {
   return gate == 0 ? V{} : gate * x;
-}
-
-/// `x` scaled to a magnitude from 1 to 2 by a power of 2, which it adds to `exponent`. 0, inf and NaN stay as they are.
-template <class V>
-V significand(V x, V& exponent) {
-  using Bits = std::conditional_t<std::is_same_v<V, double>, uint64_t, Raw<uint64_t>>;
-  constexpr uint64_t field = uint64_t{0x7ff} << 52;
-  const auto subnormal = __builtin_bit_cast(V, __builtin_bit_cast(Bits, x) & field) == 0;
-  const Bits bits = __builtin_bit_cast(Bits, subnormal ? x * 0x1p64 : x);
-  const V power = __builtin_bit_cast(V, bits & field);
-  // In the low bits of 2^52, the exponent's field reads as a number.
-  const V biased = __builtin_bit_cast(V, (bits & field) >> 52 | __builtin_bit_cast(uint64_t, 0x1p52)) - 0x1p52;
-  exponent += subnormal ? biased - (1023 + 64) : biased - 1023;
-  const V scaled = __builtin_bit_cast(V, (bits & ~field) | __builtin_bit_cast(uint64_t, 1.0));
-  return power == 0 ? x : power == infinity<double> ? x : scaled;
-}
-
-/// At most 1023 steps, so that the product of their significands is finite.
-void scaled_product(const RecurrenceTiles& block) {
-  in_order<double>(block,
-                   [](auto cell, auto& product, auto& exponent) { product *= significand(cell.get(0), exponent); });
-  in_order<double>({{}, {block.states[0], block.states[1]}, 1, block.width},
-                   [](auto, auto& product, auto& exponent) { product = significand(product, exponent); });
 }
 
 /// Each result is largest + log1p(rest), where rest sums exp(x - largest) over the other elements so far.
@@ -145,6 +131,12 @@ RecurrenceLoop recurrence_loop<this_isa>(Recurrence kind, DType compute) {
         later = gated(cell.get(0), total);
         cell.put(0, total == 0 ? total : gated(cell.get(2), total));
       });
+    case Recurrence::other_factors:
+      return loop_of([](auto cell, auto& later, auto&) {
+        const auto total = later == 0 ? later : cell.get(1) * later;
+        later = gated(cell.get(0), later);
+        cell.put(0, total == 0 ? total : gated(cell.get(2), total));
+      });
     case Recurrence::log_sum_exp:
       return log_sum_exp;
     case Recurrence::tally_min:
@@ -159,8 +151,6 @@ RecurrenceLoop recurrence_loop<this_isa>(Recurrence kind, DType compute) {
       return route<Recurrence::to_each>();
     case Recurrence::to_each_in_shares:
       return route<Recurrence::to_each_in_shares>();
-    case Recurrence::scaled_product:
-      return scaled_product;
   }
   return nullptr;
 }

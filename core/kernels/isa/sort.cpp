@@ -31,6 +31,11 @@ int64_t collect_keys(void* key_room, void* index_room, const void* source, int64
   int64_t count = 0;
   for (int64_t at = begin; at < end; at += lanes<T>) {
     const Raw<Key> vector = ascending_keys(load_before(x + at, x + end)) ^ turn;
+    if (limit == std::numeric_limits<Key>::max() && at + lanes<T> <= end) {
+      std::memcpy(keys + count, &vector, sizeof(vector));
+      for (int64_t lane = 0; lane < lanes<T>; ++lane) indices[count++] = static_cast<Key>(at + lane);
+      continue;
+    }
     // As floats, whose comparisons every xsimd gets right.
     using Real = std::conditional_t<sizeof(T) == 4, float, double>;
     const Batch<Real> within = from_raw<Real>(vector <= static_cast<Key>(limit)) & Batch<Real>(Real{1});
