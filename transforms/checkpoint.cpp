@@ -16,6 +16,8 @@ namespace {
 
 using Function = ListFunction<std::vector<Tensor>>;
 
+thread_local constinit bool recomputing = false;
+
 /// One call of the function.
 struct Run {
   std::vector<Tensor> outputs;
@@ -110,6 +112,7 @@ class Recomputation {
  private:
   void recompute() {
     const GradMode recorded(true);
+    const ScopedValue<bool> again(recomputing, true);
     const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
     RandomState reseeded;  // takes any `manual_seed` in the function, which must not act twice
     const ScopedValue<RandomState*> own_stream(private_stream, &reseeded);
@@ -156,3 +159,5 @@ std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inpu
 }
 
 }  // namespace subgrad::detail
+
+bool subgrad::is_recomputing() { return detail::recomputing; }

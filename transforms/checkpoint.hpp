@@ -34,4 +34,7 @@ auto checkpoint(F f, const T& x) {
                     std::vector<Tensor>{x});
 }
 
+/// Whether this thread is in the second call of a checkpointed function, which can then skip its side effects.
+bool is_recomputing();
+
 }  // namespace subgrad

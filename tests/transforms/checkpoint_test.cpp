@@ -1,3 +1,5 @@
+#include <subgrad/ops/table.hpp>
+
 #include <thread>
 
 #include "support/support.hpp"
@@ -18,7 +20,7 @@ TEST_CASE("a checkpoint frees what its ops saved, and calls the function once mo
   const auto token = std::make_shared<int>();
   int calls = 0;
   const auto f = [&](const Tensor& v) {
-    ++calls;
+    CHECK(is_recomputing() == (calls++ > 0));
     const Tensor hidden = counted(v * v, token);
     return hidden * hidden;
   };
@@ -44,6 +46,44 @@ TEST_CASE("a checkpoint is right for captured tensors, to second order") {
     return y[0] * y[1] + y[2];
   };
   CHECK(matches_differences(f, {tensor({1., 2.}), tensor({0.5, -1.})}));
+}
+
+/// The first and the second derivatives of a weighted sum of squares of the outputs.
+Tensor two_orders(const Tensors& outputs, const Tensors& variables) {
+  Tensor loss = variable(tensor(0.));
+  for (const Tensor& y : outputs) loss = loss + sum(y * y * reshape(arange(1, y.numel() + 1), y.shape()));
+  Tensors all;
+  for (const Tensor& g : grad(loss, variables, {.create_graph = true})) all.push_back(reshape(g, {g.numel()}));
+  for (const Tensor& g : grad(sum(concat(all)), variables)) all.push_back(reshape(g, {g.numel()}));
+  return detach(concat(all));
+}
+
+void check_under_checkpoint(const detail::OpRow& row, const detail::Sample& sample) {
+  Draw draw(3);
+  Tensors inputs;
+  Tensors variables = {variable(tensor(0.))};
+  for (const Shape& shape : sample.shapes) {
+    const detail::Domain domain = row.inputs[std::min(inputs.size(), row.inputs.size() - 1)].domain;
+    if (domain == detail::Domain::index || domain == detail::Domain::condition) {
+      inputs.push_back(draw.integers(shape, 0, 1, domain == detail::Domain::index ? DType::int64 : DType::boolean));
+    } else {
+      inputs.push_back(variables.emplace_back(variable(draw.integers(shape, 1, 7, DType::float64) / 8)));
+    }
+  }
+  const auto f = [&](const Tensors& v) { return run_op(row, v, sample.attrs); };
+  manual_seed(1);
+  const Tensor plain = two_orders(f(inputs), variables);
+  manual_seed(1);
+  CHECK(same(two_orders(checkpoint(f, inputs), variables), plain));
+}
+
+TEST_CASE("every op has the same derivatives under a checkpoint") {
+  for (const detail::OpFamily& family : detail::op_families()) {
+    for (const detail::OpRow& row : family.rows) {
+      CAPTURE(row.name);
+      for (const detail::Sample& sample : row.samples) check_under_checkpoint(row, sample);
+    }
+  }
 }
 
 TEST_CASE("a checkpoint needs no tracked input, and a parameter's hook runs once") {
