@@ -13,6 +13,7 @@ const std::vector<OpFamily>& op_families() {
       {"Softmax", softmax_rows()},
       {"Logic", logic_rows()},
       {"Reductions", reduce_rows()},
+      {"Statistics", statistic_rows()},
       {"Products of elements", product_rows()},
       {"Extremes", extreme_rows()},
       {"Scans", scan_rows()},

@@ -27,4 +27,5 @@
 #include <subgrad/ops/scan.hpp>
 #include <subgrad/ops/softmax.hpp>
 #include <subgrad/ops/sort.hpp>
+#include <subgrad/ops/statistics.hpp>
 #include <subgrad/ops/views.hpp>

@@ -24,7 +24,7 @@ struct Course {
   /// `x` after `count` zeros.
   Tensor after_zeros(const Tensor& x, int64_t count) const;
   /// In each place the element one step earlier, and zero in the first.
-  Tensor earlier(const Tensor& x) const { return all_but_last(after_zeros(x, 1)); }
+  Tensor earlier(const Tensor& x) const { return x.numel() == 0 ? x : all_but_last(after_zeros(x, 1)); }
 };
 
 /// The running fold of `x` as `dtype`, as a new untracked tensor.
