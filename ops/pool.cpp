@@ -2,10 +2,13 @@
 // derivatives.
 
 #include <subgrad/core/kernels/pool.hpp>
+#include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/extremes.hpp>
 #include <subgrad/ops/layer_inputs.hpp>
 #include <subgrad/ops/pool.hpp>
 #include <subgrad/ops/rows.hpp>
+#include <subgrad/ops/views.hpp>
 
 namespace subgrad {
 
@@ -36,6 +39,18 @@ Tensor new_pooled(const Window& window, const Tensor& x) {
   return uninitialized(with_plane(x.shape(), window.rows.positions, window.cols.positions), compute_dtype(x.dtype()));
 }
 
+/// Whether one window is the whole plane. That would fill one lane of a vector, so it runs as a reduction.
+bool is_global(const Window& window) {
+  return window.rows.padding == 0 && window.cols.padding == 0 && window.taps() == window.size();
+}
+
+Tensor run_max(const Window& window, const Tensor& x) {
+  if (is_global(window)) return reduce_max(x, {-2, -1}, {.keepdims = true});
+  const Tensor y = new_pooled(window, x);
+  if (y.numel() > 0) kernels::pool_max(window, array_of(y), array_of(dense(x, y.dtype())));
+  return dense(y, x.dtype());
+}
+
 struct Weighting {
   Window window;
   Share share;
@@ -46,10 +61,12 @@ struct Weighting {
 
 /// `planes` and `maxima` decide the weights, and are undefined for a mean.
 Tensor run_weighted(const Weighting& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
+  const Shape whole = with_plane(x.shape(), how.window.rows.size, how.window.cols.size);
+  if (how.share == Share::mean && is_global(how.window)) {
+    return how.spreads ? broadcast_to(x / how.window.size(), whole) : mean(x, {-2, -1}, {.keepdims = true});
+  }
   const DType compute = compute_dtype(x.dtype());
-  const Tensor y = how.spreads
-                       ? uninitialized(with_plane(x.shape(), how.window.rows.size, how.window.cols.size), compute)
-                       : new_pooled(how.window, x);
+  const Tensor y = how.spreads ? uninitialized(whole, compute) : new_pooled(how.window, x);
   const auto run = [&](const kernels::Shares& shares) {
     if (y.numel() == 0) return;
     (how.spreads ? kernels::pool_spread : kernels::pool_collect)(how.window, shares, array_of(y),
@@ -111,11 +128,9 @@ Tensor max_pool2d(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& 
          {"padding", options.padding.list()},
          {"ties", options.ties}});
   const Window window = checked_pool_window(x.shape(), kernel, stride, options.padding);
-  const Tensor y = new_pooled(window, x);
-  if (y.numel() > 0) kernels::pool_max(window, array_of(y), array_of(dense(x, y.dtype())));
   op.keep_input();
   op.keep_result();
-  return op.record(dense(y, x.dtype()), [how = Weighting{window, share_of(options.ties), true}](const Backward& b) {
+  return op.record(run_max(window, x), [how = Weighting{window, share_of(options.ties), true}](const Backward& b) {
     return weighted(how, b.grad(), b.input(), b.result());
   });
 }

@@ -55,13 +55,51 @@ class Windows {
   Tap<T> taps_[prepared + 1];
 };
 
-template <class T, class F>
-void each_windows(const PoolTask& task, F f) {
-  const WindowTile tile = task.tile;
-  each_strip<T>(tile.cols, [&](Interval strip) {
-    Windows<T> windows(task.window, strip);
-    for (int64_t plane = task.first; plane < task.first + tile.planes; ++plane) {
-      for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
+/// The same for the commonest pool, 2 x 2 at stride 2 without padding, whose taps can stay in registers.
+template <class T>
+class Squares {
+ public:
+  static bool serves(const Window& window) {
+    const auto halves = [](const WindowAxis& axis) { return axis.taps == 2 && axis.stride == 2 && axis.padding == 0; };
+    return halves(window.rows) && halves(window.cols);
+  }
+
+  Squares(const Window& window, Interval strip)
+      : mask(Mask<T>::first(strip.size())),
+        window_(window),
+        first_(strip.begin),
+        tap_({.size = window.cols.size, .stride = 2}, 0, strip) {}
+
+  void move_to(int64_t plane, int64_t row) {
+    at = plane * window_.positions() + row * window_.cols.positions + first_;
+    top_ = plane * window_.size() + 2 * row * window_.cols.size;
+  }
+
+  template <class F>
+  void each_tap(bool backwards, F f) const {
+#pragma GCC unroll 4
+    for (int step = 0; step < 4; ++step) {
+      const int index = backwards ? 3 - step : step;
+      f(tap_, top_ + index / 2 * window_.cols.size + index % 2);
+    }
+  }
+
+  int64_t at = 0;
+  Mask<T> mask;
+
+ private:
+  Window window_;
+  int64_t first_;
+  int64_t top_ = 0;
+  Tap<T> tap_;
+};
+
+template <class T, class Walker, class F>
+void walk(const PoolTask task, F f) {
+  each_strip<T>(task.tile.cols, [&](Interval strip) {
+    Walker windows(task.window, strip);
+    for (int64_t plane = task.first; plane < task.first + task.tile.planes; ++plane) {
+      for (int64_t row = task.tile.rows.begin; row < task.tile.rows.end; ++row) {
         windows.move_to(plane, row);
         f(windows);
       }
@@ -69,12 +107,20 @@ void each_windows(const PoolTask& task, F f) {
   });
 }
 
+template <class T, class F>
+void each_windows(const PoolTask& task, F f) {
+  if constexpr (Mask<T>::native && std::is_same_v<T, float>) {
+    if (Squares<T>::serves(task.window)) return walk<T, Squares<T>>(task, f);
+  }
+  walk<T, Windows<T>>(task, f);
+}
+
 template <class T>
 [[gnu::flatten]] void largest(const PoolTask& task) {
   const auto* const x = static_cast<const T*>(task.in);
   auto* const out = static_cast<T*>(task.out);
   const Batch<T> neutral(Max::neutral<T>);
-  each_windows<T>(task, [&](Windows<T>& windows) {
+  each_windows<T>(task, [&](auto& windows) {
     Batch<T> best = neutral;
     windows.each_tap(false, [&](const Tap<T>& tap, int64_t row) {
       best = Max::combine(best, tap.mask().select(tap.load(x + row), neutral));
@@ -84,12 +130,12 @@ template <class T>
 }
 
 /// Decides which elements of the windows have weight.
-template <class T>
+template <class T, class Walker>
 class Chooser {
  public:
   using B = Batch<T>;
 
-  Chooser(const Shares& shares, T area, Windows<T>& windows)
+  Chooser(const Shares& shares, T area, Walker& windows)
       : share_(shares.share), planes_(static_cast<const T*>(shares.planes)), area_(area), windows_(windows) {
     if (share_ != Share::mean) maxima_ = windows.mask.load(static_cast<const T*>(shares.maxima) + windows.at);
   }
@@ -129,7 +175,7 @@ class Chooser {
   Share share_;
   const T* planes_;
   T area_;
-  Windows<T>& windows_;
+  Walker& windows_;
   B maxima_ = zero();
 };
 
@@ -138,8 +184,8 @@ template <class T>
   const auto* const x = static_cast<const T*>(task.in);
   auto* const out = static_cast<T*>(task.out);
   const auto area = static_cast<T>(task.window.taps());
-  each_windows<T>(task, [&, shares = task.shares](Windows<T>& windows) {
-    const Chooser<T> chooser(shares, area, windows);
+  each_windows<T>(task, [&, shares = task.shares](auto& windows) {
+    const Chooser chooser(shares, area, windows);
     Batch<T> total = chooser.zero();
     chooser.each_tap([&](const Tap<T>& tap, int64_t row, auto chosen) {
       total += xsimd::select(chosen, tap.load(x + row), chooser.zero());
@@ -155,8 +201,8 @@ template <class T>
   const auto area = static_cast<T>(task.window.taps());
   const auto overlaps = [](const WindowAxis& axis) { return axis.positions > 1 && axis.stride < axis.taps; };
   const bool adds = overlaps(task.window.rows) || overlaps(task.window.cols);
-  each_windows<T>(task, [&, shares = task.shares](Windows<T>& windows) {
-    const Chooser<T> chooser(shares, area, windows);
+  each_windows<T>(task, [&, shares = task.shares](auto& windows) {
+    const Chooser chooser(shares, area, windows);
     const Batch<T> each = chooser.weighted(windows.mask.load(pooled + windows.at));
     chooser.each_tap([&](const Tap<T>& tap, int64_t row, auto chosen) {
       const Batch<T> term = xsimd::select(chosen, each, chooser.zero());
