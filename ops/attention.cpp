@@ -57,9 +57,8 @@ Settings checked_settings(const Operands& in, DType dtype, const AttentionOption
   }
   const double scale = options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(in.q.size(-1)))));
   if (!std::isfinite(scale)) fail<ValueError>("the scale must be finite, not ", scale);
-  const Settings settings{
-      broadcast_shapes(broadcast_shapes(leading_axes(in.q), leading_axes(in.k)), leading_axes(in.v)),
-      compute_dtype(dtype), options.causal, scale};
+  Settings settings{broadcast_shapes(broadcast_shapes(leading_axes(in.q), leading_axes(in.k)), leading_axes(in.v)),
+                    compute_dtype(dtype), options.causal, scale};
   if (in.mask.defined()) {
     if (is_integer(in.mask.dtype())) fail<DTypeError>("the mask must be bool or floating, not ", in.mask.dtype());
     const Shape scores = settings.matrices(in.q.size(-2), in.k.size(-2));

@@ -140,7 +140,7 @@ Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight
 using Conv = Tensor (*)(const Tensor&, const Tensor&, const Tensor&, const ConvOptions&);
 
 template <Conv F>
-OpRow conv_row(const char* name, const char* summary, std::vector<Sample> samples) {
+OpRow conv_row(const char* name, const char* summary, std::initializer_list<Sample> samples) {
   return {.name = name,
           .summary = summary,
           .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},
@@ -150,7 +150,7 @@ OpRow conv_row(const char* name, const char* summary, std::vector<Sample> sample
             return {F(x[0], x[1], x[2],
                       {a.integers("stride"), a.integers("padding"), a.integers("dilation"), a.integer("groups")})};
           },
-          .samples = std::move(samples)};
+          .samples = samples};
 }
 
 }  // namespace

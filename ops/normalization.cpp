@@ -4,9 +4,9 @@
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
-#include <subgrad/ops/functions.hpp>
 #include <subgrad/ops/layer_inputs.hpp>
 #include <subgrad/ops/normalization.hpp>
+#include <subgrad/ops/power.hpp>
 #include <subgrad/ops/reduce.hpp>
 #include <subgrad/ops/rows.hpp>
 #include <subgrad/ops/views.hpp>
@@ -24,7 +24,6 @@ struct Places {
   size_t weight;
   size_t bias;
 };
-Tensor rsqrt(const Tensor& x) { return exp(log(x) * -0.5); }
 constexpr size_t mean_place = 1;
 constexpr size_t var_place = 2;
 

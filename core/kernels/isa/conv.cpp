@@ -4,12 +4,24 @@
 namespace subgrad::detail::kernels {
 namespace {
 
+/// A loop that steps through the planes and the panel together.
+struct Steps {
+  int64_t count;
+  int64_t in_planes;
+  int64_t in_panel;
+};
+
+enum class Innermost : uint8_t { rows, planes };
+
 /// Calls `f(tap, mask, row in the planes, place in the panel)` for each vector of the panel whose row is not padding.
 template <class T, class F>
-void each_panel_vector(int64_t pitch, const Window window, const WindowTile tile, F f) {
-  const int64_t plane_pitch = window.taps() * pitch;
+void each_panel_vector(int64_t pitch, const Window window, const WindowTile tile, Innermost order, F f) {
+  const Steps by_plane{tile.planes, window.size(), window.taps() * pitch};
   for (int64_t i = 0; i < window.rows.taps; ++i) {
     const Interval rows = window.rows.inside(i, tile.rows);
+    const Steps by_row{rows.size(), window.rows.stride * window.cols.size, tile.cols.size()};
+    const Steps inner = order == Innermost::rows ? by_row : by_plane;
+    const Steps outer = order == Innermost::rows ? by_plane : by_row;
     for (int64_t j = 0; j < window.cols.taps; ++j) {
       each_strip<T>(tile.cols, [&](Interval strip) {
         const Tap<T> tap(window.cols, j, strip);
@@ -17,13 +29,8 @@ void each_panel_vector(int64_t pitch, const Window window, const WindowTile tile
         int64_t from = window.rows.element(rows.begin, i) * window.cols.size;
         int64_t to = (i * window.cols.taps + j) * pitch + (rows.begin - tile.rows.begin) * tile.cols.size() +
                      strip.begin - tile.cols.begin;
-        // Planes come innermost, because a load stalls on a recent store to the end of the row before it.
-        for (int64_t row = rows.begin; row < rows.end; ++row) {
-          for (int64_t plane = 0; plane < tile.planes; ++plane) {
-            f(tap, mask, from + plane * window.size(), to + plane * plane_pitch);
-          }
-          from += window.rows.stride * window.cols.size;
-          to += tile.cols.size();
+        for (int64_t left = outer.count; left > 0; --left, from += outer.in_planes, to += outer.in_panel) {
+          for (int64_t n = 0; n < inner.count; ++n) f(tap, mask, from + n * inner.in_planes, to + n * inner.in_panel);
         }
       });
     }
@@ -58,9 +65,9 @@ template <class T>
   auto* const panel = static_cast<T*>(destination);
   const auto* const x = static_cast<const T*>(source);
   clear_padding_rows(panel, pitch, window, tile);
-  each_panel_vector<T>(pitch, window, tile, [=](const Tap<T>& tap, Mask<T> mask, int64_t row, int64_t at) {
-    mask.store(panel + at, tap.load(x + row));
-  });
+  each_panel_vector<T>(
+      pitch, window, tile, Innermost::rows,
+      [=](const Tap<T>& tap, Mask<T> mask, int64_t row, int64_t at) { mask.store(panel + at, tap.load(x + row)); });
 }
 
 template <class T>
@@ -68,9 +75,10 @@ template <class T>
                            const WindowTile& tile) {
   auto* const x = static_cast<T*>(destination);
   const auto* const panel = static_cast<const T*>(source);
-  each_panel_vector<T>(pitch, window, tile, [=](const Tap<T>& tap, Mask<T> mask, int64_t row, int64_t at) {
-    tap.add(x + row, mask.load(panel + at));
-  });
+  // Along rows, each load would stall on the store just made to the end of the row before.
+  each_panel_vector<T>(
+      pitch, window, tile, Innermost::planes,
+      [=](const Tap<T>& tap, Mask<T> mask, int64_t row, int64_t at) { tap.add(x + row, mask.load(panel + at)); });
 }
 
 template <class T>
