@@ -1,6 +1,6 @@
 #include <subgrad/check/replay.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/json.hpp>
-#include <subgrad/graph/words.hpp>
 
 #include <algorithm>
 #include <filesystem>

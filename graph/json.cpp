@@ -1,7 +1,7 @@
 // The only file of the layer that includes nlohmann/json in full, which takes seconds to compile.
 
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/json.hpp>
-#include <subgrad/graph/words.hpp>
 
 #include <nlohmann/json.hpp>
 

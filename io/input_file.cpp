@@ -1,8 +1,8 @@
+#include <subgrad/io/descriptor.hpp>
 #include <subgrad/io/input_file.hpp>
 
 #include <zlib.h>
 
-#include <cerrno>
 #include <filesystem>
 #include <limits>
 #include <system_error>
@@ -14,8 +14,6 @@ namespace {
 constexpr unsigned buffer_bytes = 1U << 17;
 /// Deflate spends at least two bits on a run of 258 bytes.
 constexpr int64_t best_gzip_ratio = 1032;
-
-std::string last_system_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 

@@ -19,6 +19,8 @@ using Metadata = std::map<std::string, std::string>;
 struct SafetensorsOptions {
   /// A longer header is refused unread. The default is the limit of the format's own library.
   int64_t max_header_bytes = 100'000'000;
+  /// A call whose tensors would take more memory than this is refused unread.
+  int64_t max_bytes = int64_t{64} << 30;
 };
 
 /// An open file whose header has been checked in full. Only the tensors that are asked for are read, so the others may
@@ -28,7 +30,7 @@ class SafetensorsFile {
   explicit SafetensorsFile(const std::string& path, const SafetensorsOptions& options = {});
 
   const Metadata& metadata() const;
-  /// In the order of their data in the file.
+  /// In the order of the header, which is the order that `write_safetensors` was given.
   const std::vector<std::string>& names() const;
   bool contains(std::string_view name) const;
   DType dtype(std::string_view name) const;
@@ -38,7 +40,7 @@ class SafetensorsFile {
   NamedTensors read_all() const;
 
  private:
-  class Content;
+  struct Content;
   std::shared_ptr<const Content> content_;
 };
 

@@ -22,6 +22,7 @@
 #include <subgrad/core/wrap.hpp>
 #include <subgrad/io/idx.hpp>
 #include <subgrad/io/named_tensors.hpp>
+#include <subgrad/io/npy.hpp>
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/progress.hpp>

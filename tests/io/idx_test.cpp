@@ -2,12 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <thread>
 
-#include "support/catch.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace sg = subgrad;
 using namespace std::string_literals;
@@ -17,19 +15,14 @@ namespace {
 /// A path in a folder of its own, which goes with it.
 class ScratchFile {
  public:
-  ScratchFile() { REQUIRE(mkdtemp(folder_.data()) != nullptr); }
-  explicit ScratchFile(const std::string& bytes) : ScratchFile() { write(bytes); }
-  ScratchFile(const ScratchFile&) = delete;
-  ~ScratchFile() {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
-  }
+  ScratchFile() = default;
+  explicit ScratchFile(const std::string& bytes) { write(bytes); }
 
-  std::string path() const { return folder_ + "/data.idx"; }
-  void write(const std::string& bytes) const { std::ofstream(path(), std::ios::binary) << bytes; }
+  std::string path() const { return folder_.path("data.idx"); }
+  void write(const std::string& bytes) const { folder_.write("data.idx", bytes); }
 
  private:
-  std::string folder_ = std::filesystem::temp_directory_path() / "subgrad-idx-XXXXXX";
+  sg::test::ScratchFolder folder_;
 };
 
 sg::Tensor read_bytes(const std::string& bytes) { return sg::read_idx(ScratchFile(bytes).path()); }

@@ -1,0 +1,49 @@
+#include <subgrad/core/base/words.hpp>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace subgrad::detail {
+namespace {
+
+/// The cheapest way to turn `a` into `b`. An insertion, deletion or replacement costs 2; a swap of neighbours, which
+/// keeps all the letters, costs 1.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  const size_t width = b.size() + 1;
+  std::vector<size_t> table((a.size() + 1) * width);
+  const auto cost = [&](size_t i, size_t j) -> size_t& { return table[i * width + j]; };
+  for (size_t i = 0; i <= a.size(); ++i) cost(i, 0) = 2 * i;
+  for (size_t j = 0; j <= b.size(); ++j) cost(0, j) = 2 * j;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replace = cost(i - 1, j - 1) + (a[i - 1] == b[j - 1] ? 0 : 2);
+      cost(i, j) = std::min({replace, cost(i - 1, j) + 2, cost(i, j - 1) + 2});
+      const bool swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+      if (swapped) cost(i, j) = std::min(cost(i, j), cost(i - 2, j - 2) + 1);
+    }
+  }
+  return table.back();
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view word) {
+  std::string lower(word);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+std::string_view nearest_word(std::string_view word, std::span<const std::string_view> candidates) {
+  constexpr size_t longest = 64;  // the distance is quadratic in the length
+  const std::string typed = lower_case(word.substr(0, longest));
+  std::vector<size_t> distances;
+  for (const std::string_view candidate : candidates) {
+    distances.push_back(edit_distance(typed, lower_case(candidate.substr(0, longest))));
+  }
+  return candidates[std::ranges::min_element(distances) - distances.begin()];
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,103 @@
+#include <subgrad/io/safetensors.hpp>
+#include <subgrad/io/safetensors_json.hpp>
+
+#include <algorithm>
+
+namespace subgrad {
+
+using namespace detail;
+
+struct SafetensorsFile::Content {
+  Content(const std::string& path, const SafetensorsOptions& options)
+      : file("read_safetensors", path),
+        header(read_safetensors_header(file, options.max_header_bytes)),
+        max_bytes(options.max_bytes) {}
+
+  StoredTensor stored(std::string_view name) const { return header.stored(file, name); }
+
+  TensorFile file;
+  SafetensorsHeader header;
+  int64_t max_bytes;
+};
+
+SafetensorsFile::SafetensorsFile(const std::string& path, const SafetensorsOptions& options)
+    : content_(std::make_shared<Content>(path, options)) {}
+
+const Metadata& SafetensorsFile::metadata() const { return content_->header.metadata; }
+const std::vector<std::string>& SafetensorsFile::names() const { return content_->header.names; }
+bool SafetensorsFile::contains(std::string_view name) const { return content_->header.entries.contains(name); }
+DType SafetensorsFile::dtype(std::string_view name) const { return content_->stored(name).dtype; }
+
+const Shape& SafetensorsFile::shape(std::string_view name) const {
+  return content_->header.entry(content_->file, name).shape;
+}
+
+Tensor SafetensorsFile::read(std::string_view name) const {
+  const StoredTensor stored = content_->stored(name);
+  content_->file.require_within(stored.bytes(), content_->max_bytes);
+  return content_->file.read(stored);
+}
+
+NamedTensors SafetensorsFile::read_all() const {
+  int64_t bytes = 0;
+  for (const std::string& name : names()) bytes += content_->stored(name).bytes();
+  content_->file.require_within(bytes, content_->max_bytes);
+  NamedTensors tensors;
+  for (const std::string& name : names()) tensors.add(name, read(name));
+  return tensors;
+}
+
+NamedTensors read_safetensors(const std::string& path, const SafetensorsOptions& options) {
+  return SafetensorsFile(path, options).read_all();
+}
+
+namespace {
+
+using Entries = std::vector<const NamedTensors::Entry*>;
+
+/// Wide elements come first, so that each tensor is aligned for readers that map the file into memory.
+Entries in_data_order(const NamedTensors& tensors) {
+  Entries entries;
+  for (const NamedTensors::Entry& entry : tensors) entries.push_back(&entry);
+  std::ranges::stable_sort(entries, std::greater(), [](const auto* entry) { return item_size(entry->second.dtype()); });
+  return entries;
+}
+
+/// The header's length, and the header padded so that the data starts at a multiple of eight bytes.
+std::string header_bytes(const NamedTensors& tensors, const Entries& data, const Metadata& metadata) {
+  SafetensorsHeader header{.metadata = metadata, .names = tensors.names(), .entries = {}};
+  int64_t end = 0;
+  for (const auto* entry : data) {
+    const auto& [name, x] = *entry;
+    const int64_t begin = end;
+    if (__builtin_add_overflow(begin, x.numel() * item_size(x.dtype()), &end)) {
+      fail<ValueError>("the tensors take more than 2^63 bytes");
+    }
+    header.entries[name] = {std::string(safetensors_dtype(x.dtype())), x.shape(), {begin, end}};
+  }
+  std::string json = safetensors_json(header);
+  json.append(-json.size() % 8, ' ');
+  constexpr int64_t limit = SafetensorsOptions().max_header_bytes;
+  if (std::ssize(json) > limit) {
+    fail<ValueError>("the header takes ", json.size(), " bytes, and readers refuse more than ", limit);
+  }
+  return to_little_endian(json.size(), 8) + json;
+}
+
+}  // namespace
+
+void write_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
+  const Entries data = in_data_order(tensors);
+  std::string header;
+  try {
+    header = header_bytes(tensors, data, metadata);
+  } catch (const ValueError& error) {
+    fail<IoError>("write_safetensors: '", path, "' cannot be written: ", error.what());
+  }
+  AtomicFile file("write_safetensors", path);
+  file.write(header);
+  for (const auto* entry : data) write_elements(file, entry->second);
+  file.commit();
+}
+
+}  // namespace subgrad

@@ -1,0 +1,93 @@
+#include <subgrad/io/atomic_file.hpp>
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "support/scratch_folder.hpp"
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::set<std::string>;
+
+TEST_CASE("a write that runs out of room leaves the old file, and nothing else") {
+  const ScratchFolder folder;
+  const std::string path = folder.write("w", "old");
+  const auto with_little_room = [](detail::FunctionRef<void()> write) {
+    const FileSizeLimit limit(1000);
+    return throws<IoError>(write, {"/w' cannot be written"});
+  };
+  CHECK(with_little_room([&] { write_safetensors(path, {{"x", ones({1000})}}); }));
+  CHECK(with_little_room([&] { write_npy(path, ones({1000})); }));
+  CHECK(content_of(path) == "old");
+  CHECK(folder.names() == Names{"w"});
+}
+
+TEST_CASE("a killed write leaves the old file, and the next write clears up after it") {
+  const ScratchFolder folder;
+  const std::string path = folder.write("w", "old");
+  const pid_t child = fork();
+  REQUIRE(child >= 0);
+  if (child == 0) {
+    detail::AtomicFile file("test", path);
+    file.write(std::string(1000, 'x'));
+    raise(SIGKILL);
+  }
+  waitpid(child, nullptr, 0);
+  CHECK(content_of(path) == "old");
+  CHECK(folder.names() == Names{"w", ".w.partial"});
+  write_npy(path, ones({2}));
+  CHECK(same(read_npy(path), ones({2})));
+  CHECK(folder.names() == Names{"w"});
+}
+
+TEST_CASE("writers of one path take turns, so a reader always finds a whole file") {
+  const ScratchFolder folder;
+  const std::string path = folder.path("w");
+  write_npy(path, zeros({0}));
+  const auto keep_writing = [&](int size) {
+    for (int i = 0; i < 10; ++i) write_npy(path, ones({size}) * size);
+  };
+  {
+    const std::jthread first(keep_writing, 300);
+    const std::jthread second(keep_writing, 500);
+    for (int i = 0; i < 100; ++i) {
+      const Tensor x = read_npy(path);
+      CHECK(same(x, ones(x.shape()) * x.numel()));
+    }
+  }
+  CHECK(folder.names() == Names{"w"});
+}
+
+TEST_CASE("a write follows a link, keeps permissions, and leaves an open file readable") {
+  const ScratchFolder folder;
+  const std::string name(255, 'n');
+  write_safetensors(folder.path(name), {{"x", ones({2})}});
+  const SafetensorsFile before(folder.path(name));
+  fs::permissions(folder.path(name), fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink(name, folder.path("link"));
+
+  write_safetensors(folder.path("link"), {{"x", zeros({3})}});
+  CHECK(fs::is_symlink(folder.path("link")));
+  CHECK(fs::status(folder.path(name)).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(same(read_safetensors(folder.path(name))["x"], zeros({3})));
+  CHECK(same(before.read("x"), ones({2})));
+}
+
+TEST_CASE("a path that cannot take a file is refused") {
+  const ScratchFolder folder;
+  REQUIRE(mkfifo(folder.path("pipe").c_str(), 0600) == 0);
+  CHECK(throws<IoError>([&] { write_npy(folder.path("pipe"), ones({})); }, {"not a regular file"}));
+  CHECK(throws<IoError>([&] { read_npy(folder.path("pipe")); }, {"not a regular file"}));
+  CHECK(throws<IoError>([&] { write_npy(folder.path("no/x"), ones({})); }, {"no/x", "No such file"}));
+  CHECK(throws<IoError>([&] { write_npy("", ones({})); }, {"empty"}));
+  CHECK(folder.names() == Names{"pipe"});
+}
+
+}  // namespace
+}  // namespace subgrad::test
