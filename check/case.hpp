@@ -32,7 +32,8 @@ struct Case {
 };
 
 /// Reads and checks a whole case file, and allocates no tensor. Anything invalid is an `IoError`.
-std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits);
+/// Without `files`, its tensors cannot refer to any.
+std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFiles* files = nullptr);
 
 /// Runs a case, and returns a line for each way in which it failed.
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits);

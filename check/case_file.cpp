@@ -1,5 +1,7 @@
 #include <subgrad/check/case.hpp>
+#include <subgrad/graph/tensor_files.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -40,6 +42,9 @@ struct CaseFile::Content {
   detail::JsonDocument document;
   std::vector<detail::Case> cases;
 
+  static std::shared_ptr<const Content> parse(std::string_view json, const std::string& label, const CaseLimits& limits,
+                                              detail::TensorFiles* files);
+
   const detail::Case& at(size_t index) const {
     if (index >= cases.size()) detail::fail<ValueError>(path, ": there is no case ", index, " among ", cases.size());
     return cases[index];
@@ -50,19 +55,26 @@ CaseFile::CaseFile(std::shared_ptr<const Content> content) : content_(std::move(
 
 CaseFile CaseFile::read(const std::string& path, const CaseLimits& limits) {
   try {
-    return parse(read_up_to(path, limits.file_bytes), path, limits);
+    detail::TensorFiles files(path, std::min(limits.file_bytes, SafetensorsOptions().max_header_bytes));
+    return CaseFile(Content::parse(read_up_to(path, limits.file_bytes), path, limits, &files));
   } catch (const std::bad_alloc&) {
     fail_out_of_memory(path);
   }
 }
 
 CaseFile CaseFile::parse(std::string_view json, const std::string& label, const CaseLimits& limits) {
+  return CaseFile(Content::parse(json, label, limits, nullptr));
+}
+
+std::shared_ptr<const CaseFile::Content> CaseFile::Content::parse(std::string_view json, const std::string& label,
+                                                                  const CaseLimits& limits,
+                                                                  detail::TensorFiles* files) {
   try {
     if (std::ssize(json) > limits.file_bytes) {
       throw IoError(text("the file is above the limit of ", limits.file_bytes, " bytes"));
     }
     const detail::JsonDocument document(json);
-    return CaseFile(std::make_shared<Content>(Content{label, limits, document, read_cases(document.root(), limits)}));
+    return std::make_shared<Content>(Content{label, limits, document, read_cases(document.root(), limits, files)});
   } catch (const IoError& error) {
     throw IoError(text(label, ": ", error.what()));
   } catch (const std::bad_alloc&) {

@@ -41,12 +41,12 @@ Tolerance read_tolerance(JsonValue json) {
 }
 
 /// Reads the inputs, and returns their names.
-Scope read_inputs(JsonValue json, int64_t byte_limit, Case& test) {
+Scope read_inputs(JsonValue json, int64_t byte_limit, TensorFiles* files, Case& test) {
   Scope names;
   int64_t bytes_left = byte_limit;
   for (const auto& [name, value] : members_of(json, "inputs")) {
     names.define(name, value);
-    const TensorLiteral& input = test.inputs.try_emplace(name, value, DType::float32).first->second;
+    const TensorLiteral& input = test.inputs.try_emplace(name, value, DType::float32, files).first->second;
     bytes_left -= numel(input.shape()) * item_size(input.dtype().value());
     if (bytes_left < 0) value.fail("the inputs are above the limit of ", byte_limit, " bytes for one case");
   }
@@ -65,19 +65,19 @@ Scope read_steps(JsonValue steps, const Scope& inputs, Case& test) {
   return scope;
 }
 
-NamedLiterals read_by_result(JsonValue json, std::string_view key, const Scope& scope) {
+NamedLiterals read_by_result(JsonValue json, std::string_view key, const Scope& scope, TensorFiles* files) {
   NamedLiterals literals;
   for (const auto& [name, value] : members_of(json, key)) {
     scope.require(name, value);
-    literals.try_emplace(name, value, std::nullopt);
+    literals.try_emplace(name, value, std::nullopt, files);
   }
   return literals;
 }
 
-void read_expected_grads(JsonValue json, const Scope& inputs, Case& test) {
+void read_expected_grads(JsonValue json, const Scope& inputs, TensorFiles* files, Case& test) {
   for (const auto& [name, value] : members_of(json, "expected_grads")) {
     inputs.require(name, value, "case input");
-    test.expected_grads.try_emplace(name, value, floating_dtype(test.inputs.at(name).dtype().value()));
+    test.expected_grads.try_emplace(name, value, floating_dtype(test.inputs.at(name).dtype().value()), files);
     test.tracked.insert(name);
   }
   const bool seeded = json.find("grad_outputs") ? !test.grad_outputs.empty() : !test.steps.empty();
@@ -90,16 +90,16 @@ void check_text(JsonValue json, std::string_view key) {
   if (const std::optional<JsonValue> value = json.find(key)) value->string();
 }
 
-void read_case(JsonValue json, const CaseLimits& limits, Case& test) {
+void read_case(JsonValue json, const CaseLimits& limits, TensorFiles* files, Case& test) {
   if (const std::optional<JsonValue> name = json.find("name")) test.name = name->string();
   json.allow_keys(
       {"name", "note", "inputs", "steps", "expected", "grad_outputs", "expected_grads", "tolerance", "error"});
   check_text(json, "note");
-  const Scope inputs = read_inputs(json, limits.case_bytes, test);
+  const Scope inputs = read_inputs(json, limits.case_bytes, files, test);
   const Scope scope = read_steps(json.at("steps"), inputs, test);
-  test.expected = read_by_result(json, "expected", scope);
-  test.grad_outputs = read_by_result(json, "grad_outputs", scope);
-  read_expected_grads(json, inputs, test);
+  test.expected = read_by_result(json, "expected", scope, files);
+  test.grad_outputs = read_by_result(json, "grad_outputs", scope, files);
+  read_expected_grads(json, inputs, files, test);
   if (const std::optional<JsonValue> tolerance = json.find("tolerance")) test.tolerance = read_tolerance(*tolerance);
   if (const std::optional<JsonValue> error = json.find("error")) {
     test.error = error->one_of({"shape", "axis", "dtype", "value", "autograd"}, "kind of error");
@@ -123,7 +123,7 @@ void check_header(JsonValue file) {
 
 }  // namespace
 
-std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits) {
+std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFiles* files) {
   const ScopedValue<int64_t> limit(element_limit, limits.elements);
   check_header(file);
   const JsonValue list = file.at("cases");
@@ -132,7 +132,7 @@ std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits) {
     Case& test = cases.emplace_back();
     test.name = text("cases[", i, "]");
     try {
-      read_case(list[i], limits, test);
+      read_case(list[i], limits, files, test);
     } catch (const IoError& error) {
       throw IoError(text("case ", json_string(test.name), ": ", error.what()));
     }

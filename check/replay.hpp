@@ -40,7 +40,8 @@ class CaseFile {
  public:
   /// A file that is unreadable, invalid or past a limit is an `IoError` that names the file, the case and the cause.
   static CaseFile read(const std::string& path, const CaseLimits& limits = {});
-  /// The same for text in memory; `label` stands for the path in messages and results.
+  /// The same for text in memory; `label` stands for the path in messages and results. It has no folder, so it
+  /// cannot refer to tensor files.
   static CaseFile parse(std::string_view json, const std::string& label = "<text>", const CaseLimits& limits = {});
 
   size_t size() const;

@@ -88,6 +88,7 @@ class CaseRun {
       const Comparison comparison = compare(actual, expected.build(actual.dtype()), test_.tolerance);
       if (!comparison.matches()) failures_.push_back(text(label, ": ", comparison.message));
     } catch (const IoError& error) {
+      if (expected.dtype()) throw;  // its values have been checked, so it is a tensor file that cannot be read
       failures_.push_back(text(label, ": the dtype is ", actual.dtype(), ", but at ", error.what()));
     }
   }

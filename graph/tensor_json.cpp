@@ -1,5 +1,6 @@
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/tensor_files.hpp>
 #include <subgrad/graph/tensor_json.hpp>
 
 #include <array>
@@ -88,11 +89,15 @@ std::string float_text(float value) {
 
 }  // namespace
 
-TensorLiteral::TensorLiteral(JsonValue json, std::optional<DType> implied) : data_(json), dtype_(implied) {
+TensorLiteral::TensorLiteral(JsonValue json, std::optional<DType> implied, TensorFiles* files)
+    : data_(json), dtype_(implied) {
+  if (json.is_object() && json.find("file")) {
+    refer(files);
+    return;
+  }
   std::optional<JsonValue> shape;
   if (json.is_object()) {
-    if (json.find("file")) json.fail("this version cannot read a tensor from a file; give its \"data\"");
-    json.allow_keys({"dtype", "shape", "data"});
+    json.allow_keys({"dtype", "shape", "data", "file"});
     if (const std::optional<JsonValue> dtype = json.find("dtype")) dtype_ = read_dtype(*dtype);
     shape = json.find("shape");
     data_ = json.at("data");
@@ -106,7 +111,16 @@ TensorLiteral::TensorLiteral(JsonValue json, std::optional<DType> implied) : dat
   if (nesting_[0] != count) data_.fail("shape ", shape_, " needs ", count, " values, found ", nesting_[0]);
 }
 
+void TensorLiteral::refer(TensorFiles* files) {
+  if (files == nullptr) data_.fail("text in memory has no folder in which to find a tensor file; give its \"data\"");
+  file_ = std::make_shared<FileTensor>(files->find(data_));
+  dtype_ = file_->stored.dtype;
+  shape_ = file_->stored.shape;
+  checked_numel(data_, shape_);
+}
+
 Tensor TensorLiteral::build(DType implied) const {
+  if (file_) return file_->read();
   const DType dtype = dtype_.value_or(implied);
   if (nesting_.empty()) return filled(shape_, read_element(data_, dtype), dtype);
   Tensor result = uninitialized(shape_, dtype);

@@ -3,17 +3,21 @@
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/graph/json.hpp>
 
+#include <memory>
 #include <optional>
 #include <string>
 
 namespace subgrad::detail {
 
+struct FileTensor;
+class TensorFiles;
+
 /// A tensor as a file states it, checked but not yet allocated. It is valid while its document lives.
 class TensorLiteral {
  public:
   /// `implied` is the dtype if the file gives none; leave it out if that is known only once steps have run.
-  /// A malformed tensor, or one above `element_limit`, is an `IoError`.
-  TensorLiteral(JsonValue json, std::optional<DType> implied);
+  /// A malformed tensor, or one above `element_limit`, is an `IoError`. So is `{"file": ...}` without `files`.
+  TensorLiteral(JsonValue json, std::optional<DType> implied, TensorFiles* files = nullptr);
 
   const Shape& shape() const { return shape_; }
   std::optional<DType> dtype() const { return dtype_; }
@@ -22,10 +26,13 @@ class TensorLiteral {
   Tensor build(DType implied = DType::float32) const;
 
  private:
+  void refer(TensorFiles* files);
+
   JsonValue data_;
   Shape shape_;
   Shape nesting_;  // the lengths of the lists in `data_`: the shape, the element count, or nothing for a fill
   std::optional<DType> dtype_;
+  std::shared_ptr<const FileTensor> file_;  // where the elements are, if not in `data_`
 };
 
 /// The full form, from which `TensorLiteral` builds the same bits, but for the sign and payload of a NaN.
