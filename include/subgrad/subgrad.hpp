@@ -25,6 +25,8 @@
 #include <subgrad/io/npy.hpp>
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/ops/ops.hpp>
+#include <subgrad/train/metrics_log.hpp>
+#include <subgrad/train/plot.hpp>
 #include <subgrad/train/progress.hpp>
 #include <subgrad/train/sgd.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
