@@ -14,8 +14,6 @@ Tensor tensor_from(const void* values, size_t count, DType dtype, const Shape& s
 /// Notes the length of a list at `depth`, or throws if another list there had a different one.
 void note_list_size(Shape& shape, size_t depth, size_t size);
 
-template <class T>
-using List = std::initializer_list<T>;
 /// `std::vector<bool>` has no array to point at.
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
@@ -71,23 +69,25 @@ Tensor tensor(const std::vector<T>& values) {
 
 /// Nested lists, up to five deep. A ragged list is a `ShapeError`.
 template <Element T>
-Tensor tensor(detail::List<T> values) {
+Tensor tensor(std::initializer_list<T> values) {
   return detail::tensor_from_nested<T>(values);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<T>> values) {
+Tensor tensor(std::initializer_list<std::initializer_list<T>> values) {
   return detail::tensor_from_nested<T>(values);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<detail::List<T>>> values) {
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> values) {
   return detail::tensor_from_nested<T>(values);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<detail::List<detail::List<T>>>> values) {
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<T>>>> values) {
   return detail::tensor_from_nested<T>(values);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<detail::List<detail::List<detail::List<T>>>>> values) {
+Tensor tensor(
+    std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<T>>>>>
+        values) {
   return detail::tensor_from_nested<T>(values);
 }
 
