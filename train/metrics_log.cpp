@@ -108,7 +108,8 @@ class MetricsLog::Table {
   void resume(int64_t step) {
     const std::string start = read(0, std::ssize(header_));
     if (!header_.starts_with(start)) {
-      refuse("cannot be resumed: it does not start with the line ", header_.substr(0, header_.size() - 1));
+      refuse("cannot be resumed: it has other columns, or another program has saved it; its first line should be ",
+             header_.substr(0, header_.size() - 1));
     }
     // A kill may have cut off the last line, which may be the header.
     size_ = start == header_ ? scan([&](const Row& row) { return row.step < step; }) : 0;
