@@ -23,7 +23,7 @@ Layout checked_layout(const Shape& shape, const Strides& strides) {
 
 }  // namespace
 
-Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, WrapOptions options) {
+Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, const WrapOptions& options) {
   const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "wrap");
   Layout layout = checked_layout(shape, options.strides);
   if (layout.numel() == 0) return uninitialized(shape, dtype);
@@ -32,8 +32,7 @@ Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& sh
     fail<ValueError>("the buffer is not aligned to the ", item_size(dtype), " bytes of ", dtype);
   }
   auto* const bytes = static_cast<std::byte*>(const_cast<void*>(data));
-  return TensorAccess::make(Storage::borrow(bytes, writable, std::move(options.owner)), bytes, dtype,
-                            std::move(layout));
+  return TensorAccess::make(Storage::borrow(bytes, writable, options.owner), bytes, dtype, std::move(layout));
 }
 
 }  // namespace subgrad::detail

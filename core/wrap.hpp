@@ -16,15 +16,15 @@ struct WrapOptions {
 
 namespace detail {
 
-Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, WrapOptions options);
+Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, const WrapOptions& options);
 
 }  // namespace detail
 
 /// A tensor over the caller's memory, whose element at index zero is `*data`. Nothing is copied, so without an owner
 /// the buffer must outlive the tensor, its views and the tapes that saved it. A const buffer refuses writes.
 template <class T>
-requires Element<std::remove_const_t<T>> Tensor wrap(T* data, const Shape& shape, WrapOptions options = {}) {
-  return detail::wrap_buffer(data, dtype_of<std::remove_const_t<T>>, !std::is_const_v<T>, shape, std::move(options));
+requires Element<std::remove_const_t<T>> Tensor wrap(T* data, const Shape& shape, const WrapOptions& options = {}) {
+  return detail::wrap_buffer(data, dtype_of<std::remove_const_t<T>>, !std::is_const_v<T>, shape, options);
 }
 
 }  // namespace subgrad

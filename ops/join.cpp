@@ -70,14 +70,14 @@ Tensor triangle(bool lower, const Tensor& x, const TriangleOptions& options) {
 }
 
 template <auto F>
-OpRow joining_row(const char* name, const char* summary, std::vector<Sample> samples) {
+OpRow joining_row(const char* name, const char* summary, const std::vector<Sample>& samples) {
   return {
       .name = name,
       .summary = summary,
       .inputs = {{"parts", Domain::real, InputSpec::Count::one_or_more}},
       .attrs = {attr("axis", 0)},
       .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(Outputs(x.begin(), x.end()), a.integer("axis"))}; },
-      .samples = std::move(samples)};
+      .samples = samples};
 }
 
 template <auto F>
