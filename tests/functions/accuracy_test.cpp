@@ -107,6 +107,11 @@ TEST_CASE("sin and cos keep their digits next to their zeros") {
   CHECK(is_accurate(functions[3], x));
 }
 
+TEST_CASE("gelu is within 4 ULP where its roundings add up most") {
+  const Tensor x = linspace(-0.0320702, -0.03207, 64);
+  CHECK(computes([&] { return gelu(x); }, accurately(reference::map(x, &exact_gelu), x.shape(), x.dtype())));
+}
+
 TEST_CASE("pow is within 4 ULP from underflow to overflow") {
   const DType dtype = GENERATE(DType::float32, DType::float64);
   Draw draw(3);

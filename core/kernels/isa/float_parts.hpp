@@ -40,14 +40,20 @@ Batch<T> signed_like(Batch<T> size, Batch<T> x) {
   return size | (x & splat<T>(-0.0));
 }
 
-// Both keep a NaN.
+// Both keep a NaN, which xsimd's min and max need not. GCC makes two instructions of the portable form.
 template <class T>
 Batch<T> at_most(Batch<T> x, double limit) {
-  return from_raw<T>(raw(splat<T>(limit)) < raw(x) ? raw(splat<T>(limit)) : raw(x));
+#ifdef __AVX512F__
+  if constexpr (is_single<T>) return _mm512_min_ps(splat<T>(limit), x);
+#endif
+  return xsimd::select(x > splat<T>(limit), splat<T>(limit), x);
 }
 template <class T>
 Batch<T> at_least(Batch<T> x, double limit) {
-  return from_raw<T>(raw(splat<T>(limit)) > raw(x) ? raw(splat<T>(limit)) : raw(x));
+#ifdef __AVX512F__
+  if constexpr (is_single<T>) return _mm512_max_ps(splat<T>(limit), x);
+#endif
+  return xsimd::select(x < splat<T>(limit), splat<T>(limit), x);
 }
 
 /// a * b + c, rounded once on every ISA but SSE2. xsimd 8.1 does not fuse it for AVX-512.

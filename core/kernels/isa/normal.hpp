@@ -52,7 +52,8 @@ struct NormalTail {
     constexpr int degree = is_single<T> ? 4 : 10;
     q = polynomial<tail_denominator<T>, 0, degree>(t);
     t_q = t * q;
-    divisor = t_q + mul_add(t, polynomial<tail_numerator<T>, 0, degree>(t), q);
+    // In this order gelu stays within 4 ULP for every float32; with q added first it does not.
+    divisor = mul_add(t, polynomial<tail_numerator<T>, 0, degree>(t), t_q) + q;
   }
 };
 
