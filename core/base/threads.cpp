@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/one_thread.hpp>
 #include <subgrad/core/base/threads.hpp>
 
 #include <algorithm>
@@ -52,6 +53,7 @@ void run_on_threads(int threads, int64_t count, detail::FunctionRef<void(int64_t
 
 int num_threads() {
 #ifdef _OPENMP
+  if (detail::works_alone) return 1;
   if (const int chosen = chosen_threads.load(std::memory_order_relaxed); chosen != 0) return chosen;
   static const int by_default = default_threads();
   return by_default;

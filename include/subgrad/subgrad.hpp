@@ -25,10 +25,14 @@
 #include <subgrad/io/npy.hpp>
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/ops/ops.hpp>
+#include <subgrad/train/checkpoint.hpp>
+#include <subgrad/train/clip.hpp>
+#include <subgrad/train/data_loader.hpp>
 #include <subgrad/train/metrics_log.hpp>
+#include <subgrad/train/optimizers.hpp>
 #include <subgrad/train/plot.hpp>
 #include <subgrad/train/progress.hpp>
-#include <subgrad/train/sgd.hpp>
+#include <subgrad/train/schedule.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 #include <subgrad/transforms/derivatives.hpp>
 

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <subgrad/io/named_tensors.hpp>
+#include <subgrad/train/data_loader.hpp>
+#include <subgrad/train/optimizer.hpp>
+
+#include <concepts>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace subgrad {
+
+/// A file that holds a run: the parts that were added, and the random generator. It refers to the parts, so they must
+/// outlive it and stay where they are. Add them once, call `resume()`, and then `save()` as often as you like.
+class Checkpoint {
+ public:
+  explicit Checkpoint(std::string path);
+
+  // Each name is new, is not empty, and has no dot.
+
+  /// A model: anything whose `state()` gives its own tensors, which a load overwrites.
+  template <class Model>
+  requires(!std::derived_from<Model, Optimizer>) && requires(const Model& model) {
+    { model.state() } -> std::convertible_to<NamedTensors>;
+  }
+  Checkpoint& add(std::string name, Model& model) {
+    return add_tensors(std::move(name), [&model]() -> NamedTensors { return model.state(); });
+  }
+  Checkpoint& add(std::string name, const NamedTensors& tensors);
+  /// With it goes the place in its schedule.
+  Checkpoint& add(std::string name, Optimizer& optimizer);
+  Checkpoint& add(std::string name, DataLoader& loader);
+  /// A number of your own, such as the best loss so far.
+  template <Element Number>
+  Checkpoint& add(std::string name, Number& number) {
+    return add_number(std::move(name), &number, dtype_of<Number>);
+  }
+
+  /// Replaces the file in one move. If that fails (an `IoError`) or the process is killed, the old file stays whole.
+  void save() const;
+  /// Restores every part and the generator. If the file does not hold exactly these parts, an `IoError` lists all that
+  /// does not fit, and nothing changes.
+  void load() const;
+  /// Loads the file if there is one, and returns whether there was.
+  bool resume() const;
+  /// Restores one part, whatever else the file holds: the weights for inference, say. The generator is left alone.
+  void load_only(std::string_view name) const;
+
+  const std::string& path() const { return path_; }
+  /// For a run that keeps more than one file.
+  void set_path(std::string path) { path_ = std::move(path); }
+
+ private:
+  struct Loading;
+  struct Part {
+    std::string name;
+    std::string kind;
+    std::function<NamedTensors()> state;
+    std::function<void(detail::StateReader&, Loading&)> prepare;
+  };
+
+  Checkpoint& add_part(Part part);
+  Checkpoint& add_tensors(std::string name, const std::function<NamedTensors()>& state);
+  Checkpoint& add_number(std::string name, void* number, DType dtype);
+  void load_parts(const std::vector<Part>& parts, bool whole) const;
+
+  std::string path_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace subgrad
