@@ -1,6 +1,8 @@
 #include <subgrad/graph/step_json.hpp>
+#include <subgrad/graph/tensor_json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 namespace subgrad::detail {
 namespace {
@@ -92,6 +94,22 @@ std::vector<std::string> read_outputs(JsonValue list, const OpRow& row, Scope& s
   return names;
 }
 
+std::string names_to_json(const std::vector<std::string>& names) {
+  std::string json;
+  for (const std::string& name : names) json += (json.empty() ? "" : ", ") + json_string(name);
+  return "[" + json + "]";
+}
+
+std::string attr_to_json(const AttrValue& value) {
+  if (const auto* word = std::get_if<std::string>(&value)) return json_string(*word);
+  const auto* real = std::get_if<double>(&value);
+  if (real == nullptr) return to_string(value);
+  const std::string digits = element_text(*real, DType::float64);
+  if (!std::isfinite(*real)) return json_string(digits);
+  // 2.0 must not come back as an integer, which may give the op's result another dtype.
+  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
+}
+
 }  // namespace
 
 void Scope::define(const std::string& name, JsonValue place) {
@@ -110,6 +128,18 @@ Step read_step(JsonValue json, Scope& scope) {
   read_attrs(json, row, scope, step);
   step.outputs = read_outputs(json.at("outputs"), row, scope);
   return step;
+}
+
+std::string step_to_json(const Step& step) {
+  std::string attrs;
+  const auto add = [&](const std::string& name, const std::string& value) {
+    attrs += (attrs.empty() ? "" : ", ") + json_string(name) + ": " + value;
+  };
+  for (const Attrs::Entry& attr : step.attrs) add(attr.name, attr_to_json(attr.value));
+  for (const LinkedAttr& attr : step.linked_attrs) add(attr.name, R"({"from": )" + json_string(attr.from) + "}");
+  return R"({"op": )" + json_string(step.op) + R"(, "inputs": )" + names_to_json(step.inputs) +
+         (attrs.empty() ? "" : R"(, "attrs": {)" + attrs + "}") + R"(, "outputs": )" + names_to_json(step.outputs) +
+         "}";
 }
 
 }  // namespace subgrad::detail

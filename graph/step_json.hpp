@@ -24,4 +24,7 @@ class Scope {
 /// an `IoError`.
 Step read_step(JsonValue json, Scope& scope);
 
+/// One line of JSON, from which `read_step` reads the same step.
+std::string step_to_json(const Step& step);
+
 }  // namespace subgrad::detail
