@@ -4,6 +4,7 @@
 
 #include <subgrad/autograd/anomaly.hpp>
 #include <subgrad/autograd/custom_op.hpp>
+#include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/autograd/hooks.hpp>
@@ -29,6 +30,7 @@
 #include <subgrad/train/clip.hpp>
 #include <subgrad/train/data_loader.hpp>
 #include <subgrad/train/metrics_log.hpp>
+#include <subgrad/train/modules/modules.hpp>
 #include <subgrad/train/optimizers.hpp>
 #include <subgrad/train/plot.hpp>
 #include <subgrad/train/progress.hpp>

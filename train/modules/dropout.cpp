@@ -1,0 +1,14 @@
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/ops/ops.hpp>
+#include <subgrad/train/modules/dropout.hpp>
+#include <subgrad/train/modules/setup.hpp>
+
+namespace subgrad {
+
+Dropout::Dropout(double p) : p_(detail::probability(p, "Dropout", "p")) {}
+
+Tensor Dropout::operator()(const Tensor& x) const { return training() && p_ > 0 ? dropout(x, p_) : x; }
+
+std::string Dropout::settings() const { return detail::text(p_); }
+
+}  // namespace subgrad

@@ -1,0 +1,120 @@
+#include <subgrad/autograd/freeze.hpp>
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/train/modules/part_list.hpp>
+
+#include <typeinfo>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+void check_parameter(const Part& part) {
+  const Tensor& x = *part.tensor;
+  if (is_variable(x) || is_frozen(x)) return;
+  fail<AutogradError>("the parameter '", part.name, "' is ", x.requires_grad() ? "the result of an op" : "not tracked",
+                      ", so it cannot be trained; make it with sg::variable, or change its values with sg::assign");
+}
+
+/// Each tensor of a kind, under the first of its names.
+NamedTensors distinct(const Module& module, PartKind kind) {
+  const PartList list(module);
+  NamedTensors found;
+  std::unordered_set<const TensorBody*> seen;
+  for (const Part& part : list.parts()) {
+    if (part.kind != kind || !seen.insert(&body_of(*part.tensor)).second) continue;
+    if (kind == PartKind::parameter) check_parameter(part);
+    found.add(part.name, *part.tensor);
+  }
+  return found;
+}
+
+Tensor duplicate(const Tensor& x, std::optional<DType> dtype) {
+  Tensor values = copy_of(x, is_floating(x.dtype()) ? dtype.value_or(x.dtype()) : x.dtype());
+  if (!is_variable(x) && !is_frozen(x)) return values;
+  Tensor leaf = variable(values);
+  if (is_frozen(x)) freeze(leaf);
+  return leaf;
+}
+
+/// Refuses a copy whose members cannot be rebound without harm to the original.
+void check_is_separate(const PartList& copy, const PartList& original, const char* caller) {
+  if (typeid(*copy.parts()[0].module) != typeid(*original.parts()[0].module)) {
+    fail<ValueError>(caller, ": the module was passed as one of its base classes, so the copy would lack a part of it");
+  }
+  std::unordered_set<const Tensor*> members;
+  for (const Part& part : original.parts()) members.insert(part.tensor);
+  for (const Part& part : copy.parts()) {
+    if (part.tensor != nullptr && members.contains(part.tensor)) {
+      fail<ValueError>(caller, ": '", part.name, "' is held through a pointer or a reference; hold it by value");
+    }
+  }
+}
+
+}  // namespace
+
+NamedTensors Module::named_parameters() const { return distinct(*this, PartKind::parameter); }
+
+NamedTensors Module::named_buffers() const { return distinct(*this, PartKind::buffer); }
+
+int64_t Module::parameter_count() const {
+  int64_t count = 0;
+  for (const Tensor& parameter : parameters()) count += parameter.numel();
+  return count;
+}
+
+NamedTensors Module::state() const {
+  const PartList list(*this);
+  NamedTensors state;
+  for (const Part& part : list.parts()) {
+    if (part.kind == PartKind::parameter || part.kind == PartKind::buffer) state.add(part.name, *part.tensor);
+  }
+  return state;
+}
+
+LoadReport Module::load(const NamedTensors& values, const LoadOptions& options) {
+  return assign_by_name(state(), values, options);
+}
+
+void Module::train(bool on) {
+  const PartList list(*this);
+  for (const Part& part : list.parts()) {
+    if (part.module != nullptr) PartList::set_mode(*part.module, on);
+  }
+}
+
+void Module::freeze() {
+  for (const Tensor& parameter : parameters()) subgrad::freeze(parameter);
+}
+
+void Module::unfreeze() {
+  for (const Tensor& parameter : parameters()) subgrad::unfreeze(parameter);
+}
+
+void Module::clear_grad() const {
+  for (const Tensor& parameter : parameters()) {
+    if (parameter.has_grad()) parameter.clear_grad();
+  }
+}
+
+void detail::unshare(Module& copy, const Module& original, std::optional<DType> dtype) {
+  if (dtype && !is_floating(*dtype)) fail<DTypeError>("cast: a module's dtype must be floating, not ", *dtype);
+  const PartList list(copy);
+  check_is_separate(list, PartList(original), dtype ? "cast" : "clone");
+
+  // The original keeps each body alive, so no address is reused.
+  std::unordered_map<const TensorBody*, Tensor> duplicates;
+  for (const Part& part : list.parts()) {
+    if (part.tensor == nullptr) continue;
+    Tensor& fresh = duplicates[&body_of(*part.tensor)];
+    if (!fresh.defined()) fresh = duplicate(*part.tensor, dtype);
+    *part.tensor = fresh;
+  }
+}
+
+}  // namespace subgrad

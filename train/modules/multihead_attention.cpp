@@ -1,0 +1,161 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/ops.hpp>
+#include <subgrad/train/modules/multihead_attention.hpp>
+#include <subgrad/train/modules/setup.hpp>
+
+#include <cmath>
+#include <limits>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+constexpr const char* layer = "MultiheadAttention";
+constexpr double hidden = -std::numeric_limits<double>::infinity();
+
+/// Glorot's uniform start.
+Tensor projection(int64_t outputs, int64_t inputs) {
+  return uniform_parameter({outputs, inputs}, std::sqrt(6 / static_cast<double>(outputs + inputs)));
+}
+
+/// Checks the query, the key and perhaps the value against each other and the `widths` of the projections.
+void check_inputs(const std::vector<Tensor>& inputs, const Ints& widths, bool batch_first) {
+  constexpr const char* names[] = {"query", "key", "value"};
+  const Tensor& query = inputs[0];
+  if (query.rank() != 2 && query.rank() != 3) {
+    fail<ShapeError>(layer, ": the query must have 2 or 3 axes, not shape ", query.shape());
+  }
+  const size_t length_axis = query.rank() == 3 && batch_first ? 1 : 0;
+  Shape wanted = query.shape();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (i == 1 && inputs[i].rank() == query.rank()) wanted[length_axis] = inputs[i].shape()[length_axis];
+    wanted[wanted.size() - 1] = widths[i];
+    if (inputs[i].shape() != wanted) {
+      fail<ShapeError>(layer, ": the ", names[i], " must have shape ", wanted, ", not ", inputs[i].shape(),
+                       "; batch_first is ", batch_first);
+    }
+  }
+}
+
+Tensor additive(const Tensor& mask, DType dtype) {
+  if (is_floating(mask.dtype())) return cast(mask, dtype);
+  if (mask.dtype() != DType::boolean) fail<DTypeError>(layer, ": a mask must be bool or floating, not ", mask.dtype());
+  return where(mask, full({}, hidden, dtype), 0);
+}
+
+/// What the masks add to the scores of `q` and `k` [batch, heads, length, width]; undefined if nothing.
+Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor& k) {
+  const int64_t batch = q.size(0), heads = q.size(1), queries = q.size(2), keys = k.size(2);
+  Tensor offsets;
+  if (masks.mask.defined()) {
+    const Shape shared{queries, keys}, each{batch * heads, queries, keys};
+    if (masks.mask.shape() != shared && masks.mask.shape() != each) {
+      fail<ShapeError>(layer, ": the mask must have shape ", shared, " or ", each, ", not ", masks.mask.shape());
+    }
+    offsets = additive(masks.mask, q.dtype());
+    if (offsets.rank() == 3) offsets = reshape(offsets, {batch, heads, queries, keys});
+  }
+  if (masks.key_padding.defined()) {
+    const Shape& given = masks.key_padding.shape();
+    if (given != Shape{batch, keys} && (batch != 1 || given != Shape{keys})) {
+      fail<ShapeError>(layer, ": key_padding must have shape ", Shape{batch, keys}, ", not ", given);
+    }
+    const Tensor padding = reshape(additive(masks.key_padding, q.dtype()), {batch, 1, 1, keys});
+    offsets = offsets.defined() ? offsets + padding : padding;
+  }
+  return offsets;
+}
+
+/// The softmax that the `attention` op never stores.
+Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionMasks& masks) {
+  Tensor scores = matmul(q / std::sqrt(static_cast<double>(q.size(-1))), transpose(k));
+  if (const Tensor offsets = score_offsets(masks, q, k); offsets.defined()) scores = scores + offsets;
+  if (masks.causal) scores = where(unsqueeze(arange(q.size(2)), 1) < arange(k.size(2)), hidden, scores);
+  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
+  return where(blind, 0, softmax(where(blind, 0, scores)));
+}
+
+}  // namespace
+
+MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options)
+    : out_proj(at_least(1, width, layer, "width"), width, {.bias = false}),
+      heads_(at_least(1, heads, layer, "heads")),
+      dropout_(probability(options.dropout, layer, "dropout")),
+      batch_first_(options.batch_first) {
+  if (width % heads != 0) fail<ValueError>(layer, ": ", heads, " heads do not divide the width ", width);
+  const int64_t key_width = at_least(1, options.key_width.value_or(width), layer, "key_width");
+  const int64_t value_width = at_least(1, options.value_width.value_or(width), layer, "value_width");
+  if (key_width == width && value_width == width) {
+    in_proj_weight = projection(3 * width, width);
+  } else {
+    q_proj_weight = projection(width, width);
+    k_proj_weight = projection(width, key_width);
+    v_proj_weight = projection(width, value_width);
+  }
+  if (options.bias) {
+    in_proj_bias = variable(zeros({3 * width}));
+    out_proj.bias = variable(zeros({width}));
+  }
+}
+
+/// The query, the key and perhaps the value, each as [batch, heads, length, width / heads].
+std::vector<Tensor> MultiheadAttention::project(const std::vector<Tensor>& inputs) const {
+  const int64_t width = out_proj.weight.size(1);
+  const Ints thirds{width, width, width};
+  const bool packed = in_proj_weight.defined();
+  check_inputs(inputs, packed ? thirds : Ints{width, k_proj_weight.size(1), v_proj_weight.size(1)}, batch_first_);
+
+  std::vector<Tensor> projected;
+  if (packed && &body_of(inputs[0]) == &body_of(inputs[1]) && &body_of(inputs[0]) == &body_of(inputs.back())) {
+    projected = split(linear(inputs[0], in_proj_weight, in_proj_bias), thirds, -1);
+  } else {
+    const auto matrices =
+        packed ? split(in_proj_weight, thirds) : std::vector<Tensor>{q_proj_weight, k_proj_weight, v_proj_weight};
+    const auto biases = in_proj_bias.defined() ? split(in_proj_bias, thirds) : std::vector<Tensor>(3);
+    for (size_t i = 0; i < inputs.size(); ++i) projected.push_back(linear(inputs[i], matrices[i], biases[i]));
+  }
+
+  for (Tensor& x : projected) {
+    const bool batched = x.rank() == 3;
+    x = reshape(x, {batched ? x.size(0) : 1, x.size(-2), heads_, width / heads_});
+    x = permute(x, batched && !batch_first_ ? Ints{1, 2, 0, 3} : Ints{0, 2, 1, 3});
+  }
+  return projected;
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionMasks& masks) const {
+  const std::vector<Tensor> projected = project({query, key, value});
+  const Tensor &q = projected[0], &k = projected[1], &v = projected[2];
+  const Tensor mixed = training() && dropout_ > 0
+                           ? matmul(dropout(attention_weights(q, k, masks), dropout_), v)
+                           : attention(q, k, v, {.causal = masks.causal, .mask = score_offsets(masks, q, k)});
+  const Tensor by_position = permute(mixed, query.rank() == 3 && !batch_first_ ? Ints{2, 0, 1, 3} : Ints{0, 2, 1, 3});
+  return out_proj(reshape(by_position, query.shape()));
+}
+
+Tensor MultiheadAttention::weights(const Tensor& query, const Tensor& key, const AttentionMasks& masks) const {
+  const std::vector<Tensor> projected = project({query, key});
+  const Tensor all = attention_weights(projected[0], projected[1], masks);
+  return query.rank() == 3 ? all : squeeze(all, 0);
+}
+
+void MultiheadAttention::name_parts(Parts& parts) {
+  parts.parameter("in_proj_weight", in_proj_weight);
+  parts.parameter("q_proj_weight", q_proj_weight);
+  parts.parameter("k_proj_weight", k_proj_weight);
+  parts.parameter("v_proj_weight", v_proj_weight);
+  parts.parameter("in_proj_bias", in_proj_bias);
+  parts.module("out_proj", out_proj);
+}
+
+std::string MultiheadAttention::settings() const {
+  return text(out_proj.weight.size(1), ", ", heads_, dropout_ > 0 ? text(", dropout ", dropout_) : "",
+              in_proj_bias.defined() ? "" : ", no bias", batch_first_ ? ", batch first" : "");
+}
+
+}  // namespace subgrad

@@ -1,0 +1,127 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/ops/ops.hpp>
+#include <subgrad/train/modules/norms.hpp>
+#include <subgrad/train/modules/setup.hpp>
+#include <subgrad/transforms/checkpoint.hpp>
+
+#include <algorithm>
+#include <limits>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+const Shape& checked_sizes(const Shape& sizes, const char* layer) {
+  if (sizes.empty()) fail<ValueError>(layer, ": it needs at least one axis to normalise over");
+  for (const int64_t size : sizes) at_least(0, size, layer, "each size");
+  return sizes;
+}
+
+/// `x` with its last axes, which must have `sizes`, merged into the one that the ops act on.
+Tensor merged(const Tensor& x, const Shape& sizes, const char* layer) {
+  if (!x.defined()) return x;
+  const Shape& shape = x.shape();
+  if (shape.size() < sizes.size() || !std::equal(sizes.begin(), sizes.end(), shape.end() - sizes.size())) {
+    fail<ShapeError>(layer, ": the shape ", shape, " does not end in ", sizes);
+  }
+  if (sizes.size() == 1) return x;
+  Shape rows(std::span<const int64_t>(shape.begin(), shape.end() - sizes.size()));
+  rows.push_back(numel(sizes));
+  return reshape(x, rows);
+}
+
+Tensor shaped_like(const Tensor& y, const Tensor& x) { return y.rank() == x.rank() ? y : reshape(y, x.shape()); }
+
+std::string sizes_text(const Shape& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Shape& sizes, const LayerNormOptions& options)
+    : sizes_(checked_sizes(sizes, "LayerNorm")), eps_(options.eps) {
+  if (options.affine) weight = variable(ones(sizes));
+  if (options.affine && options.bias) bias = variable(zeros(sizes));
+}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  const auto rows = [&](const Tensor& each) { return merged(each, sizes_, "LayerNorm"); };
+  return shaped_like(layer_norm(rows(x), rows(weight), rows(bias), {.eps = eps_}), x);
+}
+
+void LayerNorm::name_parts(Parts& parts) {
+  parts.parameter("weight", weight);
+  parts.parameter("bias", bias);
+}
+
+std::string LayerNorm::settings() const { return sizes_text(sizes_) + (bias.defined() ? "" : ", no bias"); }
+
+RMSNorm::RMSNorm(const Shape& sizes, const RMSNormOptions& options)
+    : sizes_(checked_sizes(sizes, "RMSNorm")), eps_(options.eps) {
+  if (options.affine) weight = variable(ones(sizes));
+}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+  const double eps = eps_.value_or(x.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon()
+                                                               : std::numeric_limits<float>::epsilon());
+  return shaped_like(rms_norm(merged(x, sizes_, "RMSNorm"), merged(weight, sizes_, "RMSNorm"), {.eps = eps}), x);
+}
+
+void RMSNorm::name_parts(Parts& parts) { parts.parameter("weight", weight); }
+
+std::string RMSNorm::settings() const { return sizes_text(sizes_); }
+
+BatchNorm::BatchNorm(int64_t channels, const BatchNormLayerOptions& options)
+    : channels_(at_least(0, channels, "BatchNorm", "channels")), eps_(options.eps), momentum_(options.momentum) {
+  if (momentum_) probability(*momentum_, "BatchNorm", "momentum");
+  if (options.affine) {
+    weight = variable(ones({channels}));
+    bias = variable(zeros({channels}));
+  }
+  if (options.track_running_stats) {
+    running_mean = zeros({channels});
+    running_var = ones({channels});
+    num_batches_tracked = zeros({}, DType::int64);
+  }
+}
+
+Tensor BatchNorm::operator()(const Tensor& x) const {
+  if (x.rank() < 2 || x.size(1) != channels_) {
+    fail<ShapeError>("BatchNorm: the input must have shape [batch, ", channels_, ", ...], not ", x.shape());
+  }
+  const bool tracks = running_mean.defined();
+  if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
+
+  const int64_t count = x.numel() / std::max<int64_t>(channels_, 1);
+  if (count == 1) {
+    fail<ShapeError>("BatchNorm: a variance needs more than one value in a channel, but the input has shape ",
+                     x.shape(), "; use a larger batch, or eval mode");
+  }
+  const NormalizedBatch batch = normalize_batch(x, weight, bias, eps_);
+  if (tracks && !is_recomputing()) track(batch.mean, batch.var, count);
+  return batch.y;
+}
+
+void BatchNorm::track(const Tensor& mean, const Tensor& var, int64_t count) const {
+  const NoGrad no_grad;
+  assign(num_batches_tracked, num_batches_tracked + 1);
+  if (count == 0) return;
+  const double share = momentum_ ? *momentum_ : 1 / num_batches_tracked.item<double>();
+  const double unbiased = static_cast<double>(count) / static_cast<double>(count - 1);
+  assign(running_mean, running_mean * (1 - share) + mean * share);
+  assign(running_var, running_var * (1 - share) + var * (share * unbiased));
+}
+
+void BatchNorm::name_parts(Parts& parts) {
+  parts.parameter("weight", weight);
+  parts.parameter("bias", bias);
+  parts.buffer("running_mean", running_mean);
+  parts.buffer("running_var", running_var);
+  parts.buffer("num_batches_tracked", num_batches_tracked);
+}
+
+std::string BatchNorm::settings() const { return text(channels_); }
+
+}  // namespace subgrad
