@@ -76,13 +76,20 @@ ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& 
   return Replay(options).run(paths);
 }
 
-size_t ReplayReport::failed_count() const { return cases.size() - std::ranges::count_if(cases, &CaseResult::passed); }
+size_t ReplayReport::failed_count() const { return std::ranges::count_if(cases, &CaseResult::failed); }
 
-std::string ReplayReport::summary() const { return text(passed_count(), " passed, ", failed_count(), " failed"); }
+size_t ReplayReport::skipped_count() const { return std::ranges::count_if(cases, &CaseResult::skipped); }
+
+std::string ReplayReport::summary() const {
+  const size_t skipped = skipped_count();
+  return text(passed_count(), " passed, ", failed_count(), " failed",
+              skipped > 0 ? text(", ", skipped, " skipped") : "");
+}
 
 std::ostream& operator<<(std::ostream& out, const CaseResult& result) {
   out << result.file << ": case " << detail::json_string(result.name);
   for (const std::string& failure : result.failures) out << "\n  " << failure;
+  if (result.skipped()) out << "\n  skipped: " << result.skip_reason;
   return out;
 }
 

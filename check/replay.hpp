@@ -27,12 +27,17 @@ struct CaseResult {
   std::string file;
   std::string name;
   /// One line for each tensor that differs, or for an error that was or was not thrown.
-  std::vector<std::string> failures;
+  std::vector<std::string> failures = {};
+  /// Why the case was not run; empty if it was.
+  std::string skip_reason = {};
 
-  bool passed() const { return failures.empty(); }
+  /// Exactly one of these three holds.
+  bool passed() const { return !failed() && !skipped(); }
+  bool failed() const { return !failures.empty(); }
+  bool skipped() const { return !failed() && !skip_reason.empty(); }
 };
 
-/// The file and the case on one line, then a line for each failure.
+/// The file and the case on one line, then a line for each failure, or for the reason to skip it.
 std::ostream& operator<<(std::ostream& out, const CaseResult& result);
 
 /// The cases of one file, checked in full and ready to run.
@@ -65,20 +70,21 @@ struct ReplayOptions {
 };
 
 struct ReplayReport {
-  /// Every case that ran, in order.
+  /// Every case that ran or was skipped, in order.
   std::vector<CaseResult> cases;
   /// A message for each file or folder that could not be used.
   std::vector<std::string> errors;
 
   size_t failed_count() const;
-  size_t passed_count() const { return cases.size() - failed_count(); }
+  size_t skipped_count() const;
+  size_t passed_count() const { return cases.size() - failed_count() - skipped_count(); }
   /// Whether at least one case ran, none failed, and every file could be used.
-  bool passed() const { return !cases.empty() && failed_count() == 0 && errors.empty(); }
-  /// `N passed, N failed`.
+  bool passed() const { return passed_count() > 0 && failed_count() == 0 && errors.empty(); }
+  /// `N passed, N failed`, and `, N skipped` if any were.
   std::string summary() const;
 };
 
-/// The errors, the failed cases, and the summary.
+/// The errors, the failed and the skipped cases, and the summary.
 std::ostream& operator<<(std::ostream& out, const ReplayReport& report);
 
 /// Runs the cases of each path: a file, or a folder searched at any depth for `*.json`. Neither a failed case nor a

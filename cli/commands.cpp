@@ -10,17 +10,18 @@
 namespace subgrad::cli {
 namespace {
 
-void print_failure(const CaseResult& result) {
-  if (!result.passed()) std::cout << coloured("FAILED", Colour::red) << ' ' << result << '\n' << std::flush;
+void print_case(const CaseResult& result) {
+  if (result.passed()) return;
+  std::cout << (result.failed() ? coloured("FAILED", Colour::red) : "SKIPPED") << ' ' << result << '\n' << std::flush;
 }
 
 }  // namespace
 
 ExitCode replay_command(const std::vector<std::string>& paths, const CaseLimits& limits) {
-  const ReplayReport report = replay(paths, {.limits = limits, .on_case = print_failure, .on_error = print_error});
+  const ReplayReport report = replay(paths, {.limits = limits, .on_case = print_case, .on_error = print_error});
   if (report.cases.empty() && report.errors.empty()) print_error("no case was found");
   std::cout << coloured(report.summary(), report.passed() ? Colour::green : Colour::red) << '\n';
-  if (report.cases.empty() || !report.errors.empty()) return bad_input;
+  if (report.cases.size() == report.skipped_count() || !report.errors.empty()) return bad_input;
   return report.passed() ? success : check_failed;
 }
 
