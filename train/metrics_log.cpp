@@ -22,7 +22,7 @@ namespace {
 std::string name_cell(const std::string& name) {
   // A spreadsheet would run a cell that starts so as a formula; after an apostrophe it is text.
   const size_t first = name.find_first_not_of(" \t\r\n");
-  const std::string cell = first != std::string::npos && name.find_first_of("=+-@") == first ? text("'", name) : name;
+  std::string cell = first != std::string::npos && name.find_first_of("=+-@") == first ? text("'", name) : name;
   if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
   std::string quoted(1, '"');
   for (const char letter : cell) quoted.append(letter == '"' ? 2 : 1, letter);
