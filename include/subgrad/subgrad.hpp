@@ -11,6 +11,7 @@
 #include <subgrad/autograd/name_scope.hpp>
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/check/compare.hpp>
+#include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/replay.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/memory.hpp>

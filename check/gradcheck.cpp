@@ -1,0 +1,223 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/check/compare.hpp>
+#include <subgrad/check/gradcheck.hpp>
+#include <subgrad/check/gradcheck/examine.hpp>
+#include <subgrad/check/gradcheck/recording.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/ops/copies.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace subgrad::detail {
+namespace {
+
+using namespace checker;
+
+/// Takes a function that works in float64 to a verdict.
+using Check = GradcheckReport (*)(const Problem&);
+
+bool is_float(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
+bool is_narrow_float(const Tensor& x) { return is_float(x) && x.dtype() != DType::float64; }
+
+Tensor random_like(const Tensor& x, Dice& dice) { return dense(tensor(dice.weights(x.numel()), x.shape()), x.dtype()); }
+
+Tensors varied_among(const Tensors& tensors, const std::vector<bool>& varied) {
+  Tensors chosen;
+  for (size_t i = 0; i < varied.size(); ++i) {
+    if (varied[i]) chosen.push_back(tensors[i]);
+  }
+  return chosen;
+}
+
+/// The inputs as variables of their own, in their own dtypes or as float64.
+Tensors fresh_arguments(const Problem& problem, bool widened) {
+  Tensors arguments = problem.inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Tensor& x = arguments[i];
+    if (x.defined()) x = copy_of(x, widened && problem.varied[i] ? DType::float64 : x.dtype());
+    if (problem.varied[i]) x = variable(x);
+  }
+  return arguments;
+}
+
+GradcheckReport first_order(const Problem& problem) { return examine(problem); }
+
+/// The problem whose inputs are those of `first` and an upstream gradient for each floating result, and whose results
+/// are the gradients.
+Problem gradient_problem(const Problem& first) {
+  Problem second{{}, first.inputs, first.varied, first.options};
+  std::vector<std::string>& names = second.options.input_names;
+  const size_t count = first.inputs.size();
+  names.resize(std::min(names.size(), count));
+  while (names.size() < count) names.push_back(text("input ", names.size()));
+  second.options.output_names.clear();
+  for (size_t i = 0; i < count; ++i) {
+    if (first.varied[i]) second.options.output_names.push_back("the gradient for " + names[i]);
+  }
+
+  Dice dice(first.options.seed);
+  const Tensors results = first.function(fresh_arguments(first, true));
+  for (size_t i = 0; i < results.size(); ++i) {
+    second.inputs.push_back(is_float(results[i]) ? random_like(results[i], dice) : Tensor());
+    second.varied.push_back(is_float(results[i]));
+    names.push_back(text("the upstream gradient of output ", i));
+  }
+  second.function = [&first, count](const Tensors& arguments) {
+    const Tensors outputs = first.function({arguments.begin(), arguments.begin() + count});
+    std::vector<Seed> seeds;
+    for (size_t i = 0; i < outputs.size() && count + i < arguments.size(); ++i) {
+      if (is_float(outputs[i])) seeds.push_back({outputs[i], cast(arguments[count + i], outputs[i].dtype())});
+    }
+    return sweep_to(seeds, varied_among(arguments, first.varied), {.create_graph = true});
+  };
+  return second;
+}
+
+GradcheckReport second_order(const Problem& problem) {
+  // A wrong gradient can be differentiated consistently, so it is checked first.
+  Problem first = problem;
+  first.create_graph = true;
+  GradcheckReport below = examine(first);
+  if (!below.passed()) {
+    below.message = "in the first derivative, " + below.message;
+    return below;
+  }
+  GradcheckReport report = examine(gradient_problem(first));
+  // A gradient that depends on nothing, like that of `floor`, has been seen to be constant.
+  if (report.verdict == GradVerdict::nothing_to_check) report = {below.verdict, "the gradient is constant"};
+  report.message = "in the second derivative, " + report.message;
+  if (report.passed()) report.verdict = std::max(report.verdict, below.verdict);
+  return report;
+}
+
+/// The recorded ops stand in for the function only if, in its own dtypes, they give its values and its gradients.
+void require_faithful(const Recording& recording, const Problem& problem, const Tensors& arguments) {
+  recording.require_complete(Rerun::all);
+  const Tensors copies = fresh_arguments({{}, arguments, problem.varied, {}}, false);
+  const Tensors results = recording.rerun(copies, Rerun::all);
+  Dice dice(problem.options.seed);
+  std::vector<Seed> seeds;
+  std::vector<Seed> rerun_seeds;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!is_float(results[i])) continue;
+    if (!compare(results[i], recording.results()[i]).matches()) {
+      throw Stop{{GradVerdict::unconfirmed, text("the recorded ops, run again, give other values for output ", i)}};
+    }
+    seeds.push_back({recording.results()[i], random_like(results[i], dice)});
+    rerun_seeds.push_back({results[i], seeds.back().gradient});
+  }
+  const SweepMode mode{problem.create_graph, true};
+  const Tensors actual = sweep_to(seeds, varied_among(arguments, problem.varied), mode);
+  const Tensors expected = sweep_to(rerun_seeds, varied_among(copies, problem.varied), mode);
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const Reals wanted = expected[i].to_vector<double>();
+    const double share = std::max(problem.options.tolerance, 4 * epsilon_of(actual[i].dtype()));
+    if (norm(minus(actual[i].to_vector<double>(), wanted)) > share * norm(wanted)) {
+      throw Stop{{GradVerdict::tape_differs,
+                  "the recorded ops give another gradient than the function does, so something else changes it, such "
+                  "as a hook"}};
+    }
+  }
+}
+
+/// Checks the ops that the function runs on `arguments`, rerun in float64. The tensors themselves are never written to.
+GradcheckReport check_as_recorded(Check check, Problem problem, const Tensors& arguments) {
+  try {
+    const Recording recording(problem.function, arguments);
+    require_repeatable(recording.results(), problem.function(arguments));
+    require_faithful(recording, problem, arguments);
+    // An input that is also tracked elsewhere must not be taken for one that the rerun has captured.
+    problem.inputs = fresh_arguments(problem, false);
+    problem.function = [&recording](const Tensors& values) { return recording.rerun(values, Rerun::widened); };
+    GradcheckReport report = check(problem);
+    if (!report.passed()) return report;
+    return {GradVerdict::right_as_recorded,
+            report.message +
+                "\nthis holds for the recorded ops, rerun in float64; branches in C++, and values read out "
+                "with item() or to_vector(), were taken as constants"};
+  } catch (const Stop& stop) {
+    return stop.report;
+  } catch (const DTypeError& error) {
+    return {GradVerdict::too_noisy, text("the function cannot be run in float64: ", error.what())};
+  }
+}
+
+GradcheckReport check_captured(Check check, const Problem& problem) {
+  for (size_t i = 0; i < problem.inputs.size(); ++i) {
+    if (!is_tracked(problem.inputs[i])) {
+      fail<AutogradError>("gradcheck: the function takes no arguments, so input ", i,
+                          " must be a variable that it captures, but it is not tracked");
+    }
+    for (size_t earlier = 0; earlier < i; ++earlier) {
+      if (&body_of(problem.inputs[earlier]) == &body_of(problem.inputs[i])) {
+        fail<ValueError>("gradcheck: inputs ", earlier, " and ", i, " are the same variable; list it once");
+      }
+    }
+  }
+  return check_as_recorded(check, problem, problem.inputs);
+}
+
+/// A function may refuse float64 beside the float32 tensors that it captures. It then gets its inputs' own dtypes.
+Function accepting_float64(const Problem& problem) {
+  if (std::none_of(problem.inputs.begin(), problem.inputs.end(), is_narrow_float)) return problem.function;
+  try {
+    problem.function(fresh_arguments(problem, true));
+    return problem.function;
+  } catch (const DTypeError&) {
+    return [function = problem.function, inputs = problem.inputs](Tensors arguments) {
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (is_float(inputs[i])) arguments[i] = cast(arguments[i], inputs[i].dtype());
+      }
+      return function(arguments);
+    };
+  }
+}
+
+GradcheckReport check_called(Check check, Problem problem) {
+  problem.function = accepting_float64(problem);
+  GradcheckReport report = check(problem);
+  if (report.verdict != GradVerdict::too_noisy) return report;
+  // No difference showed a fault, but none was sharp. If narrow floats are why, the same ops can be run without them.
+  const Tensors arguments = fresh_arguments(problem, true);
+  const Recording recording(problem.function, arguments);
+  for (const RecordedCall* call : recording.calls(Rerun::tracked)) {
+    if (std::any_of(call->outputs.begin(), call->outputs.end(), is_narrow_float))
+      return check_as_recorded(check, problem, arguments);
+  }
+  return report;
+}
+
+GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {
+  if (!(options.tolerance >= 1e-6 && options.tolerance <= 1e-2)) {
+    fail<ValueError>("gradcheck: the tolerance must be from 1e-6 to 1e-2, not ", options.tolerance);
+  }
+  if (!(options.effort > 0) || std::isinf(options.effort)) {
+    fail<ValueError>("gradcheck: the effort must be finite and above 0, not ", options.effort);
+  }
+  const GradMode recording(true);
+  RandomState stream{.seed = options.seed};
+  const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+  Problem problem{f.call, inputs, {}, options};
+  for (const Tensor& input : inputs) problem.varied.push_back(is_float(input));
+  return f.captures ? check_captured(check, problem) : check_called(check, std::move(problem));
+}
+
+}  // namespace
+
+void check_arity(size_t parameters, size_t inputs) {
+  if (parameters != inputs)
+    fail<ValueError>("gradcheck: the function takes ", parameters, " tensors, but ", inputs, " were given");
+}
+
+GradcheckReport check_first_order(const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {
+  return run(first_order, f, inputs, options);
+}
+
+GradcheckReport check_second_order(const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {
+  return run(second_order, f, inputs, options);
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,252 @@
+#include <subgrad/check/compare.hpp>
+#include <subgrad/check/gradcheck/diagnosis.hpp>
+#include <subgrad/check/gradcheck/examine.hpp>
+#include <subgrad/check/gradcheck/kink.hpp>
+#include <subgrad/check/gradcheck/op_by_op.hpp>
+#include <subgrad/check/gradcheck/upstream.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+
+namespace subgrad::detail::checker {
+namespace {
+
+using Group = std::vector<size_t>;
+
+/// Up to this many outputs are checked one by one.
+constexpr size_t few_outputs = 8;
+/// Noise that hides less than this share of the Jacobian's largest row is harmless, as in a saturated sigmoid's rows.
+constexpr double harmless_blur = 1e-7;
+
+void require_checkable(Subject& subject) {
+  if (subject.size() == 0) throw Stop{{GradVerdict::nothing_to_check, "no input has a floating element"}};
+  if (subject.output_count() == 0) throw Stop{{GradVerdict::nothing_to_check, "no result has a floating element"}};
+  for (size_t i = 0; i < subject.size(); ++i) {
+    if (std::isnan(subject.origin()[i])) throw Stop{not_finite_report(subject.input_element(i), NAN, "among")};
+  }
+  for (size_t i = 0; i < subject.output_count(); ++i) {
+    if (std::isnan(subject.centre().values[i])) throw Stop{not_finite_report(subject.output_element(i), NAN, "at")};
+  }
+  // An infinity that takes no gradient is a constant, like the first element of an exclusive running maximum.
+  if (const Group& infinite = subject.infinite_outputs(); !infinite.empty()) {
+    const Reals gradient = subject.gradient(subject.centre(), {infinite, subject.dice().weights(infinite.size())});
+    if (infinite.size() == subject.output_count() || norm(gradient) != 0) {
+      throw Stop{not_finite_report(subject.output_element(infinite.front()), INFINITY, "at")};
+    }
+  }
+  for (int call = 0; call < 2; ++call)
+    require_repeatable(subject.centre().results, subject.evaluate(Reals(subject.size())).results);
+}
+
+/// A pass says nothing about an input that the function does not use.
+void require_inputs_used(const Subject& subject) {
+  const Evaluation& centre = subject.centre();
+  if (!reaches(centre.results, centre.arguments)) {
+    throw Stop{
+        {GradVerdict::nothing_to_check,
+         "no result depends on the function's arguments; to check variables that it captures, let it take none"}};
+  }
+  for (const Block& block : subject.input_blocks()) {
+    const size_t i = block.position;
+    if (reaches(centre.results, {subject.problem().inputs[i]}) && !reaches(centre.results, {centre.arguments[i]})) {
+      throw Stop{{GradVerdict::nothing_to_check, text("the function uses the captured ", subject.input_name(i),
+                                                      " in place of its argument; let it take all of them, or none")}};
+    }
+  }
+}
+
+class Examination {
+ public:
+  Examination(Subject& subject, Stages stages) : subject_(subject), stages_(stages), nearby_(subject) {}
+
+  GradcheckReport run() && {
+    const std::vector<Group> groups = alike_outputs();
+    for (const Group& group : groups) {
+      require_linear_backward(subject_, subject_.centre(), group);
+      for (size_t i = 0; i < 2; ++i) require_linear_backward(subject_, nearby_.points()[i].evaluation(), group);
+    }
+    // A wrong gradient nearby is the plainest fault, so all groups are surveyed before any kink is looked into.
+    for (const Group& group : groups)
+      largest_row_ = std::max(largest_row_, survey(group, false).size / std::sqrt(group.size()));
+    for (const Group& group : groups) judge(group);
+    return conclusion();
+  }
+
+ private:
+  /// Many outputs are checked in random sums. Each sum takes outputs of like slope, so that none drowns the others.
+  std::vector<Group> alike_outputs() {
+    std::map<int, Group> by_slope;
+    for (size_t output = 0; output < subject_.output_count(); ++output) {
+      double change = 0;
+      for (const Point& point : nearby_.points()) {
+        change = std::max(change, std::abs(point.evaluation().values[output] - subject_.centre().values[output]));
+      }
+      const int kind = subject_.output_count() <= few_outputs ? static_cast<int>(output)
+                       : change == 0                          ? INT_MIN
+                                                              : std::ilogb(change) >> 2;
+      by_slope[kind].push_back(output);
+    }
+    std::vector<Group> groups;
+    for (auto& [kind, group] : by_slope) groups.push_back(std::move(group));
+    return groups;
+  }
+
+  /// Positive weights keep a sum of maxima convex, which the search of its hull relies on.
+  Survey survey(const Group& group, bool positive) {
+    if (group.size() == 1) return nearby_.survey(Row::single(group.front()));
+    Reals weights = subject_.dice().weights(group.size());
+    for (double& weight : weights) weight = positive ? std::abs(weight) : weight;
+    return nearby_.survey({group, std::move(weights)});
+  }
+
+  void judge(const Group& group) {
+    if (subject_.budget() < 0) {
+      throw Stop{doubt_.value_or(GradcheckReport{
+          GradVerdict::budget_spent,
+          "more outputs lie at kinks than could be decided; raise the effort, or check a smaller input"})};
+    }
+    if (settles(group)) return;
+    const auto middle = group.begin() + std::ssize(group) / 2;
+    judge({group.begin(), middle});
+    judge({middle, group.end()});
+  }
+
+  /// False if the group has to be split.
+  bool settles(const Group& group) {
+    const bool single = group.size() == 1;
+    Survey found = survey(group, true);
+    if (found.doubt && found.doubt->verdict == GradVerdict::unconfirmed && !single) return false;
+    if (found.blur > harmless_blur * largest_row_ * std::sqrt(group.size()) && !found.doubt)
+      found.doubt = noise_report(found);
+    if (found.doubt) return note(*found.doubt);
+    if (single) {
+      if (!is_smooth(nearby_, found)) judge_kink(found);
+      return true;
+    }
+    Survey witness = survey(group, false);
+    if (witness.doubt) return false;
+    if (is_smooth(nearby_, found) && is_smooth(nearby_, witness)) return true;
+    if (ops_ && !ops_->find_difference(found) && !ops_->find_difference(witness)) return true;
+    if (search_hull(nearby_, found, &witness).outcome != HullSearch::Outcome::inside) return false;
+    verdict_ = std::max(verdict_, GradVerdict::subgradient);
+    return true;
+  }
+
+  void judge_kink(Survey& found) {
+    if (ops_ && !ops_->find_difference(found)) return;
+    const HullSearch search = search_hull(nearby_, found);
+    verdict_ = std::max(verdict_, GradVerdict::subgradient);
+    if (search.outcome == HullSearch::Outcome::inside) return;
+
+    Miss miss{found.row.outputs.front(), found.gradient, search.nearest, {}};
+    for (const Piece& piece : found.pieces) miss.pieces.push_back(piece.gradient);
+    GradcheckReport report = missed_hull_report(subject_, miss);
+    const bool is_outside = search.outcome == HullSearch::Outcome::outside;
+    const GradcheckReport spent{GradVerdict::budget_spent,
+                                text("more pieces meet at the kink of ", subject_.output_element(miss.output),
+                                     " than could be probed; raise the effort, or check a smaller input")};
+    if (stages_ == Stages::without_ops) throw Stop{is_outside ? report : spent};
+
+    if (!ops_) {
+      if (const std::optional<GradcheckReport> fault = ops_.emplace(nearby_).find_faulty_op())
+        throw Stop{blamed(report, *fault)};
+    }
+    if (const std::optional<std::string> difference = ops_->find_difference(found)) {
+      report.verdict = GradVerdict::tape_differs;
+      report.message += "\n" + *difference;
+      throw Stop{is_outside ? report : spent};
+    }
+    verdict_ = GradVerdict::right_op_by_op;
+  }
+
+  /// The function's mismatch, which is in the user's terms, with the verdict and the cause of the op behind it.
+  static GradcheckReport blamed(GradcheckReport report, const GradcheckReport& fault) {
+    if (!fault.failed()) return fault;
+    report.verdict = fault.verdict;
+    report.op = fault.op;
+    const bool adds_cause =
+        fault.mismatch && report.mismatch->cause == GradCause::unknown && fault.mismatch->cause != GradCause::unknown;
+    report.message += "\n" + fault.message.substr(0, fault.message.find('\n'));
+    if (adds_cause) {
+      report.mismatch->cause = fault.mismatch->cause;
+      report.message += fault.message.substr(fault.message.rfind('\n'));
+    }
+    return report;
+  }
+
+  GradcheckReport noise_report(const Survey& found) const {
+    return {GradVerdict::too_noisy,
+            text("rounding hides the slope of ", subject_.output_element(found.row.outputs.front()), ": an error of ",
+                 found.blur / found.size, " times its gradient would go unseen")};
+  }
+
+  /// The check goes on after a doubt, since another output may fail outright.
+  bool note(const GradcheckReport& doubt) {
+    if (!doubt_) doubt_ = doubt;
+    return true;
+  }
+
+  GradcheckReport conclusion() const {
+    if (doubt_) return *doubt_;
+    if (stages_ == Stages::all) require_inputs_used(subject_);
+    return {verdict_,
+            verdict_ == GradVerdict::smooth ? "the gradient is the derivative"
+            : verdict_ == GradVerdict::subgradient
+                ? "at a kink, the gradient is a convex combination of the gradients that meet there"
+                : "at a kink, each op is right and so is their chain, which is not shown to be a subgradient"};
+  }
+
+  Subject& subject_;
+  Stages stages_;
+  Neighbourhood nearby_;
+  std::optional<OpByOp> ops_;  // once every op has passed alone
+  std::optional<GradcheckReport> doubt_;
+  GradVerdict verdict_ = GradVerdict::smooth;
+  double largest_row_ = 0;
+};
+
+/// `scales` are those of an earlier attempt, which would only be repeated, and become those of this one.
+std::optional<GradcheckReport> attempt(const Problem& problem, Stages stages, Scaling scaling, Reals& scales) {
+  try {
+    Subject subject(problem, scaling);
+    if (scaling != Scaling::usual && subject.scales() == scales) return std::nullopt;
+    scales = subject.scales();
+    require_checkable(subject);
+    return Examination(subject, stages).run();
+  } catch (const Stop& stop) {
+    return stop.report;
+  }
+}
+
+}  // namespace
+
+GradcheckReport examine(const Problem& problem, Stages stages) {
+  Reals scales;
+  GradcheckReport report = *attempt(problem, stages, Scaling::usual, scales);
+  // A tiny element may need steps of its own size, to stay clear of a pole, or far larger ones, to show above noise.
+  const GradVerdict verdict = report.verdict;
+  const bool too_far =
+      verdict == GradVerdict::not_finite || verdict == GradVerdict::jump || verdict == GradVerdict::unconfirmed;
+  if (!too_far && verdict != GradVerdict::too_noisy) return report;
+  const std::optional<GradcheckReport> retry =
+      attempt(problem, stages, too_far ? Scaling::relative : Scaling::unit, scales);
+  return retry && !retry->undecided() ? *retry : report;
+}
+
+void require_repeatable(const Tensors& first, const Tensors& second) {
+  std::string difference = first.size() == second.size() ? "" : "the number of results";
+  for (size_t i = 0; i < first.size() && difference.empty(); ++i) {
+    if (!first[i].defined() || !second[i].defined()) continue;
+    if (!compare(second[i], first[i], {.rtol = 0, .atol = 0}).matches()) difference = text("output ", i);
+  }
+  if (difference.empty()) return;
+  throw Stop{
+      {GradVerdict::not_repeatable,
+       text(
+           "two calls with the same inputs differ in ", difference,
+           "\nif the function draws random numbers, call manual_seed inside it; the process's stream is not touched")}};
+}
+
+}  // namespace subgrad::detail::checker

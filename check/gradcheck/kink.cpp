@@ -1,0 +1,146 @@
+#include <subgrad/check/gradcheck/hull.hpp>
+#include <subgrad/check/gradcheck/kink.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace subgrad::detail::checker {
+namespace {
+
+/// How far a row's gradient may lie from a gradient nearby, or from a combination of those.
+class Slack {
+ public:
+  Slack(const Subject& subject, const Survey& survey)
+      : survey_(survey), fixed_(subject.tolerance() * survey.size + noise_margin * survey.noise) {}
+
+  bool covers(RealSpan error) {
+    const double size = norm(error);
+    if (size <= fixed_) return true;
+    if (drift_.empty()) measure_drift();
+    // Where curvature is strong it excuses only the elements that it moves, or it would hide a fault in the others.
+    Reals excess(error.size());
+    for (size_t i = 0; i < excess.size(); ++i) excess[i] = std::max(0.0, std::abs(error[i]) - drift_[i]);
+    return size <= fixed_ + norm(drift_) && norm(excess) <= fixed_ + std::min(norm(drift_), survey_.size / 100);
+  }
+
+ private:
+  void measure_drift() {
+    std::vector<Reals> drifts;
+    Reals sizes;
+    for (const Piece& piece : survey_.pieces) {
+      drifts.push_back(piece.point->drift(survey_.row, piece.gradient));
+      sizes.push_back(all_finite(drifts.back()) ? norm(drifts.back()) : INFINITY);
+    }
+    // A drift far above the rest has crossed a kink.
+    const double limit = 4 * median(sizes);
+    drift_.resize(survey_.gradient.size());
+    for (size_t k = 0; k < drifts.size(); ++k) {
+      if (!std::isfinite(sizes[k]) || sizes[k] > limit) continue;
+      for (size_t i = 0; i < drift_.size(); ++i) drift_[i] = std::max(drift_[i], 8 * std::abs(drifts[k][i]));
+    }
+  }
+
+  const Survey& survey_;
+  double fixed_;
+  Reals drift_;
+};
+
+class Search {
+ public:
+  Search(Neighbourhood& nearby, Survey& survey, const Survey* witness)
+      : nearby_(nearby),
+        subject_(nearby.subject()),
+        survey_(survey),
+        witness_(witness),
+        slack_(subject_, survey),
+        hull_(survey.gradient, std::max(survey.size, norm(survey.gradient))) {
+    for (const Piece& piece : survey.pieces) add(*piece.point, piece.gradient);
+  }
+
+  HullSearch run() && {
+    const double reserve = subject_.budget() / 2;
+    size_t idle = 0;
+    for (size_t probes = 0; !slack_.covers(hull_.residual()); ++probes) {
+      if (idle == (witness_ != nullptr ? 6 : patience)) return result(HullSearch::Outcome::outside);
+      if (probes > probe_limit() || subject_.budget() < reserve || hull_.stored() > most_stored) {
+        return result(HullSearch::Outcome::given_up);
+      }
+      const double before = norm(hull_.residual());
+      probe(probes < 2 ? ramp(probes == 0 ? 1 : -1) : next_direction(idle));
+      // At a tie of any width, the k-th corner takes at least 1 / 2k off the distance.
+      idle = norm(hull_.residual()) < before * (1 - 0.02 / (probes + 1)) || probes < 2 ? 0 : idle + 1;
+    }
+    return result(witness_ == nullptr || convinces_witness() ? HullSearch::Outcome::inside
+                                                             : HullSearch::Outcome::outside);
+  }
+
+ private:
+  static constexpr size_t patience = 24;
+  static constexpr size_t most_stored = size_t{1} << 25;
+
+  double probe_limit() const {
+    const auto size = static_cast<double>(subject_.size());
+    if (witness_ != nullptr) return std::min({400.0, 16.0 * survey_.row.outputs.size(), most_stored / size});
+    return subject_.problem().options.effort * std::min(4 * size + 200, 2500.0);
+  }
+
+  /// A stable sort, and the rules `first` and `last`, follow the piece in which the order is that of the indices.
+  Reals ramp(double sign) const {
+    Reals direction(subject_.size());
+    for (size_t i = 0; i < direction.size(); ++i) direction[i] = sign * (i + 1) / direction.size();
+    return direction;
+  }
+
+  /// For a maximum, the piece in the direction of the residual is the one that helps most; for a minimum, the opposite.
+  /// The sign that last helped is kept, and random directions take turns with both once neither does.
+  Reals next_direction(size_t idle) {
+    Reals jitter = subject_.dice().spread(subject_.size());
+    if (idle >= 4 && idle % 3 == 0) return jitter;
+    if (idle > 0) sign_ = -sign_;
+    const Reals residual = hull_.residual();
+    return plus(scaled(0.1, jitter), 0.9 * sign_ / std::abs(residual[largest_at(residual)]), residual);
+  }
+
+  void probe(Reals direction) {
+    Point point(subject_, std::move(direction), near_level);
+    const Reals gradient = point.gradient(survey_.row);
+    if (nearby_.confirm(point, survey_, gradient).outcome == Finding::Outcome::confirmed) add(point, gradient);
+  }
+
+  void add(Point& point, const Reals& gradient) {
+    hull_.add(gradient);
+    if (witness_ != nullptr) witnessed_.push_back(point.gradient(witness_->row));
+  }
+
+  bool convinces_witness() {
+    const Reals shares = hull_.shares();
+    Reals error = witness_->gradient;
+    for (size_t i = 0; i < shares.size(); ++i) error = plus(error, -shares[i], witnessed_[i]);
+    return Slack(subject_, *witness_).covers(error);
+  }
+
+  HullSearch result(HullSearch::Outcome outcome) const { return {outcome, minus(survey_.gradient, hull_.residual())}; }
+
+  Neighbourhood& nearby_;
+  Subject& subject_;
+  Survey& survey_;
+  const Survey* witness_;
+  Slack slack_;
+  Hull hull_;
+  std::vector<Reals> witnessed_;  // the witness's gradient at each corner
+  double sign_ = 1;
+};
+
+}  // namespace
+
+bool is_smooth(Neighbourhood& nearby, Survey& survey) {
+  Slack slack(nearby.subject(), survey);
+  const auto agrees = [&](const Piece& piece) { return slack.covers(minus(survey.gradient, piece.gradient)); };
+  return std::all_of(survey.pieces.begin(), survey.pieces.end(), agrees) || nearby.is_derivative(survey);
+}
+
+HullSearch search_hull(Neighbourhood& nearby, Survey& survey, const Survey* witness) {
+  return Search(nearby, survey, witness).run();
+}
+
+}  // namespace subgrad::detail::checker

@@ -1,0 +1,24 @@
+#pragma once
+
+// The second stage: whether the gradient at the inputs is a convex combination of the confirmed gradients nearby.
+
+#include <subgrad/check/gradcheck/nearby.hpp>
+
+namespace subgrad::detail::checker {
+
+/// Whether the row is smooth at the inputs, with its gradient as the derivative.
+bool is_smooth(Neighbourhood& nearby, Survey& survey);
+
+struct HullSearch {
+  enum class Outcome : uint8_t { inside, outside, given_up };
+
+  Outcome outcome;
+  /// The nearest combination found.
+  Reals nearest;
+};
+
+/// Probes further pieces until a combination is found or none comes closer. For a row of several outputs, `witness`
+/// weighs the same outputs otherwise; the same combination must give its gradient too, and so that of each output.
+HullSearch search_hull(Neighbourhood& nearby, Survey& survey, const Survey* witness = nullptr);
+
+}  // namespace subgrad::detail::checker

@@ -1,0 +1,158 @@
+#include <subgrad/check/gradcheck/diagnosis.hpp>
+#include <subgrad/check/gradcheck/nearby.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace subgrad::detail::checker {
+namespace {
+
+using Outcome = Finding::Outcome;
+
+constexpr size_t pairs = 4;
+/// Inside the step of `near_level`, and so on the inputs' own side of any tie that this step does not reach.
+constexpr Level innermost_level{near_level.step, near_level.step / 100};
+
+void add_pairs(std::deque<Point>& points, Subject& subject, Level level, size_t count) {
+  while (points.size() < 2 * count) {
+    const Reals direction = subject.dice().spread(subject.size());
+    points.emplace_back(subject, direction, level);
+    points.emplace_back(subject, scaled(-1, direction), level);
+  }
+}
+
+std::optional<GradcheckReport> find_not_finite(const Subject& subject, const Reals& gradient, const char* where) {
+  for (size_t i = 0; i < gradient.size(); ++i) {
+    if (!std::isfinite(gradient[i]))
+      return not_finite_report("the gradient for " + subject.input_element(i), gradient[i], where);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+GradcheckReport not_finite_report(const std::string& what, double value, const char* where) {
+  return {GradVerdict::not_finite,
+          text(what, " is ", std::isnan(value) ? "NaN" : "infinite", " ", where, " these inputs")};
+}
+
+Neighbourhood::Neighbourhood(Subject& subject) : subject_(subject) {
+  for (const Point& point : points()) {
+    const Reals& values = point.evaluation().values;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!std::isfinite(values[i]))
+        throw Stop{not_finite_report(subject.output_element(i), values[i], "at or next to")};
+    }
+  }
+}
+
+std::deque<Point>& Neighbourhood::points_at(size_t level) {
+  add_pairs(points_[level], subject_, levels[level], pairs);
+  return points_[level];
+}
+
+Finding Neighbourhood::confirm(Point& point, Survey& survey, const Reals& gradient) {
+  return confirm(point, survey, gradient, {0, subject_.size()});
+}
+
+Finding Neighbourhood::confirm(Point& point, Survey& survey, const Reals& gradient, Range range) {
+  const Finding finding = point.compare(survey.row, gradient, range, survey.noise);
+  if (finding.outcome == Outcome::wrong)
+    throw Stop{wrong_gradient_report(subject_, point, survey.row, range, finding.step)};
+  return finding;
+}
+
+Neighbourhood::Sweep Neighbourhood::sweep(size_t level, Survey& survey) {
+  Sweep found;
+  for (Point& point : points_at(level)) {
+    Reals gradient = point.gradient(survey.row);
+    if (level == 0 && !survey.doubt) survey.doubt = find_not_finite(subject_, gradient, "next to");
+    const Finding finding = confirm(point, survey, gradient);
+    if (finding.outcome != Outcome::confirmed) continue;
+    // Each input alone too, since the gradient of one may be too small to show beside another's.
+    if (found.pieces.size() < 2 && subject_.input_blocks().size() > 1) {
+      for (const Block& block : subject_.input_blocks()) confirm(point, survey, gradient, block.range);
+    }
+    found.size = std::max(found.size, norm(gradient));
+    found.blur = std::max(found.blur, finding.blur);
+    found.pieces.push_back({&point, std::move(gradient)});
+  }
+  return found;
+}
+
+/// Whether the gradient is zero but for rounding: too small to move the value, and different at every step.
+bool Neighbourhood::is_only_rounding(const Survey& survey) {
+  if (survey.size == 0) return true;
+  return survey.size <= 4 * noise_margin * survey.noise &&
+         std::any_of(survey.pieces.begin(), survey.pieces.end(), [&](const Piece& piece) {
+           return norm(piece.point->drift(survey.row, piece.gradient)) > 100 * survey.size;
+         });
+}
+
+std::optional<GradcheckReport> Neighbourhood::find_jump(Survey& survey, double blur) {
+  const double steepest = std::max(survey.size, norm(survey.gradient)) + blur;
+  for (const Piece& piece : survey.pieces) {
+    const double slope = steepest + std::abs(dot(piece.gradient, piece.point->direction()));
+    for (const double distance : {near_level.radius, near_level.step}) {
+      const Reals& values =
+          distance == near_level.radius ? piece.point->evaluation().values : piece.point->values_at_first_step();
+      const Reals changes = minus(values, subject_.centre().values);
+      const double excess = std::abs(survey.row.of(changes)) - 8 * slope * distance;
+      if (excess <= noise_margin * survey.noise) continue;
+      survey.noise = std::max(survey.noise, piece.point->noise(survey.row));
+      if (excess <= noise_margin * survey.noise) continue;
+      const size_t output = survey.row.outputs[largest_at(survey.row.terms(changes))];
+      return GradcheckReport{GradVerdict::jump, text(subject_.output_element(output), " jumps by ", changes[output],
+                                                     " at or next to these inputs, so it has no derivative")};
+    }
+  }
+  return std::nullopt;
+}
+
+Survey Neighbourhood::survey(Row row) {
+  Survey survey{std::move(row)};
+  survey.gradient = subject_.gradient(subject_.centre(), survey.row);
+  survey.doubt = find_not_finite(subject_, survey.gradient, "at");
+  survey.noise = subject_.least_noise(subject_.centre(), survey.row);
+  Sweep near = sweep(0, survey);
+  survey.pieces = std::move(near.pieces);
+  survey.size = near.size;
+  if (!survey.doubt && survey.pieces.size() < pairs) {
+    survey.doubt = {GradVerdict::unconfirmed,
+                    text("the slope of ", subject_.output_element(survey.row.outputs[0]),
+                         " differs from side to side at most points nearby, so no difference can be trusted")};
+  }
+  if (survey.doubt) return survey;
+
+  double least_blur = near.blur;
+  double unseen = near.blur / near.size;  // as a share of the gradient; NaN if both are 0
+  for (size_t level = 1; level < levels.size() && !(unseen < subject_.tolerance()); ++level) {
+    const Sweep wider = sweep(level, survey);
+    if (wider.pieces.size() < pairs) continue;
+    least_blur = std::min(least_blur, wider.blur);
+    unseen = std::fmin(unseen, wider.blur / wider.size);
+  }
+  if (!(unseen <= 10 * subject_.tolerance()) && !is_only_rounding(survey)) survey.blur = least_blur;
+  survey.doubt = find_jump(survey, near.blur);
+  return survey;
+}
+
+bool Neighbourhood::is_derivative(Survey& survey) {
+  while (central_.size() < pairs) central_.emplace_back(subject_, Reals(subject_.size()), Level{0, near_level.step});
+  const double allowed = subject_.tolerance() * survey.size;
+  if (noise_margin * survey.noise / near_level.step > allowed) return false;
+  bool matches = true;
+  for (Point& point : central_) {
+    const Slopes slopes = point.slopes(survey.row, {0, subject_.size()}, near_level.step);
+    if (!(std::abs(slopes.ahead - slopes.behind) <= 2 * allowed)) return false;
+    matches = matches && std::abs(slopes.central() - dot(survey.gradient, point.line())) <= allowed;
+  }
+  if (matches) return true;
+  // A kink can be straight along every line through it, as a median is. Only points off it can tell.
+  add_pairs(innermost_, subject_, innermost_level, 1);
+  for (Point& point : innermost_) confirm(point, survey, point.gradient(survey.row));
+  return false;
+}
+
+}  // namespace subgrad::detail::checker

@@ -1,0 +1,167 @@
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/check/gradcheck/recording.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/table.hpp>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace subgrad::detail::checker {
+namespace {
+
+/// A tracked value may have several handles, and is known by its place on the tape. Any other is known by its handle.
+using Identity = std::pair<const void*, uint32_t>;
+
+Identity identity_of(const Tensor& x) {
+  if (!x.defined()) return {};
+  return x.requires_grad() ? Identity(node_of(x), body_of(x).output) : Identity(&body_of(x), 0);
+}
+
+bool any_among(const Tensors& tensors, const std::set<Identity>& set) {
+  return std::any_of(tensors.begin(), tensors.end(), [&](const Tensor& x) { return set.contains(identity_of(x)); });
+}
+
+bool is_renewed(const Tensor& result, Rerun mode) {
+  return mode == Rerun::tracked ? is_tracked(result) : result.defined();
+}
+
+void add_renewed(std::set<Identity>& set, const Tensors& tensors, Rerun mode) {
+  for (const Tensor& x : tensors) {
+    if (is_renewed(x, mode)) set.insert(identity_of(x));
+  }
+}
+
+bool can_run(const OpCall& call) { return call.rerun || find_op(call.name) != nullptr; }
+
+class Recorder final : public Observer {
+ public:
+  void on_call(const OpCall& call) override {
+    const RandomState now = random_state();
+    calls.push_back({call, now != before_ ? std::optional(now) : std::nullopt});
+    before_ = now;
+  }
+
+  /// Each holds the state of the stream after it, if that had changed.
+  std::vector<RecordedCall> calls;
+
+ private:
+  RandomState before_ = random_state();
+};
+
+/// The function may have reseeded between two ops, so an op's start is found from its end and from how much it draws.
+void rewind_stream(RecordedCall& call) {
+  RandomState start = *std::exchange(call.stream, std::nullopt);
+  RandomState trial;
+  const ScopedValue<RandomState*> own_stream(private_stream, &trial);
+  call.run(call.inputs);
+  start.position -= trial.position;
+  call.stream = start;
+}
+
+}  // namespace
+
+bool is_tracked(const Tensor& x) { return x.defined() && x.requires_grad(); }
+
+bool reaches(const Tensors& results, const Tensors& sources) {
+  std::vector<Node*> roots;
+  for (const Tensor& result : results) roots.push_back(result.defined() ? node_of(result) : nullptr);
+  const TapeOrder tape(roots);
+  return std::any_of(sources.begin(), sources.end(), [&](const Tensor& source) {
+    return is_tracked(source) && tape.position_of(*node_of(source)) != TapeOrder::none;
+  });
+}
+
+Tensors RecordedCall::run(const Tensors& arguments, bool widened) const {
+  RandomState replayed = stream.value_or(RandomState{});
+  const ScopedValue<RandomState*> own_stream(private_stream, stream ? &replayed : private_stream);
+  if (rerun) return rerun(arguments);
+  Attrs settings = attrs;
+  if (widened && is_floating(attrs.optional_dtype().value_or(DType::int64))) {
+    settings.set("dtype", std::string(name_of(DType::float64)));
+  }
+  return run_op(*find_op(name), arguments, settings);
+}
+
+Recording::Recording(const Function& function, Tensors arguments) : arguments_(std::move(arguments)) {
+  {
+    Recorder recorder;
+    results_ = function(arguments_);
+    calls_ = std::move(recorder.calls);
+  }
+  for (RecordedCall& call : calls_) {
+    if (call.stream && can_run(call)) rewind_stream(call);
+  }
+}
+
+std::vector<const RecordedCall*> Recording::calls(Rerun mode) const {
+  std::set<Identity> changing;
+  add_renewed(changing, arguments_, Rerun::tracked);
+  std::vector<const RecordedCall*> affected;
+  for (const RecordedCall& call : calls_) {
+    if (!any_among(call.inputs, changing)) continue;
+    affected.push_back(&call);
+    add_renewed(changing, call.outputs, mode);
+  }
+
+  std::set<Identity> needed;
+  add_renewed(needed, results_, mode);
+  std::vector<const RecordedCall*> leading;
+  for (auto call = affected.rbegin(); call != affected.rend(); ++call) {
+    if (!any_among((*call)->outputs, needed)) continue;
+    leading.push_back(*call);
+    add_renewed(needed, (*call)->inputs, mode);
+  }
+  return {leading.rbegin(), leading.rend()};
+}
+
+void Recording::require_complete(Rerun mode) const {
+  for (const RecordedCall* call : calls(mode)) {
+    if (!can_run(*call))
+      throw Stop{{GradVerdict::unconfirmed, text("the op ", call->name, " cannot be run again alone")}};
+  }
+  std::set<Identity> seen;
+  add_renewed(seen, arguments_, Rerun::tracked);
+  Tensors unseen;
+  const auto note_unseen = [&](const Tensors& tensors) {
+    for (const Tensor& x : tensors) {
+      if (!seen.contains(identity_of(x))) unseen.push_back(x);
+    }
+  };
+  for (const RecordedCall& call : calls_) {
+    note_unseen(call.inputs);
+    add_renewed(seen, call.outputs, Rerun::tracked);
+  }
+  note_unseen(results_);
+  if (reaches(unseen, arguments_)) {
+    throw Stop{{GradVerdict::unconfirmed,
+                "the function uses a tensor that was computed from an input before the call or on another thread, so "
+                "its ops cannot be run again"}};
+  }
+}
+
+Tensors Recording::rerun(const Tensors& arguments, Rerun mode) const {
+  std::map<Identity, Tensor> renewed;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (is_tracked(arguments_[i])) renewed[identity_of(arguments_[i])] = arguments[i];
+  }
+  const auto current = [&](Tensors tensors) {
+    for (Tensor& x : tensors) {
+      if (const auto found = renewed.find(identity_of(x)); found != renewed.end()) x = found->second;
+      if (mode == Rerun::widened && x.defined() && is_floating(x.dtype())) x = cast(x, DType::float64);
+    }
+    return tensors;
+  };
+  for (const RecordedCall* call : calls(mode)) {
+    const GradMode as_recorded(std::any_of(call->outputs.begin(), call->outputs.end(), is_tracked));
+    const Tensors outputs = call->run(current(call->inputs), mode == Rerun::widened);
+    for (size_t i = 0; i < outputs.size() && i < call->outputs.size(); ++i) {
+      if (is_renewed(call->outputs[i], mode)) renewed[identity_of(call->outputs[i])] = outputs[i];
+    }
+  }
+  return current(results_);
+}
+
+}  // namespace subgrad::detail::checker

@@ -1,0 +1,52 @@
+#pragma once
+
+// The ops that one call of a function ran, to be looked at one by one or run again on other values.
+
+#include <subgrad/autograd/observer.hpp>
+#include <subgrad/check/gradcheck/subject.hpp>
+#include <subgrad/core/generator.hpp>
+
+#include <optional>
+
+namespace subgrad::detail::checker {
+
+/// Whether `x` is defined and tracked.
+bool is_tracked(const Tensor& x);
+/// Whether any of `sources` is on the tape behind any of `results`.
+bool reaches(const Tensors& results, const Tensors& sources);
+
+struct RecordedCall : OpCall {
+  /// Where it found the random stream, if it drew from it.
+  std::optional<RandomState> stream;
+
+  /// Runs the op on other inputs with the same random numbers. If `widened`, an attribute that asks for a float
+  /// narrower than float64 asks for that.
+  Tensors run(const Tensors& arguments, bool widened = false) const;
+};
+
+/// Which results of its ops a rerun computes anew. The rest keep their recorded values.
+enum class Rerun : uint8_t {
+  tracked,  ///< those on the tape: masks, indices and detached values are frozen
+  all,      ///< all that depend on the arguments
+  widened,  ///< the same, with every float as float64
+};
+
+class Recording {
+ public:
+  /// Calls `function`. The arguments that are tracked are the ones that a rerun can change.
+  Recording(const Function& function, Tensors arguments);
+
+  const Tensors& results() const { return results_; }
+  /// The calls that lead from the arguments to the results, in order.
+  std::vector<const RecordedCall*> calls(Rerun mode) const;
+  /// Throws `Stop` if the ops cannot be run again: one has no row, or a part of the tape was made out of sight.
+  void require_complete(Rerun mode) const;
+  Tensors rerun(const Tensors& arguments, Rerun mode) const;
+
+ private:
+  Tensors arguments_;
+  Tensors results_;
+  std::vector<RecordedCall> calls_;
+};
+
+}  // namespace subgrad::detail::checker

@@ -1,0 +1,123 @@
+#pragma once
+
+// The function under test, seen as a map from one flat vector of float64 to another. An offset from the inputs, and a
+// gradient, are in units of each element's own scale, so that one step and one tolerance suit them all.
+
+#include <subgrad/autograd/sweep.hpp>
+#include <subgrad/check/gradcheck.hpp>
+#include <subgrad/check/gradcheck/reals.hpp>
+
+namespace subgrad::detail::checker {
+
+using Tensors = std::vector<Tensor>;
+using Function = std::function<Tensors(const Tensors&)>;
+
+struct Problem {
+  Function function;
+  Tensors inputs;
+  /// Which inputs are differentiated. The others are passed through.
+  std::vector<bool> varied;
+  GradcheckOptions options;
+  /// Whether the backward pass under test is the one that builds a graph.
+  bool create_graph = false;
+};
+
+/// The unit in which an element moves.
+enum class Scaling : uint8_t {
+  usual,     ///< its magnitude, but at least that of the largest element, up to 1
+  relative,  ///< its magnitude, unless that is zero
+  unit,      ///< its magnitude, but at least 1
+};
+
+/// Ends a check that cannot go on.
+struct Stop {
+  GradcheckReport report;
+};
+
+/// A weighted sum of output elements. Its gradient is that mix of the Jacobian's rows.
+struct Row {
+  std::vector<size_t> outputs;
+  Reals weights;
+
+  static Row single(size_t output) { return {{output}, {1.0}}; }
+  /// Each weight times its own among the values of all outputs.
+  Reals terms(RealSpan values) const;
+  double of(RealSpan values) const;
+  Row part(Range range) const;
+};
+
+/// One call of the function, with its graph.
+struct Evaluation {
+  Tensors arguments;
+  Tensors results;
+  /// An output that is the same infinity as at the inputs is a constant, and counts as 0.
+  Reals values;
+};
+
+/// Where one tensor lies in a flat vector.
+struct Block {
+  /// Its place among the inputs or the outputs.
+  size_t position;
+  Shape shape;
+  Range range;
+
+  Ints index_of(size_t element) const;
+};
+
+/// The distance from 1 to the next float of `dtype`.
+double epsilon_of(DType dtype);
+
+class Subject {
+ public:
+  /// Calls the function at the inputs.
+  Subject(Problem problem, Scaling scaling);
+
+  const Problem& problem() const { return problem_; }
+  double tolerance() const { return problem_.options.tolerance; }
+  Dice& dice() { return dice_; }
+
+  size_t size() const { return origin_.size(); }
+  size_t output_count() const { return centre_.values.size(); }
+  const Reals& origin() const { return origin_; }
+  const Reals& scales() const { return scales_; }
+  const std::vector<Block>& input_blocks() const { return inputs_; }
+  const Block& input_block(size_t element) const;
+  const Block& output_block(size_t element) const;
+  /// As the report names them: `input 0`, and `input 0 at [1, 2]`.
+  std::string input_name(size_t position) const;
+  std::string input_element(size_t element) const;
+  std::string output_element(size_t element) const;
+
+  /// The call at the inputs themselves.
+  const Evaluation& centre() const { return centre_; }
+  /// The outputs that are infinite there.
+  const std::vector<size_t>& infinite_outputs() const { return infinite_; }
+
+  Tensors arguments_at(RealSpan offset) const;
+  Evaluation evaluate(RealSpan offset) { return evaluate(problem_.function, offset); }
+  /// The same for another function with results of the same shapes.
+  Evaluation evaluate(const Function& function, RealSpan offset);
+  std::vector<Seed> seeds(const Evaluation& at, const Row& row) const;
+  Reals gradient(const Evaluation& at, const Row& row);
+  /// The rounding of the row's own value, which is the least that its noise can be.
+  double least_noise(const Evaluation& at, const Row& row) const;
+
+  /// How many more calls and sweeps the effort allows.
+  double budget() const { return budget_; }
+
+ private:
+  Reals flat_values(const Tensors& results) const;
+
+  Problem problem_;
+  Dice dice_;
+  std::vector<Block> inputs_;
+  std::vector<Block> outputs_;
+  Reals origin_;
+  Reals scales_;
+  Evaluation centre_;
+  Reals raw_centre_;
+  std::vector<size_t> infinite_;
+  double budget_ = 0;
+};
+
+}  // namespace subgrad::detail::checker
