@@ -38,4 +38,7 @@ std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFil
 /// Runs a case, and returns a line for each way in which it failed.
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits);
 
+/// Checks the gradients of a case's steps; nothing if it has none to check.
+std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits, GradcheckOptions options);
+
 }  // namespace subgrad::detail

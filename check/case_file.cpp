@@ -82,12 +82,18 @@ std::shared_ptr<const CaseFile::Content> CaseFile::Content::parse(std::string_vi
   }
 }
 
+const std::string& CaseFile::path() const { return content_->path; }
+
 size_t CaseFile::size() const { return content_->cases.size(); }
 
 const std::string& CaseFile::name(size_t index) const { return content_->at(index).name; }
 
 CaseResult CaseFile::run(size_t index) const {
   return {content_->path, name(index), run_case(content_->at(index), content_->limits)};
+}
+
+std::optional<GradcheckReport> CaseFile::gradcheck(size_t index, const GradcheckOptions& options) const {
+  return gradcheck_case(content_->at(index), content_->limits, options);
 }
 
 }  // namespace subgrad

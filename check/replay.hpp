@@ -2,11 +2,14 @@
 
 // Runs JSON case files; see docs/case-format.md.
 
+#include <subgrad/check/gradcheck.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,10 +52,15 @@ class CaseFile {
   /// cannot refer to tensor files.
   static CaseFile parse(std::string_view json, const std::string& label = "<text>", const CaseLimits& limits = {});
 
+  /// The path that it was read from, or its label.
+  const std::string& path() const;
   size_t size() const;
   const std::string& name(size_t index) const;
   /// Runs one case. What its ops throw is part of the result, and does not reach the caller.
   CaseResult run(size_t index) const;
+  /// Checks the gradients of one case's steps at its inputs, whatever values it expects. Nothing for a case that
+  /// expects an error, or has no floating result of a floating input. What its ops throw does reach the caller.
+  std::optional<GradcheckReport> gradcheck(size_t index, const GradcheckOptions& options = {}) const;
 
  private:
   struct Content;

@@ -13,6 +13,9 @@ namespace subgrad::cli {
 enum ExitCode : int { success = 0, check_failed = 1, bad_input = 2 };
 
 ExitCode replay_command(const std::vector<std::string>& paths, const CaseLimits& limits);
+ExitCode gradcheck_command(const std::vector<std::string>& paths, const CaseLimits& limits,
+                           const GradcheckOptions& options, bool verbose);
+ExitCode ops_command(bool markdown);
 ExitCode info_command();
 
 }  // namespace subgrad::cli

@@ -43,6 +43,40 @@ void add_replay(CLI::App& app, Action& action) {
   command.callback([=, &action] { action = [=] { return replay_command(*paths, *limits); }; });
 }
 
+void add_gradcheck(CLI::App& app, Action& action) {
+  struct Arguments {
+    std::vector<std::string> paths;
+    CaseLimits limits;
+    GradcheckOptions options;
+    bool verbose = false;
+  };
+  const auto given = std::make_shared<Arguments>();
+  CLI::App& command = *app.add_subcommand("gradcheck", "Check the gradients of JSON cases against differences");
+  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json")->required()->type_name("");
+  command.add_option("--seed", given->options.seed, "Seeds the directions and upstream gradients")
+      ->capture_default_str();
+  command.add_option("--effort", given->options.effort, "Scales the work allowed at kinks")
+      ->check(CLI::Range(1e-3, 1e6).description(""))
+      ->capture_default_str();
+  command.add_flag("-v,--verbose", given->verbose, "Print the verdict of each case that passes too");
+  add_limits(command, given->limits);
+  command.footer(
+      "Example:\n  subgrad gradcheck my_case.json\n\n"
+      "Exit codes:\n  0  every gradient passed\n  1  one failed or is undecided\n"
+      "  2  a file is unreadable or invalid, or no case has a gradient");
+  command.callback([=, &action] {
+    action = [=] { return gradcheck_command(given->paths, given->limits, given->options, given->verbose); };
+  });
+}
+
+void add_ops(CLI::App& app, Action& action) {
+  const auto markdown = std::make_shared<bool>();
+  CLI::App& command = *app.add_subcommand("ops", "List the ops that a case may use, with their attributes");
+  command.add_flag("--markdown", *markdown, "Print the op reference of the manual");
+  command.footer("Example:\n  subgrad ops | grep cum");
+  command.callback([=, &action] { action = [=] { return ops_command(*markdown); }; });
+}
+
 void add_info(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand("info", "Print the version, the instruction set in use and the threads");
   command.footer("Example:\n  SUBGRAD_ISA=avx2 SUBGRAD_NUM_THREADS=4 subgrad info");
@@ -56,6 +90,8 @@ ExitCode run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   add_replay(app, action);
+  add_gradcheck(app, action);
+  add_ops(app, action);
   add_info(app, action);
   try {
     app.parse(argc, argv);

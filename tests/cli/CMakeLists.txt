@@ -30,6 +30,17 @@ command_test(cli.no_path 2 "PATH is required" ${subgrad} replay)
 command_test(cli.no_subcommand 2 "replay.*info" ${subgrad})
 command_test(cli.unknown_subcommand 2 "rplay" ${subgrad} rplay)
 command_test(cli.help 0 "Example:\n *subgrad replay" ${subgrad} replay --help)
+command_test(cli.gradcheck 0 "^1 passed, 0 failed, 0 undecided, 0 skipped\n$" ${subgrad} gradcheck passing.json)
+command_test(cli.gradcheck_verbose 0 "passed .subgradient." ${subgrad} gradcheck -v --seed 3 passing.json)
+command_test(cli.gradcheck_ties_all 1
+             "not_a_subgradient.* .x. at .*ties = all.*undecided .jump.*\n1 passed, 2 failed, 1 undecided, 1 skipped\n$"
+             ${subgrad} gradcheck ../gradcheck_verdicts.json)
+command_test(cli.gradcheck_invalid 2 "invalid.json.*\n1 passed" ${subgrad} gradcheck invalid.json passing.json)
+command_test(cli.gradcheck_no_cases 2 "no case has a gradient" ${subgrad} gradcheck no_cases.json)
+command_test(cli.ops 0 "\ncumsum.x, axis, exclusive = false" ${subgrad} ops)
+add_test(NAME docs.op_reference
+         COMMAND ${CMAKE_COMMAND} "-DSUBGRAD=${subgrad}" -DPAGE=${PROJECT_SOURCE_DIR}/docs/ops.md
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/check_op_reference.cmake)
 command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 1\n$"
              ${with} SUBGRAD_NUM_THREADS=1 ${subgrad} info)
 command_test(cli.unknown_isa 2 "^error: SUBGRAD_ISA is .mmx" ${with} SUBGRAD_ISA=mmx ${subgrad} replay passing.json)

@@ -24,4 +24,7 @@ int main() {  // NOLINT(bugprone-exception-escape)
   std::vector<sg::Tensor> g = sg::grad(x * x, {x}, {.grad_output = a, .create_graph = true});
   { sg::NoGrad guard; /* nothing is recorded here */ }
   sg::set_num_threads(2);
+
+  auto report = sg::gradcheck([](const std::vector<sg::Tensor>& v) { return sg::reduce_max(v[0]); }, {a});
+  if (!report.passed()) std::cerr << report;
 }

@@ -1,0 +1,59 @@
+#include <subgrad/check/case_paths.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/graph/words.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+
+namespace subgrad::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Walk {
+  const CaseLimits& limits;
+  FunctionRef<void(const CaseFile&)> on_file;
+  FunctionRef<void(const std::string&)> on_error;
+
+  /// Like a shell's `*.json`, it passes over hidden names. It follows no link to a folder, which could be a loop.
+  void read_folder(const fs::path& folder) const {
+    std::error_code error;
+    std::vector<fs::path> entries;
+    for (fs::directory_iterator entry(folder, error); !error && entry != end(entry); entry.increment(error)) {
+      if (!entry->path().filename().string().starts_with('.')) entries.push_back(entry->path());
+    }
+    if (error) on_error(text(folder.string(), ": cannot read the folder: ", error.message()));
+    std::sort(entries.begin(), entries.end());
+    for (const fs::path& path : entries) {
+      if (fs::is_directory(fs::symlink_status(path, error))) {
+        read_folder(path);
+      } else if (lower_case(path.extension().string()) == ".json") {
+        read_file(path);
+      }
+    }
+  }
+
+  void read_file(const std::string& path) const {
+    std::optional<CaseFile> file;
+    try {
+      file = CaseFile::read(path, limits);
+    } catch (const IoError& error) {
+      return on_error(error.what());
+    }
+    on_file(*file);
+  }
+};
+
+}  // namespace
+
+void for_each_case_file(const std::vector<std::string>& paths, const CaseLimits& limits,
+                        FunctionRef<void(const CaseFile&)> on_file, FunctionRef<void(const std::string&)> on_error) {
+  const Walk walk{limits, on_file, on_error};
+  for (const std::string& path : paths) {
+    std::error_code reported_by_the_read;
+    fs::is_directory(path, reported_by_the_read) ? walk.read_folder(path) : walk.read_file(path);
+  }
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <subgrad/check/replay.hpp>
+#include <subgrad/core/base/function_ref.hpp>
+
+namespace subgrad::detail {
+
+/// Reads each path: a file, or a folder searched at any depth for `*.json`. What cannot be used goes to `on_error` as a
+/// message, and the rest is still read.
+void for_each_case_file(const std::vector<std::string>& paths, const CaseLimits& limits,
+                        FunctionRef<void(const CaseFile&)> on_file, FunctionRef<void(const std::string&)> on_error);
+
+}  // namespace subgrad::detail

@@ -1,0 +1,90 @@
+// The op table as a list for the terminal, and as the op reference of the manual.
+
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/ops/table.hpp>
+
+#include <iostream>
+
+#include "commands.hpp"
+
+namespace subgrad::cli {
+namespace {
+
+using namespace detail;
+
+constexpr const char* introduction = R"(# Op reference
+
+<!-- Generated from the op table: subgrad ops --markdown > docs/ops.md -->
+
+Each op has the same name in C++ and in [case files](case-format.md). In C++ the tensors come first, then the required
+attributes and the axes, then a struct of the other attributes: `cumsum(x, 1, {.reverse = true})`.
+[Semantics](semantics.md) has the rules for dtypes, ties and NaNs.
+
+`[x]` may be left out, `x...` is one or more tensors, and `= value` is the default. An op refuses other dtypes than it
+takes with a `DTypeError`; "numbers" are all but bool. Conditions are bool, and indices are integers.
+)";
+
+void add_to_list(std::string& list, const std::string& item) { list += text(list.empty() ? "" : ", ", item); }
+
+std::string inputs_of(const OpRow& row) {
+  std::string list;
+  for (const InputSpec& input : row.inputs) {
+    add_to_list(list, input.count == InputSpec::Count::optional
+                          ? text("[", input.name, "]")
+                          : text(input.name, input.count == InputSpec::Count::one_or_more ? "..." : ""));
+  }
+  return list;
+}
+
+std::string declaration_of(const AttrSpec& attr) {
+  if (attr.fallback) return text(attr.name, " = ", to_string(*attr.fallback));
+  return attr.required ? attr.name : text("[", attr.name, "]");
+}
+
+std::string values_of(const AttrSpec& attr) {
+  constexpr const char* kinds[] = {"bool", "integer", "number", "integers"};
+  if (attr.kind != AttrSpec::Kind::choice) return kinds[static_cast<size_t>(attr.kind)];
+  if (attr.choices.size() == all_dtypes.size() && dtype_named(attr.choices.front())) return "a dtype";
+  std::string list;
+  for (const char* choice : attr.choices) add_to_list(list, choice);
+  return list;
+}
+
+std::string as_markdown(std::string_view words) {
+  std::string escaped;
+  for (const char c : words) {
+    if (std::string_view("\\|*<[`").find(c) != std::string_view::npos) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+void print_line(const OpRow& row) {
+  std::string arguments = inputs_of(row);
+  for (const AttrSpec& attr : row.attrs) add_to_list(arguments, declaration_of(attr));
+  std::cout << row.name << '(' << arguments << "): " << row.summary << '\n';
+}
+
+void print_table_row(const OpRow& row) {
+  constexpr const char* dtypes[] = {"any", "numbers", "floats"};
+  std::cout << "| `" << row.name << '(' << inputs_of(row) << ")` | ";
+  for (const AttrSpec& attr : row.attrs) {
+    std::cout << (&attr == row.attrs.data() ? "`" : "<br>`") << declaration_of(attr) << "` (" << values_of(attr) << ')';
+  }
+  std::cout << " | " << (row.inputs.empty() ? "" : dtypes[static_cast<size_t>(row.dtypes)]) << " | "
+            << as_markdown(row.summary) << " |\n";
+}
+
+}  // namespace
+
+ExitCode ops_command(bool markdown) {
+  if (markdown) std::cout << introduction;
+  for (const OpFamily& family : op_families()) {
+    if (markdown)
+      std::cout << "\n## " << family.title << "\n\n| Op | Attributes | Takes | Result |\n|---|---|---|---|\n";
+    for (const OpRow& row : family.rows) markdown ? print_table_row(row) : print_line(row);
+  }
+  return success;
+}
+
+}  // namespace subgrad::cli
