@@ -6,6 +6,7 @@
 #include <subgrad/check/gradcheck/recording.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/copies.hpp>
 
 #include <algorithm>

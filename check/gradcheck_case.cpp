@@ -1,4 +1,5 @@
 #include <subgrad/check/case.hpp>
+#include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>

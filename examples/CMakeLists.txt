@@ -8,3 +8,16 @@ subgrad_warnings(maxout)
 target_link_libraries(maxout PRIVATE subgrad::subgrad CLI11::CLI11)
 target_compile_definitions(maxout PRIVATE
                            DEFAULT_DATA="$<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>")
+
+foreach(example custom_op tie_rules)
+  add_executable(${example} ${example}.cpp)
+  subgrad_warnings(${example})
+  target_link_libraries(${example} PRIVATE subgrad::subgrad)
+endforeach()
+if(BUILD_TESTING)
+  add_test(NAME examples.custom_op COMMAND custom_op)
+  add_test(NAME examples.tie_rules COMMAND tie_rules)
+  set(passes "[^\n]*\npassed .subgradient.[^\n]*\n\n")
+  set_tests_properties(examples.tie_rules PROPERTIES PASS_REGULAR_EXPRESSION
+                       "^split${passes}first${passes}last${passes}all[^\n]*\nfailed .not_a_subgradient.")
+endif()

@@ -155,7 +155,7 @@ class Examination {
     }
     if (const std::optional<std::string> difference = ops_->find_difference(found)) {
       report.verdict = GradVerdict::tape_differs;
-      report.message += "\n" + *difference;
+      report.message += text("\n", *difference);
       throw Stop{is_outside ? report : spent};
     }
     verdict_ = GradVerdict::right_op_by_op;
@@ -168,7 +168,7 @@ class Examination {
     report.op = fault.op;
     const bool adds_cause =
         fault.mismatch && report.mismatch->cause == GradCause::unknown && fault.mismatch->cause != GradCause::unknown;
-    report.message += "\n" + fault.message.substr(0, fault.message.find('\n'));
+    report.message += text("\n", fault.message.substr(0, fault.message.find('\n')));
     if (adds_cause) {
       report.mismatch->cause = fault.mismatch->cause;
       report.message += fault.message.substr(fault.message.rfind('\n'));
