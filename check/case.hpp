@@ -39,6 +39,7 @@ std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFil
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits);
 
 /// Checks the gradients of a case's steps; nothing if it has none to check.
-std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits, GradcheckOptions options);
+std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits,
+                                              const GradcheckOptions& options);
 
 }  // namespace subgrad::detail

@@ -7,8 +7,10 @@
 namespace subgrad::detail {
 namespace {
 
-/// The checker keeps about this many calls alive, each in float64.
-constexpr int64_t bytes_per_element = 64 * sizeof(double);
+/// The checker keeps a few float64 copies for each of its points.
+constexpr int64_t bytes_per_element = 128 * sizeof(double);
+
+struct OverTheLimit {};
 
 /// The results that no later step takes, and those that the case differentiates.
 std::vector<std::string> final_results(const Case& test) {
@@ -23,16 +25,10 @@ std::vector<std::string> final_results(const Case& test) {
 
 void count_memory(const Tensor& value, int64_t limit, int64_t& elements) {
   elements += value.numel();
-  if (elements > limit / bytes_per_element) {
-    fail<ValueError>("checking the gradients would pass the limit of ", limit, " bytes for one case");
-  }
+  if (elements > limit / bytes_per_element) throw OverTheLimit{};
 }
 
-}  // namespace
-
-std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits, GradcheckOptions options) {
-  if (!test.error.empty()) return std::nullopt;
-  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+GradcheckReport check_steps(const Case& test, const CaseLimits& limits, GradcheckOptions options) {
   options.input_names.clear();
   options.output_names.clear();
 
@@ -66,8 +62,23 @@ std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits
     for (const std::string& name : output_names) results.push_back(values.at(name));
     return results;
   };
-  GradcheckReport report = gradcheck(run_steps, inputs, options);
-  return report.verdict == GradVerdict::nothing_to_check ? std::nullopt : std::optional(std::move(report));
+  return gradcheck(run_steps, inputs, options);
+}
+
+}  // namespace
+
+std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits,
+                                              const GradcheckOptions& options) {
+  if (!test.error.empty()) return std::nullopt;
+  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  try {
+    GradcheckReport report = check_steps(test, limits, options);
+    return report.verdict == GradVerdict::nothing_to_check ? std::nullopt : std::optional(std::move(report));
+  } catch (const OverTheLimit&) {
+    return GradcheckReport{GradVerdict::budget_spent,
+                           text("at ", bytes_per_element, " bytes an element, the check is above the limit of ",
+                                limits.case_bytes, " bytes for one case")};
+  }
 }
 
 }  // namespace subgrad::detail

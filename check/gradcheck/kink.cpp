@@ -11,7 +11,7 @@ namespace {
 class Slack {
  public:
   Slack(const Subject& subject, const Survey& survey)
-      : survey_(survey), fixed_(subject.tolerance() * survey.size + noise_margin * survey.noise) {}
+      : survey_(survey), fixed_(subject.tolerance() * survey.size + noise_margin * survey.noise + survey.blur) {}
 
   bool covers(RealSpan error) {
     const double size = norm(error);

@@ -20,9 +20,8 @@ Point::Point(Subject& subject, Reals direction, Level level)
     : subject_(subject),
       level_(level),
       direction_(std::move(direction)),
-      offset_(scaled(level.radius, direction_)),
       line_(subject.dice().weights(subject.size())),
-      here_(subject.evaluate(offset_)) {}
+      here_(subject.evaluate(offset())) {}
 
 Slopes Point::slopes(const Row& row, Range range, double step) {
   const auto [entry, is_new] = changes_.try_emplace({range.begin, range.end, step});
@@ -30,15 +29,15 @@ Slopes Point::slopes(const Row& row, Range range, double step) {
   if (is_new) {
     Reals move(line_.size());
     std::copy_n(line_.begin() + range.begin, range.size(), move.begin() + range.begin);
-    ahead = minus(subject_.evaluate(plus(offset_, step, move)).values, here_.values);
-    behind = minus(here_.values, subject_.evaluate(plus(offset_, -step, move)).values);
+    ahead = minus(subject_.evaluate(plus(offset(), step, move)).values, here_.values);
+    behind = minus(here_.values, subject_.evaluate(plus(offset(), -step, move)).values);
   }
   return {row.of(ahead) / step, row.of(behind) / step};
 }
 
 double Point::slope_along(const Row& row, RealSpan direction, double step) {
-  const Reals ahead = subject_.evaluate(plus(offset_, step, direction)).values;
-  return row.of(minus(ahead, subject_.evaluate(plus(offset_, -step, direction)).values)) / (2 * step);
+  const Reals ahead = subject_.evaluate(plus(offset(), step, direction)).values;
+  return row.of(minus(ahead, subject_.evaluate(plus(offset(), -step, direction)).values)) / (2 * step);
 }
 
 Finding Point::compare_once(const Row& row, RealSpan gradient, Range range, double noise) {
@@ -74,13 +73,13 @@ double Point::noise(const Row& row) {
     if (level_.step < coarse_step)
       scatters_.push_back(measured_noise(subject_, direction_, level_.radius, coarse_step));
   }
-  double largest = std::max(subject_.least_noise(here_, row), carried_noise(subject_, offset_, row));
+  double largest = std::max(subject_.least_noise(here_, row), carried_noise(subject_, offset(), row));
   for (const Reals& scatter : scatters_) largest = std::max(largest, norm(row.terms(scatter)));
   return largest;
 }
 
 Reals Point::drift(const Row& row, RealSpan gradient) {
-  if (!one_step_further_) one_step_further_ = subject_.evaluate(plus(offset_, level_.step, direction_));
+  if (!one_step_further_) one_step_further_ = subject_.evaluate(plus(offset(), level_.step, direction_));
   return scaled(level_.radius / level_.step, minus(subject_.gradient(*one_step_further_, row), gradient));
 }
 

@@ -68,12 +68,12 @@ class Point {
   const Reals& values_at_first_step();
 
  private:
+  Reals offset() const { return scaled(level_.radius, direction_); }
   Finding compare_once(const Row& row, RealSpan gradient, Range range, double noise);
 
   Subject& subject_;
   Level level_;
   Reals direction_;
-  Reals offset_;
   Reals line_;
   Evaluation here_;
   /// The change of each output ahead and behind, by range and step.

@@ -35,6 +35,8 @@ command_test(cli.gradcheck_verbose 0 "passed .subgradient." ${subgrad} gradcheck
 command_test(cli.gradcheck_ties_all 1
              "not_a_subgradient.* .x. at .*ties = all.*undecided .jump.*\n1 passed, 2 failed, 1 undecided, 1 skipped\n$"
              ${subgrad} gradcheck ../gradcheck_verdicts.json)
+command_test(cli.gradcheck_limit 1 "budget_spent.*limit of 1000 bytes"
+             ${subgrad} gradcheck --max-case-bytes 1000 passing.json)
 command_test(cli.gradcheck_invalid 2 "invalid.json.*\n1 passed" ${subgrad} gradcheck invalid.json passing.json)
 command_test(cli.gradcheck_no_cases 2 "no case has a gradient" ${subgrad} gradcheck no_cases.json)
 command_test(cli.ops 0 "\ncumsum.x, axis, exclusive = false" ${subgrad} ops)

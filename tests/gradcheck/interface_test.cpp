@@ -16,7 +16,8 @@ TEST_CASE("the function may take a list, or a tensor for each input") {
   CHECK_THAT(gradcheck([](auto x) { return x * x; }, a), Passes());
   CHECK_THAT(gradcheck([](T x) { return x * x; }, {a}), Passes());
   CHECK_THAT(gradgradcheck([](T x, T y, T z) { return Tensors{x * y, argmax(x), y / z}; }, {a, a, a}), Passes());
-  CHECK(throws<ValueError>([&] { return gradcheck([](T x, T) { return x; }, {a}); }, {"takes 2 tensors", "1 were"}));
+  CHECK(throws<ValueError>([&] { static_cast<void>(gradcheck([](T x, T) { return x; }, {a})); },
+                           {"takes 2 tensors", "1 were"}));
 }
 
 TEST_CASE("floating inputs arrive as float64, and the others as they are") {
@@ -65,8 +66,8 @@ TEST_CASE("a function of nothing is checked for the variables that it captures")
   CHECK(is(gradcheck([&] { return exp(b); }, w), nothing_to_check));
   const Tensor earlier = transpose(w);
   CHECK(is(gradcheck([&] { return matmul(w, earlier); }, w), unconfirmed));
-  CHECK(throws<AutogradError>([&] { return gradcheck([&] { return x; }, x); }, {"input 0", "not tracked"}));
-  CHECK(throws<ValueError>([&] { return gradcheck([&] { return exp(b); }, {b, b}); }, {"same variable"}));
+  CHECK(throws<AutogradError>([&] { static_cast<void>(gradcheck([&] { return x; }, x)); }, {"input 0", "not tracked"}));
+  CHECK(throws<ValueError>([&] { static_cast<void>(gradcheck([&] { return exp(b); }, {b, b})); }, {"same variable"}));
   CHECK_FALSE(w.has_grad());
 
   on_grad(b, [](T g) { return 2 * g; });
@@ -111,12 +112,12 @@ TEST_CASE("the tolerance decides how small an error is seen") {
   const Unary slightly_off = with_slope([](T v) { return 1 * v; }, 1.00003);
   CHECK(gradcheck(slightly_off, tensor(1.0)).passed());
   CHECK(gradcheck(slightly_off, tensor(1.0), {.tolerance = 1e-5}).failed());
-  CHECK(throws<ValueError>([] { return gradcheck(exp, tensor(1.0), {.tolerance = nan}); }, {"tolerance"}));
-  CHECK(throws<ValueError>([] { return gradcheck(exp, tensor(1.0), {.effort = 0}); }, {"effort"}));
+  CHECK(throws<ValueError>([] { static_cast<void>(gradcheck(exp, tensor(1.0), {.tolerance = nan})); }, {"tolerance"}));
+  CHECK(throws<ValueError>([] { static_cast<void>(gradcheck(exp, tensor(1.0), {.effort = 0})); }, {"effort"}));
 }
 
 TEST_CASE("what the function throws reaches the caller") {
-  CHECK(throws<AxisError>([] { return gradcheck([](T v) { return sum(v, 3); }, ones({2})); }, {"sum"}));
+  CHECK(throws<AxisError>([] { static_cast<void>(gradcheck([](T v) { return sum(v, 3); }, ones({2}))); }, {"sum"}));
 }
 
 TEST_CASE("the matchers say what differs") {
