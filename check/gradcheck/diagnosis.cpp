@@ -163,7 +163,9 @@ Cause cause_at_kink(const Subject& subject, const Miss& miss) {
   const double factor = total_of(miss.gradient) / total;
   if (factor == 0 && norm(miss.gradient) > 0) return {};
   Cause cause = cause_of_factor(factor);
-  if (factor > 2 - fit && std::abs(factor - std::round(factor)) < fit * factor) {
+  const auto is_another = [&](const Reals& piece) { return norm(minus(piece, miss.nearest)) > fit * norm(piece); };
+  const bool is_tie = std::any_of(miss.pieces.begin(), miss.pieces.end(), is_another);
+  if (is_tie && factor > 2 - fit && std::abs(factor - std::round(factor)) < fit * factor) {
     cause.words += ", as if each tied element took the whole gradient (ties = all)";
   }
   return cause;

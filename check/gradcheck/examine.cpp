@@ -89,7 +89,12 @@ class Examination {
       by_slope[kind].push_back(output);
     }
     std::vector<Group> groups;
-    for (auto& [kind, group] : by_slope) groups.push_back(std::move(group));
+    const Reals& values = subject_.centre().values;
+    for (auto& [kind, group] : by_slope) {
+      // Halving a group then soon parts kinks of different kinds, such as the two bounds of `clamp`.
+      std::stable_sort(group.begin(), group.end(), [&](size_t a, size_t b) { return values[a] < values[b]; });
+      groups.push_back(std::move(group));
+    }
     return groups;
   }
 

@@ -81,13 +81,18 @@ Neighbourhood::Sweep Neighbourhood::sweep(size_t level, Survey& survey) {
   return found;
 }
 
-/// Whether the gradient is zero but for rounding: too small to move the value, and different at every step.
+/// Whether the gradient is zero but for rounding: too small to move the value, and out of step with the upstream one.
 bool Neighbourhood::is_only_rounding(const Survey& survey) {
   if (survey.size == 0) return true;
-  return survey.size <= 4 * noise_margin * survey.noise &&
-         std::any_of(survey.pieces.begin(), survey.pieces.end(), [&](const Piece& piece) {
-           return norm(piece.point->drift(survey.row, piece.gradient)) > 100 * survey.size;
-         });
+  if (survey.size > 4 * noise_margin * survey.noise) return false;
+  for (int round = 0; round < 4; ++round) {
+    for (const Piece& piece : survey.pieces) {
+      const double factor = subject_.dice().between(1, 2);
+      const Reals again = piece.point->gradient({survey.row.outputs, scaled(factor, survey.row.weights)});
+      if (norm(plus(again, -factor, piece.gradient)) > survey.size / 4) return true;
+    }
+  }
+  return false;
 }
 
 std::optional<GradcheckReport> Neighbourhood::find_jump(Survey& survey, double blur) {

@@ -55,7 +55,8 @@ std::optional<GradcheckReport> OpByOp::find_faulty_op() const {
     GradcheckReport report = examine(alone, Stages::without_ops);
     if (report.passed() || report.verdict == GradVerdict::nothing_to_check) continue;
     report.op = call->name;
-    report.message = text("in the op ", signature_of(*call), " alone, ", report.message);
+    report.message = text("the op ", signature_of(*call), report.failed() ? " fails" : " is undecided", " on its own\n",
+                          report.message);
     if (report.failed()) return report;
     if (!doubt) doubt = std::move(report);
   }

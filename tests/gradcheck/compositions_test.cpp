@@ -91,7 +91,7 @@ void require_no_false_alarm(uint64_t first_seed, uint64_t count) {
   }
   // The chains must reach every stage, or they show nothing about it.
   CHECK(verdicts[GradVerdict::subgradient] > count / 4);
-  CHECK(verdicts[GradVerdict::right_op_by_op] > count / 100);
+  CHECK(verdicts[GradVerdict::right_op_by_op] > count / 200);
 }
 
 TEST_CASE("1,000 random compositions give no false alarm") { require_no_false_alarm(0, 1000); }

@@ -80,6 +80,8 @@ TEST_CASE("large inputs pass, ties and all") {
   Draw draw(2);
   const Tensor tied = draw.tensor({200, 20}, DType::float32, Fill::ties);
   CHECK(is(gradcheck(tanh, draw.tensor({30000}, DType::float32, Fill::noise)), smooth));
+  CHECK(is(gradcheck([](T v) { return clamp(v, -1, 1); }, draw.tensor({10000}, DType::float32, Fill::ties)),
+           subgradient));
   CHECK(is(gradcheck(relu, zeros({100, 100})), subgradient));
   CHECK(is(gradcheck([](T v) { return reduce_max(v, 1); }, tied), subgradient));
   CHECK(is(gradcheck([](T v) { return sum(reduce_max(v, 1)); }, tied), subgradient));
