@@ -87,7 +87,10 @@ class Search {
   /// A stable sort, and the rules `first` and `last`, follow the piece in which the order is that of the indices.
   Reals ramp(double sign) const {
     Reals direction(subject_.size());
-    for (size_t i = 0; i < direction.size(); ++i) direction[i] = sign * (i + 1) / direction.size();
+    for (size_t i = 0; i < direction.size(); ++i) {
+      // Even steps would tie the differences of elements.
+      direction[i] = sign * (i + subject_.dice().between(0.5, 1)) / direction.size();
+    }
     return direction;
   }
 

@@ -30,6 +30,25 @@ std::optional<GradcheckReport> find_not_finite(const Subject& subject, const Rea
   return std::nullopt;
 }
 
+/// Whether the row's `change` on the way to `offset` dwindles as the way is halved towards where most of it happens.
+/// That of a jump stays, and that of a square root dwindles too slowly.
+bool is_only_steep(Subject& subject, const Row& row, const Reals& offset, double change) {
+  double start = 0;
+  double before = 0;
+  double after = change;
+  for (int halvings = 1; halvings <= 20; ++halvings) {
+    const double middle = start + std::ldexp(1, -halvings);
+    const double there = row.of(minus(subject.evaluate(scaled(middle, offset)).values, subject.centre().values));
+    if (std::abs(there - before) >= std::abs(after - there)) {
+      after = there;
+    } else {
+      start = middle;
+      before = there;
+    }
+  }
+  return std::abs(after - before) < 0x1p-11 * std::abs(change);
+}
+
 }  // namespace
 
 GradcheckReport not_finite_report(const std::string& what, double value, const char* where) {
@@ -107,6 +126,8 @@ std::optional<GradcheckReport> Neighbourhood::find_jump(Survey& survey, double b
       if (excess <= noise_margin * survey.noise) continue;
       survey.noise = std::max(survey.noise, piece.point->noise(survey.row));
       if (excess <= noise_margin * survey.noise) continue;
+      if (is_only_steep(subject_, survey.row, scaled(distance, piece.point->direction()), survey.row.of(changes)))
+        continue;
       const size_t output = survey.row.outputs[largest_at(survey.row.terms(changes))];
       return GradcheckReport{GradVerdict::jump, text(subject_.output_element(output), " jumps by ", changes[output],
                                                      " at or next to these inputs, so it has no derivative")};

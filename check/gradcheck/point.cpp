@@ -23,12 +23,28 @@ Point::Point(Subject& subject, Reals direction, Level level)
       line_(subject.dice().weights(subject.size())),
       here_(subject.evaluate(offset())) {}
 
+Reals Point::line_within(Range range) const {
+  Reals move(line_.size());
+  std::copy_n(line_.begin() + range.begin, range.size(), move.begin() + range.begin);
+  return move;
+}
+
+/// Whether the gradient claims the same slope at both ends of the step. Where several kinks meet, the two sides of the
+/// function can agree although the step crosses them.
+bool Point::holds_within(const Row& row, RealSpan gradient, Range range, double step, double allowed) {
+  const Reals move = line_within(range);
+  const auto holds_at = [&](double distance) {
+    const Reals there = subject_.gradient(subject_.evaluate(plus(offset(), distance, move)), row);
+    return std::abs(dot(minus(there, gradient), move)) < allowed;
+  };
+  return holds_at(step) && holds_at(-step);
+}
+
 Slopes Point::slopes(const Row& row, Range range, double step) {
   const auto [entry, is_new] = changes_.try_emplace({range.begin, range.end, step});
   auto& [ahead, behind] = entry->second;
   if (is_new) {
-    Reals move(line_.size());
-    std::copy_n(line_.begin() + range.begin, range.size(), move.begin() + range.begin);
+    const Reals move = line_within(range);
     ahead = minus(subject_.evaluate(plus(offset(), step, move)).values, here_.values);
     behind = minus(here_.values, subject_.evaluate(plus(offset(), -step, move)).values);
   }
@@ -51,7 +67,8 @@ Finding Point::compare_once(const Row& row, RealSpan gradient, Range range, doub
     const double error = std::abs(found.central() - claimed);
     if (error <= allowed + blur) return {Outcome::confirmed, step, blur};
     const bool clear = error > allowed + blur + 4 * std::abs(found.ahead - found.behind);
-    if (clear && std::abs(found.central() - earlier) < error / 4) return {Outcome::wrong, step, blur};
+    if (clear && std::abs(found.central() - earlier) < error / 4 && holds_within(row, gradient, range, step, error / 4))
+      return {Outcome::wrong, step, blur};
     earlier = clear ? found.central() : NAN;
   }
   return {Outcome::unclear};

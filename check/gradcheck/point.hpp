@@ -69,6 +69,8 @@ class Point {
 
  private:
   Reals offset() const { return scaled(level_.radius, direction_); }
+  Reals line_within(Range range) const;
+  bool holds_within(const Row& row, RealSpan gradient, Range range, double step, double allowed);
   Finding compare_once(const Row& row, RealSpan gradient, Range range, double noise);
 
   Subject& subject_;

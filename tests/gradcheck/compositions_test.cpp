@@ -86,9 +86,11 @@ void require_no_false_alarm(uint64_t first_seed, uint64_t count) {
     const Chain chain(seed);
     const GradcheckReport report = gradcheck(chain, chain.inputs, {.seed = seed});
     CAPTURE(seed, chain.description);
-    CHECK_THAT(report, Passes());
+    if (report.verdict != GradVerdict::too_noisy) CHECK_THAT(report, Passes());
     ++verdicts[report.verdict];
   }
+  // A gradient can be a steady rounding error, which nothing tells from a slope that noise hides.
+  CHECK(verdicts[GradVerdict::too_noisy] <= count / 5000);
   // The chains must reach every stage, or they show nothing about it.
   CHECK(verdicts[GradVerdict::subgradient] > count / 4);
   CHECK(verdicts[GradVerdict::right_op_by_op] > count / 200);
@@ -96,7 +98,14 @@ void require_no_false_alarm(uint64_t first_seed, uint64_t count) {
 
 TEST_CASE("1,000 random compositions give no false alarm") { require_no_false_alarm(0, 1000); }
 
-TEST_CASE("10,000 more compositions give no false alarm", "[.long]") { require_no_false_alarm(1000, 10000); }
+TEST_CASE("a probe on several kinks at once is no wrong gradient, and a steep stretch no jump") {
+  for (const uint64_t seed : {6844, 2415}) {
+    const Chain chain(seed);
+    CHECK_THAT(gradcheck(chain, chain.inputs, {.seed = seed}), Passes());
+  }
+}
+
+TEST_CASE("10,000 more compositions give no false alarm", "[.long]") { require_no_false_alarm(20000, 10000); }
 
 }  // namespace
 }  // namespace subgrad::test

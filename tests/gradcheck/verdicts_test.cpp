@@ -93,6 +93,7 @@ TEST_CASE("what cannot be decided never passes") {
   const std::vector<std::pair<GradcheckReport, GradVerdict>> reports = {
       {gradcheck(floor, x), jump},
       {gradcheck([](T v) { return v + 1e-5 * sign(v); }, x), jump},
+      {gradcheck([](T v) { return sqrt(where(v == 0, 0, abs(v))); }, x), jump},
       {gradgradcheck(abs, x), jump},
       {gradcheck(sqrt, x), not_finite},
       {gradcheck(log, x), not_finite},
