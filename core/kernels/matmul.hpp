@@ -1,6 +1,5 @@
 #pragma once
 
-#include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
 namespace subgrad::detail::kernels {
@@ -23,6 +22,8 @@ struct Product {
   Matrix a;
   Matrix b;
   bool accumulate = false;
+  /// Null, or without `accumulate`, `n` contiguous elements that are added to each row.
+  const void* bias = nullptr;
 };
 
 /// Computes one product on this thread.
@@ -32,10 +33,7 @@ void gemm(const Product& product);
 bool is_matrix_layout(const Layout& layout);
 
 /// The products over the last two axes into the contiguous `out`, on threads. The other axes broadcast to its own.
-/// All have one compute dtype and a matrix layout, and none is empty.
-void matmul(const Array& out, const Array& a, const Array& b);
-
-template <Isa>
-void gemm_on(const Product& product);
+/// All have one compute dtype and a matrix layout, and none is empty. `bias` is a contiguous row.
+void matmul(const Array& out, const Array& a, const Array& b, const Array* bias = nullptr);
 
 }  // namespace subgrad::detail::kernels

@@ -1,5 +1,6 @@
 #include <subgrad/core/kernels/dispatch.hpp>
 #include <subgrad/core/kernels/tile.hpp>
+#include <subgrad/core/kernels/transpose.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -55,12 +56,20 @@ void move_elements(Tile to, Tile from) {
   }
 }
 
+bool is_transposition(const Tile& to, const Tile& from) {
+  return to.col_stride == 1 && from.row_stride == 1 && from.col_stride > 1 && std::min(to.rows, to.cols) >= short_row;
+}
+
 void move_tile(const Tile& to, const Tile& from) {
   if (to.is_dense() && from.is_dense()) {
     std::memcpy(to.data, from.data, to.rows * to.cols * item_size(to.dtype));
   } else if (to.is_dense() && from.row_stride == 0 && to.rows > 1) {
     move_tile(to.part(0, 0, 1, to.cols), from.part(0, 0, 1, to.cols));
     repeat_first_row(to);
+  } else if (const int64_t size = item_size(to.dtype); size >= 4 && is_transposition(to, from)) {
+    on_active_isa([&](auto isa) {
+      transpose_on<isa>({size, to.data, to.row_stride, from.data, from.col_stride, to.cols, to.rows});
+    });
   } else if (item_size(to.dtype) == 1) {
     move_elements<uint8_t>(to, from);
   } else if (item_size(to.dtype) == 2) {

@@ -1,43 +1,104 @@
-#define EIGEN_DONT_PARALLELIZE
-
-#include <subgrad/core/kernels/matmul.hpp>
-
-#include <Eigen/Core>
+#include <subgrad/core/kernels/gemm_loops.hpp>
+#include <subgrad/core/kernels/isa/simd.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
 
-template <class T, int Order>
-using Dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Order>;
-template <class Stored>
-using Strided = Eigen::Map<Stored, Eigen::Unaligned, Eigen::OuterStride<>>;
-
-template <class T, class F>
-void with_map(const Matrix& matrix, int64_t rows, int64_t cols, F f) {
-  const auto* data = static_cast<const T*>(matrix.data);
-  const Eigen::OuterStride<> pitch(matrix.pitch);
-  matrix.transposed ? f(Strided<const Dense<T, Eigen::ColMajor>>(data, rows, cols, pitch))
-                    : f(Strided<const Dense<T, Eigen::RowMajor>>(data, rows, cols, pitch));
-}
+// A tile of the result stays in registers for the whole depth: 24 of 32, or 12 of 16.
+constexpr int tile_rows = 6;
+constexpr int tile_vectors = this_isa == Isa::avx512 || this_isa == Isa::neon ? 4 : 2;
 
 template <class T>
-void float_product(const Product& p) {
-  Strided<Dense<T, Eigen::RowMajor>> out(static_cast<T*>(p.out), p.m, p.n, Eigen::OuterStride<>(p.out_pitch));
-  with_map<T>(p.a, p.m, p.k,
-              [&](const auto& a) { with_map<T>(p.b, p.k, p.n, [&](const auto& b) { out.noalias() += a * b; }); });
+void pack(void* panels, int64_t width, const void* source, int64_t pitch, int64_t rows, int64_t cols) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* const x = static_cast<const T*>(source) + row * pitch;
+    T* out = static_cast<T*>(panels) + row * width;
+    for (int64_t first = 0; first < cols; first += width, out += rows * width) {
+      const int64_t count = least(width, cols - first);
+      int64_t col = 0;
+      for (; col + lanes<T> <= count; col += lanes<T>) store(out + col, load(x + first + col));
+      if (col < count) store(out + col, load_partial(x + first + col, count - col));
+    }
+  }
 }
 
-/// Integer products are rare, and not worth two more copies of Eigen's kernels.
+struct Place {
+  int64_t row;
+  int64_t col;
+  int64_t rows;
+  int64_t cols;
+};
+
+/// One tile of the result. With an odd number of rows, the last is computed twice.
+template <class T, int Rows, int Vectors>
+[[gnu::noinline, gnu::flatten]] void tile(const PanelProduct& p, const T* b, const Place& place) {
+  const auto [first_row, first_col, rows, cols] = place;
+  const int64_t out_pitch = p.out_pitch;
+  T* const out = static_cast<T*>(p.out) + first_row * out_pitch + first_col;
+  const T* a_rows[Rows];
+  Batch<T> sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    const int64_t row = r < Rows - 1 ? r : rows - 1;
+    a_rows[r] = static_cast<const T*>(p.a) + (first_row + row) * p.a_row_step;
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] = Batch<T>(T{0});
+      __builtin_prefetch(out + row * out_pitch + v * lanes<T>, 1);
+    }
+  }
+
+  const int64_t a_step = p.a_depth_step;
+  const int64_t b_step = p.b_pitch;
+  for (int64_t left = p.depth, at = 0; left > 0; --left, at += a_step, b += b_step) {
+    Batch<T> across[Vectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes<T>);
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+      const Batch<T> factor(a_rows[r][at]);
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = xsimd::fma(factor, across[v], sums[r][v]);
+    }
+  }
+
+  const auto* const addend = static_cast<const T*>(p.addend);
+  const int64_t addend_pitch = p.addend_pitch;
+  const int64_t tail = cols - (Vectors - 1) * lanes<T>;
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    if (r == Rows - 1 && rows < Rows) break;
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      T* const at = out + r * out_pitch + v * lanes<T>;
+      const int64_t from = (first_row + r) * addend_pitch + first_col + v * lanes<T>;
+      if (v < Vectors - 1 || tail == lanes<T>) {
+        store(at, addend != nullptr ? sums[r][v] + load(addend + from) : sums[r][v]);
+      } else {
+        store_partial(at, addend != nullptr ? sums[r][v] + load_partial(addend + from, tail) : sums[r][v], tail);
+      }
+    }
+  }
+}
+
+template <class T, int Vectors = tile_vectors>
+void fitting_tile(const PanelProduct& p, const T* b, const Place& place) {
+  if constexpr (Vectors > 1) {
+    if (place.cols <= (Vectors - 1) * lanes<T>) return fitting_tile<T, Vectors - 1>(p, b, place);
+  }
+  if (place.rows > 4) return tile<T, tile_rows, Vectors>(p, b, place);
+  place.rows > 2 ? tile<T, 4, Vectors>(p, b, place) : tile<T, 2, Vectors>(p, b, place);
+}
+
+/// A strip of `a` stays in the first-level cache while the panels of `b` stream past it.
 template <class T>
-void integer_product(const Product& p) {
-  const auto at = [](const Matrix& matrix, int64_t row, int64_t col) {
-    return static_cast<const T*>(matrix.data)[matrix.transposed ? col * matrix.pitch + row : row * matrix.pitch + col];
-  };
-  for (int64_t row = 0; row < p.m; ++row) {
-    T* __restrict out = static_cast<T*>(p.out) + row * p.out_pitch;
-    for (int64_t inner = 0, k = p.k; inner < k; ++inner) {
-      const T factor = at(p.a, row, inner);
-      for (int64_t col = 0, n = p.n; col < n; ++col) out[col] += factor * at(p.b, inner, col);
+void multiply(const PanelProduct& p) {
+  constexpr int64_t width = tile_vectors * lanes<T>;
+  for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
+    rows = p.rows - row == 8 ? 4 : least(tile_rows, p.rows - row);  // two rows alone would wait on their own sums
+    const T* b = static_cast<const T*>(p.b);
+    for (int64_t col = 0; col < p.cols; col += width, b += p.b_panel_step) {
+      fitting_tile(p, b, {row, col, rows, least(width, p.cols - col)});
     }
   }
 }
@@ -45,14 +106,11 @@ void integer_product(const Product& p) {
 }  // namespace
 
 template <>
-void gemm_on<Isa::SUBGRAD_THIS_ISA>(const Product& product) {
-  const int64_t size = product.dtype == DType::float32 || product.dtype == DType::int32 ? 4 : 8;
-  for (int64_t row = 0; row < product.m && !product.accumulate; ++row) {
-    std::memset(static_cast<std::byte*>(product.out) + row * product.out_pitch * size, 0, product.n * size);
-  }
-  if (product.dtype == DType::float32) return float_product<float>(product);
-  if (product.dtype == DType::float64) return float_product<double>(product);
-  product.dtype == DType::int32 ? integer_product<int32_t>(product) : integer_product<int64_t>(product);
+GemmLoops gemm_loops<this_isa>(DType compute) {
+  return visit_float(compute, []<class T>(T) {
+    return GemmLoops{lanes<T>, tile_vectors * lanes<T>, this_isa == Isa::avx512 ? 512 << 10 : 256 << 10, pack<T>,
+                     multiply<T>};
+  });
 }
 
 }  // namespace subgrad::detail::kernels

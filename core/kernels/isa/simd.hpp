@@ -69,20 +69,37 @@ void store(T* out, Batch<T> x) {
   x.store_unaligned(out);
 }
 
+#ifdef __AVX512F__
 /// `count` elements, placed from lane `first` on, with zeros around them.
+template <class T>
+Batch<T> load_partial(const T* x, int64_t count, int64_t first = 0) {
+  const uint32_t mask = ((1U << count) - 1) << first;
+  return from_raw<T>(sizeof(T) == 4 ? _mm512_maskz_loadu_epi32(mask, x - first)
+                                    : _mm512_maskz_loadu_epi64(mask, x - first));
+}
+/// Stores `count` lanes, from lane `first` on.
+template <class T>
+void store_partial(T* out, Batch<T> x, int64_t count, int64_t first = 0) {
+  const uint32_t mask = ((1U << count) - 1) << first;
+  const auto bits = __builtin_bit_cast(__m512i, x.data);
+  sizeof(T) == 4 ? _mm512_mask_storeu_epi32(out - first, mask, bits)
+                 : _mm512_mask_storeu_epi64(out - first, mask, bits);
+}
+#else
+// The same through a buffer, where there are no mask registers.
 template <class T>
 [[gnu::noinline]] Batch<T> load_partial(const T* x, int64_t count, int64_t first = 0) {
   T buffer[lanes<T>] = {};
   std::memcpy(buffer + first, x, count * sizeof(T));
   return load(buffer);
 }
-/// Stores `count` lanes, from lane `first` on.
 template <class T>
 [[gnu::noinline]] void store_partial(T* out, Batch<T> x, int64_t count, int64_t first = 0) {
   T buffer[lanes<T>];
   store(buffer, x);
   std::memcpy(out, buffer + first, count * sizeof(T));
 }
+#endif
 
 // The tail of a row is cheapest as a whole vector that reaches into the next row. These two do that, short of `end`.
 // The caller ignores the lanes that it read in excess, and goes on to overwrite those that it wrote.
