@@ -11,7 +11,7 @@ enum class Arithmetic : uint8_t {
   sub,
   mul,
   neg,
-  minimum,
+  minimum,  ///< this and the next also compute in int8 and uint8
   maximum,
   equal,
   not_equal,
@@ -23,6 +23,7 @@ enum class Arithmetic : uint8_t {
   pass_positive,  ///< (x, g): g unless x <= 0
   pass_lesser,    ///< (x, y, g, share): g where x alone is the minimum, share * g at a tie, else 0
   pass_greater,   ///< likewise for the maximum
+  is_extreme,     ///< (x, extreme): whether x equals the extreme or is NaN
   pass_extreme,   ///< (x, extreme, g): g where x equals the extreme or is NaN, else 0; it counts those places
 };
 

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/kernels/dispatch.hpp>
 #include <subgrad/core/kernels/find.hpp>
 
@@ -23,6 +24,21 @@ void find_extremes(const Array& out, const Array& x, const Array& extremes, size
       find(reinterpret_cast<int64_t*>(out.data) + result, x.data + (plane * dims.size * dims.inner + col) * size,
            extremes.data + result * size, planes, dims.size, std::min(dims.inner - col, strip), dims.inner);
     }
+  });
+}
+
+void place_at(const Array& out, const Array& values, const Array& indices, size_t axis) {
+  fill(out, 0);
+  const AroundAxis dims = around_axis(out.layout->shape(), axis);
+  const auto* const index = reinterpret_cast<const int64_t*>(indices.data);
+  visit_dtype(out.dtype, [&]<class T>(T) {
+    parallel_for(dims.outer, 4 * dims.inner, [&](int64_t begin, int64_t end) {
+      for (int64_t plane = begin, i = begin * dims.inner; plane < end; ++plane) {
+        T* const first = reinterpret_cast<T*>(out.data) + plane * dims.size * dims.inner;
+        for (int64_t col = 0; col < dims.inner; ++col, ++i)
+          first[index[i] * dims.inner + col] = reinterpret_cast<const T*>(values.data)[i];
+      }
+    });
   });
 }
 

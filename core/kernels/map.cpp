@@ -1,5 +1,6 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/map.hpp>
+#include <subgrad/core/kernels/stream.hpp>
 #include <subgrad/core/kernels/tile_walk.hpp>
 
 #include <algorithm>
@@ -41,7 +42,27 @@ int64_t map_direct_rows(const MapKernel& kernel, const Tile& out, std::span<cons
   return tally;
 }
 
-int64_t map_packed(const MapKernel& kernel, const Tile& out, std::span<const Tile> inputs) {
+/// Likewise for a result too large for the cache. Short pieces keep reads and writes going at once.
+int64_t map_streamed_rows(const MapKernel& kernel, const Tile& out, std::span<const Tile> inputs) {
+  constexpr int64_t piece_bytes = 1024;
+  const int64_t size = item_size(out.dtype);
+  const StreamWriter writer;
+  alignas(64) std::byte piece[piece_bytes];
+  int64_t tally = 0;
+  MapInput runs[max_map_inputs];
+  for (int64_t row = 0; row < out.rows; ++row) {
+    for (int64_t col = 0, count = 0; col < out.cols; col += count) {
+      const auto into_line = static_cast<int64_t>(reinterpret_cast<uintptr_t>(out.at(row, col)) % 64);
+      count = std::min(out.cols - col, (piece_bytes - into_line) / size);
+      for (size_t i = 0; i < inputs.size(); ++i) runs[i] = {inputs[i].at(row, col), inputs[i].col_stride == 0};
+      tally += kernel.loop(piece, runs, count);
+      writer.write(out.at(row, col), piece, count * size);
+    }
+  }
+  return tally;
+}
+
+int64_t map_packed(const MapKernel& kernel, const Tile& out, std::span<const Tile> inputs, bool streamed) {
   const auto is_ready = [&](const Tile& tile) { return tile.dtype == kernel.compute && tile.is_dense(); };
   TileBuffer buffers[max_map_inputs + 1];
   MapInput runs[max_map_inputs];
@@ -50,10 +71,10 @@ int64_t map_packed(const MapKernel& kernel, const Tile& out, std::span<const Til
     const Tile tile = repeated ? inputs[i].part(0, 0, 1, 1) : inputs[i];
     runs[i] = {is_ready(tile) ? tile.data : packed(tile, kernel.compute, buffers[i]).data, repeated};
   }
-  if (is_ready(out)) return kernel.loop(out.data, runs, out.rows * out.cols);
+  if (is_ready(out) && !streamed) return kernel.loop(out.data, runs, out.rows * out.cols);
   const Tile results = Tile::dense(buffers[max_map_inputs].bytes, kernel.compute, out.rows, out.cols);
   const int64_t tally = kernel.loop(results.data, runs, out.rows * out.cols);
-  transfer(out, results);
+  is_ready(out) ? StreamWriter().write(out, results) : transfer(out, results);
   return tally;
 }
 
@@ -63,9 +84,13 @@ int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const 
   const std::span<const Array> arrays(all, inputs.size() + 1);
   const TileWalk walk(arrays);
   const bool direct = has_direct_rows(kernel, walk, arrays);
+  // A result that overwrites an input has been read into the cache anyway.
+  const bool streamed = is_streamed(out) && std::ranges::find(inputs, out.data, &Array::data) == inputs.end();
+  const auto map_rows = streamed && walk.cols() * item_size(out.dtype) >= 512 ? map_streamed_rows : map_direct_rows;
   std::atomic<int64_t> tally = 0;
   const auto body = [&](std::span<const Tile> tiles) {
-    const int64_t found = (direct ? map_direct_rows : map_packed)(kernel, tiles[0], tiles.subspan(1));
+    const int64_t found = direct ? map_rows(kernel, tiles[0], tiles.subspan(1))
+                                 : map_packed(kernel, tiles[0], tiles.subspan(1), streamed);
     if (found != 0) tally += found;
   };
   walk.run(direct ? 4 * tile_elements : tile_elements, body, kernel.cost);

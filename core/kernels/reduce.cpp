@@ -60,7 +60,7 @@ class Pass {
     const Axis& side = rest_.back();
     // Short rows go in whole groups of 16, which the loops fold together.
     const int64_t rows = parallel_grain / 2 / folded_.size;
-    const int64_t grouped = std::clamp<int64_t>(rows < 16 ? rows : rows / 16 * 16, 1, 512);
+    const int64_t grouped = std::clamp<int64_t>(rows < 16 ? rows : rows / 16 * 16, 1, tile_elements);
     width_ = std::min(side.size, direction_ == Direction::along_rows ? grouped : tile_elements);
     blocks_ = ceil_div(side.size, width_);
     for (size_t i = 0; i + 1 < rest_.size(); ++i) blocks_ *= rest_[i].size;

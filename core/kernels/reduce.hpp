@@ -28,8 +28,14 @@ struct ReduceLoops {
 template <Isa>
 ReduceLoops reduce_loops(Fold fold, DType compute);
 
-/// Divides float64 totals, and says whether they are all finite.
+/// For min and max of `int8` and `uint8`, on rows of `shortest_byte_row` or more. These loops set their totals, which
+/// have that dtype, and need no start.
 template <Isa>
-bool finish_totals(double* totals, int64_t count, double divisor);
+ReduceLoops byte_extreme_loops(Fold fold, DType dtype);
+inline constexpr int64_t shortest_byte_row = 64;
+
+/// Divides float64 totals, and says whether they are all finite. Unless `exact`, the last bit may be off.
+template <Isa>
+bool finish_totals(double* totals, int64_t count, double divisor, bool exact);
 
 }  // namespace subgrad::detail::kernels

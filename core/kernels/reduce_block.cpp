@@ -53,14 +53,39 @@ void fold_into(const Tile& totals, Fold fold, DType compute, Direction direction
   }
 }
 
+/// Min and max of bytes, without widening them. Returns false if the rows are too short for that.
+bool reduce_bytes(const Reduce& how, Direction direction, const Tile& out, const Tile& x) {
+  const ReduceLoops loops = on_active_isa([&](auto isa) { return byte_extreme_loops<isa>(how.fold, x.dtype); });
+  TileBuffer buffer;
+  if (x.cols >= shortest_byte_row) {
+    (direction == Direction::along_rows ? loops.along_rows : loops.down_columns)(buffer.bytes, x.data, x.rows, x.cols,
+                                                                                 x.row_stride);
+    transfer(out, Tile::dense(buffer.bytes, x.dtype, 1, out.cols));
+    return true;
+  }
+  // Narrow columns: runs of rows are folded as one wide row, and the few rows that are left go the ordinary way.
+  constexpr int64_t joined = shortest_byte_row;
+  if (direction == Direction::along_rows || !x.is_dense() || x.rows < 4 * joined) return false;
+  const int64_t width = joined * x.cols;
+  const int64_t left = x.rows % joined;
+  loops.down_columns(buffer.bytes, x.data, x.rows / joined, width, width);
+  std::copy_n(x.at(x.rows - left, 0), left * x.cols, buffer.bytes + width);
+  reduce_block(how, direction, out, Tile::dense(buffer.bytes, x.dtype, joined + left, x.cols));
+  return true;
+}
+
 }  // namespace
 
 void reduce_block(const Reduce& how, Direction direction, const Tile& out, const Tile& x) {
+  const bool of_bytes = how.fold != Fold::sum && item_size(x.dtype) == 1 && x.has_contiguous_rows();
+  if (of_bytes && reduce_bytes(how, direction, out, x)) return;
   TileBuffer buffer;
   const Tile totals = Tile::dense(buffer.bytes, total_dtype(how.fold, how.compute), 1, out.cols);
   const auto finish = [&] {
-    return on_active_isa(
-        [&](auto isa) { return finish_totals<isa>(reinterpret_cast<double*>(totals.data), totals.cols, how.divisor); });
+    return on_active_isa([&](auto isa) {
+      return finish_totals<isa>(reinterpret_cast<double*>(totals.data), totals.cols, how.divisor,
+                                out.dtype == DType::float64);
+    });
   };
   fold_into(totals, how.fold, how.compute, direction, x);
   if (how.fold == Fold::sum && totals.dtype == DType::float64 && !finish() && how.compute != totals.dtype) {

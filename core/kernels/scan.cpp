@@ -4,6 +4,7 @@
 #include <subgrad/core/kernels/dispatch.hpp>
 #include <subgrad/core/kernels/reduce.hpp>
 #include <subgrad/core/kernels/scan.hpp>
+#include <subgrad/core/kernels/stream.hpp>
 #include <subgrad/core/kernels/tile.hpp>
 
 #include <algorithm>
@@ -14,6 +15,10 @@ namespace {
 /// The unit in which threads share the columns of a plane.
 constexpr int64_t strip = 128;
 
+ScanLoops loops_for(Fold fold, DType compute) {
+  return on_active_isa([&](auto isa) { return scan_loops<isa>(fold, compute); });
+}
+
 class ScanPlan {
  public:
   ScanPlan(const Scan& how, const Array& out, const Array& x, size_t axis)
@@ -21,12 +26,12 @@ class ScanPlan {
         out_(out),
         x_(x),
         dims_(around_axis(x.layout->shape(), axis)),
-        loops_(on_active_isa([&](auto isa) { return scan_loops<isa>(how.fold, x.dtype); })) {}
+        loops_(loops_for(how.fold, x.dtype)) {}
 
   void run() const {
     if (dims_.inner >= 2 * strip) return run_strips();
-    if (dims_.outer < 4 && plane() >= 4 * parallel_grain) return run_chunks();
-    run_planes();
+    if (plane() < 4 * parallel_grain || (dims_.outer >= 4 && !is_streamed(out_))) return run_planes();
+    for (int64_t outer = 0; outer < dims_.outer; ++outer) run_chunks(outer * plane());
   }
 
  private:
@@ -34,8 +39,15 @@ class ScanPlan {
 
   void run_block(int64_t offset, int64_t planes, int64_t length, int64_t cols, const void* start = nullptr) const {
     const int64_t bytes = offset * item_size(x_.dtype);
-    const ScanBlock block{out_.data + bytes, x_.data + bytes, planes, length, cols, dims_.inner, start};
-    if (dims_.inner > 1 || !loops_.along_rows(how_, block)) loops_.down_columns(how_, block);
+    const auto scan_to = [&](std::byte* out) {
+      const ScanBlock block{out, x_.data + bytes, planes, length, cols, dims_.inner, start};
+      if (dims_.inner > 1 || !loops_.along_rows(how_, block)) loops_.down_columns(how_, block);
+    };
+    const int64_t count = planes * length * cols;
+    if (!is_streamed(out_) || cols < dims_.inner || count > 4 * parallel_grain) return scan_to(out_.data + bytes);
+    const Scratch staged(count * item_size(x_.dtype));
+    scan_to(staged.data());
+    StreamWriter().write(out_.data + bytes, staged.data(), count * item_size(x_.dtype));
   }
 
   /// Many narrow planes, or rows: fixed groups of them go to the threads.
@@ -61,35 +73,45 @@ class ScanPlan {
     });
   }
 
-  /// One long axis and little else: a first pass totals chunks of it, so that a second can scan them all at once.
-  void run_chunks() const {
+  /// One long axis and little else. A first pass totals chunks of it, so that a second can scan them all at once. They
+  /// go in rounds, small enough that the second pass finds its chunks in the cache.
+  void run_chunks(int64_t first) const {
     const int64_t length = parallel_grain / dims_.inner;
     const int64_t chunks = ceil_div(dims_.size, length);
+    const int64_t round = 2 * num_threads();
     const DType total = total_dtype(how_.fold, x_.dtype);
+    const int64_t total_bytes = dims_.inner * item_size(total);
+    const Scratch totals(chunks * total_bytes);
+    const Scratch ends(chunks * total_bytes);
+    const auto before = [&](int64_t chunk) { return chunk == 0 ? nullptr : ends.data() + (chunk - 1) * total_bytes; };
     const auto offset_of = [&](int64_t chunk) {
-      return (how_.reverse ? std::max<int64_t>(dims_.size - (chunk + 1) * length, 0) : chunk * length) * dims_.inner;
+      return first +
+             (how_.reverse ? std::max<int64_t>(dims_.size - (chunk + 1) * length, 0) : chunk * length) * dims_.inner;
     };
+    const Layout whole_chunk({length, dims_.inner});
+    const Layout one_total({dims_.inner});
+    AxisSet down;
+    down.add(0);
 
-    const Layout whole_chunks({dims_.outer, chunks - 1, length, dims_.inner},
-                              {plane(), offset_of(1) - offset_of(0), dims_.inner, 1});
-    const Layout per_chunk({dims_.outer, chunks - 1, dims_.inner});
-    const Scratch totals(per_chunk.numel() * item_size(total));
-    const Scratch starts(per_chunk.numel() * item_size(total));
-    AxisSet within_chunk;
-    within_chunk.add(2);
-    reduce({how_.fold, x_.dtype}, {totals.data(), total, &per_chunk},
-           {x_.data + offset_of(0) * item_size(x_.dtype), x_.dtype, &whole_chunks}, within_chunk);
-    scan({how_.fold}, {starts.data(), total, &per_chunk}, {totals.data(), total, &per_chunk}, 1);
-
-    parallel_for(dims_.outer * chunks, parallel_grain, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        const int64_t outer = index / chunks;
-        const int64_t chunk = index % chunks;
-        const int64_t before = (index - outer - 1) * dims_.inner;
-        run_block(outer * plane() + offset_of(chunk), 1, std::min(length, dims_.size - chunk * length), dims_.inner,
-                  chunk == 0 ? nullptr : starts.data() + before * item_size(total));
-      }
-    });
+    for (int64_t done = 0; done < chunks; done += round) {
+      const int64_t count = std::min(round, chunks - done);
+      // Nothing follows the last chunk, which may be short, so it needs no total.
+      const int64_t totalled = std::min(count, chunks - 1 - done);
+      parallel_for(totalled, parallel_grain, [&](int64_t begin, int64_t end) {
+        for (int64_t chunk = done + begin; chunk < done + end; ++chunk) {
+          reduce({how_.fold, x_.dtype}, {totals.data() + chunk * total_bytes, total, &one_total},
+                 {x_.data + offset_of(chunk) * item_size(x_.dtype), x_.dtype, &whole_chunk}, down);
+        }
+      });
+      loops_for(how_.fold, total)
+          .down_columns({how_.fold}, {ends.data() + done * total_bytes, totals.data() + done * total_bytes, 1, totalled,
+                                      dims_.inner, dims_.inner, before(done)});
+      parallel_for(count, parallel_grain, [&](int64_t begin, int64_t end) {
+        for (int64_t chunk = done + begin; chunk < done + end; ++chunk) {
+          run_block(offset_of(chunk), 1, std::min(length, dims_.size - chunk * length), dims_.inner, before(chunk));
+        }
+      });
+    }
   }
 
   Scan how_;

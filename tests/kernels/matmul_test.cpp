@@ -34,6 +34,23 @@ TEST_CASE("matmul matches the reference across its blocks") {
   REQUIRE(multiplies(draw, {257, 130}, {130, 263}, DType::float32));
 }
 
+TEST_CASE("matmul matches the reference on each kind of shape, either operand transposed") {
+  Draw draw(13);
+  // Short by wide, deep, packed in several blocks, and ready to be read in place.
+  const Shape sizes = GENERATE(Shape{7, 70, 401}, Shape{5, 19, 4501}, Shape{149, 350, 390}, Shape{50, 32, 33});
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const Tensor x = draw.tensor({sizes[0], sizes[2]}, dtype, Fill::noise);
+  const Tensor y = draw.tensor({sizes[2], sizes[1]}, dtype, Fill::noise);
+  const Expected product = reference::matmul(x, y);
+  for (const Tensor& left : {x, placed(x, Placement::permuted)}) {
+    for (const Tensor& right : {y, placed(y, Placement::permuted)}) {
+      CAPTURE(sizes, left.strides(), right.strides());
+      REQUIRE(computes([&] { return matmul(left, right); }, product));
+      REQUIRE(ignores_thread_count([&] { return matmul(left, right); }));
+    }
+  }
+}
+
 TEST_CASE("matmul broadcasts its leading axes") {
   Draw draw(12);
   for (int i = 0; i < 300; ++i) {

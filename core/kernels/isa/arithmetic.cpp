@@ -49,6 +49,13 @@ int64_t pass_extreme(void* destination, const MapInput* inputs, int64_t count) {
   return static_cast<int64_t>(first_lane(fold_lanes<Sum>(hits)));
 }
 
+template <class F>
+MapLoop extreme_loop(DType compute) {
+  using Combine = decltype([](auto x, auto y) { return F::combine(x, y); });
+  if (compute == DType::int8) return map_with<int8_t, Combine, 0, 1>;
+  return compute == DType::uint8 ? map_with<uint8_t, Combine, 0, 1> : number_loop<2>(compute, Combine());
+}
+
 }  // namespace
 
 template <>
@@ -63,9 +70,9 @@ MapLoop arithmetic_loop<this_isa>(Arithmetic op, DType compute) {
     case Arithmetic::neg:
       return number_loop<1>(compute, []<class T>(Batch<T> x) { return from_raw<T>(-raw(x)); });
     case Arithmetic::minimum:
-      return number_loop<2>(compute, [](auto x, auto y) { return Min::combine(x, y); });
+      return extreme_loop<Min>(compute);
     case Arithmetic::maximum:
-      return number_loop<2>(compute, [](auto x, auto y) { return Max::combine(x, y); });
+      return extreme_loop<Max>(compute);
     case Arithmetic::equal:
       return number_loop<2>(compute, []<class B>(B x, B y) { return truth<B>(raw(x) == raw(y)); });
     case Arithmetic::not_equal:
@@ -88,6 +95,9 @@ MapLoop arithmetic_loop<this_isa>(Arithmetic op, DType compute) {
     case Arithmetic::pass_greater:
       return float_loop<4>(compute,
                            [](auto x, auto y, auto g, auto share) { return pass_winner(x > y, x, y, g, share); });
+    case Arithmetic::is_extreme:
+      return float_loop<2>(
+          compute, []<class B>(B x, B extreme) { return only_where((x == extreme) | xsimd::isnan(x), B(1.F)); });
     case Arithmetic::pass_extreme:
       return visit_float(compute, []<class T>(T) -> MapLoop { return pass_extreme<T>; });
   }

@@ -23,8 +23,26 @@ struct Sum {
   }
 };
 
-// With a NaN or two zeros, x86's min and max return one operand by position. Taking both orders and merging the bits
-// keeps the NaN, and puts -0 below +0.
+/// The smaller or the larger of floats, with -0 below +0, and NaN if either is.
+template <bool Larger, class T>
+Batch<T> float_extreme(Batch<T> a, Batch<T> b) {
+#ifdef __AVX512F__
+  // The range instruction orders the zeros, but passes over a NaN.
+  constexpr int choice = Larger ? 5 : 4;
+  const Batch<T> nan(std::numeric_limits<T>::quiet_NaN());
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_mask_range_ps(nan, _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), a, b, choice);
+  } else {
+    return _mm512_mask_range_pd(nan, _mm512_cmp_pd_mask(a, b, _CMP_ORD_Q), a, b, choice);
+  }
+#else
+  // With a NaN or two zeros, x86's min and max return one operand by position, so both orders are taken and merged.
+  if constexpr (!Larger) return xsimd::min(a, b) | xsimd::min(b, a);
+  const Batch<T> one = xsimd::max(a, b);
+  const Batch<T> other = xsimd::max(b, a);
+  return (one | other) - (one ^ other);  // of unlike zeros, -0 - -0 = +0
+#endif
+}
 
 struct Min {
   template <class T>
@@ -37,7 +55,7 @@ struct Min {
   template <class T>
   static Batch<T> combine(Batch<T> a, Batch<T> b) {
     if constexpr (std::is_floating_point_v<T>) {
-      return xsimd::min(a, b) | xsimd::min(b, a);
+      return float_extreme<false>(a, b);
     } else {
       return from_raw<T>(raw(a) < raw(b) ? raw(a) : raw(b));
     }
@@ -55,9 +73,7 @@ struct Max {
   template <class T>
   static Batch<T> combine(Batch<T> a, Batch<T> b) {
     if constexpr (std::is_floating_point_v<T>) {
-      const Batch<T> one = xsimd::max(a, b);
-      const Batch<T> other = xsimd::max(b, a);
-      return (one | other) - (one ^ other);  // of unlike zeros, -0 - -0 = +0
+      return float_extreme<true>(a, b);
     } else {
       return from_raw<T>(raw(a) > raw(b) ? raw(a) : raw(b));
     }

@@ -45,6 +45,35 @@ struct Reducer {
     }
   }
 
+  /// Likewise for dense rows so short that a vector holds several. Each is padded to a power of two, and then
+  /// neighbouring lanes are folded until one is left of each row.
+  template <int Cols, int Padded, int Vectors = Padded>
+  static B fold_packed_rows(const T* x) {
+    if constexpr (Vectors == 1) {
+      return shuffle(load(x), neutral(),
+                     [](int lane) { return lane % Padded < Cols ? lane / Padded * Cols + lane % Padded : width; });
+    } else {
+      const B a = fold_packed_rows<Cols, Padded, Vectors / 2>(x);
+      const B b = fold_packed_rows<Cols, Padded, Vectors / 2>(x + Vectors / 2 * width / Padded * Cols);
+      return F::combine(shuffle(a, b, [](int lane) { return 2 * lane; }),
+                        shuffle(a, b, [](int lane) { return 2 * lane + 1; }));
+    }
+  }
+
+  /// Returns how many of the rows it took: whole groups, whose loads stay within all of them.
+  template <int Cols = width / 2>
+  static int64_t packed_rows(Total* totals, const T* x, int64_t rows, int64_t cols) {
+    int64_t row = 0;
+    if constexpr (Cols > 1) {
+      if (cols != Cols) return packed_rows<Cols - 1>(totals, x, rows, cols);
+      constexpr int padded = Cols > 4 ? 8 : Cols > 2 ? 4 : 2;
+      for (; (row + width) * Cols + (padded > Cols ? width : 0) <= rows * Cols; row += width) {
+        fold_into(totals + row, fold_packed_rows<Cols, padded>(x + row * Cols));
+      }
+    }
+    return row;
+  }
+
   /// Rows of a few vectors at most, such as a last axis of 3 or of 100, in groups of `width`.
   [[gnu::flatten]] static void short_rows(Total* totals, const T* x, int64_t rows, int64_t cols, int64_t pitch) {
     const T* const end = x + (rows - 1) * pitch + cols;
@@ -55,7 +84,7 @@ struct Reducer {
       for (int64_t col = 0; col < whole; col += width) total = F::combine(total, load(row + col));
       return total;
     };
-    int64_t row = 0;
+    int64_t row = pitch == cols ? packed_rows(totals, x, rows, cols) : 0;
     for (; whole == 0 && row + width <= rows && (row + width - 1) * pitch + width <= end - x; row += width) {
       fold_into(totals + row, fold_each_row<width>(row, [&](int64_t r) {
                   return xsimd::select(in_tail, load(x + r * pitch), neutral());
@@ -71,20 +100,27 @@ struct Reducer {
     }
   }
 
-  /// Four accumulators hide the latency of a combine.
-  static Total long_row(const T* x, int64_t cols) {
+  /// Eight accumulators hide the latency of a combine. In a very long row each takes a part of its own, because memory
+  /// serves several streams faster than one.
+  [[gnu::flatten]] static Total long_row(const T* x, int64_t cols) {
+    constexpr int ways = 8;
+    const int64_t steps = cols / (ways * width);
+    const bool apart = cols * sizeof(T) >= ways * 2048;
+    const int64_t gap = apart ? steps * width : width;
+    const int64_t stride = apart ? width : ways * width;
     RunningTotal<F, T> total;
-    int64_t col = 0;
-    while (col + 4 * width <= cols) {
-      B a = neutral(), b = a, c = a, d = a;
-      for (const int64_t stop = least(cols, col + 4 * width * block_depth); col + 4 * width <= stop; col += 4 * width) {
-        a = F::combine(a, load(x + col));
-        b = F::combine(b, load(x + col + width));
-        c = F::combine(c, load(x + col + 2 * width));
-        d = F::combine(d, load(x + col + 3 * width));
+    for (int64_t step = 0; step < steps;) {
+      B parts[ways];
+      for (int way = 0; way < ways; ++way) parts[way] = load(x + step * stride + way * gap);
+      for (const int64_t stop = least(steps, step++ + block_depth); step < stop; ++step) {
+        for (int way = 0; way < ways; ++way) parts[way] = F::combine(parts[way], load(x + step * stride + way * gap));
       }
-      total.add(F::combine(F::combine(a, b), F::combine(c, d)));
+      for (int half = ways / 2; half > 0; half /= 2) {
+        for (int way = 0; way < half; ++way) parts[way] = F::combine(parts[way], parts[way + half]);
+      }
+      total.add(parts[0]);
     }
+    int64_t col = steps * ways * width;
     if (col < cols) {
       // The last vector ends with the row, and leaves out the lanes that are folded otherwise.
       const int64_t left = (cols - col) % width;
@@ -148,13 +184,14 @@ ReduceLoops reduce_loops<this_isa>(Fold fold, DType compute) {
 }
 
 template <>
-bool finish_totals<this_isa>(double* totals, int64_t count, double divisor) {
+bool finish_totals<this_isa>(double* totals, int64_t count, double divisor, bool exact) {
   using B = Batch<double>;
+  const B factor(1 / divisor);
   B zero_if_finite(0.0);
   for (int64_t i = 0; i < count; i += lanes<double>) {
     const B total = load(totals + i);
     zero_if_finite = zero_if_finite | total * B(0.0);
-    if (divisor != 1) store(totals + i, total / B(divisor));
+    if (divisor != 1) store(totals + i, exact ? total / B(divisor) : total * factor);
   }
   return xsimd::all(zero_if_finite == B(0.0));
 }

@@ -29,7 +29,7 @@ class RowScanner {
   /// rows in reverse too, and `position` counts elements in the order of the scan.
   [[gnu::flatten]] bool run() {
     const B first_base(static_cast<T>(start_));
-    for (int64_t position = 0; position < rows_ * length_; position += length_) {
+    for (int64_t position = packed_rows(); position < rows_ * length_; position += length_) {
       if (length_ <= width) {
         step(position, neutral(), first_base);
         continue;
@@ -39,7 +39,9 @@ class RowScanner {
         const B base(static_cast<T>(first_lane(carry)));
         const int64_t stop = position + least(length_, done + width * block_depth);
         B local = neutral();
-        for (int64_t at = position + done; at < stop; at += width) local = step(at, local, base);
+        int64_t at = position + done;
+        for (; at + width <= stop; at += width) local = step<true>(at, local, base);
+        if (at < stop) local = step(at, local, base);
         carry = F::combine(carry, Batch<Total>(static_cast<Total>(first_lane(local))));
       }
     }
@@ -69,18 +71,57 @@ class RowScanner {
     }
   }
 
+  /// Moves the lanes `Step` places on in the order of the scan.
+  template <int Step>
+  static B shifted(B x) {
+    return shuffle(x, neutral(), [](int lane) { return turn(lane) >= Step ? turn(turn(lane) - Step) : width + lane; });
+  }
+
+  /// Prefixes that start afresh with each row. `place` is that of each lane in its row.
+  template <int Step = 1>
+  B row_prefixes(B x, Raw<T> place) const {
+    if constexpr (Step < width / 2) {
+      if (Step >= length_) return x;
+      x = F::combine(x, from_raw<T>(place >= Step ? raw(shifted<Step>(x)) : raw(neutral())));
+      return row_prefixes<2 * Step>(x, place);
+    }
+    return x;
+  }
+
+  /// Rows so short that a vector holds several. Returns how many elements it took.
+  int64_t packed_rows() {
+    if (2 * length_ > width || rows_ == 1) return 0;
+    Raw<T> place{};
+    for (int lane = 0; lane < width; ++lane) place[lane] = static_cast<T>(turn(lane) % static_cast<int>(length_));
+    const B base(static_cast<T>(start_));
+    const int64_t count = rows_ * length_;
+    int64_t position = 0;
+    for (const int64_t stride = width / length_ * length_; position + width <= count; position += stride) {
+      const int64_t at = Reverse ? count - position - width : position;
+      B x = row_prefixes(load(x_ + at), place);
+      if (exclusive_) x = F::combine(from_raw<T>(place > 0 ? raw(shifted<1>(x)) : raw(neutral())), base);
+      watch(x);
+      store(out_ + at, x);
+    }
+    return position;
+  }
+
+  void watch(B x) {
+    if constexpr (may_overflow) zero_if_finite_ = xsimd::fma(x, B(T{0}), zero_if_finite_);
+  }
+
   /// Scans one vector on top of `local` and `base`, and returns `local` with that vector folded in.
+  template <bool Inside = false>
   B step(int64_t position, B local, B base) {
     const int64_t left = rows_ * length_ - position;
-    const bool whole = left >= width;
+    const bool whole = Inside || left >= width;
     const int64_t at = !Reverse ? position : whole ? left - width : 0;
     const int64_t first = Reverse ? width - left : 0;
     B x = prefixes(whole ? load(x_ + at) : load_partial(x_ + at, left, first));
     const B total = shuffle(x, x, [](int) { return turn(width - 1); });
-    if (exclusive_)
-      x = shuffle(x, neutral(), [](int lane) { return turn(lane) > 0 ? turn(turn(lane) - 1) : width + lane; });
+    if (exclusive_) x = shifted<1>(x);
     x = F::combine(F::combine(x, local), base);
-    if constexpr (may_overflow) zero_if_finite_ = zero_if_finite_ | x * B(T{0});
+    watch(x);
     whole ? store(out_ + at, x) : store_partial(out_ + at, x, left, first);
     return F::combine(local, total);
   }

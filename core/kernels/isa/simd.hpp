@@ -16,6 +16,14 @@
 #include <limits>
 #include <utility>
 
+#if XSIMD_VERSION_MAJOR < 9 && defined(__AVX512F__)
+// This xsimd multiplies and then adds on AVX-512, at half the speed and with two roundings.
+namespace xsimd {
+inline batch<float> fma(batch<float> a, batch<float> b, batch<float> c) { return _mm512_fmadd_ps(a, b, c); }
+inline batch<double> fma(batch<double> a, batch<double> b, batch<double> c) { return _mm512_fmadd_pd(a, b, c); }
+}  // namespace xsimd
+#endif
+
 namespace subgrad::detail::kernels {
 
 inline constexpr Isa this_isa = Isa::SUBGRAD_THIS_ISA;
@@ -73,15 +81,17 @@ void store(T* out, Batch<T> x) {
 /// `count` elements, placed from lane `first` on, with zeros around them.
 template <class T>
 Batch<T> load_partial(const T* x, int64_t count, int64_t first = 0) {
-  const uint32_t mask = ((1U << count) - 1) << first;
+  const uint64_t mask = ((uint64_t{1} << count) - 1) << first;
+  if constexpr (sizeof(T) == 1) return from_raw<T>(_mm512_maskz_loadu_epi8(mask, x - first));
   return from_raw<T>(sizeof(T) == 4 ? _mm512_maskz_loadu_epi32(mask, x - first)
                                     : _mm512_maskz_loadu_epi64(mask, x - first));
 }
 /// Stores `count` lanes, from lane `first` on.
 template <class T>
 void store_partial(T* out, Batch<T> x, int64_t count, int64_t first = 0) {
-  const uint32_t mask = ((1U << count) - 1) << first;
+  const uint64_t mask = ((uint64_t{1} << count) - 1) << first;
   const auto bits = __builtin_bit_cast(__m512i, x.data);
+  if constexpr (sizeof(T) == 1) return _mm512_mask_storeu_epi8(out - first, mask, bits);
   sizeof(T) == 4 ? _mm512_mask_storeu_epi32(out - first, mask, bits)
                  : _mm512_mask_storeu_epi64(out - first, mask, bits);
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <subgrad/core/base/axes.hpp>
+#include <subgrad/core/kernels/map.hpp>
+
+namespace subgrad::detail::kernels {
+
+/// Sums over `axes` what `kernel` makes of the inputs, broadcast to `shape`, into the contiguous `out`. The terms are
+/// made a slab at a time and summed while they are in the cache. `shape` has an axis, and is not empty.
+void map_sum(const MapKernel& kernel, const Array& out, std::span<const Array> inputs, const Shape& shape,
+             AxisSet axes);
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,61 @@
+// The paths that only results too large for the cache take. Each is held against the same op on small parts.
+
+#include <subgrad/core/kernels/stream.hpp>
+
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+constexpr int64_t streamed_floats = detail::kernels::smallest_streamed_bytes / 4;
+
+/// Small whole numbers, whose sums are exact in any order.
+Tensor whole_numbers(const Shape& shape) { return cast(randint(-3, 4, shape, DType::int8), DType::float32); }
+
+/// Whether `f` gives for all rows of `x` what it gives for an eighth of them at a time.
+Verdict works_by_parts(detail::FunctionRef<Tensor(const Tensor&)> f, const Tensor& x) {
+  const Tensor whole = f(x);
+  const int64_t step = x.size(0) / 8 + 1;
+  for (int64_t first = 0; first < x.size(0); first += step) {
+    const Tensor differs = slice(whole, 0, first, first + step) != f(slice(x, 0, first, first + step));
+    if (reduce_max(differs).item<bool>()) return {"a part differs from row " + std::to_string(first) + " on"};
+  }
+  return {};
+}
+
+TEST_CASE("a streamed result is that of its parts") {
+  const int64_t cols = GENERATE(3, 37, 1001, 70001, 200003);
+  const Tensor x = whole_numbers({streamed_floats / cols + 1, cols});
+  const Tensor row = whole_numbers({cols});
+  CAPTURE(cols);
+  on_each_isa([&] {
+    CHECK(works_by_parts([](const Tensor& v) { return v * v; }, x));
+    CHECK(works_by_parts([&](const Tensor& v) { return minimum(v, row); }, x));
+    CHECK(works_by_parts([](const Tensor& v) { return clone(v); }, x));
+    CHECK(works_by_parts([](const Tensor& v) { return clone(flip(v, 1)); }, x));
+    CHECK(works_by_parts([](const Tensor& v) { return clone(v); }, transpose(x)));
+    CHECK(works_by_parts([](const Tensor& v) { return cast(v, DType::int32); }, x));
+    CHECK(works_by_parts([](const Tensor& v) { return clone(broadcast_to(slice(v, 1, 0, 1), v.shape())); }, x));
+    CHECK(works_by_parts([](const Tensor& v) { return cumsum(v, 1); }, x));
+    CHECK(works_by_parts([](const Tensor& v) { return cumsum(v, 1, {.exclusive = true, .reverse = true}); }, x));
+    CHECK(works_by_parts(
+        [](const Tensor& v) {
+          return gradient_of([](const Tensor& leaf) { return reduce_max(leaf, 1); }, v, ones({v.size(0)}));
+        },
+        x));
+  });
+}
+
+TEST_CASE("a broadcast gradient that is summed by slabs is that of the composed rule") {
+  const Shape other = GENERATE(Shape{}, Shape{67}, Shape{5, 1}, Shape{1003, 1, 1}, Shape{1003, 1, 67});
+  const Tensor x = whole_numbers({1003, 5, 67});
+  const Tensor y = whole_numbers(other);
+  const Tensor upstream = whole_numbers(x.shape()) + 4;
+  const auto scaled = [&](const Tensor& leaf) { return leaf * (x + 4); };
+  const auto capped = [&](const Tensor& leaf) { return minimum(x, leaf); };
+  CHECK(has_gradient(scaled, y, upstream, gradient_of(scaled, y, upstream, true)));
+  CHECK(has_gradient(capped, y, upstream, gradient_of(capped, y, upstream, true)));
+}
+
+}  // namespace
+}  // namespace subgrad::test
