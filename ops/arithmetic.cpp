@@ -1,6 +1,7 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/map_sum.hpp>
 #include <subgrad/ops/rows.hpp>
 
 namespace subgrad {
@@ -32,8 +33,11 @@ Tensor mul(const Operand& first, const Operand& second) {
   return on_tensors(first, second, [](const Tensor& x, const Tensor& y) {
     Op op("mul", {x, y});
     op.keep_factors();
-    return op.record(map(Arithmetic::mul, promote(x.dtype(), y.dtype()), {x, y}),
-                     [](const Backward& b) { return fit_to(b.grad() * b.input(1 - b.index()), b.spec()); });
+    return op.record(map(Arithmetic::mul, promote(x.dtype(), y.dtype()), {x, y}), [](const Backward& b) {
+      const Tensor& other = b.input(1 - b.index());
+      return Backward::may_fuse() ? fitted_map(Arithmetic::mul, b.grad().dtype(), {b.grad(), other}, b.spec())
+                                  : fit_to(b.grad() * other, b.spec());
+    });
   });
 }
 

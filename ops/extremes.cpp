@@ -2,10 +2,11 @@
 #include <subgrad/core/kernels/find.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/creation.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/extremes.hpp>
+#include <subgrad/ops/gather.hpp>
 #include <subgrad/ops/logic.hpp>
+#include <subgrad/ops/map_sum.hpp>
 #include <subgrad/ops/reduction.hpp>
 #include <subgrad/ops/rows.hpp>
 #include <subgrad/ops/views.hpp>
@@ -13,59 +14,105 @@
 namespace subgrad {
 
 using namespace detail;
+using kernels::Arithmetic;
 using kernels::Fold;
 
 namespace {
 
-// Below, `extreme` and `g` have the reduced axes in place at size 1.
-
-/// Where `x` holds its extreme. If it holds a NaN, the extreme is NaN and equals nothing.
-Tensor hits_of(const Tensor& x, const Tensor& extreme) { return logical_or(x == extreme, isnan(x)); }
-
-/// Of the hits that go into each result, only the first or the last in row-major order.
-Tensor only_one(const Tensor& hits, AxisSet axes, Ties ties) {
-  Shape shape = hits.shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = axes.has(axis) ? shape[axis] : 1;
-  const int64_t count = numel(shape);
-  const Tensor places = reshape(arange(count, Scalar(count).fits(DType::int32) ? DType::int32 : DType::int64), shape);
-  return places == (ties == Ties::first ? reduce_min(where(hits, places, count), axes.list(), {.keepdims = true})
-                                        : reduce_max(where(hits, places, -1), axes.list(), {.keepdims = true}));
-}
-
-/// The rule, in recorded ops.
-Tensor composed_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, AxisSet axes, Ties ties) {
-  const Tensor hits = hits_of(x, extreme);
-  if (ties == Ties::all) return where(hits, g, 0);
-  if (ties != Ties::split) return where(only_one(hits, axes, ties), g, 0);
+/// The rule for `split` and `all`. `extreme` and `g` have the reduced axes in place at size 1.
+Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, AxisSet axes, Ties ties) {
+  const DType compute = compute_dtype(x.dtype());
   // Divided in float32 or wider, since a half type cannot hold every count.
-  const Tensor count = sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64});
-  return where(hits, cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype()), 0);
+  const auto share = [&](const Tensor& count) { return cast(cast(g, compute) / count, g.dtype()); };
+  if (!Backward::may_fuse()) {
+    // If x holds a NaN, the extreme is NaN and equals nothing.
+    const Tensor hits = logical_or(x == extreme, isnan(x));
+    return where(hits, ties == Ties::all ? g : share(sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64})),
+                 0);
+  }
+  // One pass sends the whole gradient to every hit, and counts them. Only a tie takes more.
+  Tensor dx = uninitialized(x.shape(), x.dtype());
+  const auto send = [&](const Tensor& amount) {
+    const kernels::Array inputs[] = {array_of(x), array_of(extreme), array_of(amount)};
+    return kernels::map(map_kernel(Arithmetic::pass_extreme, compute), array_of(dx), inputs);
+  };
+  if (send(g) > extreme.numel() && ties == Ties::split) {
+    send(share(run_map_sum(map_kernel(Arithmetic::is_extreme, compute), extreme.shape(), compute, {x, extreme})));
+  }
+  return dx;
 }
 
-/// One pass that sends the whole gradient to every hit, and counts them. Unless that count shows a tie, it is the
-/// answer under every rule.
-Tensor fused_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, AxisSet axes, Ties ties) {
-  Tensor dx = uninitialized(x.shape(), x.dtype());
-  const kernels::Array inputs[] = {array_of(x), array_of(extreme), array_of(g)};
-  const int64_t hits =
-      kernels::map(map_kernel(kernels::Arithmetic::pass_extreme, compute_dtype(x.dtype())), array_of(dx), inputs);
-  if (hits <= extreme.numel() || ties == Ties::all) return dx;
-  dx = {};
-  return composed_gradient(x, extreme, g, axes, ties);
+/// Sees a tensor as [outer, candidates, inner], with the candidates for each result in the order of preference.
+class Ranking {
+ public:
+  Ranking(const Shape& shape, AxisSet axes, Ties ties) : flipped_(ties == Ties::last ? axes.list() : Ints()) {
+    // The reduced axes gather at the last of them, which moves nothing if they are neighbours.
+    const size_t end = axes.empty() ? 0 : axes.list().back() + 1;
+    const auto add = [&](size_t part, size_t axis) {
+      order_.push_back(static_cast<int64_t>(axis));
+      permuted_.push_back(shape[axis]);
+      merged_[part] *= shape[axis];
+    };
+    for (const bool reduced : {false, true}) {
+      for (size_t axis = 0; axis < end; ++axis) {
+        if (axes.has(axis) == reduced) add(reduced ? 1 : 0, axis);
+      }
+    }
+    for (size_t axis = end; axis < shape.size(); ++axis) add(2, axis);
+  }
+
+  Tensor apply(const Tensor& x) const { return reshape(permute(flip(x, flipped_), order_), merged_); }
+  Tensor undo(const Tensor& ranked) const {
+    Ints back = order_;
+    for (size_t axis = 0; axis < order_.size(); ++axis) back[order_[axis]] = static_cast<int64_t>(axis);
+    return flip(permute(reshape(ranked, permuted_), back), flipped_);
+  }
+  const Shape& shape() const { return merged_; }
+
+ private:
+  Ints flipped_;
+  Ints order_;
+  Shape permuted_;
+  Shape merged_{1, 1, 1};
+};
+
+/// The adjoint of `take_along_axis` for one index along axis 1.
+Tensor place_at(const Tensor& values, const Tensor& indices, const Shape& shape) {
+  Op op("take_along_axis_adjoint", {values});
+  Tensor y = uninitialized(shape, values.dtype());
+  kernels::place_at(array_of(y), array_of(dense(values, values.dtype())), array_of(indices), 1);
+  op.keep(indices);
+  return op.record(std::move(y), [](const Backward& b) { return take_along_axis(b.grad(), b.kept(), 1); });
+}
+
+/// For `first` and `last`, the winners' indices are kept in place of the input.
+Tensor record_winners(Op& op, const Tensor& x, Tensor extreme, AxisSet axes, Ties ties) {
+  const DType compute = compute_dtype(x.dtype());
+  const Tensor ranked = dense(Ranking(x.shape(), axes, ties).apply(x), compute);
+  const Tensor winners = uninitialized({ranked.size(0), 1, ranked.size(2)}, DType::int64);
+  kernels::find_extremes(array_of(winners), array_of(ranked), array_of(dense(extreme, compute)), 1);
+  op.keep(winners);
+  return op.record(std::move(extreme), [=](const Backward& b) {
+    const Ranking ranking(b.spec().shape, axes, ties);
+    return ranking.undo(place_at(reshape(b.grad(), b.kept().shape()), b.kept(), ranking.shape()));
+  });
 }
 
 Tensor reduce_extreme(const char* name, Fold fold, const Tensor& x, const Axes& axes, const ExtremeOptions& options) {
   Op op(name, {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"ties", options.ties}});
   const AxisSet reduced = checked_axes(axes, x.shape());
+  const Ties ties = options.ties;
+  Tensor extreme = run_reduce({fold, compute_dtype(x.dtype())}, x, reduced, options.keepdims, x.dtype());
+  if ((ties == Ties::first || ties == Ties::last) && op.is_recorded() && x.numel() > 0) {
+    return record_winners(op, x, std::move(extreme), reduced, ties);
+  }
   op.keep_input();
   op.keep_result();
-  return op.record(run_reduce({fold, compute_dtype(x.dtype())}, x, reduced, options.keepdims, x.dtype()),
-                   [reduced, ties = options.ties](const Backward& b) {
-                     const Shape& shape = b.spec().shape;
-                     return (Backward::may_fuse() ? fused_gradient : composed_gradient)(
-                         b.input(), with_kept_axes(b.result(), shape, reduced),
-                         with_kept_axes(b.grad(), shape, reduced), reduced, ties);
-                   });
+  return op.record(std::move(extreme), [=](const Backward& b) {
+    const Shape& shape = b.spec().shape;
+    return shared_gradient(b.input(), with_kept_axes(b.result(), shape, reduced),
+                           with_kept_axes(b.grad(), shape, reduced), reduced, ties);
+  });
 }
 
 Tensor arg_extreme(const char* name, Fold fold, const Tensor& x, std::optional<int64_t> axis,

@@ -2,6 +2,7 @@
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/logic.hpp>
+#include <subgrad/ops/map_sum.hpp>
 #include <subgrad/ops/minimum.hpp>
 #include <subgrad/ops/rows.hpp>
 #include <subgrad/ops/views.hpp>
@@ -19,26 +20,29 @@ double share_at_tie(Ties ties, size_t operand) {
   return ties == Ties::all || (ties == Ties::first) == (operand == 0) ? 1 : 0;
 }
 
-/// `g` where `x` beats `y`, and `share` of it where they tie.
-Tensor winner_gradient(Arithmetic which, const Tensor& x, const Tensor& y, const Tensor& g, double share) {
+/// The gradient where an operand beats the other, and `share` of it where they tie.
+Tensor winner_gradient(Arithmetic which, const Backward& b, double share) {
+  const Tensor& x = b.input(b.index());
+  const Tensor& y = b.input(1 - b.index());
+  const Tensor& g = b.grad();
   if (Backward::may_fuse()) {
     const Tensor factor = parameter(share, g.dtype());
-    return map(which == Arithmetic::minimum ? Arithmetic::pass_lesser : Arithmetic::pass_greater, g.dtype(),
-               {x, y, g, factor});
+    return fitted_map(which == Arithmetic::minimum ? Arithmetic::pass_lesser : Arithmetic::pass_greater, g.dtype(),
+                      {x, y, g, factor}, b.spec());
   }
   const Tensor wins = logical_or(which == Arithmetic::minimum ? x < y : x > y, isnan(x));
   const Tensor tied = logical_or(x == y, logical_and(isnan(x), isnan(y)));
   const Tensor alone = where(wins, g, 0);
-  return share == 0 ? where(tied, 0, alone) : where(tied, g * share, alone);
+  return fit_to(share == 0 ? where(tied, 0, alone) : where(tied, g * share, alone), b.spec());
 }
 
 Tensor broadcast_extreme(const char* name, Arithmetic which, const Tensor& x, const Tensor& y, Ties ties) {
   Op op(name, {x, y}, {{"ties", ties}});
   op.keep_inputs();
-  return op.record(map(which, promote(x.dtype(), y.dtype()), {x, y}), [=](const Backward& b) {
-    const size_t i = b.index();
-    return fit_to(winner_gradient(which, b.input(i), b.input(1 - i), b.grad(), share_at_tie(ties, i)), b.spec());
-  });
+  const DType dtype = promote(x.dtype(), y.dtype());
+  const DType compute = dtype == DType::int8 || dtype == DType::uint8 ? dtype : compute_dtype(dtype);
+  return op.record(run_map(map_kernel(which, compute), dtype, {x, y}),
+                   [=](const Backward& b) { return winner_gradient(which, b, share_at_tie(ties, b.index())); });
 }
 
 /// `x`, with the trailing axes of size 1 that make it start at `axis` of `other`, if it has the lower rank.
