@@ -1,4 +1,3 @@
-#include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/kernels/matmul.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
@@ -25,18 +24,23 @@ Tensor stacked_rows(const Tensor& x) {
   return x.rank() == 2 ? x : reshape(x, {numel(without_last(x.shape(), 1)), x.size(-1)});
 }
 
-/// The product as a new tensor of the dtype that `dtype` computes in.
-Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype) {
+/// The product, plus a row of `bias`, as a new tensor of the dtype that `dtype` computes in.
+Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor& bias = {}) {
   Shape shape = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
   shape.push_back(x.size(-2));
   shape.push_back(y.size(-1));
-  if (x.numel() == 0 || y.numel() == 0) return filled(shape, 0, compute_dtype(dtype));
+  if (x.numel() == 0 || y.numel() == 0) {
+    return bias.defined() ? copy_of(broadcast_to(bias, shape), compute_dtype(dtype))
+                          : filled(shape, 0, compute_dtype(dtype));
+  }
+  const Tensor row = bias.defined() ? dense(broadcast_to(bias, {shape.back()}), compute_dtype(dtype)) : Tensor();
+  const kernels::Array addend = row.defined() ? array_of(row) : kernels::Array();
   Tensor product = uninitialized(shape, compute_dtype(dtype));
   // One large product is faster than a stack of small ones by the same matrix.
   const bool stacks = y.rank() == 2;
   kernels::matmul(array_of(stacks ? stacked_rows(product) : product),
                   array_of(as_matrices(stacks ? stacked_rows(x) : x, product.dtype())),
-                  array_of(as_matrices(y, product.dtype())));
+                  array_of(as_matrices(y, product.dtype())), row.defined() ? &addend : nullptr);
   return product;
 }
 
@@ -47,11 +51,7 @@ Tensor run_matmul(const Tensor& x, const Tensor& y) {
 
 Tensor run_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType dtype = promote(promote(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : x.dtype());
-  const Tensor y = wide_product(stacked_rows(x), transpose(weight), dtype);
-  if (bias.defined()) {
-    const kernels::Array terms[] = {array_of(y), array_of(bias)};
-    kernels::map(map_kernel(kernels::Arithmetic::add, y.dtype()), array_of(y), terms);
-  }
+  const Tensor y = wide_product(stacked_rows(x), transpose(weight), dtype, bias);
   Shape shape = x.shape();
   shape.back() = weight.size(0);
   return dense(x.rank() == 2 ? y : view_of(y, Layout(shape)), dtype);

@@ -11,13 +11,13 @@ endfunction()
 
 # Layers
 
-add_script_test(layers check_layers ROOT=${PROJECT_SOURCE_DIR})
+add_script_test(includes check_layers ROOT=${PROJECT_SOURCE_DIR})
 
 function(add_layer_fault name file include)
   set(root ${CMAKE_CURRENT_BINARY_DIR}/layer_faults/${name})
   file(WRITE ${root}/${file} "#include ${include}\n")
-  add_script_test(layers_rejects_${name} check_layers ROOT=${root})
-  expect_error(layers_rejects_${name} "${file} includes")
+  add_script_test(includes_rejects_${name} check_layers ROOT=${root})
+  expect_error(includes_rejects_${name} "${file} includes")
 endfunction()
 
 add_layer_fault(upward core/kernels/plan.cpp <subgrad/core/tensor.hpp>)

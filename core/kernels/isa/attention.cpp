@@ -78,7 +78,7 @@ template <class T>
   const auto find_mean = [&](int64_t row, int64_t seen, B /*nothing*/) {
     B total(T{0});
     each_vector<T>(seen, [&](int64_t col, Mask<T> mask) {
-      total = xsimd::fma(mask.load(g + row * block.pitch + col), load(p + row * block.pitch + col), total);
+      total = mul_add(mask.load(g + row * block.pitch + col), load(p + row * block.pitch + col), total);
     });
     return fold_lanes<Sum>(total);
   };

@@ -56,20 +56,6 @@ Batch<T> at_least(Batch<T> x, double limit) {
   return xsimd::select(x < splat<T>(limit), splat<T>(limit), x);
 }
 
-/// a * b + c, rounded once on every ISA but SSE2. xsimd 8.1 does not fuse it for AVX-512.
-template <class T>
-Batch<T> mul_add(Batch<T> a, Batch<T> b, Batch<T> c) {
-#ifdef __AVX512F__
-  if constexpr (is_single<T>) {
-    return _mm512_fmadd_ps(a, b, c);
-  } else {
-    return _mm512_fmadd_pd(a, b, c);
-  }
-#else
-  return xsimd::fma(a, b, c);
-#endif
-}
-
 /// The sum of `Coefficient(k)` x^(k - First) for k from `First` to `Last`.
 template <double (*Coefficient)(int), int First, int Last, class T>
 Batch<T> polynomial(Batch<T> x) {

@@ -58,7 +58,7 @@ template <class T, int Rows, int Vectors>
     for (int r = 0; r < Rows; ++r) {
       const Batch<T> factor(a_rows[r][at]);
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = xsimd::fma(factor, across[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = mul_add(factor, across[v], sums[r][v]);
     }
   }
 

@@ -180,7 +180,7 @@ template <class T, class Group, bool AlongInner>
       group.each([&](Place<T> place) {
         const Pair<T> affine =
             AlongInner ? Pair<T>{place.mask.load(weight + place.col), place.mask.load(bias + place.col)} : own;
-        place.write(y, xsimd::fma(standardized(place.read(x)), affine.first, affine.second));
+        place.write(y, mul_add(standardized(place.read(x)), affine.first, affine.second));
       });
     }
   }
@@ -217,7 +217,7 @@ template <class T, class Group, bool AlongInner>
       const B direct = weighted(place);
       if (AlongInner) {
         const B upstream = place.read(g);
-        place.mask.store(dweight + place.col, xsimd::fma(upstream, unit, place.mask.load(dweight + place.col)));
+        place.mask.store(dweight + place.col, mul_add(upstream, unit, place.mask.load(dweight + place.col)));
         place.mask.store(dbias + place.col, upstream + place.mask.load(dbias + place.col));
       }
       place.write(dx, (norm.source == Statistics::given ? direct : direct - offset - unit * slope) * scale);

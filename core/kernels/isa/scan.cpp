@@ -107,7 +107,7 @@ class RowScanner {
   }
 
   void watch(B x) {
-    if constexpr (may_overflow) zero_if_finite_ = xsimd::fma(x, B(T{0}), zero_if_finite_);
+    if constexpr (may_overflow) zero_if_finite_ = mul_add(x, B(T{0}), zero_if_finite_);
   }
 
   /// Scans one vector on top of `local` and `base`, and returns `local` with that vector folded in.

@@ -16,14 +16,6 @@
 #include <limits>
 #include <utility>
 
-#if XSIMD_VERSION_MAJOR < 9 && defined(__AVX512F__)
-// This xsimd multiplies and then adds on AVX-512, at half the speed and with two roundings.
-namespace xsimd {
-inline batch<float> fma(batch<float> a, batch<float> b, batch<float> c) { return _mm512_fmadd_ps(a, b, c); }
-inline batch<double> fma(batch<double> a, batch<double> b, batch<double> c) { return _mm512_fmadd_pd(a, b, c); }
-}  // namespace xsimd
-#endif
-
 namespace subgrad::detail::kernels {
 
 inline constexpr Isa this_isa = Isa::SUBGRAD_THIS_ISA;
@@ -120,6 +112,20 @@ Batch<T> load_before(const T* x, const T* end) {
 template <class T>
 void store_before(T* out, Batch<T> x, const T* end) {
   end - out >= lanes<T> ? store(out, x) : store_partial(out, x, end - out);
+}
+
+/// a * b + c, rounded once on every ISA but SSE2. xsimd 8.1 does not fuse it for AVX-512.
+template <class T>
+Batch<T> mul_add(Batch<T> a, Batch<T> b, Batch<T> c) {
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(a, b, c);
+  } else {
+    return _mm512_fmadd_pd(a, b, c);
+  }
+#else
+  return xsimd::fma(a, b, c);
+#endif
 }
 
 /// True in the first `count` lanes.
