@@ -82,6 +82,8 @@ std::shared_ptr<const CaseFile::Content> CaseFile::Content::parse(std::string_vi
   }
 }
 
+const detail::Case& detail::case_at(const CaseFile& file, size_t index) { return file.content_->at(index); }
+
 const std::string& CaseFile::path() const { return content_->path; }
 
 size_t CaseFile::size() const { return content_->cases.size(); }

@@ -45,7 +45,23 @@ struct Walk {
   }
 };
 
+bool holds(std::string_view words, std::string_view filter) {
+  while (!filter.empty()) {
+    const std::string_view part = filter.substr(0, filter.find('*'));
+    const size_t start = words.find(part);
+    if (start == std::string_view::npos) return false;
+    words.remove_prefix(start + part.size());
+    filter.remove_prefix(std::min(part.size() + 1, filter.size()));
+  }
+  return true;
+}
+
 }  // namespace
+
+bool is_selected(const std::vector<std::string>& filters, std::string_view file, std::string_view name) {
+  const auto selects = [&](const std::string& filter) { return holds(name, filter) || holds(file, filter); };
+  return filters.empty() || std::any_of(filters.begin(), filters.end(), selects);
+}
 
 void for_each_case_file(const std::vector<std::string>& paths, const CaseLimits& limits,
                         FunctionRef<void(const CaseFile&)> on_file, FunctionRef<void(const std::string&)> on_error) {

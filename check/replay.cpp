@@ -4,6 +4,7 @@
 #include <subgrad/graph/json.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <ostream>
 
 namespace subgrad {
@@ -12,11 +13,16 @@ using detail::text;
 
 ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& options) {
   ReplayReport report;
+  const auto visit = [&](const std::string& file, const std::string& name, detail::FunctionRef<CaseResult()> run_it) {
+    if (!detail::is_selected(options.filters, file, name)) return;
+    const auto start = std::chrono::steady_clock::now();
+    CaseResult& result =
+        report.cases.emplace_back(options.list_only ? CaseResult{file, name, {}, "only listed"} : run_it());
+    result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    if (options.on_case) options.on_case(result);
+  };
   const auto run = [&](const CaseFile& file) {
-    for (size_t i = 0; i < file.size(); ++i) {
-      report.cases.push_back(file.run(i));
-      if (options.on_case) options.on_case(report.cases.back());
-    }
+    for (size_t i = 0; i < file.size(); ++i) visit(file.path(), file.name(i), [&] { return file.run(i); });
   };
   const auto refuse = [&](const std::string& message) {
     report.errors.push_back(message);

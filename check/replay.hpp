@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs JSON case files; see docs/case-format.md.
+// Runs JSON case files; see docs/case-format.md and docs/replay.md.
 
 #include <subgrad/check/gradcheck.hpp>
 
@@ -15,6 +15,13 @@
 #include <vector>
 
 namespace subgrad {
+
+class CaseFile;
+
+namespace detail {
+struct Case;
+const Case& case_at(const CaseFile& file, size_t index);
+}  // namespace detail
 
 /// What a case file may ask for.
 struct CaseLimits {
@@ -33,6 +40,8 @@ struct CaseResult {
   std::vector<std::string> failures = {};
   /// Why the case was not run; empty if it was.
   std::string skip_reason = {};
+  /// The wall time that it took in `replay`.
+  double seconds = 0;
 
   /// Exactly one of these three holds.
   bool passed() const { return !failed() && !skipped(); }
@@ -63,6 +72,8 @@ class CaseFile {
   std::optional<GradcheckReport> gradcheck(size_t index, const GradcheckOptions& options = {}) const;
 
  private:
+  friend const detail::Case& detail::case_at(const CaseFile& file, size_t index);
+
   struct Content;
   explicit CaseFile(std::shared_ptr<const Content> content);
 
@@ -71,6 +82,10 @@ class CaseFile {
 
 struct ReplayOptions {
   CaseLimits limits = {};
+  /// If there are any, only the cases whose name or file holds one of these. `*` stands for any text.
+  std::vector<std::string> filters = {};
+  /// Runs nothing, and reports each case as skipped.
+  bool list_only = false;
   /// Called as each case ends.
   std::function<void(const CaseResult&)> on_case = {};
   /// Called with the message for each file or folder that cannot be used.
