@@ -87,7 +87,7 @@ Checkpoint& Checkpoint::add_part(Part part) {
   return *this;
 }
 
-Checkpoint& Checkpoint::add_tensors(std::string name, const std::function<NamedTensors()>& state) {
+Checkpoint& Checkpoint::add_tensors(const std::string& name, const std::function<NamedTensors()>& state) {
   const auto prepare = [state, prefix = name + '.'](StateReader& reader, Loading& loading) {
     for (const auto& [key, target] : state()) {
       const Tensor value = reader.tensor(key, target.shape(), std::nullopt);
@@ -96,35 +96,35 @@ Checkpoint& Checkpoint::add_tensors(std::string name, const std::function<NamedT
       loading.values.add(prefix + key, value);
     }
   };
-  return add_part({std::move(name), "tensors", state, prepare});
+  return add_part({name, "tensors", state, prepare});
 }
 
-Checkpoint& Checkpoint::add(std::string name, const NamedTensors& tensors) {
-  return add_tensors(std::move(name), [tensors] { return tensors; });
+Checkpoint& Checkpoint::add(const std::string& name, const NamedTensors& tensors) {
+  return add_tensors(name, [tensors] { return tensors; });
 }
 
-Checkpoint& Checkpoint::add(std::string name, Optimizer& optimizer) {
+Checkpoint& Checkpoint::add(const std::string& name, Optimizer& optimizer) {
   const auto prepare = [&optimizer](StateReader& reader, Loading& loading) {
     loading.commits.push_back(optimizer.prepare_load(reader));
   };
-  return add_part({std::move(name), optimizer.name(), [&optimizer] { return optimizer.state(); }, prepare});
+  return add_part({name, optimizer.name(), [&optimizer] { return optimizer.state(); }, prepare});
 }
 
-Checkpoint& Checkpoint::add(std::string name, DataLoader& loader) {
+Checkpoint& Checkpoint::add(const std::string& name, DataLoader& loader) {
   const auto prepare = [&loader](StateReader& reader, Loading& loading) {
     loading.commits.push_back(loader.prepare_load(reader));
   };
-  return add_part({std::move(name), "loader", [&loader] { return loader.state(); }, prepare});
+  return add_part({name, "loader", [&loader] { return loader.state(); }, prepare});
 }
 
-Checkpoint& Checkpoint::add_number(std::string name, void* number, DType dtype) {
+Checkpoint& Checkpoint::add_number(const std::string& name, void* number, DType dtype) {
   const auto state = [=] { return NamedTensors{{"value", tensor_from(number, 1, dtype, {})}}; };
   const auto prepare = [=](StateReader& reader, Loading& loading) {
     loading.commits.emplace_back([=, value = reader.tensor("value", {}, dtype)] {
       std::memcpy(number, array_of(value).data, item_size(dtype));
     });
   };
-  return add_part({std::move(name), "number", state, prepare});
+  return add_part({name, "number", state, prepare});
 }
 
 void Checkpoint::save() const {

@@ -11,6 +11,14 @@
 #include <vector>
 
 namespace subgrad {
+namespace detail {
+
+template <class T>
+concept HasState = !std::derived_from<T, Optimizer> && requires(const T& model) {
+  { model.state() } -> std::convertible_to<NamedTensors>;
+};
+
+}  // namespace detail
 
 /// A file that holds a run: the parts that were added, and the random generator. It refers to the parts, so they must
 /// outlive it and stay where they are. Add them once, call `resume()`, and then `save()` as often as you like.
@@ -21,21 +29,18 @@ class Checkpoint {
   // Each name is new, is not empty, and has no dot.
 
   /// A model: anything whose `state()` gives its own tensors, which a load overwrites.
-  template <class Model>
-  requires(!std::derived_from<Model, Optimizer>) && requires(const Model& model) {
-    { model.state() } -> std::convertible_to<NamedTensors>;
+  template <detail::HasState Model>
+  Checkpoint& add(const std::string& name, Model& model) {
+    return add_tensors(name, [&model]() -> NamedTensors { return model.state(); });
   }
-  Checkpoint& add(std::string name, Model& model) {
-    return add_tensors(std::move(name), [&model]() -> NamedTensors { return model.state(); });
-  }
-  Checkpoint& add(std::string name, const NamedTensors& tensors);
+  Checkpoint& add(const std::string& name, const NamedTensors& tensors);
   /// With it goes the place in its schedule.
-  Checkpoint& add(std::string name, Optimizer& optimizer);
-  Checkpoint& add(std::string name, DataLoader& loader);
+  Checkpoint& add(const std::string& name, Optimizer& optimizer);
+  Checkpoint& add(const std::string& name, DataLoader& loader);
   /// A number of your own, such as the best loss so far.
   template <Element Number>
-  Checkpoint& add(std::string name, Number& number) {
-    return add_number(std::move(name), &number, dtype_of<Number>);
+  Checkpoint& add(const std::string& name, Number& number) {
+    return add_number(name, &number, dtype_of<Number>);
   }
 
   /// Replaces the file in one move. If that fails (an `IoError`) or the process is killed, the old file stays whole.
@@ -62,8 +67,8 @@ class Checkpoint {
   };
 
   Checkpoint& add_part(Part part);
-  Checkpoint& add_tensors(std::string name, const std::function<NamedTensors()>& state);
-  Checkpoint& add_number(std::string name, void* number, DType dtype);
+  Checkpoint& add_tensors(const std::string& name, const std::function<NamedTensors()>& state);
+  Checkpoint& add_number(const std::string& name, void* number, DType dtype);
   void load_parts(const std::vector<Part>& parts, bool whole) const;
 
   std::string path_;

@@ -1,10 +1,6 @@
 #include <subgrad/core/kernels/dot.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/extremes.hpp>
-#include <subgrad/ops/piecewise.hpp>
-#include <subgrad/ops/power.hpp>
-#include <subgrad/ops/reduce.hpp>
+#include <subgrad/ops/statistics.hpp>
 #include <subgrad/train/vector_norms.hpp>
 
 #include <cmath>
@@ -18,13 +14,9 @@ double inner_product(const Tensor& a, const Tensor& b) {
 
 double vector_norm(const Tensor& x, double p) {
   if (x.numel() == 0) return 0;
+  // The usual order is returned in float64, which holds the norm of any float32 tensor.
   if (p == 2) return std::sqrt(inner_product(x, x));
-  const Tensor magnitudes = abs(dense(alias_of(x), compute_dtype(x.dtype())));
-  if (p == 1) return sum(magnitudes).item<double>();
-  const auto largest = reduce_max(magnitudes).item<double>();
-  if (std::isinf(p) || !std::isnormal(largest)) return largest;
-  // Scaled by the largest, no power overflows.
-  return largest * std::pow(sum(pow(magnitudes / largest, p)).item<double>(), 1 / p);
+  return norm(dense(alias_of(x), compute_dtype(x.dtype())), all_axes, {.p = p}).item<double>();
 }
 
 }  // namespace subgrad::detail

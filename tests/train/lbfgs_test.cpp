@@ -123,3 +123,20 @@ TEST_CASE("L-BFGS makes a pending backward an error, and names each misuse") {
   CHECK(throws<ValueError>([&] { optimizer.add_group({x}); }, {"no groups"}));
   CHECK(throws<ValueError>([&] { LBFGS({x}, {.history = 0}); }, {"history"}));
 }
+
+TEST_CASE("L-BFGS goes on when a parameter is frozen or unfrozen between steps") {
+  const Tensor a = variable(tensor({-1.2, 1.0}));
+  const Tensor b = variable(tensor({0.5, 2.0, 0.0}));
+  const auto closure = [&] { return swept(rosenbrock(a) + rosenbrock(b)); };
+  LBFGS optimizer({a, b}, {.max_iterations = 10, .change_tolerance = 0});
+  optimizer.step(closure);
+  freeze(b);
+  const Tensor held = clone(b);
+  optimizer.load_state(optimizer.state());
+  for (int step = 0; step < 10; ++step) optimizer.step(closure);
+  CHECK(same(a, about(ones_like(a), 1e-6)));
+  CHECK(same(b, held));
+  unfreeze(b);
+  for (int step = 0; step < 10; ++step) optimizer.step(closure);
+  CHECK(same(b, about(ones_like(b), 1e-6)));
+}

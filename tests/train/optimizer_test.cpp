@@ -284,3 +284,16 @@ TEST_CASE("clipping does not hide a NaN") {
   for (const double p : {1.0, 2.0, inf}) CHECK(std::isnan(clip_grad_norm({w}, 1, {.p = p})));
   CHECK(throws<ValueError>([&] { clip_grad_value({w}, -1); }, {"limit", "-1"}));
 }
+
+TEST_CASE("a parameter that is frozen for a while goes on with its velocity") {
+  const Tensor w = variable(tensor(10.0));
+  SGD optimizer({w}, {.learning_rate = 1, .momentum = 0.5});
+  step_on(optimizer, 2 * w);
+  freeze(w);
+  optimizer.step();
+  optimizer.clear_grad();
+  CHECK(w.item<double>() == 8);
+  unfreeze(w);
+  step_on(optimizer, 2 * w);
+  CHECK(w.item<double>() == 5);
+}
