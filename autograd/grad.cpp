@@ -1,7 +1,9 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/node.hpp>
+#include <subgrad/autograd/observer.hpp>
 #include <subgrad/autograd/sweep.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad {
 namespace {
@@ -30,6 +32,11 @@ Seed checked_seed(const char* caller, const Tensor& y, const Tensor& grad_output
   return {y, copy_of(grad_output, y.dtype())};
 }
 
+std::vector<Tensor> gradients_of(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  const Seed seed = checked_seed("grad", y, options.grad_output);
+  return handed_over(sweep_to({&seed, 1}, inputs, {options.create_graph, options.retain_graph}), options.create_graph);
+}
+
 }  // namespace
 
 void Tensor::backward() const { backward({}); }
@@ -44,8 +51,19 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
     if (!inputs[i].requires_grad())
       fail<AutogradError>("grad: input ", i, " is not tracked; make it with sg::variable");
   }
-  const Seed seed = checked_seed("grad", y, options.grad_output);
-  return handed_over(sweep_to({&seed, 1}, inputs, {options.create_graph, options.retain_graph}), options.create_graph);
+  TraceWatch* const watch = trace_watch();
+  if (watch == nullptr) return gradients_of(y, inputs, options);
+  // The rules run ops that have no row, with the sizes of this call, so a trace is shown `grad` itself instead.
+  const ScopedValue<TraceWatch*> unwatched(TraceWatch::innermost, nullptr);
+  const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
+  std::vector<Tensor> gradients = gradients_of(y, inputs, options);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    // A handle of its own, since the sweep may hand on `grad_output`, or one tensor for two inputs.
+    const TensorBody& body = body_of(gradients[i]);
+    gradients[i] = attach(alias_of(gradients[i]), body.history, body.output);
+    watch->on_grad(y, inputs[i], options.grad_output, gradients[i]);
+  }
+  return gradients;
 }
 
 }  // namespace subgrad

@@ -6,6 +6,7 @@
 #include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/autograd/variable.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/trace_watch.hpp>
 
 #include <algorithm>
 
@@ -110,6 +111,7 @@ class Sweep {
   bool is_wanted(size_t source) const { return source != TapeOrder::none && states_[source].wanted(); }
 
   void run() {
+    if (TraceWatch* const watch = trace_watch()) watch->on_sweep();
     plan();
     for (const Seed& seed : seeds_) {
       const size_t position = position_of(seed.result);

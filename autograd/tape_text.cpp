@@ -1,3 +1,4 @@
+#include <subgrad/autograd/label_text.hpp>
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/core/base/fail.hpp>
 
@@ -7,32 +8,12 @@
 namespace subgrad {
 namespace {
 
+using detail::label_text;
+using detail::printable;
 using detail::text;
 
 /// Outputs past this many are only counted in a drawing, where a wide split would otherwise dwarf all else.
 constexpr size_t most_drawn_outputs = 4;
-
-/// A user's name on one line: control characters are spelled out.
-std::string printable(std::string_view name) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string result;
-  for (const char c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    result += byte < 0x20 || byte == 0x7f ? text("\\x", digits[byte >> 4U], digits[byte & 15U]) : std::string(1, c);
-  }
-  return result;
-}
-
-/// For use between the quotes of a label, where Graphviz also expands escapes such as \N, and HTML entities.
-std::string label_text(std::string_view name) {
-  std::string result;
-  for (const char c : printable(name)) {
-    if (c == '"' || c == '\\') result += '\\';
-    result += c;
-    if (c == '&') result += "amp;";
-  }
-  return result;
-}
 
 std::string listed(const std::vector<Tape::Value>& values, size_t most) {
   std::string list;

@@ -3,6 +3,7 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/variable.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad {
 namespace detail {
@@ -57,7 +58,10 @@ Tensor variable(const Tensor& values) {
   if (!is_floating(values.dtype())) {
     detail::fail<DTypeError>("variable: a tensor of ", values.dtype(), " cannot have a gradient; cast it to a float");
   }
-  return detail::attach(detail::alias_of(values), detail::Ref<detail::History>::adopt(new detail::Variable(values)));
+  Tensor leaf =
+      detail::attach(detail::alias_of(values), detail::Ref<detail::History>::adopt(new detail::Variable(values)));
+  if (detail::TraceWatch* const watch = detail::trace_watch()) watch->on_variable(values, leaf);
+  return leaf;
 }
 
 bool is_variable(const Tensor& x) { return x.requires_grad() && detail::node_of(x)->is_variable(); }

@@ -9,6 +9,7 @@
 #include <functional>
 
 #include "commands.hpp"
+#include "model_commands.hpp"
 #include "terminal.hpp"
 
 namespace subgrad::cli {
@@ -77,6 +78,37 @@ void add_ops(CLI::App& app, Action& action) {
   command.callback([=, &action] { action = [=] { return ops_command(*markdown); }; });
 }
 
+void add_model(CLI::App& command, std::string& path, GraphLimits& limits) {
+  command.add_option("MODEL", path, "A saved graph or model")->required()->type_name("");
+  add_limit(command, "--max-file-bytes", "SIZE", limits.file_bytes, "The largest JSON file, such as 1GiB");
+  add_limit(command, "--max-tensor-bytes", "SIZE", limits.tensor_bytes, "The most memory for constants and parameters");
+}
+
+void add_run(CLI::App& app, Action& action) {
+  const auto arguments = std::make_shared<RunArguments>();
+  CLI::App& command = *app.add_subcommand("run", "Run a model on .npy files, and write its outputs as .npy files");
+  command.add_option("--input", arguments->inputs, "What to feed one input")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  command.add_option("--output", arguments->output_folder, "The folder for the outputs")->required()->type_name("DIR");
+  command.add_option("--fetch", arguments->fetches, "A value to write, in place of the outputs")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  add_model(command, arguments->model, arguments->limits);
+  add_limit(command, "--max-elements", "COUNT", arguments->max_elements, "The most elements in a computed tensor");
+  command.footer("Example:\n  subgrad run model.json --input x=x.npy --output results");
+  command.callback([=, &action] { action = [=] { return run_command(*arguments); }; });
+}
+
+void add_show(CLI::App& app, Action& action) {
+  const auto arguments = std::make_shared<ShowArguments>();
+  CLI::App& command = *app.add_subcommand("show", "List the steps of a model, or draw them");
+  command.add_flag("--dot", arguments->dot, "Print a drawing in Graphviz's DOT language");
+  add_model(command, arguments->model, arguments->limits);
+  command.footer("Example:\n  subgrad show model.json --dot | dot -Tsvg > model.svg");
+  command.callback([=, &action] { action = [=] { return show_command(*arguments); }; });
+}
+
 void add_info(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand("info", "Print the version, the instruction set in use and the threads");
   command.footer("Example:\n  SUBGRAD_ISA=avx2 SUBGRAD_NUM_THREADS=4 subgrad info");
@@ -92,6 +124,8 @@ ExitCode run(int argc, char** argv) {
   add_replay(app, action);
   add_gradcheck(app, action);
   add_ops(app, action);
+  add_run(app, action);
+  add_show(app, action);
   add_info(app, action);
   try {
     app.parse(argc, argv);

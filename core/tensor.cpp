@@ -2,10 +2,19 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad {
 
 using detail::fail;
+
+namespace {
+
+void note_read(const Tensor& x, const char* reader) {
+  if (detail::TraceWatch* const watch = detail::trace_watch()) watch->on_read(x, reader);
+}
+
+}  // namespace
 
 void detail::TensorBody::destroy(TensorBody* body) noexcept { delete body; }
 
@@ -15,16 +24,19 @@ void Tensor::fail_undefined() { fail<ValueError>("the tensor is undefined: it wa
 
 void Tensor::read_item(void* destination, DType dtype) const {
   if (numel() != 1) fail<ShapeError>("item: a tensor of shape ", shape(), " has ", numel(), " elements, not one");
+  note_read(*this, "item");
   read_all(destination, dtype);
 }
 
 void Tensor::read_all(void* destination, DType dtype) const {
+  note_read(*this, "to_vector");
   const detail::Layout row_major(shape());
   detail::kernels::copy({static_cast<std::byte*>(destination), dtype, &row_major}, detail::array_of(*this));
 }
 
 const void* Tensor::typed_data(DType wanted) const {
   if (wanted != dtype()) fail<DTypeError>("data: the tensor holds ", dtype(), ", not ", wanted, "; cast it first");
+  note_read(*this, "data, iteration or printing");
   return body().data;
 }
 

@@ -1,6 +1,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad::detail {
 namespace {
@@ -29,6 +30,7 @@ Tensor filled(const Shape& shape, Scalar value, DType dtype) {
 }
 
 Tensor copy_of(const Tensor& x, DType dtype) {
+  if (TraceWatch* const watch = trace_watch()) watch->on_read(x, "a function that is not an op");
   Tensor result = uninitialized(x.shape(), dtype);
   kernels::copy(array_of(result), array_of(x));
   return result;

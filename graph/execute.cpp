@@ -1,5 +1,8 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/scoped_value.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/core/trace_watch.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/json.hpp>
 #include <subgrad/ops/copies.hpp>
@@ -54,6 +57,31 @@ const OpRow* find_step_op(std::string_view name) {
   return name == grad_step ? &grad_row : find_op(name);
 }
 
+std::vector<std::string_view> step_op_names() {
+  std::vector<std::string_view> names;
+  for (const OpFamily& family : op_families()) {
+    for (const OpRow& row : family.rows) names.emplace_back(row.name);
+  }
+  names.push_back(grad_step);
+  return names;
+}
+
+const OpRow& step_op(std::string_view name) {
+  if (const OpRow* row = find_step_op(name)) return *row;
+  fail<ValueError>("there is no op ", json_string(name), "; the nearest is ",
+                   json_string(nearest_word(name, step_op_names())));
+}
+
+Outputs LinkedCall::run(Inputs inputs, Attrs attrs) const {
+  for (const auto& [name, x] : links) {
+    // This read is part of the step, so a trace has nothing to refuse.
+    const ScopedValue<TraceWatch*> unwatched(TraceWatch::innermost, nullptr);
+    attrs.set(name, attr_from(row, name, x));
+  }
+  const ScopedValue<const LinkedCall*> announced(running, this);
+  return run_op(row, inputs, attrs);
+}
+
 Seed seed_of(const Tensor& result, const Tensor& gradient) {
   if (!is_floating(result.dtype())) fail<AutogradError>("grad: a result of dtype ", result.dtype(), " has no gradient");
   if (!gradient.defined()) return {result, filled(result.shape(), 1, result.dtype())};
@@ -64,18 +92,15 @@ Seed seed_of(const Tensor& result, const Tensor& gradient) {
 }
 
 void run_step(const Step& step, Values& values) {
-  const OpRow* row = find_step_op(step.op);
-  if (row == nullptr) fail<ValueError>("there is no op ", json_string(step.op));
+  LinkedCall call{step_op(step.op), {}};
   std::vector<Tensor> inputs;
   inputs.reserve(step.inputs.size());
   for (const std::string& name : step.inputs) {
     inputs.push_back(name.empty() ? Tensor() : value_named(step, values, name));
   }
-  Attrs attrs = step.attrs;
-  for (const LinkedAttr& attr : step.linked_attrs) {
-    attrs.set(attr.name, attr_from(*row, attr.name, value_named(step, values, attr.from)));
-  }
-  Outputs results = run_op(*row, inputs, attrs);
+  for (const LinkedAttr& attr : step.linked_attrs)
+    call.links.emplace_back(attr.name, value_named(step, values, attr.from));
+  Outputs results = call.run(inputs, step.attrs);
   if (results.size() < step.outputs.size()) {
     fail<ValueError>(step.op, ": the step names ", step.outputs.size(), " outputs, but the op gave ", results.size());
   }

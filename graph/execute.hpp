@@ -12,6 +12,24 @@ namespace subgrad::detail {
 
 using Values = std::unordered_map<std::string, Tensor>;
 
+/// The name of every op that a step can run.
+std::vector<std::string_view> step_op_names();
+
+/// The row of that name. If there is none, a `ValueError` suggests the nearest.
+const OpRow& step_op(std::string_view name);
+
+/// A call of an op some of whose attributes are the values of tensors.
+struct LinkedCall {
+  const OpRow& row;
+  /// The tensors, by the name of the attribute.
+  std::vector<std::pair<std::string, Tensor>> links;
+
+  Outputs run(Inputs inputs, Attrs attrs) const;
+
+  /// The one that is running, from which a tracer learns where the attributes of the call that it sees came from.
+  static inline thread_local constinit const LinkedCall* running = nullptr;
+};
+
 /// Runs the step on `values` and adds its outputs to them. If it throws, `values` is as it was.
 void run_step(const Step& step, Values& values);
 

@@ -72,8 +72,14 @@ class Graph {
 
     Kind kind;
     size_t index;
+    bool is_output = false;
   };
   class Run;
+
+  void require_unused(const std::string& name) const;
+  /// `name`, or if that is an output's, the name of its value. An unknown one is a `ValueError` that starts with
+  /// `user`.
+  const std::string& value_name(const std::string& name, std::string_view user) const;
 
   std::vector<Input> inputs_;
   NamedTensors constants_;

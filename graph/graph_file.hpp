@@ -9,6 +9,12 @@
 
 namespace subgrad {
 
+namespace detail {
+
+inline constexpr int64_t graph_format_version = 1;
+
+}  // namespace detail
+
 /// What a file may ask for. Each is checked before the memory is allocated.
 struct GraphLimits {
   /// The size of the JSON file, and of the header of a file that it refers to.

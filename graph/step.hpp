@@ -26,6 +26,12 @@ struct Step {
   std::vector<LinkedAttr> linked_attrs = {};
 };
 
+/// The names of the values that the step reads: its inputs that are not left out, and the sources of its attributes.
+std::vector<std::string> names_read_by(const Step& step);
+
+/// Checks all that the op table can tell without running the step, but for its names. A fault is a `ValueError`.
+void check_step(const Step& step);
+
 /// The step that takes `[y, x]` or `[y, x, grad_output]` and gives dy/dx. x must be tracked before y is computed.
 inline constexpr std::string_view grad_step = "grad";
 

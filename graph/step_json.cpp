@@ -1,3 +1,4 @@
+#include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/step_json.hpp>
 #include <subgrad/graph/tensor_json.hpp>
 
@@ -9,12 +10,7 @@ namespace {
 
 const OpRow& read_op(JsonValue json) {
   if (const OpRow* row = find_step_op(json.string())) return *row;
-  Names names;
-  for (const OpFamily& family : op_families()) {
-    for (const OpRow& row : family.rows) names.emplace_back(row.name);
-  }
-  names.push_back(grad_step);
-  json.fail_unknown("op", json.string(), names);
+  json.fail_unknown("op", json.string(), step_op_names());
 }
 
 std::vector<std::string> read_inputs(JsonValue step, const OpRow& row, const Scope& scope) {

@@ -10,14 +10,6 @@
 namespace subgrad::detail {
 namespace {
 
-DType read_dtype(JsonValue json) {
-  const std::optional<DType> dtype = dtype_named(json.string());
-  if (dtype) return *dtype;
-  Names names;
-  for (const DType known : all_dtypes) names.emplace_back(name_of(known));
-  json.fail_unknown("dtype", json.string(), names);
-}
-
 /// The length of the first list at each depth.
 Shape nesting_of(JsonValue json) {
   Shape lengths;
@@ -88,6 +80,14 @@ std::string float_text(float value) {
 }
 
 }  // namespace
+
+DType read_dtype(JsonValue json) {
+  const std::optional<DType> dtype = dtype_named(json.string());
+  if (dtype) return *dtype;
+  Names names;
+  for (const DType known : all_dtypes) names.emplace_back(name_of(known));
+  json.fail_unknown("dtype", json.string(), names);
+}
 
 TensorLiteral::TensorLiteral(JsonValue json, std::optional<DType> implied, TensorFiles* files)
     : data_(json), dtype_(implied) {

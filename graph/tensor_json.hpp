@@ -12,6 +12,9 @@ namespace subgrad::detail {
 struct FileTensor;
 class TensorFiles;
 
+/// A dtype by its name.
+DType read_dtype(JsonValue json);
+
 /// A tensor as a file states it, checked but not yet allocated. It is valid while its document lives.
 class TensorLiteral {
  public:

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/kernels/copy.hpp>
+#include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/assign.hpp>
 #include <subgrad/ops/elementwise.hpp>
@@ -32,6 +33,7 @@ Tensor& update(Tensor& x, const Tensor& updated) {
 }  // namespace
 
 void assign(const Tensor& x, const Operand& values) {
+  if (TraceWatch* const watch = trace_watch()) watch->on_write(x, values.tensor());
   const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "assign");
   if (values.tensor() == nullptr) {
     if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
@@ -49,6 +51,7 @@ void assign(const Tensor& x, const Operand& values) {
 }
 
 void* Tensor::writable_data(DType wanted) const {
+  if (TraceWatch* const watch = trace_watch()) watch->on_write(*this, nullptr);
   typed_data(wanted);
   const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "mutable_data");
   begin_write(*this, 0);

@@ -59,7 +59,7 @@ Tensor along_axis(const Tensor& indices, size_t rank, size_t axis) {
 
 /// `scatter_add` for a source in the shape of the index.
 Tensor scatter_whole_source(const Tensor& x, const Tensor& index, const Tensor& source, size_t axis) {
-  Op op("scatter_add", {x, index, source});
+  Op op("scatter_add", {x, index, source}, {{"axis", axis}});
   const DType dtype = promote(x.dtype(), source.dtype());
   const Tensor checked = checked_indices(index, x.shape(), axis);
   const Tensor totals = copy_of(x, compute_dtype(dtype));

@@ -24,8 +24,9 @@ Tensor Tensor::select(std::initializer_list<Subscript> entries) const {
         if (entry.index < -length || entry.index >= length) {
           fail<ValueError>("subscript: index ", entry.index, " is out of range for axis ", axis, " of shape ", shape());
         }
-        const int64_t index = entry.index < 0 ? entry.index + length : entry.index;
-        view = squeeze(slice(view, axis + added, index, index + 1), axis + added);
+        // A negative index stays one, so that in a trace it counts from the end of whatever is fed.
+        const std::optional<int64_t> stop = entry.index == -1 ? std::nullopt : std::optional(entry.index + 1);
+        view = squeeze(slice(view, axis + added, entry.index, stop), axis + added);
         ++axis;
         --added;
         break;
@@ -45,8 +46,9 @@ Tensor Tensor::select(std::initializer_list<Subscript> entries) const {
         break;
     }
   }
+  if (view.body_.get() != body_.get()) return view;
   // An op's result is untracked under NoGrad, also when the entries left nothing to do.
-  return view.body_.get() == body_.get() ? reshape(view, shape()) : view;
+  return rank() == 0 ? reshape(view, {}) : slice(view, 0, std::nullopt, std::nullopt);
 }
 
 }  // namespace subgrad

@@ -7,6 +7,7 @@
 #include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/random_source.hpp>
+#include <subgrad/core/trace_watch.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 
 #include <string_view>
@@ -141,7 +142,7 @@ class Recomputation {
 }  // namespace
 
 std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inputs) {
-  if (!grad_enabled()) return f(inputs);
+  if (!grad_enabled() || trace_watch() != nullptr) return f(inputs);
   std::vector<RandomState> draws;
   // A copy of `f` makes the first call, so that the second starts from the same state.
   Run run(Function(f), inputs, [&, outer = random_source](int64_t blocks) {

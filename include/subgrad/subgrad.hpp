@@ -22,6 +22,9 @@
 #include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/core/wrap.hpp>
+#include <subgrad/graph/graph.hpp>
+#include <subgrad/graph/graph_file.hpp>
+#include <subgrad/graph/trace.hpp>
 #include <subgrad/io/idx.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/npy.hpp>

@@ -1,0 +1,85 @@
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/autograd/label_text.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/io/npy.hpp>
+#include <subgrad/ops/copies.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+
+#include "model_commands.hpp"
+
+namespace subgrad::cli {
+namespace {
+
+using detail::fail;
+
+/// The one place that knows the formats of models.
+Graph load_model(const std::string& path, const GraphLimits& limits) { return read_graph(path, limits); }
+
+NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& graph) {
+  NamedTensors feeds;
+  for (const std::string& input : inputs) {
+    const size_t split = input.find('=');
+    if (split == std::string::npos) fail<ValueError>("--input takes NAME=FILE.npy, not '", input, "'");
+    const std::string name = input.substr(0, split);
+    const Tensor feed = read_npy(input.substr(split + 1));
+    const auto declared = std::ranges::find(graph.inputs(), name, &Graph::Input::name);
+    // NumPy has no bfloat16, so float32 stands for it, here and in the outputs.
+    const bool narrows =
+        declared != graph.inputs().end() && declared->dtype == DType::bfloat16 && feed.dtype() == DType::float32;
+    feeds.add(name, narrows ? cast(feed, DType::bfloat16) : feed);
+  }
+  return feeds;
+}
+
+/// A plain file name that no other output has: any other character is spelled `%XX`, and a long name is cut and
+/// numbered.
+std::string file_name_for(const std::string& output, size_t number) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  constexpr size_t longest = 200;
+  std::string name;
+  for (const char c : output) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool kept = plain.find(c) != std::string_view::npos && (c != '.' || !name.empty());
+    name += kept ? std::string(1, c) : std::string{'%', digits[byte >> 4U], digits[byte & 15U]};
+  }
+  return (name.size() > longest ? name.substr(0, longest) + "~" + std::to_string(number) : name) + ".npy";
+}
+
+}  // namespace
+
+ExitCode run_command(const RunArguments& arguments) {
+  const Graph graph = load_model(arguments.model, arguments.limits);
+  const NamedTensors feeds = read_feeds(arguments.inputs, graph);
+  const NoGrad untracked;
+  const detail::ScopedValue<int64_t> limit(detail::element_limit, arguments.max_elements);
+  const NamedTensors results = graph.run(feeds, arguments.fetches);
+
+  const std::filesystem::path folder = arguments.output_folder;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail<IoError>("the folder '", arguments.output_folder, "' cannot be made: ", error.message());
+  size_t number = 0;
+  for (const auto& [name, x] : results) {
+    const std::string path = folder / file_name_for(name, number++);
+    write_npy(path, x.dtype() == DType::bfloat16 ? cast(x, DType::float32) : x);
+    std::cout << detail::printable(name) << ": " << x.dtype() << x.shape() << " -> " << path << '\n';
+  }
+  return success;
+}
+
+ExitCode show_command(const ShowArguments& arguments) {
+  const Graph graph = load_model(arguments.model, arguments.limits);
+  if (arguments.dot) {
+    std::cout << to_dot(graph);
+  } else {
+    std::cout << graph;
+  }
+  return success;
+}
+
+}  // namespace subgrad::cli

@@ -1,0 +1,181 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/base/words.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/execute.hpp>
+#include <subgrad/graph/graph.hpp>
+#include <subgrad/graph/json.hpp>
+#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/views.hpp>
+
+#include <algorithm>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+/// Checks feeds against their placeholders, and against one another where axes have the same name.
+class FeedCheck {
+ public:
+  void check(const Graph::Input& input, const Tensor& feed) {
+    if (feed.dtype() != input.dtype) {
+      fail<DTypeError>("run: the input ", json_string(input.name), " takes ", input.dtype, ", but was fed ",
+                       feed.dtype());
+    }
+    if (!input.shape.has_rank()) return;
+    const std::vector<Dim>& dims = input.shape.dims();
+    const auto fits = [](const Dim& dim, int64_t size) { return dim.is_free() || dim.size == size; };
+    if (!std::ranges::equal(dims, feed.shape(), fits)) {
+      fail<ShapeError>("run: the input ", json_string(input.name), " takes shape ", input.shape, ", but was fed ",
+                       feed.shape());
+    }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis].name.empty()) continue;
+      const int64_t size = feed.shape()[axis];
+      const Sighting& first = sizes_.try_emplace(dims[axis].name, Sighting{size, &input}).first->second;
+      if (first.size != size) {
+        fail<ShapeError>("run: the axis ", json_string(dims[axis].name), " has size ", size, " in the input ",
+                         json_string(input.name), ", but ", first.size, " in ", json_string(first.input->name));
+      }
+    }
+  }
+
+ private:
+  struct Sighting {
+    int64_t size;
+    const Graph::Input* input;
+  };
+
+  std::unordered_map<std::string, Sighting> sizes_;
+};
+
+/// Throws `error` again as the first of `Kinds` that it is, with `place` after its message.
+template <class... Kinds>
+[[noreturn]] void throw_with_place(const Error& error, const std::string& place) {
+  const std::string message = error.what() + place;
+  ((dynamic_cast<const Kinds*>(&error) != nullptr ? throw Kinds(message) : void()), ...);
+  throw Error(message);
+}
+
+}  // namespace
+
+/// One call of `run`. It works back from the fetches to plan, so its time depends only on the steps that they need.
+class Graph::Run {
+ public:
+  Run(const Graph& graph, const std::vector<std::string>& fetches) : graph_(graph), fetches_(fetches) {
+    std::vector<std::string> pending;
+    pending.reserve(fetches.size());
+    for (const std::string& name : fetches) pending.push_back(graph.value_name(name, "run"));
+    std::vector<bool> planned(graph.steps_.size());
+    while (!pending.empty()) {
+      const std::string name = std::move(pending.back());
+      pending.pop_back();
+      ++needs_[name].reads_left;
+      const Place& place = graph.places_.at(name);
+      if (place.kind != Place::Kind::step || planned[place.index]) continue;
+      planned[place.index] = true;
+      order_.push_back(place.index);
+      const Step& step = graph.steps_[place.index];
+      for (std::string& source : names_read_by(step)) pending.push_back(std::move(source));
+      if (step.op == grad_step) differentiates_ = needs_[step.inputs[1]].tracked = true;
+    }
+    std::ranges::sort(order_);
+  }
+
+  NamedTensors compute(const NamedTensors& feeds) && {
+    check_feeds(feeds);
+    {
+      const GradMode mode(grad_enabled() || differentiates_);
+      for (const NamedTensors* sources : {&feeds, &graph_.constants_, &graph_.parameters_}) {
+        for (const auto& [name, value] : *sources) {
+          if (!needs_.contains(name)) continue;
+          values_[name] = value;
+          settle(name);
+        }
+      }
+      for (const size_t index : order_) run(index);
+    }
+    NamedTensors results;
+    for (const std::string& name : fetches_) {
+      const Tensor& value = values_.at(graph_.value_name(name, "run"));
+      results.set(name, value.requires_grad() && !grad_enabled() ? detach(value) : value);
+    }
+    return results;
+  }
+
+ private:
+  struct Need {
+    /// A fetch counts as a read that never comes.
+    size_t reads_left = 0;
+    /// Whether a `grad` step differentiates for it.
+    bool tracked = false;
+  };
+
+  [[noreturn]] void fail_unknown_feed(const std::string& name) const {
+    Names known;
+    for (const Input& input : graph_.inputs_) known.emplace_back(input.name);
+    fail<ValueError>("run: the graph has no input named ", json_string(name),
+                     known.empty() ? ", nor any other" : "; the nearest is " + json_string(nearest_word(name, known)));
+  }
+
+  void check_feeds(const NamedTensors& feeds) const {
+    FeedCheck fit;
+    for (const auto& [name, feed] : feeds) {
+      const auto place = graph_.places_.find(name);
+      if (place == graph_.places_.end() || place->second.kind != Place::Kind::input) fail_unknown_feed(name);
+      fit.check(graph_.inputs_[place->second.index], feed);
+    }
+    std::string missing;
+    for (const Input& input : graph_.inputs_) {
+      if (!needs_.contains(input.name) || feeds.contains(input.name)) continue;
+      missing += text(missing.empty() ? "" : ", ", json_string(input.name), " (", input.dtype, input.shape, ")");
+    }
+    if (!missing.empty()) fail<ValueError>("run: nothing was fed for ", missing);
+  }
+
+  /// Drops a new value that nothing reads, and tracks one that a `grad` step needs.
+  void settle(const std::string& name) {
+    const auto need = needs_.find(name);
+    if (need == needs_.end()) {
+      values_.erase(name);
+    } else if (need->second.tracked) {
+      // A node of its own, so that its gradient leaves out the uses of the same tensor under other names.
+      Tensor& value = values_.at(name);
+      if (is_floating(value.dtype())) value = value.requires_grad() ? contiguous(value) : variable(value);
+    }
+  }
+
+  void run(size_t index) {
+    const Step& step = graph_.steps_[index];
+    try {
+      run_step(step, values_);
+    } catch (const Error& error) {
+      throw_with_place<ShapeError, AxisError, DTypeError, ElementLimitError, ValueError, AutogradError>(
+          error, text(" (in step ", index, ", which computes ", json_string(step.outputs.front()), ")"));
+    }
+    for (const std::string& name : step.outputs) settle(name);
+    for (const std::string& name : names_read_by(step)) {
+      if (--needs_.at(name).reads_left == 0) values_.erase(name);
+    }
+  }
+
+  const Graph& graph_;
+  const std::vector<std::string>& fetches_;
+  std::unordered_map<std::string, Need> needs_;
+  std::vector<size_t> order_;
+  bool differentiates_ = false;
+  Values values_;
+};
+
+NamedTensors Graph::run(const NamedTensors& feeds, const std::vector<std::string>& fetches) const {
+  if (!fetches.empty()) return Run(*this, fetches).compute(feeds);
+  if (outputs_.empty()) fail<ValueError>("run: the graph has no outputs; add one, or name what to fetch");
+  std::vector<std::string> names;
+  names.reserve(outputs_.size());
+  for (const Output& output : outputs_) names.push_back(output.name);
+  return Run(*this, names).compute(feeds);
+}
+
+}  // namespace subgrad
