@@ -89,6 +89,10 @@ GradcheckReport second_order(const Problem& problem) {
   GradcheckReport report = examine(gradient_problem(first));
   // A gradient that depends on nothing, like that of `floor`, has been seen to be constant.
   if (report.verdict == GradVerdict::nothing_to_check) report = {below.verdict, "the gradient is constant"};
+  // A right rule chooses its masks at the tie itself, so its own ops may well differ from the gradient nearby.
+  if (report.verdict == GradVerdict::tape_differs) {
+    report = {GradVerdict::jump, "the gradient's masks change at these inputs, so it has no derivative"};
+  }
   report.message = "in the second derivative, " + report.message;
   if (report.passed()) report.verdict = std::max(report.verdict, below.verdict);
   return report;

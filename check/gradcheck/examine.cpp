@@ -68,8 +68,11 @@ class Examination {
       for (size_t i = 0; i < 2; ++i) require_linear_backward(subject_, nearby_.points()[i].evaluation(), group);
     }
     // A wrong gradient nearby is the plainest fault, so all groups are surveyed before any kink is looked into.
-    for (const Group& group : groups)
-      largest_row_ = std::max(largest_row_, survey(group, false).size / std::sqrt(group.size()));
+    for (const Group& group : groups) {
+      const Survey found = survey(group, false);
+      largest_row_ = std::max(largest_row_, found.size / std::sqrt(group.size()));
+      if (found.doubt && found.doubt->verdict == GradVerdict::jump) note(*found.doubt);
+    }
     for (const Group& group : groups) judge(group);
     return conclusion();
   }
@@ -159,6 +162,8 @@ class Examination {
         throw Stop{blamed(report, *fault)};
     }
     if (const std::optional<std::string> difference = ops_->find_difference(found)) {
+      // The masks of a function that jumps are bound to change.
+      if (doubt_ && doubt_->verdict == GradVerdict::jump) return;
       report.verdict = GradVerdict::tape_differs;
       report.message += text("\n", *difference);
       throw Stop{is_outside ? report : spent};

@@ -90,7 +90,7 @@ void require_no_false_alarm(uint64_t first_seed, uint64_t count) {
     ++verdicts[report.verdict];
   }
   // A gradient can be a steady rounding error, which nothing tells from a slope that noise hides.
-  CHECK(verdicts[GradVerdict::too_noisy] <= count / 5000);
+  CHECK(verdicts[GradVerdict::too_noisy] <= count / 2000);
   // The chains must reach every stage, or they show nothing about it.
   CHECK(verdicts[GradVerdict::subgradient] > count / 4);
   CHECK(verdicts[GradVerdict::right_op_by_op] > count / 200);

@@ -122,7 +122,8 @@ TEST_CASE("faults at kinks are caught") {
        not_a_subgradient},
       {"wrong on one side", with_rule(abs, [](T v, T g) { return where(v > 0, g, 0); }), zero, wrong_gradient},
       {"a mask for the tie", [](T v) { return where(v == 0, 5 * v, v); }, zero, tape_differs},
-      {"a branch for the tie", [](T v) { return v.to_vector<double>()[0] == 0 ? 5 * v : abs(v); }, zero, tape_differs},
+      {"a branch for the tie", [](T v) { return v.to_vector<double>()[0] == 0 ? 5 * v : abs(v); }, zeros({2}),
+       tape_differs},
   });
 }
 

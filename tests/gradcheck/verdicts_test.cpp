@@ -94,6 +94,7 @@ TEST_CASE("what cannot be decided never passes") {
       {gradcheck(floor, x), jump},
       {gradcheck([](T v) { return v + 1e-5 * sign(v); }, x), jump},
       {gradcheck([](T v) { return sqrt(where(v == 0, 0, abs(v))); }, x), jump},
+      {gradgradcheck([](T v) { return square(reduce_max(v)); }, zeros({3})), jump},
       {gradgradcheck(abs, x), jump},
       {gradcheck(sqrt, x), not_finite},
       {gradcheck(log, x), not_finite},
