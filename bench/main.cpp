@@ -1,72 +1,31 @@
-// Times subgrad's ops beside libtorch's, in one process and on the same inputs.
+// Times subgrad beside libtorch and JAX, by turns and on the same inputs.
 
 #include <benchmark/benchmark.h>
+#include <getopt.h>
 #include <link.h>
+#include <unistd.h>
 
-#include <cmath>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
 #include <string_view>
 
-#include "ratio_reporter.hpp"
-#include "side.hpp"
+#include "report.hpp"
 
 namespace bench {
 namespace {
 
-constexpr int threads = 2;
-constexpr float tolerance = 1e-5F;
-
-void check_agreement(const Workload& workload, const std::vector<Array>& ours, const std::vector<Array>& theirs) {
-  for (size_t k = 0; k < theirs.size(); ++k) {
-    const std::string what =
-        workload.name + ": subgrad and libtorch disagree on " + (k == 0 ? "the result" : "a gradient");
-    if (ours[k].shape != theirs[k].shape) throw std::runtime_error(what + " in its shape");
-    for (size_t i = 0; i < theirs[k].values.size(); ++i) {
-      const float a = ours[k].values[i];
-      const float b = theirs[k].values[i];
-      if (std::abs(a - b) <= tolerance * std::abs(b)) continue;
-      throw std::runtime_error(what + " at " + std::to_string(i) + ": " + std::to_string(a) + " and " +
-                               std::to_string(b));
-    }
-  }
-}
-
-struct Sides {
-  const Workload* workload = nullptr;
-  std::unique_ptr<Side> subgrad;
-  std::unique_ptr<Side> libtorch;
+struct Settings {
+  std::string python;
+  std::string output;
+  int rounds = 3;
+  std::optional<Runner> peak_of;
 };
 
-/// Makes `sides` those of `workload`, checked against each other. Only one workload's tensors are alive at a time.
-void prepare(Sides& sides, const Workload& workload) {
-  if (sides.workload == &workload) return;
-  sides = {};
-  const Inputs inputs = random_inputs(workload);
-  sides = {&workload, subgrad_side(workload, inputs), libtorch_side(workload, inputs)};
-  check_agreement(workload, sides.subgrad->results(), sides.libtorch->results());
-}
-
-void register_workload(const Workload& workload, Sides& sides) {
-  const auto add = [&](const char* suffix, std::unique_ptr<Side> Sides::*side, void (Side::*pass)() const) {
-    const auto body = [&workload, &sides, side, pass](benchmark::State& state) {
-      prepare(sides, workload);
-      const Side& timed = *(sides.*side);
-      (timed.*pass)();  // fills the caches and wakes the threads
-      for ([[maybe_unused]] auto iteration : state) (timed.*pass)();
-    };
-    benchmark::RegisterBenchmark((workload.name + suffix).c_str(), body)->UseRealTime()->Unit(benchmark::kMicrosecond);
-  };
-  add("/forward/subgrad", &Sides::subgrad, &Side::forward);
-  add("/forward/libtorch", &Sides::libtorch, &Side::forward);
-  add("/both/subgrad", &Sides::subgrad, &Side::both);
-  add("/both/libtorch", &Sides::libtorch, &Side::both);
-}
-
 /// With two OpenMP runtimes, the idle threads of one would spin on the cores that the other is timed on.
-std::string only_openmp_runtime() {
+void check_openmp_runtimes() {
   std::vector<std::string> runtimes;
   const auto note = [](dl_phdr_info* library, size_t /*size*/, void* found) {
     const std::string_view path = library->dlpi_name;
@@ -78,7 +37,6 @@ std::string only_openmp_runtime() {
   dl_iterate_phdr(note, &runtimes);
   if (runtimes.size() > 1)
     throw std::runtime_error("two OpenMP runtimes are loaded: " + runtimes[0] + ", " + runtimes[1]);
-  return runtimes.empty() ? "none" : runtimes[0];
 }
 
 std::string processor_name() {
@@ -89,48 +47,103 @@ std::string processor_name() {
   return "unknown";
 }
 
-void start_libraries() {
-  benchmark::AddCustomContext("processor", processor_name());
-  benchmark::AddCustomContext("subgrad", start_subgrad(threads));
-  benchmark::AddCustomContext("libtorch", start_libtorch(threads));
-  benchmark::AddCustomContext("threads", std::to_string(threads) + ", from " + only_openmp_runtime());
+std::string describe_run(const Settings& settings) {
   const char* tunables = std::getenv("GLIBC_TUNABLES");
-  benchmark::AddCustomContext(
-      "GLIBC_TUNABLES", tunables != nullptr ? tunables : "unset, which is unfair to libtorch; use \"make bench\"");
+  return "# Benchmark results\n\n- Processor: " + processor_name() + "\n- On " + std::to_string(threads) +
+         " threads it " + machine_limits() + "\n- subgrad " + start_subgrad() + "; libtorch " + start_libtorch() +
+         "; JAX " + (settings.python.empty() ? "left out" : start_jax(settings.python)) +
+         "\n- Times are in microseconds, the median of " + std::to_string(settings.rounds) +
+         " turns. A ratio is the faster peer's time over subgrad's; a loss is in bold\n" +
+         (tunables != nullptr ? "" : "- GLIBC_TUNABLES was unset, which is unfair to libtorch; use \"make bench\"\n") +
+         '\n';
 }
 
 void print_help() {
-  std::puts(
-      "ops_bench [WORKLOAD...] [flags]\n"
-      "A workload is OP:SHAPE:AXES or OP:SHAPE:SHAPE, such as max:32x64x8:0,2 or mean:4096:all or minimum:64x8:8.\n"
-      "Without any, the standard rows run. The flags are Google Benchmark's:");
-  benchmark::PrintDefaultHelp();
+  std::printf(
+      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--rounds N] [--output STEM] "
+      "[--benchmark_min_time=SECONDS]\n\nSuites, all of which run by default:\n");
+  for (const Suite& suite : standard_suites()) std::printf("  %-25s %s\n", suite.name.c_str(), suite.title.c_str());
+  std::printf("\nWorkloads:\n%s\n--output writes STEM.md, and the first table as STEM.svg.\n", workload_forms);
+}
+
+Settings read_flags(int argc, char** argv) {
+  const option flags[] = {{"jax", required_argument, nullptr, 'j'},
+                          {"output", required_argument, nullptr, 'o'},
+                          {"rounds", required_argument, nullptr, 'r'},
+                          {"peak-of", required_argument, nullptr, 'p'},
+                          {}};
+  Settings settings;
+  for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
+    if (flag == '?') throw std::invalid_argument("see --help");
+    if (flag == 'j') settings.python = optarg;
+    if (flag == 'o') settings.output = optarg;
+    if (flag == 'r') settings.rounds = std::max(std::stoi(optarg), 1);
+    if (flag == 'p') settings.peak_of = static_cast<Runner>(std::stoi(optarg));
+  }
+  return settings;
+}
+
+std::vector<Suite> chosen_suites(const std::vector<std::string>& names) {
+  std::vector<Suite> standard = standard_suites();
+  if (names.empty()) return standard;
+  std::vector<Suite> suites;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(standard, name, &Suite::name);
+    const Suite suite = found != standard.end() ? *found : suite_of(parse_workload(name));
+    if (suite.name.empty() && !suites.empty() && suites.back().title == suite.title) {
+      suites.back().workloads.push_back(suite.workloads.front());
+    } else {
+      suites.push_back(suite);
+    }
+  }
+  return suites;
+}
+
+void write_file(const std::string& path, const std::string& text) {
+  if (!(std::ofstream(path) << text << std::flush)) throw std::runtime_error("cannot write " + path);
+}
+
+void run(const Settings& settings, std::vector<Suite> suites) {
+  check_openmp_runtimes();
+  std::string report = describe_run(settings);
+  std::fputs(report.c_str(), stdout);
+  for (Suite& suite : suites) {
+    if (settings.python.empty()) std::erase(suite.runners, Runner::jax);
+    Table table{suite.title, {}};
+    for (const Workload& workload : suite.workloads) {
+      if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "%-50s\r", workload.name.c_str());
+      table.rows.push_back(measure(suite, workload, settings.rounds));
+    }
+    std::printf("%s", to_markdown(table).c_str());
+    std::fflush(stdout);
+    if (settings.output.empty()) continue;
+    write_file(settings.output + ".md", report += to_markdown(table));
+    if (&suite == suites.data()) write_file(settings.output + ".svg", to_svg(table));
+  }
 }
 
 }  // namespace
 }  // namespace bench
 
 int main(int argc, char** argv) try {
-  // Defaults come first, so that the user's flags override them.
-  std::string repetitions = "--benchmark_repetitions=5";
-  std::string min_time = "--benchmark_min_time=0.1";
-  std::vector<char*> arguments{argv[0], repetitions.data(), min_time.data()};
+  // The default comes first, so that the user's flag overrides it.
+  std::string min_time = "--benchmark_min_time=0.04";
+  std::vector<char*> arguments{argv[0], min_time.data()};
   arguments.insert(arguments.end(), argv + 1, argv + argc);
   int count = static_cast<int>(arguments.size());
   arguments.push_back(nullptr);
   benchmark::Initialize(&count, arguments.data(), bench::print_help);
+  const bench::Settings settings = bench::read_flags(count, arguments.data());
+  const std::vector<std::string> names(arguments.begin() + optind, arguments.begin() + count);
 
-  std::vector<bench::Workload> workloads;
-  for (int i = 1; i < count; ++i) workloads.push_back(bench::parse_workload(arguments[i]));
-  if (workloads.empty()) workloads = bench::standard_workloads();
-
-  bench::start_libraries();
-  bench::Sides sides;
-  for (const bench::Workload& workload : workloads) bench::register_workload(workload, sides);
-  bench::RatioReporter reporter;
-  const size_t matched = benchmark::RunSpecifiedBenchmarks(&reporter);
-  reporter.print_table(workloads);
-  return matched == 0 ? 1 : 0;
+  if (settings.peak_of) {
+    bench::start_subgrad();
+    bench::start_libtorch();
+    std::printf("%f\n", bench::own_peak_megabytes(*settings.peak_of, bench::parse_workload(names.at(0))));
+  } else {
+    bench::run(settings, bench::chosen_suites(names));
+  }
+  return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ops_bench: %s\n", error.what());
   return 1;

@@ -1,16 +1,24 @@
 #include <subgrad/subgrad.hpp>
 
-#include "side.hpp"
+#include <cmath>
+
+#include "models.hpp"
 
 namespace sg = subgrad;
 
 namespace bench {
 namespace {
 
-sg::Tensor to_tensor(const Array& array) { return sg::tensor(array.values, array.shape); }
-Array to_array(const sg::Tensor& x) { return {x.shape().to_vector(), x.to_vector<float>()}; }
+using sg::Tensor;
 
-sg::Tensor run(const Workload& workload, const std::vector<sg::Tensor>& x) {
+Tensor to_tensor(const Array& array, const std::string& dtype = "float32") {
+  if (!sg::dtype_named(dtype)) throw std::invalid_argument("'" + dtype + "' is not a dtype");
+  return sg::cast(sg::tensor(array.values, array.shape), *sg::dtype_named(dtype));
+}
+Array to_array(const Tensor& x) { return {x.shape().to_vector(), x.to_vector<float>()}; }
+
+Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
+  const auto factor = [&](size_t i) { return workload.transposed[i] ? sg::transpose(x[i]) : x[i]; };
   // clang-format off
   switch (workload.op) {
     case Op::max: return sg::reduce_max(x[0], workload.axes);
@@ -20,62 +28,138 @@ sg::Tensor run(const Workload& workload, const std::vector<sg::Tensor>& x) {
     case Op::cumsum: return sg::cumsum(x[0], workload.axes[0]);
     case Op::reverse_cumsum: return sg::cumsum(x[0], workload.axes[0], {.reverse = true});
     case Op::minimum: return sg::minimum(x[0], x[1]);
-    case Op::maximum: break;
+    case Op::maximum: return sg::maximum(x[0], x[1]);
+    case Op::matmul: return sg::matmul(factor(0), factor(1));
+    default: return chain(x, workload.length);
   }
   // clang-format on
-  return sg::maximum(x[0], x[1]);
 }
 
-class SubgradSide final : public Side {
+class OpSide final : public LocalSide {
  public:
-  SubgradSide(Workload workload, const Inputs& inputs)
-      : workload_(std::move(workload)), upstream_(to_tensor(inputs.upstream)) {
-    for (const Array& operand : inputs.operands) {
-      untracked_.push_back(to_tensor(operand));
-      tracked_.push_back(sg::variable(untracked_.back()));
-    }
+  OpSide(Workload workload, const Inputs& inputs) : workload_(std::move(workload)) {
+    for (const Array& operand : inputs.operands) untracked_.push_back(to_tensor(operand, workload_.dtype));
+    if (!workload_.has_backward()) return;
+    for (const Tensor& operand : untracked_) tracked_.push_back(sg::variable(operand));
+    upstream_ = to_tensor(inputs.upstream, workload_.dtype);
   }
 
-  void forward() const override { run(workload_, untracked_); }
-  void both() const override { gradients(); }
-  std::vector<Array> results() const override {
-    std::vector<Array> arrays{to_array(run(workload_, untracked_))};
-    for (const sg::Tensor& gradient : gradients()) arrays.push_back(to_array(gradient));
+  std::vector<Array> results() override {
+    std::vector<Array> arrays{to_array(compute(workload_, untracked_))};
+    if (tracked_.empty()) return arrays;
+    for (const Tensor& gradient : gradients()) arrays.push_back(to_array(gradient));
     return arrays;
   }
 
  private:
-  std::vector<sg::Tensor> gradients() const {
-    std::vector<sg::Tensor> all = sg::grad(run(workload_, tracked_), tracked_, {.grad_output = upstream_});
-    for (sg::Tensor& gradient : all) gradient = sg::contiguous(gradient);
+  void run(Pass pass) override { pass == Pass::forward ? void(compute(workload_, untracked_)) : void(gradients()); }
+
+  std::vector<Tensor> gradients() const {
+    std::vector<Tensor> all = sg::grad(compute(workload_, tracked_), tracked_, {.grad_output = upstream_});
+    for (Tensor& gradient : all) gradient = sg::contiguous(gradient);
     return all;
   }
 
   Workload workload_;
-  sg::Tensor upstream_;
-  std::vector<sg::Tensor> untracked_;
-  std::vector<sg::Tensor> tracked_;
+  Tensor upstream_;
+  std::vector<Tensor> untracked_;
+  std::vector<Tensor> tracked_;
 };
+
+struct Ops {
+  using In = const Tensor&;
+
+  static Tensor linear(In x, In weight, In bias) { return sg::linear(x, weight, bias); }
+  static Tensor conv(In x, In weight, In bias) { return sg::conv2d(x, weight, bias, {.padding = 1}); }
+  static Tensor max_pool(In x) { return sg::max_pool2d(x, 2); }
+  static Tensor relu(In x) { return sg::relu(x); }
+  static Tensor gelu(In x) { return sg::gelu(x); }
+  static Tensor layer_norm(In x, In weight) { return sg::layer_norm(x, weight); }
+  static Tensor embedding(In table, In tokens) { return sg::take(table, tokens, 0); }
+  static Tensor causal_attention(In q, In k, In v) { return sg::attention(q, k, v, {.causal = true}); }
+  static Tensor reshape(In x, const Sizes& shape) { return sg::reshape(x, shape); }
+  static Tensor swap_heads(In x) { return sg::transpose(x, 1, 2); }
+  static std::vector<Tensor> thirds(In x) { return sg::split(x, sg::Ints::filled(3, x.size(2) / 3), 2); }
+};
+
+std::vector<Tensor> variables_of(const std::vector<Array>& arrays) {
+  std::vector<Tensor> variables;
+  variables.reserve(arrays.size());
+  for (const Array& array : arrays) variables.push_back(sg::variable(to_tensor(array)));
+  return variables;
+}
+
+class TrainingSide final : public LocalSide {
+ public:
+  TrainingSide(Op model, const Inputs& inputs)
+      : model_(model),
+        examples_(to_tensor(inputs.examples, model == Op::transformer ? "int64" : "float32")),
+        labels_(to_tensor(inputs.labels, "int64")),
+        parameters_(variables_of(inputs.operands)),
+        optimizer_(parameters_, {.learning_rate = training_rate}) {}
+
+  std::vector<Array> results() override {
+    std::vector<Array> arrays{to_array(loss())};
+    for (const Tensor& gradient : sg::grad(loss(), parameters_)) arrays.push_back(to_array(gradient));
+    return arrays;
+  }
+
+ private:
+  Tensor loss() const { return sg::cross_entropy(model_logits<Ops>(model_, parameters_, examples_), labels_); }
+
+  void run(Pass /*pass*/) override {
+    optimizer_.clear_grad();
+    loss().backward();
+    optimizer_.step();
+  }
+
+  Op model_;
+  Tensor examples_;
+  Tensor labels_;
+  std::vector<Tensor> parameters_;
+  sg::Adam optimizer_;
+};
+
+Inputs model_inputs(Op model) {
+  const ModelShapes shapes = model_shapes(model);
+  Inputs inputs;
+  for (const Sizes& shape : shapes.parameters) {
+    const int64_t fan_in = shape.size() == 1 ? shape[0] : sg::numel(shape) / shape[0];
+    inputs.operands.push_back(to_array(sg::randn(shape) / std::sqrt(fan_in)));
+  }
+  inputs.examples =
+      to_array(model == Op::transformer ? sg::randint(0, shapes.classes, shapes.examples) : sg::rand(shapes.examples));
+  inputs.labels = to_array(sg::randint(0, shapes.classes, shapes.labels));
+  return inputs;
+}
 
 }  // namespace
 
+// The operands of an op are not negative, so no sum cancels, and the sides can be held to a tight tolerance.
 Inputs random_inputs(const Workload& workload) {
   sg::manual_seed(0);
+  if (workload.is_training()) return model_inputs(workload.op);
   Inputs inputs;
-  std::vector<sg::Tensor> operands;
+  std::vector<Tensor> operands;
   for (const Sizes& shape : workload.shapes) {
-    operands.push_back(sg::rand(shape));
+    // The factors of a chain are 1, since any other would end in subnormal numbers or infinities.
+    const bool factor = workload.op == Op::chain && operands.size() == 1;
+    operands.push_back(factor                   ? sg::ones(shape)
+                       : workload.is_floating() ? sg::rand(shape)
+                                                : sg::randint(0, 100, shape));
     inputs.operands.push_back(to_array(operands.back()));
   }
-  inputs.upstream = to_array(sg::rand(run(workload, operands).shape()));
+  if (workload.has_backward()) inputs.upstream = to_array(sg::rand(compute(workload, operands).shape()));
   return inputs;
 }
 
 std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& inputs) {
-  return std::make_unique<SubgradSide>(workload, inputs);
+  sg::release_cached_memory();
+  if (workload.is_training()) return std::make_unique<TrainingSide>(workload.op, inputs);
+  return std::make_unique<OpSide>(workload, inputs);
 }
 
-std::string start_subgrad(int threads) {
+std::string start_subgrad() {
   sg::set_num_threads(threads);
   return std::string(sg::version()) + ", " + sg::name_of(sg::active_isa());
 }

@@ -29,10 +29,19 @@ Sizes parse_integers(const std::string& text, char separator) {
 }
 
 Op parse_op(const std::string& name) {
-  const std::map<std::string, Op> ops{{"max", Op::max},         {"min", Op::min},
-                                      {"sum", Op::sum},         {"mean", Op::mean},
-                                      {"cumsum", Op::cumsum},   {"reverse_cumsum", Op::reverse_cumsum},
-                                      {"minimum", Op::minimum}, {"maximum", Op::maximum}};
+  const std::map<std::string, Op> ops{{"max", Op::max},
+                                      {"min", Op::min},
+                                      {"sum", Op::sum},
+                                      {"mean", Op::mean},
+                                      {"cumsum", Op::cumsum},
+                                      {"reverse_cumsum", Op::reverse_cumsum},
+                                      {"minimum", Op::minimum},
+                                      {"maximum", Op::maximum},
+                                      {"matmul", Op::matmul},
+                                      {"chain", Op::chain},
+                                      {"mlp", Op::mlp},
+                                      {"cnn", Op::cnn},
+                                      {"transformer", Op::transformer}};
   if (ops.contains(name)) return ops.at(name);
   std::string message = "'" + name + "' is none of the ops:";
   for (const auto& op : ops) message.append(" ").append(op.first);
@@ -43,11 +52,24 @@ Op parse_op(const std::string& name) {
 
 Workload parse_workload(const std::string& spec) {
   const std::vector<std::string> fields = split(spec, ':');
-  if (fields.size() != 3) throw std::invalid_argument("'" + spec + "' is not OP:SHAPE:AXES, as max:256x1024:1 is");
+  Workload workload{spec, parse_op(fields[0])};
+  if (workload.is_training() ? fields.size() != 1 : fields.size() != 3 && fields.size() != 4) {
+    throw std::invalid_argument("'" + spec + "' has none of these forms:\n" + workload_forms);
+  }
+  if (workload.is_training()) return workload;
+  if (fields.size() == 4) workload.dtype = fields[3];
 
-  Workload workload{spec, parse_op(fields[0]), {parse_integers(fields[1], 'x')}, {}};
-  if (workload.op == Op::minimum || workload.op == Op::maximum) {
-    workload.shapes.push_back(parse_integers(fields[2], 'x'));
+  const auto add_operand = [&](const std::string& field) {
+    const bool transposed = workload.op == Op::matmul && field.ends_with('t');
+    workload.transposed.push_back(transposed);
+    workload.shapes.push_back(parse_integers(field.substr(0, field.size() - (transposed ? 1 : 0)), 'x'));
+  };
+  add_operand(fields[1]);
+  if (workload.op == Op::chain) {
+    workload.shapes = std::vector(3, workload.shapes[0]);
+    workload.length = parse_integers(fields[2], ',').front();
+  } else if (workload.op >= Op::minimum) {
+    add_operand(fields[2]);
   } else if (fields[2] == "all") {
     workload.axes.resize(workload.shapes[0].size());
     std::iota(workload.axes.begin(), workload.axes.end(), 0);
@@ -58,21 +80,6 @@ Workload parse_workload(const std::string& spec) {
     throw std::invalid_argument("'" + spec + "': a scan takes one axis");
   }
   return workload;
-}
-
-std::vector<Workload> standard_workloads() {
-  constexpr const char* specs[] = {
-      "max:16777216:all",          "max:256x1024:1",         "max:256x1024:0",
-      "max:4096x4096:1",           "max:4096x4096:0",        "max:1048576x4:1",
-      "max:1048576x4:0",           "max:32x64x32x32:0,2,3",  "max:32x1024x128:1",
-      "mean:16777216:all",         "mean:256x1024:1",        "mean:4096x4096:0",
-      "mean:32x64x32x32:0,2,3",    "mean:1048576x4:1",       "cumsum:16777216:0",
-      "cumsum:256x1024:1",         "cumsum:4096x4096:0",     "cumsum:4096x192:1",
-      "reverse_cumsum:4096x192:1", "minimum:1024x1024:1024",
-  };
-  std::vector<Workload> workloads;
-  for (const char* spec : specs) workloads.push_back(parse_workload(spec));
-  return workloads;
 }
 
 }  // namespace bench
