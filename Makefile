@@ -6,6 +6,8 @@ ARGS =
 CMAKE_ARGS =
 # A folder with the four Fashion-MNIST files, in place of the installed or downloaded ones.
 DATA =
+# "no" leaves JAX out of the benchmark.
+JAX = yes
 JOBS = $(shell getconf _NPROCESSORS_ONLN)
 
 configure = cmake --preset $(1) --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
@@ -22,7 +24,7 @@ help:
 	@echo 'make test      build everything and run the tests'
 	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
 	@echo 'make lint      check the code with clang-format and clang-tidy'
-	@echo 'make bench     time the ops beside libtorch'
+	@echo 'make bench     time subgrad beside libtorch and JAX'
 	@echo 'make clean     remove build/'
 
 demo:
@@ -51,9 +53,11 @@ lint:
 bench:
 	@scripts/setup.sh build bench
 	@scripts/libtorch.sh install
+	@$(if $(filter no,$(JAX)),,scripts/jax.sh >/dev/null)
 	@$(call configure,release) -DSUBGRAD_BUILD_BENCH=ON -DSUBGRAD_LIBTORCH="$$(scripts/libtorch.sh path)"
 	@$(call build,release) --target ops_bench
-	@GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592 build/release/bench/ops_bench $(ARGS)
+	@GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592 \
+	  build/release/bench/ops_bench $(if $(filter no,$(JAX)),,--jax "$$(scripts/jax.sh)") --output build/benchmark $(ARGS)
 
 clean:
 	rm -rf build

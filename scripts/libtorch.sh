@@ -1,7 +1,6 @@
 #!/bin/sh
-# Usage: libtorch.sh path | install | available
+# Usage: libtorch.sh path | install
 # The libtorch that the benchmarks run beside: the folder in $LIBTORCH, else a conda environment in the user's cache.
-# `available` succeeds if it is there or could be installed.
 set -eu
 
 prefix=${LIBTORCH:-${XDG_CACHE_HOME:-$HOME/.cache}/subgrad/libtorch}
@@ -10,7 +9,6 @@ installed() { [ -f "$prefix/include/ATen/ATen.h" ]; }
 
 case ${1:-} in
   path) echo "$prefix" ;;
-  available) installed || [ -n "$conda" ] ;;
   install)
     installed && exit 0
     if [ -n "${LIBTORCH:-}" ]; then
@@ -24,5 +22,5 @@ case ${1:-} in
     echo "Installing conda-forge's pytorch-cpu into $prefix"
     "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge pytorch-cpu
     ;;
-  *) echo 'usage: libtorch.sh path | install | available' >&2 && exit 2 ;;
+  *) echo 'usage: libtorch.sh path | install' >&2 && exit 2 ;;
 esac

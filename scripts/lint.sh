@@ -16,10 +16,11 @@ files '*.cpp' '*.hpp' | xargs -0 clang-format --dry-run --Werror || status=1
 # A source that the build leaves out gets the flags of its nearest neighbour. The flags may be GCC's, and compiler
 # warnings are the build's job.
 echo 'clang-tidy'
-set -- clang-tidy -p "$build" --quiet --extra-arg=-w
+set -- clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg=-DJAX_WORKER=\"\"
 files '*.cpp' ':!bench/libtorch_side.cpp' | xargs -0 -n 1 -P "$jobs" "$@" || status=1
 if [ -d "$libtorch/include/ATen" ]; then
-  "$@" --extra-arg="-isystem$libtorch/include" bench/libtorch_side.cpp || status=1
+  "$@" --extra-arg="-isystem$libtorch/include" --extra-arg="-isystem$libtorch/include/torch/csrc/api/include" \
+    bench/libtorch_side.cpp || status=1
 else
   echo 'bench/libtorch_side.cpp was left out: it needs libtorch, which "make bench" installs'
 fi

@@ -30,7 +30,10 @@ for group; do
       has_header benchmark/benchmark.h || need libbenchmark-dev
       want libomp-dev
       ;;
-    bench) has_header benchmark/benchmark.h || need libbenchmark-dev ;;
+    bench)
+      has_header benchmark/benchmark.h || need libbenchmark-dev
+      python3 -c 'import ensurepip' 2>/dev/null || want python3-venv
+      ;;
     *) echo "setup.sh: unknown group '$group'" >&2 && exit 2 ;;
   esac
 done
