@@ -109,10 +109,11 @@ std::vector<const RecordedCall*> Recording::calls(Rerun mode) const {
   std::set<Identity> needed;
   add_renewed(needed, results_, mode);
   std::vector<const RecordedCall*> leading;
-  for (auto call = affected.rbegin(); call != affected.rend(); ++call) {
-    if (!any_among((*call)->outputs, needed)) continue;
-    leading.push_back(*call);
-    add_renewed(needed, (*call)->inputs, mode);
+  std::reverse(affected.begin(), affected.end());
+  for (const RecordedCall* call : affected) {
+    if (!any_among(call->outputs, needed)) continue;
+    leading.push_back(call);
+    add_renewed(needed, call->inputs, mode);
   }
   return {leading.rbegin(), leading.rend()};
 }

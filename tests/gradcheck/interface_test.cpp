@@ -66,7 +66,8 @@ TEST_CASE("a function of nothing is checked for the variables that it captures")
   CHECK(is(gradcheck([&] { return exp(b); }, w), nothing_to_check));
   const Tensor earlier = transpose(w);
   CHECK(is(gradcheck([&] { return matmul(w, earlier); }, w), unconfirmed));
-  CHECK(throws<AutogradError>([&] { static_cast<void>(gradcheck([&] { return x; }, x)); }, {"input 0", "not tracked"}));
+  CHECK(throws<AutogradError>([&] { static_cast<void>(gradcheck([&] { return exp(x); }, x)); },
+                              {"input 0", "not tracked"}));
   CHECK(throws<ValueError>([&] { static_cast<void>(gradcheck([&] { return exp(b); }, {b, b})); }, {"same variable"}));
   CHECK_FALSE(w.has_grad());
 
