@@ -3,11 +3,14 @@ find_path(SUBGRAD_FASHION_MNIST NAMES t10k-labels-idx1-ubyte.gz t10k-labels-idx1
           PATHS ${debian_data} ${PROJECT_SOURCE_DIR}/build/data/fashion-mnist NO_DEFAULT_PATH
           DOC "The folder with the four Fashion-MNIST files")
 
-add_executable(maxout maxout.cpp)
-subgrad_warnings(maxout)
-target_link_libraries(maxout PRIVATE subgrad::subgrad CLI11::CLI11)
-target_compile_definitions(maxout PRIVATE
-                           DEFAULT_DATA="$<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>")
+foreach(example maxout cnn transformer chamfer radiance)
+  add_executable(${example} ${example}.cpp)
+  subgrad_warnings(${example})
+  target_link_libraries(${example} PRIVATE subgrad::subgrad CLI11::CLI11)
+endforeach()
+
+set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS
+                            DEFAULT_DATA="$<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>")
 
 foreach(example custom_op tie_rules)
   add_executable(${example} ${example}.cpp)

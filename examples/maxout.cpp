@@ -5,10 +5,10 @@
 
 #include <CLI/CLI.hpp>
 
-#include <cmath>
 #include <cstdio>
-#include <filesystem>
 #include <string>
+
+#include "fashion_mnist.hpp"
 
 namespace sg = subgrad;
 
@@ -27,65 +27,42 @@ struct Settings {
   int limit = 60000;
 };
 
-struct Examples {
-  sg::Tensor images;  // [count, pixels], uint8
-  sg::Tensor labels;  // [count]
-};
-
-Examples load(const std::string& stem) {
-  const auto read = [](const std::string& path) {
-    return sg::read_idx(std::filesystem::exists(path) ? path : path + ".gz");
-  };
-  const sg::Tensor images = read(stem + "-images-idx3-ubyte");
-  const sg::Tensor labels = read(stem + "-labels-idx1-ubyte");
-  if (labels.shape() != sg::Shape{images.size(0)}) throw sg::ShapeError(stem + ": each image needs one label");
-  return {sg::reshape(images, {images.size(0), -1}), sg::cast(labels, sg::DType::int64)};
-}
-
-struct Maxout {
+struct Maxout : sg::Module {
   Maxout(int64_t pixels, int64_t units, int64_t pieces)
-      : w1(sg::variable(sg::randn({pixels, pieces * units}) / std::sqrt(pixels))),
-        b1(sg::variable(sg::zeros({pieces, units}))),
-        w2(sg::variable(sg::randn({units, classes}) / std::sqrt(units))),
-        b2(sg::variable(sg::zeros({classes}))) {}
+      : hidden(pixels, pieces * units), output(units, classes), pieces(pieces) {}
 
   sg::Tensor operator()(const sg::Tensor& images) const {
-    const sg::Tensor x = images / 255.0 - 0.3;  // roughly centred
-    const sg::Tensor pieces = sg::reshape(sg::matmul(x, w1), {-1, b1.size(0), b1.size(1)}) + b1;
-    return sg::matmul(sg::reduce_max(pieces, 1), w2) + b2;
+    const int64_t count = images.size(0);
+    const sg::Tensor lines = sg::reshape(hidden(sg::reshape(images, {count, -1})), {count, pieces, -1});
+    return output(sg::reduce_max(lines, 1));
   }
 
-  std::vector<sg::Tensor> parameters() const { return {w1, b1, w2, b2}; }
+  void name_parts(sg::Parts& parts) override {
+    parts.module("hidden", hidden);
+    parts.module("output", output);
+  }
 
-  sg::Tensor w1, b1, w2, b2;
+  sg::Linear hidden, output;
+  int64_t pieces;
 };
 
-void train(const Maxout& model, const Examples& examples, const Settings& settings) {
+void train(const Maxout& model, const examples::Images& images, const Settings& settings) {
+  sg::DataLoader loader({images.pixels, images.labels},
+                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
   sg::SGD optimizer(model.parameters(), {.learning_rate = settings.rate, .momentum = 0.9});
-  const int64_t count = std::min<int64_t>(examples.labels.size(0), settings.limit);
-  const int64_t steps = (count + settings.batch - 1) / settings.batch;
+  // The rate falls in a straight line to zero, which steadies the final accuracy.
+  optimizer.set_schedule(sg::linear_schedule(settings.epochs * loader.steps_per_epoch(), 1, 0));
 
-  for (int epoch = 0; epoch < settings.epochs; ++epoch) {
-    sg::Progress progress(steps, {.label = "epoch " + std::to_string(epoch + 1)});
-    const sg::Tensor order = sg::randperm(count);
-    for (int64_t step = 0; step < steps; ++step) {
-      const sg::Tensor rows = sg::slice(order, 0, step * settings.batch, (step + 1) * settings.batch);
-      const sg::Tensor loss =
-          sg::cross_entropy(model(sg::take(examples.images, rows, 0)), sg::take(examples.labels, rows, 0));
+  for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+    sg::Progress progress(loader.steps_per_epoch(), {.label = "epoch " + std::to_string(epoch)});
+    for (const sg::Batch& batch : loader) {
+      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
       optimizer.clear_grad();
       loss.backward();
-
-      // The rate falls in a straight line to zero, which steadies the final accuracy.
-      optimizer.set_learning_rate(settings.rate * (1 - (epoch + static_cast<double>(step) / steps) / settings.epochs));
       optimizer.step();
       progress.advance({{"loss", loss.item<double>()}});
     }
   }
-}
-
-double accuracy(const Maxout& model, const Examples& examples) {
-  const sg::NoGrad no_grad;
-  return sg::mean(sg::argmax(model(examples.images), 1) == examples.labels).item<double>();
 }
 
 /// A hash of every bit of the weights, to compare two runs by.
@@ -114,16 +91,16 @@ int main(int argc, char** argv) try {
   app.add_option("--limit", settings.limit, "Train on this many images at most")->check(positive);
   CLI11_PARSE(app, argc, argv);
 
-  const Examples training = load(settings.data + "/train");
-  const Examples test = load(settings.data + "/t10k");
+  const examples::Images training = examples::read_images(settings.data + "/train", settings.limit);
+  const examples::Images test = examples::read_images(settings.data + "/t10k");
   std::printf("maxout: %d units of %d pieces, %s, threads: %d\n", settings.units, settings.pieces,
               sg::name_of(sg::active_isa()), sg::num_threads());
 
   sg::manual_seed(settings.seed);
-  const Maxout model(training.images.size(1), settings.units, settings.pieces);
+  const Maxout model(training.pixels[0].numel(), settings.units, settings.pieces);
   train(model, training, settings);
   std::printf("weights fingerprint: %016zx\n", fingerprint(model));
-  std::printf("test accuracy: %.2f%%\n", 100 * accuracy(model, test));
+  std::printf("test accuracy: %.2f%%\n", 100 * examples::accuracy(model, test));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "maxout: %s\n", error.what());

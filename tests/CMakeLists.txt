@@ -28,3 +28,6 @@ target_link_libraries(transforms_tests PRIVATE Eigen3::Eigen)
 
 add_subdirectory(project)
 add_subdirectory(cli)
+if(SUBGRAD_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()

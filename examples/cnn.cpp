@@ -1,0 +1,74 @@
+// Trains a small convolutional network on Fashion-MNIST, and can save its weights for PyTorch.
+
+#include <subgrad/subgrad.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <string>
+
+#include "cnn_model.hpp"
+#include "fashion_mnist.hpp"
+
+namespace sg = subgrad;
+
+namespace {
+
+struct Settings {
+  std::string data = DEFAULT_DATA;
+  std::string save;
+  uint64_t seed = 0;
+  int epochs = 4;
+  int batch = 64;
+  double rate = 2e-3;
+  int limit = 60000;
+};
+
+void train(const examples::Cnn& model, const examples::Images& images, const Settings& settings) {
+  sg::DataLoader loader({images.pixels, images.labels},
+                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
+  sg::AdamW optimizer(model.parameters(), {.learning_rate = settings.rate});
+  optimizer.set_schedule(sg::cosine_schedule(settings.epochs * loader.steps_per_epoch()));
+
+  for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+    sg::Progress progress(loader.steps_per_epoch(), {.label = "epoch " + std::to_string(epoch)});
+    for (const sg::Batch& batch : loader) {
+      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
+      optimizer.clear_grad();
+      loss.backward();
+      optimizer.step();
+      progress.advance({{"loss", loss.item<double>()}});
+    }
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  Settings settings;
+  const CLI::Range positive(1, 1000000000);
+  CLI::App app("Trains a small convolutional network on Fashion-MNIST");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--data", settings.data, "Folder with the four IDX files, gzipped or not");
+  app.add_option("--save", settings.save, "Write the trained weights to this safetensors file");
+  app.add_option("--seed", settings.seed, "Seed of the first weights, the shuffling and the dropout");
+  app.add_option("--epochs", settings.epochs, "Passes over the training images")->check(positive);
+  app.add_option("--batch", settings.batch, "Images in a step")->check(positive);
+  app.add_option("--rate", settings.rate, "Learning rate of the first step");
+  app.add_option("--limit", settings.limit, "Train and test on this many images at most")->check(positive);
+  CLI11_PARSE(app, argc, argv);
+
+  const examples::Images training = examples::read_images(settings.data + "/train", settings.limit);
+  const examples::Images test = examples::read_images(settings.data + "/t10k", settings.limit);
+
+  sg::manual_seed(settings.seed);
+  const examples::Cnn model;
+  std::cout << model;
+  train(model, training, settings);
+  std::printf("test accuracy: %.2f%%\n", 100 * examples::accuracy(model, test));
+  if (!settings.save.empty()) sg::write_safetensors(settings.save, model.state());
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "cnn: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,173 @@
+// Trains a transformer to predict the next character of a text file, and prints a sample. It keeps a checkpoint, its
+// metrics and a plot of them in a folder: stop it at any time, and run it again with --resume.
+
+#include <subgrad/subgrad.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <string>
+
+#include "transformer_model.hpp"
+
+namespace sg = subgrad;
+using examples::Transformer;
+
+namespace {
+
+struct Settings {
+  std::string text;
+  std::string out = "transformer-run";
+  uint64_t seed = 0;
+  examples::TransformerSize size;
+  int64_t batch = 12;
+  int64_t steps = 2000;
+  int64_t every = 250;
+  int64_t until = 1000000000;
+  int64_t sample = 500;
+  double rate = 1e-3;
+  bool resume = false;
+};
+
+/// A text as places in the list of its distinct bytes. The last tenth is kept for validation.
+struct Corpus {
+  Corpus(const std::string& path, int64_t context) {
+    std::ifstream file(path, std::ios::binary);
+    if (!file) throw sg::IoError(path + " cannot be opened");
+    const std::string text(std::istreambuf_iterator<char>(file), {});
+    const auto held_out = static_cast<int64_t>(text.size() / 10);
+    if (held_out <= context) throw sg::ValueError(path + " is too short: a tenth of it must exceed the context");
+
+    const std::set<char> distinct(text.begin(), text.end());
+    alphabet.assign(distinct.begin(), distinct.end());
+    std::vector<uint8_t> places;
+    places.reserve(text.size());
+    for (const char letter : text) places.push_back(alphabet.find(letter));
+    const sg::Tensor all = sg::tensor(places);
+    training = all[sg::Slice{.stop = -held_out}];
+    validation = all[sg::Slice{.start = -held_out}];
+  }
+
+  std::string alphabet;
+  sg::Tensor training, validation;
+};
+
+/// A data set of the stretches of `context` + 1 tokens that start every `stride` tokens.
+struct Windows {
+  int64_t size() const { return (tokens.numel() - context - 1) / stride + 1; }
+  std::vector<sg::Tensor> get(int64_t i) const { return {tokens[sg::Slice{i * stride, i * stride + context + 1}]}; }
+
+  sg::Tensor tokens;
+  int64_t context, stride;
+};
+
+sg::Tensor loss_of(const Transformer& model, const sg::Batch& batch) {
+  const sg::Tensor windows = sg::cast(batch[0], sg::DType::int64);
+  const sg::Tensor logits = model(windows(sg::ellipsis, sg::Slice{.stop = -1}));
+  const sg::Tensor next = windows(sg::ellipsis, sg::Slice{.start = 1});
+  return sg::cross_entropy(sg::reshape(logits, {-1, logits.size(-1)}), sg::reshape(next, {-1}));
+}
+
+double validation_loss(const Transformer& model, const Corpus& corpus, const Settings& settings) {
+  const sg::NoGrad no_grad;
+  // The windows cover all of a short text, and 2,000 even places in a long one.
+  const int64_t stride = std::max(settings.size.context, corpus.validation.numel() / 2000);
+  sg::DataLoader loader(Windows{corpus.validation, settings.size.context, stride}, {.batch_size = settings.batch});
+  double total = 0;
+  for (const sg::Batch& batch : loader) total += loss_of(model, batch).item<double>() * batch.size();
+  return total / loader.examples();
+}
+
+void train(Transformer& model, const Corpus& corpus, const Settings& settings) {
+  sg::DataLoader loader(Windows{corpus.training, settings.size.context, 1},
+                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
+  const std::vector<sg::Tensor> parameters = model.parameters();
+  sg::AdamW optimizer(parameters, {.learning_rate = settings.rate, .beta2 = 0.99, .weight_decay = 0.1});
+  std::vector<sg::Tensor> gains = parameters;
+  std::erase_if(gains, [](const sg::Tensor& parameter) { return parameter.rank() > 1; });
+  optimizer.add_group(gains, {.weight_decay = 0});
+  const int64_t warmup = settings.steps / 20;
+  optimizer.set_schedule(sg::warmup_schedule(warmup, sg::cosine_schedule(settings.steps - warmup, 0.1)));
+
+  std::filesystem::create_directories(settings.out);
+  sg::Checkpoint checkpoint(settings.out + "/checkpoint.safetensors");
+  checkpoint.add("model", model).add("optimizer", optimizer).add("loader", loader);
+  sg::MetricsLogOptions log_options;
+  if (settings.resume && checkpoint.resume()) log_options.resume_from = optimizer.steps() + 1;
+  sg::MetricsLog log(settings.out + "/metrics.csv", {"training", "validation"}, log_options);
+
+  while (optimizer.steps() < std::min(settings.steps, settings.until)) {
+    const int64_t steps = std::min(settings.every, settings.steps - optimizer.steps());
+    sg::Progress progress(steps, {.label = "to step " + std::to_string(optimizer.steps() + steps)});
+    double total = 0;
+    for (int64_t step = 0; step < steps; ++step) {
+      const sg::Tensor loss = loss_of(model, loader.next());
+      optimizer.clear_grad();
+      loss.backward();
+      sg::clip_grad_norm(parameters, 1);
+      optimizer.step();
+      total += loss.item<double>();
+      progress.advance({{"loss", loss.item<double>()}});
+    }
+
+    const double validation = validation_loss(model, corpus, settings);
+    std::printf("validation loss: %.4f\n", validation);
+    log.add(optimizer.steps(), {{"training", total / steps}, {"validation", validation}});
+    log.plot({"training", "validation"}, {.title = "Character transformer", .y_label = "loss (nats)"})
+        .save(settings.out + "/loss.svg");
+    checkpoint.save();
+  }
+}
+
+std::string sample(const Transformer& model, const Corpus& corpus, const Settings& settings) {
+  const sg::NoGrad no_grad;
+  sg::Tensor recent = sg::cast(corpus.training[sg::Slice{0, 1}], sg::DType::int64);
+  std::string text;
+  for (int64_t i = 0; i < settings.sample; ++i) {
+    const sg::Tensor logits = model(recent[sg::new_axis])(0, -1);
+    const sg::Tensor next = sg::multinomial(sg::softmax(logits / 0.8), 1);
+    text += corpus.alphabet[next.item<int64_t>()];
+    recent = sg::concat({recent, next})[sg::Slice{.start = -settings.size.context}];
+  }
+  return text;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  Settings settings;
+  const CLI::Range positive(1, 1000000000);
+  CLI::App app("Trains a character transformer on a text file");
+  app.option_defaults()->always_capture_default();
+  app.add_option("text", settings.text, "The text to learn from")->required()->check(CLI::ExistingFile);
+  app.add_option("--out", settings.out, "Folder for checkpoint.safetensors, metrics.csv and loss.svg");
+  app.add_flag("--resume", settings.resume, "Go on from the checkpoint in that folder, if there is one");
+  app.add_option("--seed", settings.seed, "Seed of the first weights, the batches and the sample");
+  app.add_option("--layers", settings.size.layers, "Blocks of the model")->check(positive);
+  app.add_option("--heads", settings.size.heads, "Attention heads in a block")->check(positive);
+  app.add_option("--width", settings.size.width, "Numbers that stand for a character")->check(positive);
+  app.add_option("--context", settings.size.context, "Characters that the model sees")->check(positive);
+  app.add_option("--batch", settings.batch, "Stretches of text in a step")->check(positive);
+  app.add_option("--steps", settings.steps, "Steps of the whole run")->check(positive);
+  app.add_option("--every", settings.every, "Steps between checkpoints")->check(positive);
+  app.add_option("--until", settings.until, "Pause at the first checkpoint from this step on")->check(positive);
+  app.add_option("--rate", settings.rate, "Highest learning rate");
+  app.add_option("--sample", settings.sample, "Characters to print at the end");
+  CLI11_PARSE(app, argc, argv);
+
+  const Corpus corpus(settings.text, settings.size.context);
+  settings.size.vocabulary = static_cast<int64_t>(corpus.alphabet.size());
+  sg::manual_seed(settings.seed);
+  Transformer model(settings.size);
+  std::cout << "transformer: " << model.parameter_count() << " parameters\n";
+  train(model, corpus, settings);
+  std::cout << "sample:\n" << sample(model, corpus, settings) << '\n';
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "transformer: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,68 @@
+# A short run of the example EXAMPLE, built at PROGRAM, in the folder WORK.
+
+cmake_minimum_required(VERSION 3.24)
+
+file(REMOVE_RECURSE ${WORK})
+file(MAKE_DIRECTORY ${WORK})
+
+macro(run)
+  execute_process(COMMAND ${PROGRAM} ${ARGN} WORKING_DIRECTORY ${WORK} OUTPUT_VARIABLE output ECHO_OUTPUT_VARIABLE
+                  COMMAND_ERROR_IS_FATAL ANY)
+endmacro()
+
+# The last output holds `pattern`, and its group is a number for which `comparison` with `bound` holds.
+function(expect pattern comparison bound)
+  if(NOT output MATCHES "${pattern}" OR NOT CMAKE_MATCH_1 ${comparison} ${bound})
+    message(FATAL_ERROR "Expected '${pattern}' with a number ${comparison} ${bound}")
+  endif()
+endfunction()
+
+function(expect_in_file name pattern)
+  file(READ ${WORK}/${name} content)
+  if(NOT content MATCHES "${pattern}")
+    message(FATAL_ERROR "${name} lacks '${pattern}'")
+  endif()
+endfunction()
+
+run(--help)
+if(NOT output MATCHES "--seed")
+  message(FATAL_ERROR "The help does not offer a seed")
+endif()
+
+if(EXAMPLE STREQUAL "cnn")
+  run(--seed 1 --epochs 1 --limit 2000 --batch 32 --save weights.safetensors)
+  expect("test accuracy: ([0-9.]+)%" GREATER 70)
+  file(STRINGS ${WORK}/weights.safetensors header REGEX "features.1.running_mean" LIMIT_COUNT 1)
+  if(NOT header)
+    message(FATAL_ERROR "The saved weights lack the running statistics")
+  endif()
+
+elseif(EXAMPLE STREQUAL "transformer")
+  # From the last character alone, the loss on this text cannot go below 0.6.
+  string(REPEAT "the quick brown fox jumps over the lazy dog. " 100 text)
+  file(WRITE ${WORK}/text.txt "${text}")
+  set(flags text.txt --seed 1 --layers 2 --width 32 --context 16 --steps 120 --every 40 --rate 0.01 --sample 200)
+  run(${flags} --out whole)
+  expect("validation loss: ([0-9.]+)\nsample:.*brown fox" LESS 0.3)
+  expect_in_file(whole/loss.svg "<svg.*>validation<")
+
+  run(${flags} --out paused --until 40)
+  expect_in_file(paused/metrics.csv "^step,training,validation\r?\n40,[^\n]*\n$")
+  run(${flags} --out paused --resume)
+  expect("^[^\n]*\nto step ([0-9]+)" EQUAL 80)
+  foreach(name checkpoint.safetensors metrics.csv)
+    execute_process(COMMAND ${CMAKE_COMMAND} -E compare_files ${WORK}/whole/${name} ${WORK}/paused/${name}
+                    COMMAND_ERROR_IS_FATAL ANY)
+  endforeach()
+
+elseif(EXAMPLE STREQUAL "chamfer")
+  run(--seed 1 --points 200 --steps 150)
+  expect("down ([0-9]+) times" GREATER_EQUAL 100)
+  expect_in_file(chamfer-before.svg "<svg.*>Before<")
+  expect_in_file(chamfer-after.svg "<svg.*>After<")
+
+else()
+  run(--seed 1 --steps 400 --rays 32)
+  expect("down ([0-9]+) times" GREATER_EQUAL 100)
+  expect_in_file(radiance.svg "<svg.*>fitted density<")
+endif()
