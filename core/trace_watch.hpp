@@ -7,7 +7,7 @@
 
 namespace subgrad::detail {
 
-/// Each of these refuses, by throwing, what a graph could not repeat.
+/// It refuses, by throwing, what a graph could not repeat.
 class TraceWatch {
  public:
   /// Before the elements of `x` are read by `reader`.
@@ -20,6 +20,8 @@ class TraceWatch {
   virtual void on_variable(const Tensor& values, const Tensor& leaf) = 0;
   /// After `grad`, for each of its inputs. `grad_output` may be undefined.
   virtual void on_grad(const Tensor& y, const Tensor& x, const Tensor& grad_output, const Tensor& gradient) = 0;
+
+  virtual bool has_free_axes() const = 0;
 
   static inline thread_local constinit TraceWatch* innermost = nullptr;
 

@@ -56,7 +56,7 @@ bool is_cut_off(const OpCall& call, const Tensor& output) {
 /// Collects the steps of one call of a function, and refuses whatever they would not repeat.
 class Trace final : Observer, TraceWatch {
  public:
-  Trace(const NamedTensors& inputs, const TraceOptions& options) {
+  Trace(const NamedTensors& inputs, const TraceOptions& options) : has_free_axes_(!options.free_axes.empty()) {
     for (const auto& [name, example] : inputs) {
       // A copy, so that the example is a constant like any other if the function also captures it. It is tracked, so
       // that `grad` takes it and `NoGrad` shows.
@@ -81,7 +81,7 @@ class Trace final : Observer, TraceWatch {
       names.push_back(tracer_.name_for(result));
     }
     if (names.empty()) refuse("the function returned no tensor");
-    // Optimizers and loaders write without `assign`.
+    // `assign_by_name` writes as an op does, unwatched.
     for (const auto& [storage, memory] : memories_) {
       if (storage->version() != memory.version) refuse_write(memory.name);
     }
@@ -183,6 +183,9 @@ class Trace final : Observer, TraceWatch {
     on_call({grad_step.data(), {y, x, grad_output}, {}, {gradient}});
   }
 
+  bool has_free_axes() const override { return has_free_axes_; }
+
+  bool has_free_axes_;
   Tracer tracer_{[this](const Tensor& x) { return capture(x); }};
   std::vector<Tensor> arguments_;
   std::unordered_map<const TensorBody*, std::string> given_names_;

@@ -47,6 +47,18 @@ command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 
              ${with} SUBGRAD_NUM_THREADS=1 ${subgrad} info)
 command_test(cli.unknown_isa 2 "^error: SUBGRAD_ISA is .mmx" ${with} SUBGRAD_ISA=mmx ${subgrad} replay passing.json)
 
+set(graphs ${PROJECT_SOURCE_DIR}/tests/graph/files)
+set(run_graph ${subgrad} run ${graphs}/version1.json --output ${CMAKE_CURRENT_BINARY_DIR}/unwritten)
+add_test(NAME cli.run COMMAND ${CMAKE_COMMAND} "-DSUBGRAD=${subgrad}" -DFILES=${graphs}
+                              -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/run -P ${CMAKE_CURRENT_SOURCE_DIR}/run_model.cmake)
+command_test(cli.run_unfed 2 "nothing was fed for .axes" ${run_graph} --input x=${graphs}/x.npy)
+command_test(cli.run_unnamed_input 2 "NAME=FILE" ${run_graph} --input x.npy)
+command_test(cli.run_element_limit 2 "limit of 5 elements"
+             ${run_graph} --input x=${graphs}/x.npy --fetch scaled --max-elements 5)
+command_test(cli.show 0 "^input x: float32.batch.*scaled = mul.x, w." ${subgrad} show ${graphs}/version1.json)
+command_test(cli.show_dot 0 "^digraph" ${subgrad} show --dot ${graphs}/version1.json)
+command_test(cli.show_not_a_graph 2 "passing.json.*unknown key .cases" ${subgrad} show passing.json)
+
 set(all_cases replay ${PROJECT_SOURCE_DIR}/tests/cases)
 set(all_passed "^[0-9]+ passed, 0 failed\n$")
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,6 +1,7 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/multihead_attention.hpp>
 #include <subgrad/train/modules/setup.hpp>
@@ -57,14 +58,14 @@ Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor&
       fail<ShapeError>(layer, ": the mask must have shape ", shared, " or ", each, ", not ", masks.mask.shape());
     }
     offsets = additive(masks.mask, q.dtype());
-    if (offsets.rank() == 3) offsets = reshape(offsets, {batch, heads, queries, keys});
+    if (offsets.rank() == 3) offsets = detail::reshape_to(offsets, {{q, 0}, heads, {q, 2}, {k, 2}});
   }
   if (masks.key_padding.defined()) {
     const Shape& given = masks.key_padding.shape();
     if (given != Shape{batch, keys} && (batch != 1 || given != Shape{keys})) {
       fail<ShapeError>(layer, ": key_padding must have shape ", Shape{batch, keys}, ", not ", given);
     }
-    const Tensor padding = reshape(additive(masks.key_padding, q.dtype()), {batch, 1, 1, keys});
+    const Tensor padding = detail::reshape_to(additive(masks.key_padding, q.dtype()), {{q, 0}, 1, 1, {k, 2}});
     offsets = offsets.defined() ? offsets + padding : padding;
   }
   return offsets;
@@ -74,7 +75,10 @@ Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor&
 Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionMasks& masks) {
   Tensor scores = matmul(q / std::sqrt(static_cast<double>(q.size(-1))), transpose(k));
   if (const Tensor offsets = score_offsets(masks, q, k); offsets.defined()) scores = scores + offsets;
-  if (masks.causal) scores = where(unsqueeze(arange(q.size(2)), 1) < arange(k.size(2)), hidden, scores);
+  if (masks.causal) {
+    const Tensor pairs = logical_not(detail::zeros_of({{q, 2}, {k, 2}}, DType::boolean));
+    scores = where(triu(pairs, {.diagonal = 1}), hidden, scores);
+  }
   const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
   return where(blind, 0, softmax(where(blind, 0, scores)));
 }
@@ -121,7 +125,7 @@ std::vector<Tensor> MultiheadAttention::project(const std::vector<Tensor>& input
 
   for (Tensor& x : projected) {
     const bool batched = x.rank() == 3;
-    x = reshape(x, {batched ? x.size(0) : 1, x.size(-2), heads_, width / heads_});
+    x = detail::reshape_to(x, {batched ? detail::Size(x, 0) : detail::Size(1), {x, -2}, heads_, width / heads_});
     x = permute(x, batched && !batch_first_ ? Ints{1, 2, 0, 3} : Ints{0, 2, 1, 3});
   }
   return projected;
@@ -135,7 +139,7 @@ Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, co
                            ? matmul(dropout(attention_weights(q, k, masks), dropout_), v)
                            : attention(q, k, v, {.causal = masks.causal, .mask = score_offsets(masks, q, k)});
   const Tensor by_position = permute(mixed, query.rank() == 3 && !batch_first_ ? Ints{2, 0, 1, 3} : Ints{0, 2, 1, 3});
-  return out_proj(reshape(by_position, query.shape()));
+  return out_proj(detail::reshape_to(by_position, detail::leading_sizes(query, query.rank())));
 }
 
 Tensor MultiheadAttention::weights(const Tensor& query, const Tensor& key, const AttentionMasks& masks) const {

@@ -1,6 +1,7 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/norms.hpp>
 #include <subgrad/train/modules/setup.hpp>
@@ -29,12 +30,14 @@ Tensor merged(const Tensor& x, const Shape& sizes, const char* layer) {
     fail<ShapeError>(layer, ": the shape ", shape, " does not end in ", sizes);
   }
   if (sizes.size() == 1) return x;
-  Shape rows(std::span<const int64_t>(shape.begin(), shape.end() - sizes.size()));
-  rows.push_back(numel(sizes));
-  return reshape(x, rows);
+  detail::Sizes rows = detail::leading_sizes(x, x.rank() - std::ssize(sizes));
+  rows.emplace_back(numel(sizes));
+  return detail::reshape_to(x, rows);
 }
 
-Tensor shaped_like(const Tensor& y, const Tensor& x) { return y.rank() == x.rank() ? y : reshape(y, x.shape()); }
+Tensor shaped_like(const Tensor& y, const Tensor& x) {
+  return y.rank() == x.rank() ? y : detail::reshape_to(y, detail::leading_sizes(x, x.rank()));
+}
 
 std::string sizes_text(const Shape& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
 

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/recurrent.hpp>
 #include <subgrad/train/modules/setup.hpp>
@@ -71,12 +72,14 @@ Tensors RecurrentLayer::run(const Tensor& x, const Tensors& states) const {
   Shape state_shape = y.shape();
   state_shape[0] = static_cast<int64_t>(weights.size());
   state_shape[state_shape.size() - 1] = weights[0].weight_hh.size(1);
+  Sizes state_sizes(state_shape.begin(), state_shape.end());
+  if (y.rank() == 3) state_sizes[1] = {y, 1};
   std::vector<Tensors> rows;  // of each state
   for (const Tensor& state : states) {
     if (state.defined() && state.shape() != state_shape) {
       fail<ShapeError>(name(), ": a state must have shape ", state_shape, ", not ", state.shape());
     }
-    rows.push_back(unbind(state.defined() ? state : zeros(state_shape, weights[0].weight_hh.dtype())));
+    rows.push_back(unbind(state.defined() ? state : zeros_of(state_sizes, weights[0].weight_hh.dtype())));
   }
 
   for (int64_t layer = 0; layer < options_.layers; ++layer) {

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/views.hpp>
 #include <subgrad/train/modules/setup.hpp>
 #include <subgrad/train/modules/spatial.hpp>
@@ -74,7 +75,8 @@ std::string AvgPool2d::settings() const { return pool_settings(kernel_, options_
 Tensor Flatten::operator()(const Tensor& x) const {
   if (x.rank() < 2) fail<ShapeError>("Flatten: the input needs a batch axis and another, but has shape ", x.shape());
   // -1 would be ambiguous for an empty batch.
-  return reshape(x, {x.size(0), numel(Shape(std::span<const int64_t>(x.shape().begin() + 1, x.shape().end())))});
+  return detail::reshape_to(x,
+                            {{x, 0}, numel(Shape(std::span<const int64_t>(x.shape().begin() + 1, x.shape().end())))});
 }
 
 }  // namespace subgrad
