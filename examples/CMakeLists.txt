@@ -9,8 +9,8 @@ foreach(example maxout cnn transformer chamfer radiance)
   target_link_libraries(${example} PRIVATE subgrad::subgrad CLI11::CLI11)
 endforeach()
 
-set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS
-                            DEFAULT_DATA="$<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>")
+set(default_data $<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>)
+set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS DEFAULT_DATA="${default_data}")
 
 foreach(example custom_op tie_rules)
   add_executable(${example} ${example}.cpp)

@@ -92,7 +92,8 @@ def attention() -> None:
     padding = torch.tensor([[0, 0, 0, 1], [0, 1, 0, 0]], dtype=torch.bool)
     case("attention_causal", nn.MultiheadAttention(4, 2, batch_first=True), [real(2, 3, 4)], causal)
     case("attention_unbatched", nn.MultiheadAttention(4, 2, bias=False), [real(3, 4)], causal)
-    case("attention_cross", nn.MultiheadAttention(4, 2), [real(3, 2, 4), real(4, 2, 4), real(4, 2, 4), mask, padding], cross)
+    layer = nn.MultiheadAttention(4, 2)
+    case("attention_cross", layer, [real(3, 2, 4), real(4, 2, 4), real(4, 2, 4), mask, padding], cross)
     inputs = [real(2, 3, 4), real(2, 2, 3), real(2, 2, 5), real(4, 3, 2), real(2, 2)]
     case("attention_widths", nn.MultiheadAttention(4, 2, kdim=3, vdim=5, batch_first=True), inputs, cross)
 
