@@ -92,16 +92,23 @@ class Trace final : Observer, TraceWatch {
   void add_to(Graph& graph, const std::vector<std::string>& results) && {
     std::unordered_set<std::string> needed(results.begin(), results.end());
     const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-    std::vector<Step*> kept;
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-      if (std::ranges::none_of(step->outputs, is_needed)) continue;
-      for (std::string& name : names_read_by(*step)) needed.insert(std::move(name));
-      kept.push_back(&*step);
+    std::vector<bool> kept(steps_.size());
+    for (size_t i = steps_.size(); i-- > 0;) {
+      if (std::ranges::none_of(steps_[i].outputs, is_needed)) continue;
+      for (std::string& name : names_read_by(steps_[i])) needed.insert(std::move(name));
+      kept[i] = true;
     }
     for (const auto& [name, x] : captured_) {
-      if (is_needed(name)) is_variable(x) ? graph.add_parameter(name, x) : graph.add_constant(name, x);
+      if (!is_needed(name)) continue;
+      if (is_variable(x)) {
+        graph.add_parameter(name, x);
+      } else {
+        graph.add_constant(name, x);
+      }
     }
-    for (auto step = kept.rbegin(); step != kept.rend(); ++step) graph.add_step(std::move(**step));
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (kept[i]) graph.add_step(std::move(steps_[i]));
+    }
   }
 
  private:
