@@ -3,6 +3,7 @@
 #include <subgrad/autograd/backward.hpp>
 #include <subgrad/autograd/nan_check.hpp>
 #include <subgrad/autograd/sweep.hpp>
+#include <subgrad/autograd/sweep_observer.hpp>
 #include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/autograd/variable.hpp>
 #include <subgrad/core/base/fail.hpp>
@@ -113,17 +114,25 @@ class Sweep {
   void run() {
     if (TraceWatch* const watch = trace_watch()) watch->on_sweep();
     plan();
+    tell_observers([](SweepObserver& observer) { observer.on_sweep_start(); });
     for (const Seed& seed : seeds_) {
       const size_t position = position_of(seed.result);
       if (!is_wanted(position)) continue;
       check_nan(seed.gradient, "the grad_output given for", position);
-      deliver(position, body_of(seed.result).output, seed.gradient);
+      deliver(nullptr, position, body_of(seed.result).output, seed.gradient);
     }
     for (size_t position = 0; position < tape_.size(); ++position) {
       if (states_[position].runs) run_rule(position);
     }
+    tell_observers([](SweepObserver& observer) { observer.on_sweep_end(); });
     // They may ask for more, so no iterator into the list would last.
     for (size_t next = 0; next != calls_after_.size();) std::exchange(calls_after_[next++], nullptr)();
+  }
+
+  template <class Tell>
+  void tell_observers(const Tell& tell) const {
+    for (SweepObserver* observer = observers_.previous(); observer != nullptr; observer = observer->outer())
+      tell(*observer);
   }
 
   void check_nan(const Tensor& gradient, const char* event, size_t position) const {
@@ -151,9 +160,13 @@ class Sweep {
     }
   }
 
-  void deliver(size_t position, size_t output, Tensor gradient) {
+  void deliver(const Node* from, size_t position, size_t output, Tensor gradient) {
     Tensor& total = slot(position, output);
-    if (gradient.defined()) accumulate(total, std::move(gradient));
+    if (gradient.defined()) {
+      tell_observers(
+          [&](SweepObserver& observer) { observer.on_gradient(from, tape_.node(position), output, gradient); });
+      accumulate(total, std::move(gradient));
+    }
     check_nan(total, "adding up the infinite gradients of", position);
     if (--states_[position].awaited == 0) complete(position);
   }
@@ -201,7 +214,7 @@ class Sweep {
       if (!inputs[i].wanted) continue;
       if (inputs[i].gradient.defined()) check_gradient(node, i, inputs[i].gradient);
       check_nan(inputs[i].gradient, "the derivative of", position);
-      deliver(sources[i], node.inputs[i].output, std::move(inputs[i].gradient));
+      deliver(&node, sources[i], node.inputs[i].output, std::move(inputs[i].gradient));
     }
   }
 
@@ -212,6 +225,7 @@ class Sweep {
   ScopedValue<bool> checks_nans_{checks_nans, false};
   std::vector<std::function<void()>> calls_after_;
   ScopedValue<std::vector<std::function<void()>>*> innermost_{calls_after_sweep, &calls_after_};
+  ScopedValue<SweepObserver*> observers_{SweepObserver::innermost, nullptr};
   TapeOrder tape_;
   std::vector<State> states_;
   std::vector<Tensor> gradients_;  // one for each output of each node
