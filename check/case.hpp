@@ -35,6 +35,19 @@ struct Case {
 /// Without `files`, its tensors cannot refer to any.
 std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFiles* files = nullptr);
 
+/// The parts of that reader which grid files share. `keys` are all that the top level may have.
+void check_header(JsonValue file, const Names& keys);
+Tolerance read_tolerance(JsonValue json);
+
+/// Stops soon after `limit` bytes. The size is not asked for first, since a pipe has none.
+std::string read_up_to(const std::string& path, int64_t limit);
+
+/// The name of its kind in a case file, or empty if no case may expect it.
+std::string_view error_kind(const std::exception& error);
+
+/// The results that no later step takes as an input.
+std::set<std::string> final_results(const std::vector<Step>& steps);
+
 /// Runs a case, and returns a line for each way in which it failed.
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits);
 

@@ -13,8 +13,13 @@ namespace {
 
 using detail::text;
 
-/// Stops soon after `limit` bytes. The size is not asked for first, since a pipe has none.
-std::string read_up_to(const std::string& path, int64_t limit) {
+[[noreturn]] void fail_out_of_memory(const std::string& path) {
+  throw IoError(text(path, ": out of memory while reading the file"));
+}
+
+}  // namespace
+
+std::string detail::read_up_to(const std::string& path, int64_t limit) {
   const auto close = [](std::FILE* open) { std::fclose(open); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
   std::string content;
@@ -29,12 +34,6 @@ std::string read_up_to(const std::string& path, int64_t limit) {
   }
   return content;
 }
-
-[[noreturn]] void fail_out_of_memory(const std::string& path) {
-  throw IoError(text(path, ": out of memory while reading the file"));
-}
-
-}  // namespace
 
 struct CaseFile::Content {
   std::string path;
@@ -56,7 +55,7 @@ CaseFile::CaseFile(std::shared_ptr<const Content> content) : content_(std::move(
 CaseFile CaseFile::read(const std::string& path, const CaseLimits& limits) {
   try {
     detail::TensorFiles files(path, std::min(limits.file_bytes, SafetensorsOptions().max_header_bytes));
-    return CaseFile(Content::parse(read_up_to(path, limits.file_bytes), path, limits, &files));
+    return CaseFile(Content::parse(detail::read_up_to(path, limits.file_bytes), path, limits, &files));
   } catch (const std::bad_alloc&) {
     fail_out_of_memory(path);
   }

@@ -13,12 +13,8 @@ constexpr int64_t bytes_per_element = 128 * sizeof(double);
 struct OverTheLimit {};
 
 /// The results that no later step takes, and those that the case differentiates.
-std::vector<std::string> final_results(const Case& test) {
-  std::set<std::string> names;
-  for (const Step& step : test.steps) {
-    for (const std::string& input : step.inputs) names.erase(input);
-    names.insert(step.outputs.begin(), step.outputs.end());
-  }
+std::vector<std::string> checked_results(const Case& test) {
+  std::set<std::string> names = final_results(test.steps);
   for (const auto& [name, literal] : test.grad_outputs) names.insert(name);
   return {names.begin(), names.end()};
 }
@@ -45,7 +41,7 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
     inputs.push_back(value);
     options.input_names.push_back(json_string(name));
   }
-  const std::vector<std::string> output_names = final_results(test);
+  const std::vector<std::string> output_names = checked_results(test);
   for (const std::string& name : output_names) options.output_names.push_back(json_string(name));
 
   const auto run_steps = [&](const std::vector<Tensor>& arguments) {

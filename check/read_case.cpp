@@ -24,22 +24,6 @@ std::optional<double> read_bound(JsonValue tolerance, std::string_view key) {
   return bound;
 }
 
-Tolerance read_tolerance(JsonValue json) {
-  if (json.is_string()) {
-    json.one_of({"exact"}, "tolerance");
-    return {.exact = true};
-  }
-  if (!json.is_object())
-    json.fail(R"(expected {"rtol": r, "atol": a}, {"ulp": n} or "exact", found )", json.describe());
-  json.allow_keys({"rtol", "atol", "ulp"});
-  Tolerance tolerance{.rtol = read_bound(json, "rtol"), .atol = read_bound(json, "atol")};
-  if (read_bound(json, "ulp")) {
-    if (tolerance.rtol || tolerance.atol) json.fail(R"(give either "ulp", or "rtol" and "atol")");
-    tolerance.ulp = json.at("ulp").integer();
-  }
-  return tolerance;
-}
-
 /// Reads the inputs, and returns their names.
 Scope read_inputs(JsonValue json, int64_t byte_limit, TensorFiles* files, Case& test) {
   Scope names;
@@ -109,23 +93,39 @@ void read_case(JsonValue json, const CaseLimits& limits, TensorFiles* files, Cas
   }
 }
 
-void check_header(JsonValue file) {
+}  // namespace
+
+void check_header(JsonValue file, const Names& keys) {
   // A newer file may have keys that this reader does not know, and its version is then the cause to name.
   const std::optional<JsonValue> version = file.find("version");
   if (version && version->integer() != format_version) {
     version->fail("version ", version->integer(), " is not supported; this subgrad reads version ", format_version);
   }
-  file.allow_keys({"version", "cases", "note", "$schema"});
+  file.allow_keys(keys);
   if (!version) file.fail(R"(the key "version" is missing; add "version": )", format_version);
   check_text(file, "note");
   check_text(file, "$schema");
 }
 
-}  // namespace
+Tolerance read_tolerance(JsonValue json) {
+  if (json.is_string()) {
+    json.one_of({"exact"}, "tolerance");
+    return {.exact = true};
+  }
+  if (!json.is_object())
+    json.fail(R"(expected {"rtol": r, "atol": a}, {"ulp": n} or "exact", found )", json.describe());
+  json.allow_keys({"rtol", "atol", "ulp"});
+  Tolerance tolerance{.rtol = read_bound(json, "rtol"), .atol = read_bound(json, "atol")};
+  if (read_bound(json, "ulp")) {
+    if (tolerance.rtol || tolerance.atol) json.fail(R"(give either "ulp", or "rtol" and "atol")");
+    tolerance.ulp = json.at("ulp").integer();
+  }
+  return tolerance;
+}
 
 std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFiles* files) {
   const ScopedValue<int64_t> limit(element_limit, limits.elements);
-  check_header(file);
+  check_header(file, {"version", "cases", "note", "$schema"});
   const JsonValue list = file.at("cases");
   std::vector<Case> cases;
   for (size_t i = 0; i < list.size(); ++i) {

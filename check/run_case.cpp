@@ -1,30 +1,17 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/case.hpp>
+#include <subgrad/check/memory_budget.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
 
-#include <unordered_set>
-
 namespace subgrad::detail {
 namespace {
 
-/// The name of its kind in a case file, or empty if no case may expect it.
-std::string_view kind_of(const std::exception& error) {
-  // A limit says nothing about the op, so it must not pass for the `ValueError` that it is.
-  if (dynamic_cast<const ElementLimitError*>(&error) != nullptr) return "";
-  if (dynamic_cast<const ShapeError*>(&error) != nullptr) return "shape";
-  if (dynamic_cast<const AxisError*>(&error) != nullptr) return "axis";
-  if (dynamic_cast<const DTypeError*>(&error) != nullptr) return "dtype";
-  if (dynamic_cast<const ValueError*>(&error) != nullptr) return "value";
-  if (dynamic_cast<const AutogradError*>(&error) != nullptr) return "autograd";
-  return "";
-}
-
 class CaseRun {
  public:
-  CaseRun(const Case& test, int64_t byte_limit) : test_(test), byte_limit_(byte_limit) {}
+  CaseRun(const Case& test, int64_t byte_limit) : test_(test), memory_(byte_limit, "one case") {}
 
   std::vector<std::string> run() && {
     try {
@@ -44,7 +31,7 @@ class CaseRun {
     for (const auto& [name, literal] : test_.inputs) {
       stage_ = "input " + json_string(name);
       const Tensor value = literal.build();
-      count_memory(value);
+      memory_.count(value);
       values_[name] = test_.tracked.contains(name) ? variable(value) : value;
     }
   }
@@ -53,7 +40,7 @@ class CaseRun {
     for (size_t i = 0; i < test_.steps.size(); ++i) {
       stage_ = "steps[" + std::to_string(i) + "]";
       run_step(test_.steps[i], values_);
-      for (const std::string& name : test_.steps[i].outputs) count_memory(values_.at(name));
+      for (const std::string& name : test_.steps[i].outputs) memory_.count(values_.at(name));
     }
   }
 
@@ -68,7 +55,7 @@ class CaseRun {
       stage_ = "backward from " + json_string(name);
       const Tensor& result = values_.at(name);
       seeds.push_back(seed_of(result, literal.build(floating_dtype(result.dtype()))));
-      count_memory(seeds.back().gradient);
+      memory_.count(seeds.back().gradient);
     }
     stage_ = "backward";
     if (seeds.empty()) seeds.push_back(seed_of(values_.at(test_.steps.back().outputs.front()), {}));
@@ -93,30 +80,41 @@ class CaseRun {
     }
   }
 
-  /// Views cost nothing, so each storage counts once.
-  void count_memory(const Tensor& value) {
-    if (counted_.insert(&*body_of(value).storage).second) bytes_ += value.numel() * item_size(value.dtype());
-    if (bytes_ > byte_limit_)
-      throw Error(text("the tensors are above the limit of ", byte_limit_, " bytes for one case"));
-  }
-
   void judge(const std::exception& error) {
-    const std::string_view kind = kind_of(error);
+    const std::string_view kind = error_kind(error);
     if (!kind.empty() && kind == test_.error) return failures_.clear();
     failures_.push_back(text(stage_, ": ", kind, kind.empty() ? "" : " error: ", error.what(),
                              test_.error.empty() ? "" : "; expected an error of kind ", test_.error));
   }
 
   const Case& test_;
-  int64_t byte_limit_;
+  MemoryBudget memory_;
   Values values_;
-  std::unordered_set<const Storage*> counted_;
-  int64_t bytes_ = 0;
   std::string stage_;  // what is running, for the message if it throws
   std::vector<std::string> failures_;
 };
 
 }  // namespace
+
+std::string_view error_kind(const std::exception& error) {
+  // A limit says nothing about the op, so it must not pass for the `ValueError` that it is.
+  if (dynamic_cast<const ElementLimitError*>(&error) != nullptr) return "";
+  if (dynamic_cast<const ShapeError*>(&error) != nullptr) return "shape";
+  if (dynamic_cast<const AxisError*>(&error) != nullptr) return "axis";
+  if (dynamic_cast<const DTypeError*>(&error) != nullptr) return "dtype";
+  if (dynamic_cast<const ValueError*>(&error) != nullptr) return "value";
+  if (dynamic_cast<const AutogradError*>(&error) != nullptr) return "autograd";
+  return "";
+}
+
+std::set<std::string> final_results(const std::vector<Step>& steps) {
+  std::set<std::string> names;
+  for (const Step& step : steps) {
+    for (const std::string& input : step.inputs) names.erase(input);
+    names.insert(step.outputs.begin(), step.outputs.end());
+  }
+  return names;
+}
 
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {
   const ScopedValue<int64_t> limit(element_limit, limits.elements);

@@ -35,23 +35,6 @@ std::vector<std::string> read_inputs(JsonValue step, const OpRow& row, const Sco
   return names;
 }
 
-AttrValue read_attr(JsonValue json, const AttrSpec& spec) {
-  switch (spec.kind) {
-    case AttrSpec::Kind::flag:
-      return json.flag();
-    case AttrSpec::Kind::integer:
-      return json.integer();
-    case AttrSpec::Kind::integers:
-      return json.is_list() ? AttrValue(json.integers()) : AttrValue(json.integer());
-    case AttrSpec::Kind::choice:
-      return json.one_of({spec.choices.begin(), spec.choices.end()}, "choice");
-    case AttrSpec::Kind::number:
-      break;
-  }
-  const Scalar number = json.number();
-  return is_floating(number.dtype()) ? AttrValue(number.as<double>()) : AttrValue(number.as<int64_t>());
-}
-
 LinkedAttr read_linked_attr(JsonValue json, const AttrSpec& spec, const Scope& scope) {
   json.allow_keys({"from"});
   if (spec.kind == AttrSpec::Kind::choice) json.fail("\"", spec.name, "\" is a word, and cannot come from a tensor");
@@ -107,6 +90,23 @@ std::string attr_to_json(const AttrValue& value) {
 }
 
 }  // namespace
+
+AttrValue read_attr(JsonValue json, const AttrSpec& spec) {
+  switch (spec.kind) {
+    case AttrSpec::Kind::flag:
+      return json.flag();
+    case AttrSpec::Kind::integer:
+      return json.integer();
+    case AttrSpec::Kind::integers:
+      return json.is_list() ? AttrValue(json.integers()) : AttrValue(json.integer());
+    case AttrSpec::Kind::choice:
+      return json.one_of({spec.choices.begin(), spec.choices.end()}, "choice");
+    case AttrSpec::Kind::number:
+      break;
+  }
+  const Scalar number = json.number();
+  return is_floating(number.dtype()) ? AttrValue(number.as<double>()) : AttrValue(number.as<int64_t>());
+}
 
 void Scope::define(const std::string& name, JsonValue place) {
   if (name.empty()) place.fail("a name cannot be empty");

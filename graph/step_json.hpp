@@ -24,6 +24,9 @@ class Scope {
 /// an `IoError`.
 Step read_step(JsonValue json, Scope& scope);
 
+/// The value of one attribute, but not `{"from": ...}`.
+AttrValue read_attr(JsonValue json, const AttrSpec& spec);
+
 /// One line of JSON, from which `read_step` reads the same step.
 std::string step_to_json(const Step& step);
 

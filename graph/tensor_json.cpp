@@ -119,6 +119,8 @@ void TensorLiteral::refer(TensorFiles* files) {
   checked_numel(data_, shape_);
 }
 
+std::string TensorLiteral::file_path() const { return file_ ? file_->path : ""; }
+
 Tensor TensorLiteral::build(DType implied) const {
   if (file_) return file_->read();
   const DType dtype = dtype_.value_or(implied);

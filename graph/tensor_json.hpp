@@ -24,6 +24,8 @@ class TensorLiteral {
 
   const Shape& shape() const { return shape_; }
   std::optional<DType> dtype() const { return dtype_; }
+  /// The file that holds its elements, or empty.
+  std::string file_path() const;
 
   /// Allocates it, as `implied` if it has no dtype yet. A value that this cannot hold is an `IoError`.
   Tensor build(DType implied = DType::float32) const;
