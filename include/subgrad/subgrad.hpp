@@ -12,6 +12,7 @@
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/check/compare.hpp>
 #include <subgrad/check/gradcheck.hpp>
+#include <subgrad/check/recorder.hpp>
 #include <subgrad/check/replay.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/memory.hpp>
