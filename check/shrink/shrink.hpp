@@ -1,0 +1,39 @@
+#pragma once
+
+#include <subgrad/check/shrink/failure_tests.hpp>
+
+#include <atomic>
+
+namespace subgrad::detail {
+
+struct ShrinkOptions {
+  CaseLimits limits = {};
+  /// Chooses among the cases of the file, as for replay.
+  std::vector<std::string> filters = {};
+  /// After this long, or once `interrupted` is set, the smallest case so far is the result.
+  double seconds = 600;
+  const std::atomic<bool>* interrupted = nullptr;
+};
+
+struct CaseSize {
+  size_t steps = 0;
+  /// Of all the inputs.
+  int64_t elements = 0;
+};
+
+struct ShrinkReport {
+  std::string name;
+  /// How the small case fails; it follows "The case".
+  std::string description;
+  CaseSize before;
+  CaseSize after;
+  size_t tries = 0;
+  bool stopped_early = false;
+};
+
+/// Cuts down the first case of the file `input` that fails `test`, keeping that failure, and writes it to `output`.
+/// Nothing if no case fails. An `output` that would replace `input` or one of its tensor files is a `ValueError`.
+std::optional<ShrinkReport> shrink_file(const std::string& input, const std::string& output, const FailureTest& test,
+                                        const ShrinkOptions& options = {});
+
+}  // namespace subgrad::detail
