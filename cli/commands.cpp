@@ -1,6 +1,9 @@
+#include <subgrad/check/case_schema.hpp>
+#include <subgrad/check/report_formats.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
+#include <subgrad/io/atomic_file.hpp>
 
 #include <iostream>
 
@@ -15,14 +18,41 @@ void print_case(const CaseResult& result) {
   std::cout << (result.failed() ? coloured("FAILED", Colour::red) : "SKIPPED") << ' ' << result << '\n' << std::flush;
 }
 
+void print_name(const CaseResult& result) { std::cout << CaseResult{result.file, result.name} << '\n'; }
+
 }  // namespace
 
-ExitCode replay_command(const std::vector<std::string>& paths, const CaseLimits& limits) {
-  const ReplayReport report = replay(paths, {.limits = limits, .on_case = print_case, .on_error = print_error});
-  if (report.cases.empty() && report.errors.empty()) print_error("no case was found");
-  std::cout << coloured(report.summary(), report.passed() ? Colour::green : Colour::red) << '\n';
-  if (report.cases.size() == report.skipped_count() || !report.errors.empty()) return bad_input;
-  return report.passed() ? success : check_failed;
+ExitCode replay_command(const ReplayArguments& arguments) {
+  // Opened first, so that a wrong path does not cost the whole run.
+  std::optional<detail::AtomicFile> junit;
+  if (!arguments.junit_file.empty()) junit.emplace("--junit", arguments.junit_file);
+
+  ReplayOptions options = arguments.options;
+  if (!arguments.json) options.on_case = options.list_only ? print_name : print_case;
+  options.on_error = print_error;
+  ReplayReport report = replay(arguments.paths, options);
+  const bool has_run = report.cases.size() > (options.list_only ? 0 : report.skipped_count());
+  if (!has_run && report.errors.empty()) {
+    print_error(report.errors.emplace_back(!report.cases.empty()     ? "every case was skipped"
+                                           : options.filters.empty() ? "no case was found"
+                                                                     : "no case matches the filter"));
+  }
+
+  if (arguments.json) {
+    std::cout << detail::report_to_json(report);
+  } else if (!options.list_only) {
+    std::cout << coloured(report.summary(), report.passed() ? Colour::green : Colour::red) << '\n';
+  }
+  if (junit) {
+    junit->write(detail::report_to_junit(report));
+    junit->commit();
+  }
+  return !report.errors.empty() ? bad_input : report.failed_count() > 0 ? check_failed : success;
+}
+
+ExitCode schema_command() {
+  std::cout << detail::case_schema();
+  return success;
 }
 
 ExitCode info_command() {

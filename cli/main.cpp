@@ -8,6 +8,7 @@
 
 #include <functional>
 
+#include "case_commands.hpp"
 #include "commands.hpp"
 #include "model_commands.hpp"
 #include "terminal.hpp"
@@ -32,16 +33,84 @@ void add_limits(CLI::App& command, CaseLimits& limits) {
   add_limit(command, "--max-case-bytes", "SIZE", limits.case_bytes, "The most memory for the tensors of one case");
 }
 
+/// Ends the help of a subcommand. `failed` is null for one that checks nothing.
+void add_footer(CLI::App& command, const std::string& examples, const char* passed = "done",
+                const char* failed = nullptr, const char* unusable = "the arguments or a file cannot be used") {
+  command.footer("Example:\n  " + examples + "\n\nExit codes:\n  0  " + passed +
+                 (failed != nullptr ? std::string("\n  1  ") + failed : "") + "\n  2  " + unusable);
+}
+
+void add_filter(CLI::App& command, std::vector<std::string>& filters, const char* description) {
+  command.add_option("--filter", filters, description)->type_name("TEXT")->allow_extra_args(false);
+}
+
 void add_replay(CLI::App& app, Action& action) {
-  const auto paths = std::make_shared<std::vector<std::string>>();
-  const auto limits = std::make_shared<CaseLimits>();
+  const auto given = std::make_shared<ReplayArguments>();
   CLI::App& command = *app.add_subcommand("replay", "Run JSON cases, and check their values and gradients");
-  command.add_option("PATH", *paths, "A case file, or a folder to search for *.json")->required()->type_name("");
-  add_limits(command, *limits);
-  command.footer(
-      "Example:\n  subgrad replay tests/cases my_case.json\n\n"
-      "Exit codes:\n  0  every case passed\n  1  a case failed\n  2  a file is unreadable or invalid, or no case ran");
-  command.callback([=, &action] { action = [=] { return replay_command(*paths, *limits); }; });
+  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json")->required()->type_name("");
+  add_filter(command, given->options.filters, "Only the cases with this in their name or path; * is any text");
+  CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
+  command.add_option("--junit", given->junit_file, "Also write the report as JUnit XML")
+      ->type_name("FILE")
+      ->excludes(list);
+  command.add_flag("--json", given->json, "Print the report as JSON");
+  add_limits(command, given->options.limits);
+  add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml", "every case passed",
+             "a case failed", "a file is unreadable or invalid, or no case ran");
+  command.callback([=, &action] { action = [=] { return replay_command(*given); }; });
+}
+
+void add_seconds(CLI::App& command, const char* flag, double& seconds, const char* description) {
+  command.add_option(flag, seconds, description)
+      ->check(CLI::Range(1e-3, 1e6).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
+}
+
+void add_shrink(CLI::App& app, Action& action) {
+  const auto given = std::make_shared<ShrinkArguments>();
+  CLI::App& command =
+      *app.add_subcommand("shrink", "Cut a case to the fewest steps and smallest tensors that still fail");
+  command.add_option("CASE", given->input, "A case file; its first case that fails is shrunk")
+      ->required()
+      ->type_name("");
+  CLI::Option* words =
+      command.add_option("COMMAND", given->command.words, "After --: a program that fails on the case file {}")
+          ->type_name("");
+  command.add_option("--test", given->test, "In place of a command: throws, nan, gradcheck or float64")
+      ->type_name("NAME")
+      ->excludes(words);
+  command.add_option("-o,--output", given->output, "The file to write; NAME.shrunk.json by default")->type_name("FILE");
+  add_filter(command, given->options.filters, "Only the cases with this in their name; * is any text");
+  command.add_option("--match", given->command.match, "The command fails only if it also prints this")->needs(words);
+  add_seconds(command, "--timeout", given->command.timeout_seconds, "For one run of the command");
+  add_seconds(command, "--time-limit", given->options.seconds, "Then the smallest case so far is written");
+  add_limits(command, given->options.limits);
+  add_footer(
+      command, "subgrad shrink step.json --test nan\n  subgrad shrink step.json --match differ -- ./my_runner {}",
+      "a case that fails was written", "no case fails the test", "the arguments, a file or the command cannot be used");
+  command.callback([=, &action] { action = [=] { return shrink_command(*given); }; });
+}
+
+void add_generate(CLI::App& app, Action& action) {
+  const auto given = std::make_shared<GenerateArguments>();
+  CLI::App& command =
+      *app.add_subcommand("generate", "Write a case for each combination of ops, shapes, dtypes and attributes");
+  command
+      .add_option("GRID", given->input, R"(A file such as {"version": 1, "grids": [{"op": "exp", "shapes": [[3]]}]})")
+      ->required()
+      ->type_name("");
+  command.add_option("-o,--output", given->output, "The file to write; NAME.cases.json by default")->type_name("FILE");
+  add_limit(command, "--max-cases", "COUNT", given->options.max_cases, "The most combinations");
+  add_limits(command, given->options.limits);
+  add_footer(command, "subgrad generate cumsum_grid.json -o cumsum.json");
+  command.callback([=, &action] { action = [=] { return generate_command(*given); }; });
+}
+
+void add_schema(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("schema", "Print the JSON Schema of case files, for editors");
+  add_footer(command, "subgrad schema > case.schema.json");
+  command.callback([&action] { action = schema_command; });
 }
 
 void add_gradcheck(CLI::App& app, Action& action) {
@@ -61,10 +130,8 @@ void add_gradcheck(CLI::App& app, Action& action) {
       ->capture_default_str();
   command.add_flag("-v,--verbose", given->verbose, "Print the verdict of each case that passes too");
   add_limits(command, given->limits);
-  command.footer(
-      "Example:\n  subgrad gradcheck my_case.json\n\n"
-      "Exit codes:\n  0  every gradient passed\n  1  one failed or is undecided\n"
-      "  2  a file is unreadable or invalid, or no case has a gradient");
+  add_footer(command, "subgrad gradcheck my_case.json", "every gradient passed", "one failed or is undecided",
+             "a file is unreadable or invalid, or no case has a gradient");
   command.callback([=, &action] {
     action = [=] { return gradcheck_command(given->paths, given->limits, given->options, given->verbose); };
   });
@@ -74,7 +141,7 @@ void add_ops(CLI::App& app, Action& action) {
   const auto markdown = std::make_shared<bool>();
   CLI::App& command = *app.add_subcommand("ops", "List the ops that a case may use, with their attributes");
   command.add_flag("--markdown", *markdown, "Print the op reference of the manual");
-  command.footer("Example:\n  subgrad ops | grep cum");
+  add_footer(command, "subgrad ops | grep cum");
   command.callback([=, &action] { action = [=] { return ops_command(*markdown); }; });
 }
 
@@ -96,7 +163,7 @@ void add_run(CLI::App& app, Action& action) {
       ->allow_extra_args(false);
   add_model(command, arguments->model, arguments->limits);
   add_limit(command, "--max-elements", "COUNT", arguments->max_elements, "The most elements in a computed tensor");
-  command.footer("Example:\n  subgrad run model.json --input x=x.npy --output results");
+  add_footer(command, "subgrad run model.json --input x=x.npy --output results");
   command.callback([=, &action] { action = [=] { return run_command(*arguments); }; });
 }
 
@@ -105,13 +172,13 @@ void add_show(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand("show", "List the steps of a model, or draw them");
   command.add_flag("--dot", arguments->dot, "Print a drawing in Graphviz's DOT language");
   add_model(command, arguments->model, arguments->limits);
-  command.footer("Example:\n  subgrad show model.json --dot | dot -Tsvg > model.svg");
+  add_footer(command, "subgrad show model.json --dot | dot -Tsvg > model.svg");
   command.callback([=, &action] { action = [=] { return show_command(*arguments); }; });
 }
 
 void add_info(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand("info", "Print the version, the instruction set in use and the threads");
-  command.footer("Example:\n  SUBGRAD_ISA=avx2 SUBGRAD_NUM_THREADS=4 subgrad info");
+  add_footer(command, "SUBGRAD_ISA=avx2 SUBGRAD_NUM_THREADS=4 subgrad info");
   command.callback([&action] { action = info_command; });
 }
 
@@ -123,7 +190,10 @@ ExitCode run(int argc, char** argv) {
   Action action;
   add_replay(app, action);
   add_gradcheck(app, action);
+  add_shrink(app, action);
+  add_generate(app, action);
   add_ops(app, action);
+  add_schema(app, action);
   add_run(app, action);
   add_show(app, action);
   add_info(app, action);

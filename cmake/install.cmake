@@ -8,6 +8,8 @@ install(CODE "set(subgrad_source_dir \"${PROJECT_SOURCE_DIR}\")
               set(subgrad_header_dir \"${CMAKE_INSTALL_INCLUDEDIR}\")")
 install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/install_headers.cmake)
 
+install(FILES ${PROJECT_SOURCE_DIR}/docs/case.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/subgrad)
+
 set(subgrad_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/subgrad)
 install(EXPORT subgrad-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/subgrad-config.cmake.in subgrad-config.cmake @ONLY)

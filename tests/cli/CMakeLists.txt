@@ -29,7 +29,6 @@ command_test(cli.limit_with_unit 0 "1 passed" ${subgrad} replay --max-file-bytes
 command_test(cli.no_path 2 "PATH is required" ${subgrad} replay)
 command_test(cli.no_subcommand 2 "replay.*info" ${subgrad})
 command_test(cli.unknown_subcommand 2 "rplay" ${subgrad} rplay)
-command_test(cli.help 0 "Example:\n *subgrad replay" ${subgrad} replay --help)
 command_test(cli.gradcheck 0 "^1 passed, 0 failed, 0 undecided, 0 skipped\n$" ${subgrad} gradcheck passing.json)
 command_test(cli.gradcheck_verbose 0 "passed .subgradient." ${subgrad} gradcheck -v --seed 3 passing.json)
 command_test(cli.gradcheck_ties_all 1
@@ -40,9 +39,40 @@ command_test(cli.gradcheck_limit 1 "budget_spent.*limit of 1000 bytes"
 command_test(cli.gradcheck_invalid 2 "invalid.json.*\n1 passed" ${subgrad} gradcheck invalid.json passing.json)
 command_test(cli.gradcheck_no_cases 2 "no case has a gradient" ${subgrad} gradcheck no_cases.json)
 command_test(cli.ops 0 "\ncumsum.x, axis, exclusive = false" ${subgrad} ops)
-add_test(NAME docs.op_reference
-         COMMAND ${CMAKE_COMMAND} "-DSUBGRAD=${subgrad}" -DPAGE=${PROJECT_SOURCE_DIR}/docs/ops.md
-                 -P ${CMAKE_CURRENT_SOURCE_DIR}/check_op_reference.cmake)
+
+# Fails if a file in docs/ is not what the subcommand prints.
+function(generated_test name file)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${subgrad};${ARGN}" -DFILE=${PROJECT_SOURCE_DIR}/docs/${file}
+                                -P ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.cmake)
+endfunction()
+generated_test(docs.op_reference ops.md ops --markdown)
+generated_test(docs.case_schema case.schema.json schema)
+
+foreach(subcommand replay gradcheck shrink generate ops schema run show info)
+  command_test(cli.help_${subcommand} 0 "Example:\n[^\n]*subgrad ${subcommand}.*Exit codes:" ${subgrad} ${subcommand} --help)
+  command_test(cli.bad_flag_${subcommand} 2 "--help" ${subgrad} ${subcommand} --no-such-flag)
+endforeach()
+
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+command_test(cli.filter 1 "\n0 passed, 1 failed\n$" ${subgrad} replay --filter wr*g more)
+command_test(cli.filter_nothing 2 "no case matches the filter" ${subgrad} replay --filter absent passing.json)
+command_test(cli.list 0 "^more/failing.json: case .wrong.\n$" ${subgrad} replay --list --filter wrong more)
+command_test(cli.json 1 "^{.version.: 1, .passed.: 1, .failed.: 2, .*}\n$" ${subgrad} replay --json more)
+command_test(cli.junit 1 "1 passed, 2 failed" ${subgrad} replay --junit ${out}/report.xml more)
+command_test(cli.junit_content 0 "<testsuites [^>]*tests=.3. failures=.2." ${CMAKE_COMMAND} -E cat ${out}/report.xml)
+set_tests_properties(cli.junit PROPERTIES FIXTURES_SETUP junit)
+set_tests_properties(cli.junit_content PROPERTIES FIXTURES_REQUIRED junit)
+command_test(cli.junit_no_folder 2 "^error: --junit" ${subgrad} replay --junit absent/report.xml passing.json)
+command_test(cli.shrink 0 "makes a NaN in log.*2 steps and 4 input elements to 1 and 1"
+             ${subgrad} shrink ../nan_case.json --test nan -o ${out}/nan.json)
+command_test(cli.shrink_by_command 0 "exit code 1.* to 1 and 1" ${subgrad} shrink ../nan_case.json -o ${out}/log.json
+             -- sh ../lacks_log.sh {})
+command_test(cli.shrink_passing 1 "no case .* fails" ${subgrad} shrink passing.json --test nan -o ${out}/none.json)
+command_test(cli.shrink_no_test 2 "--test" ${subgrad} shrink passing.json)
+command_test(cli.shrink_unknown_test 2 "use throws, nan" ${subgrad} shrink passing.json --test nna)
+command_test(cli.generate 0 "72 cases" ${subgrad} generate ../cumsum_grid.json -o ${out}/cumsum.json)
+command_test(cli.generate_limit 2 "72 combinations, above the limit of 71"
+             ${subgrad} generate ../cumsum_grid.json --max-cases 71 -o ${out}/none.json)
 command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 1\n$"
              ${with} SUBGRAD_NUM_THREADS=1 ${subgrad} info)
 command_test(cli.unknown_isa 2 "^error: SUBGRAD_ISA is .mmx" ${with} SUBGRAD_ISA=mmx ${subgrad} replay passing.json)

@@ -17,6 +17,10 @@ file(REMOVE_RECURSE ${WORK})
 run(${CMAKE_COMMAND} --install ${BUILD} --config "${CONFIG}" --prefix ${WORK}/first)
 file(RENAME ${WORK}/first ${prefix})
 
+if(NOT EXISTS ${prefix}/share/subgrad/case.schema.json)
+  message(FATAL_ERROR "The schema of case files was not installed")
+endif()
+
 if(HAS_CLI)
   run(${prefix}/bin/subgrad info)
 endif()
