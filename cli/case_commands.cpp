@@ -38,9 +38,9 @@ ExitCode shrink_command(ShrinkArguments arguments) {
     print_error(text("no case of ", arguments.input, " fails the test, so there is nothing to shrink"));
     return check_failed;
   }
-  std::cout << "case " << json_string(report->name) << ' ' << report->description << "\nshrunk from "
-            << report->before.steps << " steps and " << report->before.elements << " input elements to "
-            << report->after.steps << " and " << report->after.elements << ", in " << report->tries << " tries"
+  std::cout << "case " << json_string(report->name) << ' ' << report->description << "\nsteps: " << report->before.steps
+            << " -> " << report->after.steps << ", input elements: " << report->before.elements << " -> "
+            << report->after.elements << ", tries: " << report->tries
             << (report->stopped_early ? "; stopped early, so it may shrink further" : "") << "\nwrote " << output
             << '\n';
   return success;

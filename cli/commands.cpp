@@ -23,6 +23,10 @@ void print_name(const CaseResult& result) { std::cout << CaseResult{result.file,
 }  // namespace
 
 ExitCode replay_command(const ReplayArguments& arguments) {
+  // In `--junit *.json` the first case file would be taken for the report.
+  if (arguments.junit_file.ends_with(".json")) {
+    throw ValueError("--junit " + arguments.junit_file + " would replace a case file; name the report like report.xml");
+  }
   // Opened first, so that a wrong path does not cost the whole run.
   std::optional<detail::AtomicFile> junit;
   if (!arguments.junit_file.empty()) junit.emplace("--junit", arguments.junit_file);

@@ -62,10 +62,11 @@ command_test(cli.junit 1 "1 passed, 2 failed" ${subgrad} replay --junit ${out}/r
 command_test(cli.junit_content 0 "<testsuites [^>]*tests=.3. failures=.2." ${CMAKE_COMMAND} -E cat ${out}/report.xml)
 set_tests_properties(cli.junit PROPERTIES FIXTURES_SETUP junit)
 set_tests_properties(cli.junit_content PROPERTIES FIXTURES_REQUIRED junit)
+command_test(cli.junit_name_forgotten 2 "would replace a case file" ${subgrad} replay --junit ${out}/a.json more)
 command_test(cli.junit_no_folder 2 "^error: --junit" ${subgrad} replay --junit absent/report.xml passing.json)
-command_test(cli.shrink 0 "makes a NaN in log.*2 steps and 4 input elements to 1 and 1"
+command_test(cli.shrink 0 "makes a NaN in log.*steps: 2 -> 1, input elements: 4 -> 1,"
              ${subgrad} shrink ../nan_case.json --test nan -o ${out}/nan.json)
-command_test(cli.shrink_by_command 0 "exit code 1.* to 1 and 1" ${subgrad} shrink ../nan_case.json -o ${out}/log.json
+command_test(cli.shrink_by_command 0 "exit code 1.*4 -> 1," ${subgrad} shrink ../nan_case.json -o ${out}/log.json
              -- sh ../lacks_log.sh {})
 command_test(cli.shrink_passing 1 "no case .* fails" ${subgrad} shrink passing.json --test nan -o ${out}/none.json)
 command_test(cli.shrink_no_test 2 "--test" ${subgrad} shrink passing.json)
