@@ -134,10 +134,18 @@ GridFile read_grid_file(const std::string& path, const GenerateOptions& options)
     }
     GridFile file = read_grids(JsonDocument(content).root(), options.limits);
     double count = 0;
-    for (const Grid& grid : file.grids) count += grid.combinations();
+    double bytes = 0;
+    for (const Grid& grid : file.grids) {
+      count += grid.combinations();
+      bytes += grid.input_bytes();
+    }
     if (count > static_cast<double>(options.max_cases)) {
       throw IoError(text("there are ", element_text(count, DType::float64), " combinations, above the limit of ",
                          options.max_cases, "; split the grid, or raise --max-cases"));
+    }
+    if (bytes > static_cast<double>(options.limits.case_bytes)) {
+      throw IoError(text("the inputs of all the cases are above the limit of ", options.limits.case_bytes,
+                         " bytes; split the grid, or raise --max-case-bytes"));
     }
     return file;
   } catch (const IoError& error) {

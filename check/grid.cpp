@@ -107,6 +107,16 @@ double Grid::combinations() const {
   return count;
 }
 
+double Grid::input_bytes() const {
+  double elements = 0;
+  for (const CallShapes& call : shapes) {
+    for (const std::optional<Shape>& shape : call) elements += shape ? static_cast<double>(numel(*shape)) : 0;
+  }
+  double item_bytes = 0;
+  for (const DType dtype : dtypes) item_bytes += static_cast<double>(item_size(dtype));
+  return elements * item_bytes * combinations() / static_cast<double>(shapes.size() * dtypes.size());
+}
+
 GridFile read_grids(JsonValue file, const CaseLimits& limits) {
   check_header(file, {"version", "grids", "seed", "note"});
   GridFile result;

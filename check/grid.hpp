@@ -26,8 +26,10 @@ struct Grid {
   bool gradients = true;
   Tolerance tolerance = {};
 
-  /// It is a double so that no product overflows.
+  // These are doubles so that no product overflows.
   double combinations() const;
+  /// Of all the combinations together.
+  double input_bytes() const;
 };
 
 struct GridFile {

@@ -114,6 +114,8 @@ TEST_CASE_METHOD(Generating, "a bad grid is refused with its place, and nothing 
   CHECK(refuses(R"({"op": "exp", "shapes": [2, 3]})", {"shapes[0]", "expected a list"}));
   CHECK(refuses(R"({"op": "add", "shapes": [[[2]]]})", {"takes 2 inputs"}));
   CHECK(refuses(R"({"op": "exp", "shapes": [[100000, 100000]]})", {"above the limit"}));
+  CHECK(refuses(R"({"op": ["add", "sub", "mul"], "shapes": [[16384, 16384]], "dtypes": ["float64"]})",
+                {"inputs of all the cases"}));
   const std::string ten = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
   CHECK(refuses(text(R"({"op": "slice", "shapes": [[2], [3]], "attrs": {"axis": )", ten, R"(, "start": )", ten,
                      R"(, "stop": )", ten, R"(, "step": )", ten, "}}"),
