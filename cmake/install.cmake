@@ -12,6 +12,11 @@ install(FILES ${PROJECT_SOURCE_DIR}/docs/case.schema.json DESTINATION ${CMAKE_IN
 
 set(subgrad_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/subgrad)
 install(EXPORT subgrad-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
+if(TARGET subgrad_mpi)
+  # An export of its own, so that only those who ask for the component need MPI.
+  install(TARGETS subgrad_mpi EXPORT subgrad-mpi-targets)
+  install(EXPORT subgrad-mpi-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
+endif()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/subgrad-config.cmake.in subgrad-config.cmake @ONLY)
 write_basic_package_version_file(subgrad-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/subgrad-config.cmake ${PROJECT_BINARY_DIR}/subgrad-config-version.cmake

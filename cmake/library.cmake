@@ -1,4 +1,4 @@
-# The `subgrad` library: every source in the layer folders, but for the per-ISA loops.
+# The `subgrad` library: every source in the layer folders, but for the per-ISA loops and the optional components.
 
 set(subgrad_layers core autograd ops io transforms graph train check)
 
@@ -11,7 +11,7 @@ foreach(layer IN LISTS subgrad_layers)
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${layer}/*.cpp)
   list(APPEND subgrad_sources ${layer_sources})
 endforeach()
-list(FILTER subgrad_sources EXCLUDE REGEX "/core/kernels/isa/[^/]*$")
+list(FILTER subgrad_sources EXCLUDE REGEX "/(core/kernels/isa|train/mpi)/[^/]*$")
 
 # Turns on the warnings that all of the project's own code is held to.
 function(subgrad_warnings target)

@@ -23,12 +23,16 @@ for group; do
       has_header omp.h || want libomp-dev
       ;;
     data) want dataset-fashion-mnist ;;
-    test) has qemu-x86_64 || want qemu-user ;;
+    test)
+      has qemu-x86_64 || want qemu-user
+      has mpicxx || want libopenmpi-dev openmpi-bin
+      ;;
     lint)
       has clang-format || need clang-format
       has clang-tidy || need clang-tidy
       has_header benchmark/benchmark.h || need libbenchmark-dev
       want libomp-dev
+      has mpicxx || want libopenmpi-dev openmpi-bin
       ;;
     bench)
       has_header benchmark/benchmark.h || need libbenchmark-dev

@@ -13,6 +13,7 @@ list(FILTER support_sources EXCLUDE REGEX "/main\\.cpp$")
 set_source_files_properties(${support_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "^mpi/")
 foreach(source IN LISTS test_sources)
   cmake_path(GET source PARENT_PATH folder)
   if(NOT TARGET ${folder}_tests)
@@ -26,6 +27,7 @@ endforeach()
 
 target_link_libraries(transforms_tests PRIVATE Eigen3::Eigen)
 
+add_subdirectory(mpi)
 add_subdirectory(project)
 add_subdirectory(cli)
 if(SUBGRAD_BUILD_EXAMPLES)

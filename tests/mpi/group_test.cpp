@@ -1,0 +1,92 @@
+#include <sched.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "ranks.hpp"
+
+using namespace subgrad;
+using namespace subgrad::test;
+using mpi::Group;
+
+namespace {
+
+/// As a program with MPI calls of its own does, this one starts MPI itself, and each `run` borrows it.
+const struct RunningMpi {
+  RunningMpi() {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  }
+  ~RunningMpi() { MPI_Finalize(); }
+} running_mpi;
+
+}  // namespace
+
+TEST_CASE("a group is made of the user's communicator") {
+  mpi::run([](const Group& world) {
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, world.rank() % 2, world.rank(), &half);
+    mpi::run(half, [&](const Group& group) {
+      int members = 0;
+      int total = 0;
+      for (int rank = world.rank() % 2; rank < world.size(); rank += 2, ++members) total += rank;
+      CHECK(group.rank() == world.rank() / 2);
+      CHECK(group.size() == members);
+      CHECK(group.sum(world.rank()) == total);
+    });
+    CHECK(MPI_Comm_free(&half) == MPI_SUCCESS);
+  });
+  CHECK(throws<ValueError>([] { mpi::run(MPI_COMM_NULL, [](const Group&) {}); }, {"MPI_COMM_NULL"}));
+}
+
+TEST_CASE("a group of one passes an exception on") {
+  const auto alone = [](const mpi::RunOptions& options) {
+    mpi::run(
+        MPI_COMM_SELF, [](const Group&) { throw IoError("lost"); }, options);
+  };
+  CHECK(throws<IoError>([&] { alone({}); }, {"lost"}));
+  CHECK(throws<ValueError>([&] { alone({.timeout_seconds = 0}); }, {"timeout_seconds"}));
+  CHECK(throws<ValueError>([&] { alone({.max_message_bytes = int64_t{1} << 31}); }, {"2147483648"}));
+}
+
+TEST_CASE("a group works only during its run, and on its thread") {
+  Tensor late;
+  mpi::run([&](const Group& group) {
+    late = mpi::all_reduce(group, variable(tensor(1.0)));
+    Verdict refused;
+    std::thread([&] { refused = throws<MpiError>([&] { group.barrier(); }, {"thread"}); }).join();
+    CHECK(refused);
+  });
+  CHECK(throws<MpiError>([&] { late.backward(); }, {"backward of mpi::all_reduce", "has ended"}));
+}
+
+#ifdef __linux__
+TEST_CASE("ranks share the cores that they may use") {
+  cpu_set_t cores;
+  REQUIRE(sched_getaffinity(0, sizeof cores, &cores) == 0);
+  const int before = num_threads();
+  set_num_threads(1024);
+  const int many = num_threads();
+  const auto threads_are_kept = [&](const Group&) { CHECK(num_threads() == many); };
+
+  unsetenv("OMP_NUM_THREADS");
+  unsetenv("SUBGRAD_NUM_THREADS");
+  mpi::run([&](const Group& group) { CHECK(num_threads() == std::clamp(CPU_COUNT(&cores) / group.size(), 1, many)); });
+  mpi::run(threads_are_kept, {.share_cores = false});
+  setenv("SUBGRAD_NUM_THREADS", "1", 1);
+  mpi::run(threads_are_kept);
+  set_num_threads(before);
+}
+#endif
+
+TEST_CASE("more than 2^31 elements go through", "[.large]") {
+  mpi::run([](const Group& group) {
+    const int64_t count = (int64_t{1} << 31) + 5;
+    const Tensor x = broadcast_to(tensor(static_cast<int8_t>(group.rank() + 7)), {count});
+    const auto is_all_sevens = [&](const Tensor& y) {
+      return y.numel() == count && reduce_min(y).item<int>() == 7 && reduce_max(y).item<int>() == 7;
+    };
+    CHECK(is_all_sevens(mpi::broadcast(group, x)));
+    CHECK(is_all_sevens(mpi::all_gather(group, slice(x, 0, 0, group.is_root() ? count : 0))));
+  });
+}

@@ -1,0 +1,162 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/generator.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/assign.hpp>
+#include <subgrad/ops/creation.hpp>
+#include <subgrad/ops/join.hpp>
+#include <subgrad/ops/views.hpp>
+#include <subgrad/train/mpi/collective_op.hpp>
+#include <subgrad/train/mpi/data_parallel.hpp>
+#include <subgrad/train/mpi/gradient_exchange.hpp>
+#include <subgrad/train/settings.hpp>
+
+#include <algorithm>
+
+namespace subgrad::mpi {
+
+using namespace detail;
+
+namespace {
+
+/// Overwrites the tensors with those of rank 0, in one message for each dtype.
+void copy_from_root(Wire& wire, const NamedTensors& tensors) {
+  const NoGrad no_grad;
+  for (const DType dtype : all_dtypes) {
+    std::vector<Tensor> flat;
+    for (const auto& [name, x] : tensors) {
+      if (x.dtype() == dtype) flat.push_back(reshape(x, {x.numel()}));
+    }
+    if (flat.empty()) continue;
+    const Tensor values = wire.broadcast(dense(concat(flat), dtype), 0);
+    int64_t offset = 0;
+    for (const auto& [name, x] : tensors) {
+      if (x.dtype() != dtype) continue;
+      assign(x, view_of(values, Layout(x.shape()), offset));
+      offset += x.numel();
+    }
+  }
+}
+
+/// Rank r draws from block r * 2^48 of rank 0's stream on, so that dropout differs between ranks. All move up to the
+/// rank that has drawn most. Then the state of rank 0, which a checkpoint holds, gives that of every rank.
+void spread_random_streams(Wire& wire) {
+  if (wire.size() == 1) return;
+  constexpr uint64_t part = uint64_t{1} << 48;
+  const RandomState own = random_state();
+  const auto seed = wire.broadcast(tensor(static_cast<int64_t>(own.seed)), 0).item<int64_t>();
+  const auto drawn = wire.combine(tensor(static_cast<int64_t>(own.position % part)), Combine::max).item<int64_t>();
+  set_random_state({static_cast<uint64_t>(seed), wire.rank() * part + drawn});
+}
+
+uint64_t digest_of(const NamedTensors& tensors) {
+  uint64_t digest = 0;
+  for (const auto& [name, x] : tensors) {
+    const Tensor elements = dense(x, x.dtype());
+    const std::string_view bytes(reinterpret_cast<const char*>(body_of(elements).data),
+                                 x.numel() * item_size(x.dtype()));
+    digest = digest * 31 + std::hash<std::string_view>()(bytes);
+  }
+  return digest;
+}
+
+bool involves_other_ranks(const Tensor& loss) {
+  const std::vector<Node*> roots{node_of(loss)};
+  const TapeOrder tape(roots, 0);
+  for (size_t position = 0; position < tape.size(); ++position) {
+    if (std::string_view(tape.node(position).name).starts_with(collective_prefix)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+DataParallel::DataParallel(Group group, const Module& model, const DataParallelOptions& options)
+    : group_(std::move(group)),
+      options_(options),
+      parameters_(model.named_parameters()),
+      buffers_(model.named_buffers()),
+      number_(Wire::of(group_)->agreements() + 1) {
+  SettingsOf("DataParallel").at_least("bucket_bytes", options.bucket_bytes, 1);
+  Wire& wire = *Wire::of(group_);
+  wire.agree("DataParallel with ", parameters_.size(), " parameters, ", buffers_.size(), " buffers, bucket_bytes ",
+             options.bucket_bytes, " and share_buffers ", options.share_buffers);
+  if (wire.size() == 1) return;
+  for (const NamedTensors* tensors : {&parameters_, &buffers_}) {
+    for (const auto& [name, x] : *tensors) wire.agree("DataParallel with '", name, "' of ", described(x, false));
+    copy_from_root(wire, *tensors);
+  }
+  spread_random_streams(wire);
+}
+
+double DataParallel::share_of(const Batch& batch) {
+  return static_cast<double>(batch.size()) / static_cast<double>(batch.total_size);
+}
+
+double DataParallel::checked_share(const Tensor& loss, std::optional<double> share) const {
+  const double value = share.value_or(1.0 / group_.size());
+  SettingsOf("DataParallel").not_negative("the share", value);
+  if (value > 0 && loss.numel() != 1) {
+    fail<ShapeError>("DataParallel: the loss must have one element, but has shape ", loss.shape());
+  }
+  return value;
+}
+
+void DataParallel::sweep(const Tensor& loss, double share) const {
+  // 0 times the NaN of an empty batch is NaN, so such a loss is swept only if other ranks wait for it.
+  if (share == 0 && !(loss.defined() && loss.requires_grad() && involves_other_ranks(loss))) return;
+  // The exchange takes a mean, not a sum, which leaves alone what the ranks have in common from an earlier one.
+  loss.backward({.grad_output = full_like(loss, share * group_.size())});
+}
+
+void DataParallel::accumulate(const Tensor& loss, std::optional<double> share) {
+  sweep(loss, checked_share(loss, share));
+}
+
+double DataParallel::backward(const Tensor& loss, std::optional<double> share) {
+  const double weight = checked_share(loss, share);
+  const double part = weight == 0 ? 0 : weight * loss.item<double>();
+  std::vector<Tensor> trained;
+  std::string frozen;
+  for (const auto& [name, parameter] : parameters_) {
+    if (parameter.requires_grad()) {
+      trained.push_back(parameter);
+    } else {
+      frozen += (frozen.empty() ? " with frozen " : ", ") + name;
+    }
+  }
+  Wire& wire = *Wire::of(group_);
+  wire.agree("DataParallel::backward of the model made at collective call ", number_, frozen);
+  if (wire.size() == 1) {
+    sweep(loss, weight);
+    return part;
+  }
+
+  // Layers tend to be listed in the order of the forward pass, and the sweep runs the other way.
+  std::ranges::reverse(trained);
+  GradientExchange exchange(wire, trained, options_.bucket_bytes);
+  sweep(loss, weight);
+  const double total = exchange.finish(part);
+  if (options_.share_buffers) copy_from_root(wire, buffers_);
+  return total;
+}
+
+void DataParallel::save(const Checkpoint& checkpoint) const {
+  Wire& wire = *Wire::of(group_);
+  wire.agree("DataParallel::save");
+  spread_random_streams(wire);
+  if (group_.is_root()) checkpoint.save();
+  wire.agree("the end of DataParallel::save");
+}
+
+bool DataParallel::resume(const Checkpoint& checkpoint) const {
+  Wire& wire = *Wire::of(group_);
+  const bool found = checkpoint.resume();
+  wire.agree("DataParallel::resume, which found ",
+             found ? text("a file whose weights have the digest ", digest_of(parameters_)) : "no file");
+  spread_random_streams(wire);
+  return found;
+}
+
+}  // namespace subgrad::mpi

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <subgrad/autograd/hooks.hpp>
+#include <subgrad/train/mpi/wire.hpp>
+
+#include <vector>
+
+namespace subgrad::detail {
+
+/// Averages the gradients of one sweep over the ranks, while it runs. Make it before the sweep, and call `finish`
+/// after.
+class GradientExchange {
+ public:
+  /// The variables are in the order in which their gradients are expected.
+  GradientExchange(Wire& wire, const std::vector<Tensor>& variables, int64_t bucket_bytes);
+  GradientExchange(const GradientExchange&) = delete;
+  ~GradientExchange();
+
+  /// Sends what is left, with zeros for what is missing, and sets each gradient that any rank has to the mean.
+  /// Returns the sum of the ranks' `number`, which travels along.
+  double finish(double number);
+
+ private:
+  struct Bucket {
+    DType dtype;
+    std::vector<size_t> members = {};
+    int64_t elements = 0;
+    size_t awaited = 0;
+    Tensor sum = {};
+  };
+  struct Member {
+    Tensor variable;
+    size_t bucket;
+    int64_t offset;
+    bool arrived = false;
+  };
+
+  void arrive(Member& member);
+  void send(Bucket& bucket);
+
+  Wire& wire_;
+  std::vector<Member> members_;
+  std::vector<Bucket> buckets_;
+  size_t sent_ = 0;
+  bool finished_ = false;
+  std::vector<HookHandle> hooks_;
+};
+
+}  // namespace subgrad::detail

@@ -1,0 +1,40 @@
+// In place of the two files that call MPI, this lets the same program build where there is none. Its group is of one.
+
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/views.hpp>
+#include <subgrad/train/mpi/wire.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+class LoneWire final : public Wire {
+ public:
+  LoneWire() : Wire(0, 1) {}
+
+  Tensor combine(const Tensor& x, Combine /*how*/) override { return copy_of(x, x.dtype()); }
+  Tensor broadcast(const Tensor& x, int /*root*/) override { return copy_of(x, x.dtype()); }
+  Tensor gather(const Tensor& x, const std::vector<int64_t>& counts) override {
+    return reshape(copy_of(x, x.dtype()), counts);
+  }
+  Tensor scatter_sum(const Tensor& x, const std::vector<int64_t>& counts) override { return gather(x, counts); }
+  Tensor sum_before(const Tensor& x, bool /*reverse*/) override { return filled(x.shape(), 0, x.dtype()); }
+
+  Tensor start_sum(const Tensor& x) override { return combine(x, Combine::sum); }
+  void advance_sums() override {}
+  void finish_sums() override {}
+
+ private:
+  bool all_have(uint64_t /*digest*/, const std::string& /*call*/) override { return true; }
+};
+
+}  // namespace
+
+void mpi::run(const std::function<void(const Group&)>& body, const RunOptions& options) {
+  check_options(options);
+  body(Group(std::make_shared<LoneWire>()));
+}
+
+}  // namespace subgrad
