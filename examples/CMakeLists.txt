@@ -9,6 +9,10 @@ foreach(example maxout cnn transformer chamfer radiance)
   target_link_libraries(${example} PRIVATE subgrad::subgrad CLI11::CLI11)
 endforeach()
 
+foreach(example cnn transformer)
+  target_link_libraries(${example} PRIVATE $<IF:$<TARGET_EXISTS:subgrad_mpi>,subgrad_mpi,subgrad_without_mpi>)
+endforeach()
+
 set(default_data $<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>)
 set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS DEFAULT_DATA="${default_data}")
 

@@ -1,6 +1,7 @@
 // Trains a small convolutional network on Fashion-MNIST, and can save its weights for PyTorch.
+// Under mpirun, the ranks share the work.
 
-#include <subgrad/subgrad.hpp>
+#include <subgrad/mpi.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -24,9 +25,11 @@ struct Settings {
   int limit = 60000;
 };
 
-void train(const examples::Cnn& model, const examples::Images& images, const Settings& settings) {
+void train(const sg::mpi::Group& group, const examples::Cnn& model, const examples::Images& images,
+           const Settings& settings) {
   sg::DataLoader loader({images.pixels, images.labels},
-                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
+                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed, .shard = group.shard()});
+  sg::mpi::DataParallel parallel(group, model);
   sg::AdamW optimizer(model.parameters(), {.learning_rate = settings.rate});
   optimizer.set_schedule(sg::cosine_schedule(settings.epochs * loader.steps_per_epoch()));
 
@@ -35,11 +38,24 @@ void train(const examples::Cnn& model, const examples::Images& images, const Set
     for (const sg::Batch& batch : loader) {
       const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
       optimizer.clear_grad();
-      loss.backward();
+      const double mean_loss = parallel.backward(loss, batch);
       optimizer.step();
-      progress.advance({{"loss", loss.item<double>()}});
+      progress.advance({{"loss", mean_loss}});
     }
   }
+}
+
+void run(const sg::mpi::Group& group, const Settings& settings) {
+  const examples::Images training = examples::read_images(settings.data + "/train", settings.limit);
+  const examples::Images test = examples::read_images(settings.data + "/t10k", settings.limit);
+
+  sg::manual_seed(settings.seed);
+  const examples::Cnn model;
+  std::cout << model;
+  train(group, model, training, settings);
+  const examples::Images own{sg::mpi::shard_of(group, test.pixels), sg::mpi::shard_of(group, test.labels)};
+  std::printf("test accuracy: %.2f%%\n", 100 * group.mean(examples::accuracy(model, own), own.labels.numel()));
+  if (group.is_root() && !settings.save.empty()) sg::write_safetensors(settings.save, model.state());
 }
 
 }  // namespace
@@ -53,20 +69,12 @@ int main(int argc, char** argv) try {
   app.add_option("--save", settings.save, "Write the trained weights to this safetensors file");
   app.add_option("--seed", settings.seed, "Seed of the first weights, the shuffling and the dropout");
   app.add_option("--epochs", settings.epochs, "Passes over the training images")->check(positive);
-  app.add_option("--batch", settings.batch, "Images in a step")->check(positive);
+  app.add_option("--batch", settings.batch, "Images in a step, on each rank")->check(positive);
   app.add_option("--rate", settings.rate, "Learning rate of the first step");
   app.add_option("--limit", settings.limit, "Train and test on this many images at most")->check(positive);
   CLI11_PARSE(app, argc, argv);
 
-  const examples::Images training = examples::read_images(settings.data + "/train", settings.limit);
-  const examples::Images test = examples::read_images(settings.data + "/t10k", settings.limit);
-
-  sg::manual_seed(settings.seed);
-  const examples::Cnn model;
-  std::cout << model;
-  train(model, training, settings);
-  std::printf("test accuracy: %.2f%%\n", 100 * examples::accuracy(model, test));
-  if (!settings.save.empty()) sg::write_safetensors(settings.save, model.state());
+  sg::mpi::run([&](const sg::mpi::Group& group) { run(group, settings); }, {.print_from_root = true});
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "cnn: %s\n", error.what());

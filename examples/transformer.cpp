@@ -1,7 +1,8 @@
 // Trains a transformer to predict the next character of a text file, and prints a sample. It keeps a checkpoint, its
 // metrics and a plot of them in a folder: stop it at any time, and run it again with --resume.
+// Under mpirun, the ranks share the work.
 
-#include <subgrad/subgrad.hpp>
+#include <subgrad/mpi.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -9,6 +10,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -16,6 +18,7 @@
 
 namespace sg = subgrad;
 using examples::Transformer;
+using sg::mpi::Group;
 
 namespace {
 
@@ -72,19 +75,23 @@ sg::Tensor loss_of(const Transformer& model, const sg::Batch& batch) {
   return sg::cross_entropy(sg::reshape(logits, {-1, logits.size(-1)}), sg::reshape(next, {-1}));
 }
 
-double validation_loss(const Transformer& model, const Corpus& corpus, const Settings& settings) {
+double validation_loss(const Group& group, const Transformer& model, const Corpus& corpus, const Settings& settings) {
   const sg::NoGrad no_grad;
   // The windows cover all of a short text, and 2,000 even places in a long one.
   const int64_t stride = std::max(settings.size.context, corpus.validation.numel() / 2000);
-  sg::DataLoader loader(Windows{corpus.validation, settings.size.context, stride}, {.batch_size = settings.batch});
+  sg::DataLoader loader(Windows{corpus.validation, settings.size.context, stride},
+                        {.batch_size = settings.batch, .shard = group.shard()});
   double total = 0;
-  for (const sg::Batch& batch : loader) total += loss_of(model, batch).item<double>() * batch.size();
-  return total / loader.examples();
+  for (const sg::Batch& batch : loader) {
+    if (batch.size() > 0) total += loss_of(model, batch).item<double>() * batch.size();
+  }
+  return group.sum(total) / loader.examples();
 }
 
-void train(Transformer& model, const Corpus& corpus, const Settings& settings) {
+void train(const Group& group, Transformer& model, const Corpus& corpus, const Settings& settings) {
   sg::DataLoader loader(Windows{corpus.training, settings.size.context, 1},
-                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
+                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed, .shard = group.shard()});
+  sg::mpi::DataParallel parallel(group, model);
   const std::vector<sg::Tensor> parameters = model.parameters();
   sg::AdamW optimizer(parameters, {.learning_rate = settings.rate, .beta2 = 0.99, .weight_decay = 0.1});
   std::vector<sg::Tensor> gains = parameters;
@@ -93,33 +100,38 @@ void train(Transformer& model, const Corpus& corpus, const Settings& settings) {
   const int64_t warmup = settings.steps / 20;
   optimizer.set_schedule(sg::warmup_schedule(warmup, sg::cosine_schedule(settings.steps - warmup, 0.1)));
 
-  std::filesystem::create_directories(settings.out);
   sg::Checkpoint checkpoint(settings.out + "/checkpoint.safetensors");
   checkpoint.add("model", model).add("optimizer", optimizer).add("loader", loader);
   sg::MetricsLogOptions log_options;
-  if (settings.resume && checkpoint.resume()) log_options.resume_from = optimizer.steps() + 1;
-  sg::MetricsLog log(settings.out + "/metrics.csv", {"training", "validation"}, log_options);
+  if (settings.resume && parallel.resume(checkpoint)) log_options.resume_from = optimizer.steps() + 1;
+  std::optional<sg::MetricsLog> log;
+  if (group.is_root()) {
+    std::filesystem::create_directories(settings.out);
+    log = sg::MetricsLog(settings.out + "/metrics.csv", {"training", "validation"}, log_options);
+  }
 
   while (optimizer.steps() < std::min(settings.steps, settings.until)) {
     const int64_t steps = std::min(settings.every, settings.steps - optimizer.steps());
     sg::Progress progress(steps, {.label = "to step " + std::to_string(optimizer.steps() + steps)});
     double total = 0;
     for (int64_t step = 0; step < steps; ++step) {
-      const sg::Tensor loss = loss_of(model, loader.next());
+      const sg::Batch batch = loader.next();
       optimizer.clear_grad();
-      loss.backward();
+      const double loss = parallel.backward(loss_of(model, batch), batch);
       sg::clip_grad_norm(parameters, 1);
       optimizer.step();
-      total += loss.item<double>();
-      progress.advance({{"loss", loss.item<double>()}});
+      total += loss;
+      progress.advance({{"loss", loss}});
     }
 
-    const double validation = validation_loss(model, corpus, settings);
+    const double validation = validation_loss(group, model, corpus, settings);
     std::printf("validation loss: %.4f\n", validation);
-    log.add(optimizer.steps(), {{"training", total / steps}, {"validation", validation}});
-    log.plot({"training", "validation"}, {.title = "Character transformer", .y_label = "loss (nats)"})
-        .save(settings.out + "/loss.svg");
-    checkpoint.save();
+    if (log) {
+      log->add(optimizer.steps(), {{"training", total / steps}, {"validation", validation}});
+      log->plot({"training", "validation"}, {.title = "Character transformer", .y_label = "loss (nats)"})
+          .save(settings.out + "/loss.svg");
+    }
+    parallel.save(checkpoint);
   }
 }
 
@@ -134,6 +146,16 @@ std::string sample(const Transformer& model, const Corpus& corpus, const Setting
     recent = sg::concat({recent, next})[sg::Slice{.start = -settings.size.context}];
   }
   return text;
+}
+
+void run(const Group& group, Settings settings) {
+  const Corpus corpus(settings.text, settings.size.context);
+  settings.size.vocabulary = static_cast<int64_t>(corpus.alphabet.size());
+  sg::manual_seed(settings.seed);
+  Transformer model(settings.size);
+  std::cout << "transformer: " << model.parameter_count() << " parameters\n";
+  train(group, model, corpus, settings);
+  if (group.is_root()) std::cout << "sample:\n" << sample(model, corpus, settings) << '\n';
 }
 
 }  // namespace
@@ -151,7 +173,7 @@ int main(int argc, char** argv) try {
   app.add_option("--heads", settings.size.heads, "Attention heads in a block")->check(positive);
   app.add_option("--width", settings.size.width, "Numbers that stand for a character")->check(positive);
   app.add_option("--context", settings.size.context, "Characters that the model sees")->check(positive);
-  app.add_option("--batch", settings.batch, "Stretches of text in a step")->check(positive);
+  app.add_option("--batch", settings.batch, "Stretches of text in a step, on each rank")->check(positive);
   app.add_option("--steps", settings.steps, "Steps of the whole run")->check(positive);
   app.add_option("--every", settings.every, "Steps between checkpoints")->check(positive);
   app.add_option("--until", settings.until, "Pause at the first checkpoint from this step on")->check(positive);
@@ -159,13 +181,7 @@ int main(int argc, char** argv) try {
   app.add_option("--sample", settings.sample, "Characters to print at the end");
   CLI11_PARSE(app, argc, argv);
 
-  const Corpus corpus(settings.text, settings.size.context);
-  settings.size.vocabulary = static_cast<int64_t>(corpus.alphabet.size());
-  sg::manual_seed(settings.seed);
-  Transformer model(settings.size);
-  std::cout << "transformer: " << model.parameter_count() << " parameters\n";
-  train(model, corpus, settings);
-  std::cout << "sample:\n" << sample(model, corpus, settings) << '\n';
+  sg::mpi::run([&](const Group& group) { run(group, settings); }, {.print_from_root = true});
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "transformer: %s\n", error.what());

@@ -5,6 +5,20 @@ foreach(example cnn transformer chamfer radiance)
            COMMAND ${CMAKE_COMMAND} -DEXAMPLE=${example} -DPROGRAM=$<TARGET_FILE:${example}>
                    -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${example} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_example.cmake)
 endforeach()
+
+if(TARGET subgrad::mpi)
+  set_tests_properties(cnn_learns transformer_learns PROPERTIES ENVIRONMENT "${mpi_environment}")
+  foreach(example cnn transformer)
+    add_test(NAME ${example}_learns_on_3_ranks
+             COMMAND ${CMAKE_COMMAND} -DEXAMPLE=${example} -DPROGRAM=$<TARGET_FILE:${example}> -DRANKS=3
+                     -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${example}_on_ranks
+                     -P ${CMAKE_CURRENT_SOURCE_DIR}/check_example.cmake)
+    set_tests_properties(${example}_learns_on_3_ranks PROPERTIES PROCESSORS 3 TIMEOUT 300
+                         ENVIRONMENT "${mpi_environment};SUBGRAD_NUM_THREADS=1")
+  endforeach()
+  list(APPEND need_images cnn_learns_on_3_ranks)
+endif()
+
 if(NOT SUBGRAD_FASHION_MNIST)
-  set_tests_properties(cnn_learns PROPERTIES DISABLED ON)
+  set_tests_properties(cnn_learns ${need_images} PROPERTIES DISABLED ON)
 endif()

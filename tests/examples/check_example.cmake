@@ -1,4 +1,4 @@
-# A short run of the example EXAMPLE, built at PROGRAM, in the folder WORK.
+# A short run of the example EXAMPLE, built at PROGRAM, in the folder WORK. With RANKS, MPIEXEC starts it.
 
 cmake_minimum_required(VERSION 3.24)
 
@@ -29,8 +29,16 @@ if(NOT output MATCHES "--seed")
   message(FATAL_ERROR "The help does not offer a seed")
 endif()
 
+if(RANKS)
+  list(PREPEND PROGRAM ${MPIEXEC} -n ${RANKS})
+else()
+  set(RANKS 1)
+endif()
+
 if(EXAMPLE STREQUAL "cnn")
-  run(--seed 1 --epochs 1 --limit 2000 --batch 32 --save weights.safetensors)
+  # On three ranks the last batch is of one image, so two of them get none.
+  math(EXPR batch "32 / ${RANKS}")
+  run(--seed 1 --epochs 1 --limit 2011 --batch ${batch} --save weights.safetensors)
   expect("test accuracy: ([0-9.]+)%" GREATER 70)
   file(STRINGS ${WORK}/weights.safetensors header REGEX "features.1.running_mean" LIMIT_COUNT 1)
   if(NOT header)
@@ -49,7 +57,7 @@ elseif(EXAMPLE STREQUAL "transformer")
   run(${flags} --out paused --until 40)
   expect_in_file(paused/metrics.csv "^step,training,validation\r?\n40,[^\n]*\n$")
   run(${flags} --out paused --resume)
-  expect("^[^\n]*\nto step ([0-9]+)" EQUAL 80)
+  expect("^[^\n]*\n\r?to step ([0-9]+)" EQUAL 80)
   foreach(name checkpoint.safetensors metrics.csv)
     execute_process(COMMAND ${CMAKE_COMMAND} -E compare_files ${WORK}/whole/${name} ${WORK}/paused/${name}
                     COMMAND_ERROR_IS_FATAL ANY)

@@ -35,8 +35,11 @@ foreach(header IN LISTS headers)
 endforeach()
 
 run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${WORK}/consumer -G ${GENERATOR}
-    -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CXX} -DCMAKE_CXX_FLAGS=${CXX_FLAGS})
+    -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CXX} -DCMAKE_CXX_FLAGS=${CXX_FLAGS} -DHAS_MPI=${HAS_MPI})
 run(${CMAKE_COMMAND} --build ${WORK}/consumer)
+if(HAS_MPI)
+  run(${WORK}/consumer/mpi_job greet)
+endif()
 run(${WORK}/consumer/fixed_api)
 
 # c * 2 + e is [[4, 1], [4, 1]], so the loss is 2.5. Each tied 1 in x gets 1/2 through c and 1/4 through e.
