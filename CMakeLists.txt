@@ -41,4 +41,5 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   add_subdirectory(tests)
 endif()
 
+include(cmake/precompile.cmake)
 include(cmake/install.cmake)

@@ -44,10 +44,11 @@ test sanitize:
 	@$(call build,$(preset))
 	@OMP_WAIT_POLICY=passive ctest --preset $(preset) --parallel $(JOBS) $(ARGS)
 
+# clang-tidy cannot read GCC's precompiled headers.
 lint:
 	@scripts/setup.sh build lint
-	@$(call configure,release)
-	@scripts/lint.sh build/release $(JOBS)
+	@$(call configure,release) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+	@scripts/lint.sh build/lint $(JOBS)
 
 # Without a heap that keeps its pages, libtorch would be timed on page faults.
 bench:

@@ -1,6 +1,6 @@
 #include <subgrad/check/case_paths.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/graph/words.hpp>
+#include <subgrad/core/base/words.hpp>
 
 #include <algorithm>
 #include <filesystem>

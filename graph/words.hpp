@@ -1,3 +1,0 @@
-#pragma once
-
-#include <subgrad/core/base/words.hpp>
