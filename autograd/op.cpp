@@ -38,10 +38,13 @@ void Op::link(Node* node, std::span<Tensor> results) {
   }
   node->holds_values = kept_inputs_ != 0 || keeps_result_ || !extras_.empty();
   if (!extras_.empty()) node->saved_extras = std::move(extras_);
-  for (size_t i = 0; i < results.size(); ++i) {
+  const auto link_result = [&](size_t i, Ref<History> history) {
     node->outputs.emplace_back(results[i]);
-    if (is_floating(results[i].dtype())) results[i] = attach(std::move(results[i]), owner, i);
-  }
+    if (is_floating(results[i].dtype())) results[i] = attach(std::move(results[i]), std::move(history), i);
+  };
+  // The last takes over the first reference, which spares most ops two locked instructions.
+  for (size_t i = 0; i + 1 < results.size(); ++i) link_result(i, owner);
+  if (!results.empty()) link_result(results.size() - 1, std::move(owner));
 }
 
 }  // namespace subgrad::detail

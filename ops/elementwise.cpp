@@ -6,6 +6,8 @@
 namespace subgrad::detail {
 namespace {
 
+constexpr int64_t small_map = 1024;
+
 /// Bool, integer or floating, in that order.
 int kind_of(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
@@ -21,6 +23,26 @@ Tensor as_tensor(const Operand& operand, DType dtype, OutOfRange policy) {
   return filled({}, number, DType::int64);
 }
 
+/// The usual small op: dense operands that are like the first, or scalars. Planning would cost more than its loop.
+/// The result is undefined for any other.
+Tensor run_small_map(const kernels::MapKernel& kernel, InputList inputs) {
+  const Layout& layout = layout_of(*inputs.begin());
+  if (layout.numel() > small_map) return {};
+  kernels::MapInput runs[kernels::max_map_inputs];
+  kernels::MapInput* run = runs;
+  for (const Tensor& input : inputs) {
+    const TensorBody& body = body_of(input);
+    const bool scalar = body.layout.rank() == 0;
+    const bool alike = &body.layout == &layout || scalar || body.layout.shape() == layout.shape();
+    if (!alike || body.dtype != kernel.compute || !body.layout.is_contiguous()) return {};
+    *run++ = {body.data, scalar};
+  }
+  Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(kernel.compute));
+  std::byte* const data = storage->data();
+  kernel.loop(data, runs, layout.numel());
+  return TensorAccess::make(std::move(storage), data, kernel.compute, Layout(layout.shape()));
+}
+
 }  // namespace
 
 Shape common_shape(InputList inputs) {
@@ -32,7 +54,9 @@ Shape common_shape(InputList inputs) {
 }
 
 Tensor run_map(const kernels::MapKernel& kernel, DType dtype, InputList inputs) {
-  Tensor result = uninitialized(common_shape(inputs), dtype);
+  Tensor result = dtype == kernel.compute ? run_small_map(kernel, inputs) : Tensor();
+  if (result.defined()) return result;
+  result = uninitialized(common_shape(inputs), dtype);
   kernels::Array arrays[kernels::max_map_inputs];
   size_t count = 0;
   for (const Tensor& input : inputs) arrays[count++] = array_of(input);

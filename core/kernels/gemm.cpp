@@ -13,7 +13,7 @@
 namespace subgrad::detail::kernels {
 namespace {
 
-constexpr int64_t deepest_block = 384;
+constexpr int64_t deepest_block = 512;
 /// Rows of a transposed `a` that are packed at once: whole tiles, and whole cache lines.
 constexpr int64_t packed_rows = 48;
 /// Rows further apart than this fall into few cache sets, and evict each other.

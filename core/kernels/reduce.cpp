@@ -58,9 +58,9 @@ class Pass {
   explicit Pass(AxisList axes) : rest_(std::move(axes)) {
     choose_block_axes();
     const Axis& side = rest_.back();
-    // Short rows go in whole groups of 16, which the loops fold together.
-    const int64_t rows = parallel_grain / 2 / folded_.size;
-    const int64_t grouped = std::clamp<int64_t>(rows < 16 ? rows : rows / 16 * 16, 1, tile_elements);
+    // Rows go in whole groups of 16, which the loops fold together, unless they are long and few.
+    const int64_t rows = std::max<int64_t>(parallel_grain / 2 / folded_.size, side.size >= 128 ? 16 : 1);
+    const int64_t grouped = std::min(rows < 16 ? rows : rows / 16 * 16, tile_elements);
     width_ = std::min(side.size, direction_ == Direction::along_rows ? grouped : tile_elements);
     blocks_ = ceil_div(side.size, width_);
     for (size_t i = 0; i + 1 < rest_.size(); ++i) blocks_ *= rest_[i].size;

@@ -25,33 +25,50 @@ void repeat_first_row(const Tile& to) {
   }
 }
 
+/// One value a short row, as in [n, 3] * [n, 1]: stores of a fixed `Width`, whose excess the next row overwrites.
+/// Returns how many rows it wrote.
+template <int64_t Width, class Bits>
+int64_t spread_over_rows(const Tile& to, const Tile& from) {
+  auto* const out = reinterpret_cast<typename Opaque<Bits>::Type*>(to.data);
+  const auto* const in = reinterpret_cast<const typename Opaque<Bits>::Type*>(from.data);
+  const int64_t cols = to.cols;
+  const int64_t stride = from.row_stride;
+  const int64_t rows = std::max<int64_t>(to.rows - (Width - 1) / cols, 0);
+#pragma GCC unroll 4
+  for (int64_t row = 0; row < rows; ++row) {
+    const Bits value = in[row * stride];
+    for (int64_t col = 0; col < Width; ++col) out[row * cols + col] = value;
+  }
+  return rows;
+}
+
 template <class Bits>
 void move_elements(Tile to, Tile from) {
   auto* out = reinterpret_cast<typename Opaque<Bits>::Type*>(to.data);
   const auto* in = reinterpret_cast<const typename Opaque<Bits>::Type*>(from.data);
   int64_t row = 0;
   if (from.col_stride == 0 && to.cols <= short_row && to.is_dense()) {
-    // One value a short row, as in [n, 3] * [n, 1]: fixed-size stores, whose excess the next row overwrites.
-    for (; row * to.cols + short_row <= to.rows * to.cols; ++row) {
-      const Bits value = in[row * from.row_stride];
-      for (int64_t col = 0; col < short_row; ++col) out[row * to.cols + col] = value;
-    }
+    row = (to.cols <= 4 ? spread_over_rows<4, Bits> : spread_over_rows<short_row, Bits>)(to, from);
   } else if (to.cols < short_row && to.rows > to.cols) {
     for (Tile* tile : {&to, &from}) {
       std::swap(tile->rows, tile->cols);
       std::swap(tile->row_stride, tile->col_stride);
     }
   }
-  for (; row < to.rows; ++row) {
-    auto* target = out + row * to.row_stride;
-    const auto* source = in + row * from.row_stride;
-    if (to.col_stride == 1 && from.col_stride == 1) {
-      std::memcpy(target, source, to.cols * sizeof(Bits));
-    } else if (to.col_stride == 1 && from.col_stride == 0) {
+  // Copies, since a store of bytes could change anything whose address has been taken.
+  const auto [to_data, to_dtype, rows, cols, to_row, to_col] = to;
+  const int64_t from_row = from.row_stride;
+  const int64_t from_col = from.col_stride;
+  for (; row < rows; ++row) {
+    auto* target = out + row * to_row;
+    const auto* source = in + row * from_row;
+    if (to_col == 1 && from_col == 1) {
+      std::memcpy(target, source, cols * sizeof(Bits));
+    } else if (to_col == 1 && from_col == 0) {
       const Bits value = *source;
-      for (int64_t col = 0; col < to.cols; ++col) target[col] = value;
+      for (int64_t col = 0; col < cols; ++col) target[col] = value;
     } else {
-      for (int64_t col = 0; col < to.cols; ++col) target[col * to.col_stride] = source[col * from.col_stride];
+      for (int64_t col = 0; col < cols; ++col) target[col * to_col] = source[col * from_col];
     }
   }
 }

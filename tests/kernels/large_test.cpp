@@ -46,6 +46,14 @@ TEST_CASE("a streamed result is that of its parts") {
   });
 }
 
+TEST_CASE("long rows that are read side by side each keep their own total") {
+  Draw draw(20);
+  const Tensor x =
+      draw.tensor(GENERATE(Shape{131, 1101}, Shape{43, 301}), GENERATE(DType::float32, DType::int64), Fill::noise);
+  CHECK(computes([&] { return sum(x, 1); }, reference::sum(x, {1})));
+  CHECK(computes([&] { return reduce_min(x, 1); }, reference::extreme(reference::Side::min, x, {1})));
+}
+
 TEST_CASE("a broadcast gradient that is summed by slabs is that of the composed rule") {
   const Shape other = GENERATE(Shape{}, Shape{67}, Shape{5, 1}, Shape{1003, 1, 1}, Shape{1003, 1, 67});
   const Tensor x = whole_numbers({1003, 5, 67});

@@ -37,7 +37,7 @@ TEST_CASE("matmul matches the reference across its blocks") {
 TEST_CASE("matmul matches the reference on each kind of shape, either operand transposed") {
   Draw draw(13);
   // Short by wide, deep, packed in several blocks, and ready to be read in place.
-  const Shape sizes = GENERATE(Shape{7, 70, 401}, Shape{5, 19, 4501}, Shape{149, 350, 390}, Shape{50, 32, 33});
+  const Shape sizes = GENERATE(Shape{7, 70, 401}, Shape{5, 19, 4501}, Shape{149, 500, 530}, Shape{50, 32, 33});
   const DType dtype = GENERATE(DType::float32, DType::float64);
   const Tensor x = draw.tensor({sizes[0], sizes[2]}, dtype, Fill::noise);
   const Tensor y = draw.tensor({sizes[2], sizes[1]}, dtype, Fill::noise);

@@ -54,6 +54,9 @@ template <class T, int Rows, int Vectors>
     Batch<T> across[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes<T>);
+    if constexpr (Vectors == 4) {
+      for (int v = 0; v < Vectors; ++v) __builtin_prefetch(b + 8 * b_step + v * lanes<T>);
+    }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       const Batch<T> factor(a_rows[r][at]);

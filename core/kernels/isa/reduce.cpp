@@ -6,6 +6,7 @@ namespace {
 
 /// The most vectors that are folded one after another before the result moves to the wider total.
 constexpr int64_t block_depth = 16;
+constexpr int ways = 8;
 
 template <class F, class T>
 struct Reducer {
@@ -100,27 +101,23 @@ struct Reducer {
     }
   }
 
-  /// Eight accumulators hide the latency of a combine. In a very long row each takes a part of its own, because memory
-  /// serves several streams faster than one.
-  [[gnu::flatten]] static Total long_row(const T* x, int64_t cols) {
-    constexpr int ways = 8;
-    const int64_t steps = cols / (ways * width);
-    const bool apart = cols * sizeof(T) >= ways * 2048;
-    const int64_t gap = apart ? steps * width : width;
-    const int64_t stride = apart ? width : ways * width;
-    RunningTotal<F, T> total;
+  /// Folds `ways` runs of `steps` vectors side by side, and hands each block's folds to `take`. That hides the latency
+  /// of a combine, and memory serves several distant streams faster than one.
+  template <class Take>
+  static void fold_streams(const T* x, int64_t gap, int64_t stride, int64_t steps, const Take& take) {
     for (int64_t step = 0; step < steps;) {
       B parts[ways];
       for (int way = 0; way < ways; ++way) parts[way] = load(x + step * stride + way * gap);
       for (const int64_t stop = least(steps, step++ + block_depth); step < stop; ++step) {
         for (int way = 0; way < ways; ++way) parts[way] = F::combine(parts[way], load(x + step * stride + way * gap));
       }
-      for (int half = ways / 2; half > 0; half /= 2) {
-        for (int way = 0; way < half; ++way) parts[way] = F::combine(parts[way], parts[way + half]);
-      }
-      total.add(parts[0]);
+      take(parts);
     }
-    int64_t col = steps * ways * width;
+  }
+
+  /// Adds the rest of a row, from `col` on, and folds the total into its place.
+  [[gnu::noinline]] static void finish_row(Total* place, RunningTotal<F, T> total, const T* x, int64_t col,
+                                           int64_t cols) {
     if (col < cols) {
       // The last vector ends with the row, and leaves out the lanes that are folded otherwise.
       const int64_t left = (cols - col) % width;
@@ -128,16 +125,41 @@ struct Reducer {
       for (; col + width <= cols; col += width) rest = F::combine(rest, load(x + col));
       total.add(rest);
     }
-    return total.value();
+    *place = first_lane(F::combine(Batch<Total>(*place), Batch<Total>(total.value())));
+  }
+
+  /// One row, whose streams are its parts if it is very long, and else interleave.
+  [[gnu::flatten]] static void long_row(Total* place, const T* x, int64_t cols) {
+    const int64_t steps = cols / (ways * width);
+    const bool apart = cols * sizeof(T) >= ways * 8192;
+    RunningTotal<F, T> total;
+    fold_streams(x, apart ? steps * width : width, apart ? width : ways * width, steps, [&](B(&parts)[ways]) {
+      for (int half = ways / 2; half > 0; half /= 2) {
+        for (int way = 0; way < half; ++way) parts[way] = F::combine(parts[way], parts[way + half]);
+      }
+      total.add(parts[0]);
+    });
+    finish_row(place, total, x, steps * ways * width, cols);
+  }
+
+  /// Rows that lie `apart` rows from each other, one a stream.
+  [[gnu::flatten]] static void distant_rows(Total* places, const T* x, int64_t apart, int64_t cols, int64_t pitch) {
+    RunningTotal<F, T> totals[ways];
+    fold_streams(x, apart * pitch, width, cols / width, [&](B(&parts)[ways]) {
+      for (int way = 0; way < ways; ++way) totals[way].add(parts[way]);
+    });
+    for (int way = 0; way < ways; ++way) {
+      finish_row(places + way * apart, totals[way], x + way * apart * pitch, cols / width * width, cols);
+    }
   }
 
   static void along_rows(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
     auto* const totals = static_cast<Total*>(destination);
     const auto* const x = static_cast<const T*>(source);
     if (cols <= width * block_depth) return short_rows(totals, x, rows, cols, pitch);
-    for (int64_t row = 0; row < rows; ++row) {
-      totals[row] = first_lane(F::combine(Batch<Total>(totals[row]), Batch<Total>(long_row(x + row * pitch, cols))));
-    }
+    const int64_t apart = rows / ways;
+    for (int64_t row = 0; row < apart; ++row) distant_rows(totals + row, x + row * pitch, apart, cols, pitch);
+    for (int64_t row = apart * ways; row < rows; ++row) long_row(totals + row, x + row * pitch, cols);
   }
 
   template <int Count, class Load>

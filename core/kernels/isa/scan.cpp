@@ -140,7 +140,18 @@ bool along_rows(const Scan& how, const ScanBlock& block) {
   return how.reverse ? RowScanner<F, T, true>(how, block).run() : RowScanner<F, T, false>(how, block).run();
 }
 
-/// Scans `rows` rows, `step` elements apart, on top of `totals`. The columns past the last whole vector go one by one.
+/// The lanes of `x` as `T`, at the front of a vector.
+template <class T, class Wide>
+Batch<T> narrowed(Batch<Wide> x) {
+  const auto narrow = __builtin_convertvector(raw(x), Raw<T, lanes<Wide>>);
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return from_raw<T>(__builtin_shufflevector(narrow, narrow, (Lane < lanes<Wide> ? Lane : -1)...));
+  }
+  (std::make_integer_sequence<int, lanes<T>>());
+}
+
+/// Scans `rows` rows, `step` elements apart, on top of `totals`. The columns past the last whole vector go under a mask
+/// where that is cheap, and else one by one.
 template <class F, class T, class Total>
 [[gnu::flatten]] void scan_band(T* out, const T* x, Total* totals, int64_t rows, int64_t cols, int64_t step,
                                 bool exclusive) {
@@ -158,6 +169,14 @@ template <class F, class T, class Total>
                             load(totals + col), col, [](const T* at) { return load_as<Total>(at); },
                             [](T* at, Batch<Total> value) { store_as(at, value); }));
   }
+  if constexpr (this_isa == Isa::avx512) {
+    const int64_t left = cols - col;
+    if (left > 1) {
+      const auto read = [&](const T* at) { return Widened<Total, T>(load_partial(at, left)).part[0]; };
+      const auto write = [&](T* at, Batch<Total> value) { store_partial(at, narrowed<T>(value), left); };
+      return store_partial(totals + col, down(load_partial(totals + col, left), col, read, write), left);
+    }
+  }
   for (; col < cols; ++col) {
     totals[col] = first_lane(down(
         Batch<Total>(totals[col]), col, [](const T* at) { return Batch<Total>(static_cast<Total>(*at)); },
@@ -171,7 +190,7 @@ void down_columns(const Scan& how, const ScanBlock& block) {
   const auto* const start = static_cast<const Total*>(block.start);
   const int64_t step = how.reverse ? -block.pitch : block.pitch;
   // Few rows at a time if they are far apart: more streams than that would evict each other from the cache.
-  const int64_t band = block.pitch > 64 ? 4 : 16;
+  const int64_t band = block.pitch > 64 ? 4 : block.pitch > 8 ? 16 : 64;
   Total totals[tile_elements];
   for (int64_t plane = 0; plane < block.planes; ++plane) {
     for (int64_t col = 0; col < block.cols; ++col) totals[col] = start != nullptr ? start[col] : opening<F, Total>(how);
