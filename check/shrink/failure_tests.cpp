@@ -30,13 +30,14 @@ const Step* origin(const HeldCase& test, Predicate is_bad) {
   const std::set<std::string> finals = final_results(test.steps);
   const Step* found = nullptr;
   std::string followed;
-  for (auto step = test.steps.rbegin(); step != test.steps.rend(); ++step) {
+  for (size_t i = test.steps.size(); i-- > 0;) {
+    const Step& step = test.steps[i];
     const auto is_followed = [&](const std::string& name) {
       return found != nullptr ? name == followed : finals.contains(name) && is_bad(name);
     };
-    if (std::ranges::none_of(step->outputs, is_followed)) continue;
-    found = &*step;
-    const std::vector<std::string> read = names_read_by(*step);
+    if (std::ranges::none_of(step.outputs, is_followed)) continue;
+    found = &step;
+    const std::vector<std::string> read = names_read_by(step);
     const auto bad = std::ranges::find_if(read, is_bad);
     if (bad == read.end()) break;
     followed = *bad;
