@@ -15,6 +15,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 
@@ -27,6 +29,9 @@ from torch.nn import functional
 VOCABULARY, CONTEXT, LAYERS, HEADS, WIDTH, BATCH = 65, 64, 4, 4, 128, 12
 # A run is timed in windows of steps, of which the first only warms up.
 WINDOWS = 3
+
+# From the ranks, the steps in a window and a scratch folder to the steps a second in each window.
+Rates = Callable[[int, int, Path], list[float]]
 
 
 class Block(nn.Module):
@@ -84,7 +89,6 @@ def torch_rank(rank: int, ranks: int, steps: int, store: Path, results: "SimpleQ
 
 
 def torch_rates(ranks: int, steps: int, folder: Path) -> list[float]:
-    """The steps a second in each window."""
     context = multiprocessing.get_context("fork")
     results: SimpleQueue[list[float]] = context.SimpleQueue()
     workers = [
@@ -101,12 +105,12 @@ def torch_rates(ranks: int, steps: int, folder: Path) -> list[float]:
 
 
 def subgrad_rates(program: Path, ranks: int, steps: int, folder: Path) -> list[float]:
-    """The same from the example's progress lines, which leave out validation and checkpoints."""
+    """From the example's progress lines, which leave out validation and checkpoints."""
     text = folder / "text.txt"
     text.write_bytes(bytes(random.Random(0).choices(range(48, 48 + VOCABULARY), k=10_000)))
     command = ["mpirun", "-n", ranks, "--bind-to", "none", program, text, "--out", folder, "--sample", 0]
     command += ["--steps", WINDOWS * steps, "--every", steps]
-    environment = os.environ | {"SUBGRAD_NUM_THREADS": "1"}
+    environment = os.environ | {"SUBGRAD_NUM_THREADS": "1", "TMPDIR": str(folder)}
     output = subprocess.check_output([str(word) for word in command], env=environment, text=True)
     rates = [float(rate) for rate in re.findall(r"([\d.]+) steps/s +took", output)]
     if len(rates) != WINDOWS:
@@ -114,29 +118,44 @@ def subgrad_rates(program: Path, ranks: int, steps: int, folder: Path) -> list[f
     return rates
 
 
+def unconnected_rates(program: Path, jobs: int, steps: int, folder: Path) -> list[float]:
+    """The slowest of several jobs of one rank at once: what the machine would give if messages were free."""
+
+    def job(number: int) -> list[float]:
+        (folder / str(number)).mkdir()
+        return subgrad_rates(program, 1, steps, folder / str(number))
+
+    with ThreadPoolExecutor(jobs) as pool:
+        return [min(window) for window in zip(*pool.map(job, range(jobs)))]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", type=Path, help="the transformer example, built with MPI")
-    parser.add_argument("--steps", type=int, default=15, help="steps in a window")
-    parser.add_argument("--rounds", type=int, default=3, help="how often the four runs take turns")
+    parser.add_argument("--steps", type=int, default=10, help="steps in a window")
+    parser.add_argument("--rounds", type=int, default=3, help="how often the runs take turns")
     settings = parser.parse_args()
     # The first optimizer imports much more, which the forked ranks need not repeat.
     torch.optim.AdamW([torch.empty(0)])
 
-    sides: dict[str, Callable[[int, int, Path], list[float]]] = {
-        "subgrad": lambda ranks, steps, folder: subgrad_rates(settings.program.resolve(), ranks, steps, folder),
-        f"PyTorch {torch.__version__}": torch_rates,
+    ours = partial(subgrad_rates, settings.program.resolve())
+    apart = partial(unconnected_rates, settings.program.resolve())
+    # Each row compares its first way on one rank with its second on two.
+    rows: dict[str, tuple[Rates, Rates]] = {
+        "subgrad": (ours, ours),
+        "subgrad, as two separate jobs": (ours, apart),
+        f"PyTorch {torch.__version__}": (torch_rates, torch_rates),
     }
-    tokens: dict[tuple[str, int], list[float]] = {(name, ranks): [] for name in sides for ranks in (1, 2)}
+    tokens: dict[tuple[Rates, int], list[float]] = {run: [] for ways in rows.values() for run in zip(ways, (1, 2))}
     for _ in range(settings.rounds):
-        for (name, ranks), found in tokens.items():
+        for (way, ranks), found in tokens.items():
             with tempfile.TemporaryDirectory() as folder:
-                rates = sides[name](ranks, settings.steps, Path(folder))[1:]
+                rates = way(ranks, settings.steps, Path(folder))[1:]
             found += [rate * ranks * BATCH * CONTEXT for rate in rates]
 
     print("| Tokens a second: median (range) | 1 rank | 2 ranks | Ratio |\n|---|---|---|---|")
-    for name in sides:
-        one, two = tokens[name, 1], tokens[name, 2]
+    for name, ways in rows.items():
+        one, two = (tokens[run] for run in zip(ways, (1, 2)))
         cells = [f"{statistics.median(found):,.0f} ({min(found):,.0f} to {max(found):,.0f})" for found in (one, two)]
         print(f"| {name} | {cells[0]} | {cells[1]} | {statistics.median(two) / statistics.median(one):.2f} |")
 

@@ -20,7 +20,35 @@ const struct RunningMpi {
   ~RunningMpi() { MPI_Finalize(); }
 } running_mpi;
 
+/// The element counts of the non-blocking sums that have been started.
+std::vector<int> started_sums;
+
 }  // namespace
+
+// MPI's profiling interface lets a program stand between a call and the library.
+int MPI_Iallreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op, MPI_Comm communicator,
+                   MPI_Request* request) {
+  if (op == MPI_SUM) started_sums.push_back(count);
+  return PMPI_Iallreduce(from, to, count, type, op, communicator, request);
+}
+
+TEST_CASE("buckets leave in pieces while the sweep still runs, and not while it accumulates") {
+  const auto body = [](const Group& group) {
+    if (group.size() == 1) return;
+    const Sequential model{Linear(2, 3, {.bias = false}), Linear(3, 5, {.bias = false})};
+    mpi::DataParallel parallel(group, model, {.bucket_bytes = 40});
+    std::vector<int> before_first_layer;
+    on_grad(model.parameters()[0], [&](const Tensor&) { before_first_layer = started_sums; });
+    const auto loss = [&] { return sum(model(ones({1, 2}))); };
+    started_sums.clear();
+    parallel.accumulate(loss());
+    CHECK(started_sums.empty());
+    parallel.backward(loss());
+    CHECK(before_first_layer == std::vector{8, 7});
+    CHECK(started_sums == std::vector{8, 7, 6});
+  };
+  mpi::run(body, {.max_message_bytes = 32});
+}
 
 TEST_CASE("a group is made of the user's communicator") {
   mpi::run([](const Group& world) {
@@ -64,6 +92,11 @@ TEST_CASE("a group works only during its run, and on its thread") {
 TEST_CASE("ranks share the cores that they may use") {
   cpu_set_t cores;
   REQUIRE(sched_getaffinity(0, sizeof cores, &cores) == 0);
+  MPI_Comm machine = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+  int neighbours = 0;
+  MPI_Comm_size(machine, &neighbours);
+  MPI_Comm_free(&machine);
   const int before = num_threads();
   set_num_threads(1024);
   const int many = num_threads();
@@ -71,7 +104,7 @@ TEST_CASE("ranks share the cores that they may use") {
 
   unsetenv("OMP_NUM_THREADS");
   unsetenv("SUBGRAD_NUM_THREADS");
-  mpi::run([&](const Group& group) { CHECK(num_threads() == std::clamp(CPU_COUNT(&cores) / group.size(), 1, many)); });
+  mpi::run([&](const Group&) { CHECK(num_threads() == std::clamp(CPU_COUNT(&cores) / neighbours, 1, many)); });
   mpi::run(threads_are_kept, {.share_cores = false});
   setenv("SUBGRAD_NUM_THREADS", "1", 1);
   mpi::run(threads_are_kept);
