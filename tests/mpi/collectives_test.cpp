@@ -194,7 +194,7 @@ TEST_CASE("collectives have second derivatives") {
 TEST_CASE("metrics cover all ranks, and leave out what has no weight") {
   on_all_ranks([](const Group& group) {
     const int n = group.size();
-    CHECK(group.sum(group.rank() + 1) == n * (n + 1) / 2);
+    CHECK(group.sum(group.rank() + 1) == n * (n + 1) / 2.0);
     CHECK(group.mean(group.rank() + 1, group.rank() + 1) == Approx((2 * n + 1) / 3.0));
     CHECK((group.is_root() ? group.mean(5, 2) : group.mean(test::nan, 0)) == 5);
   });
