@@ -19,7 +19,7 @@ struct BackwardOptions;
 
 namespace detail {
 
-/// What a `Tensor` points at. Nothing in it changes once a second handle exists.
+/// What a `Tensor` points at. Once a second handle exists, only `freeze` and `unfreeze` change it.
 struct TensorBody final : Counted {
   TensorBody(Ref<Storage> storage, std::byte* data, DType dtype, Layout layout)
       : dtype(dtype), data(data), storage(std::move(storage)), layout(std::move(layout)) {}
