@@ -63,7 +63,13 @@ class Pass {
     const int64_t grouped = std::min(rows < 16 ? rows : rows / 16 * 16, tile_elements);
     width_ = std::min(side.size, direction_ == Direction::along_rows ? grouped : tile_elements);
     blocks_ = ceil_div(side.size, width_);
-    for (size_t i = 0; i + 1 < rest_.size(); ++i) blocks_ *= rest_[i].size;
+    // Small planes, as in [n, 100, 3] over axis 1, go several to a block.
+    if (rest_.size() == 1) rest_.insert_at(0, {});
+    const int64_t per_block =
+        folded_.size * width_ < 1024 ? std::min(parallel_grain / 4 / folded_.size, tile_elements) / width_ : 1;
+    planes_ = std::clamp<int64_t>(per_block, 1, plane_axis().size);
+    blocks_ *= ceil_div(plane_axis().size, planes_);
+    for (size_t i = 0; i + 2 < rest_.size(); ++i) blocks_ *= rest_[i].size;
     // Too few blocks to share out: cut the folded axis too, into chunks that are worth a thread and a partial total.
     const int64_t chunks = std::min({ceil_div(32, blocks_), folded_.size * width_ / parallel_grain, folded_.size / 64});
     chunk_ = chunks > 1 ? ceil_div(folded_.size, chunks * 16) * 16 : folded_.size;
@@ -86,12 +92,14 @@ class Pass {
   }
 
   void run(const Reduce& how, Elements out, Elements x) const {
-    parallel_for(chunks_.size * blocks_, chunk_ * width_, [&](int64_t begin, int64_t end) {
+    parallel_for(chunks_.size * blocks_, chunk_ * width_ * planes_, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) run_block(how, out, x, index / blocks_, index % blocks_);
     });
   }
 
  private:
+  const Axis& plane_axis() const { return rest_[rest_.size() - 2]; }
+
   void choose_block_axes() {
     auto* const longest = std::ranges::max_element(rest_, {}, [](const Axis& a) { return a.reduced ? a.size : 0; });
     if (longest != rest_.end() && longest->reduced) {
@@ -113,22 +121,31 @@ class Pass {
     int64_t from = chunk * chunk_ * folded_.in + first * side.in;
     int64_t to = chunk * chunks_.out + first * side.out;
     block /= per_side;
-    for (size_t i = rest_.size() - 1; i-- > 0; block /= rest_[i].size) {
+    const Axis& across = plane_axis();
+    const int64_t groups = ceil_div(across.size, planes_);
+    const int64_t plane = block % groups * planes_;
+    from += plane * across.in;
+    to += plane * across.out;
+    block /= groups;
+    for (size_t i = rest_.size() - 2; i-- > 0; block /= rest_[i].size) {
       from += block % rest_[i].size * rest_[i].in;
       to += block % rest_[i].size * rest_[i].out;
     }
     const int64_t width = std::min(width_, side.size - first);
     const int64_t length = std::min(chunk_, folded_.size - chunk * chunk_);
-    reduce_block(how, direction_, {out.at(to), out.dtype, 1, width, 0, side.out},
+    reduce_block(how, direction_,
+                 {out.at(to), out.dtype, std::min(planes_, across.size - plane), width, across.out, side.out},
                  direction_ == Direction::along_rows ? Tile{x.at(from), x.dtype, width, length, side.in, folded_.in}
-                                                     : Tile{x.at(from), x.dtype, length, width, folded_.in, side.in});
+                                                     : Tile{x.at(from), x.dtype, length, width, folded_.in, side.in},
+                 across.in);
   }
 
-  AxisList rest_;  // a block spans the folded axis and the last of these
+  AxisList rest_;  // a block spans the folded axis and the last two of these
   Axis folded_;
   Axis chunks_;
   Direction direction_{};
   int64_t width_;
+  int64_t planes_;
   int64_t blocks_;
   int64_t chunk_;
 };

@@ -37,8 +37,7 @@ void fold_ready(Fold fold, Direction direction, std::byte* totals, const Tile& x
   }
 }
 
-void fold_into(const Tile& totals, Fold fold, DType compute, Direction direction, const Tile& x) {
-  loops_for(fold, compute).start(totals.data, totals.cols);
+void fold_plane(const Tile& totals, Fold fold, DType compute, Direction direction, const Tile& x) {
   if (x.dtype == compute && x.has_contiguous_rows()) return fold_ready(fold, direction, totals.data, x);
   // Down columns, several rows a tile keep the totals in registers for a while.
   const int64_t cols = std::min(x.cols, direction == Direction::along_rows ? tile_elements : tile_elements / 8);
@@ -76,21 +75,30 @@ bool reduce_bytes(const Reduce& how, Direction direction, const Tile& out, const
 
 }  // namespace
 
-void reduce_block(const Reduce& how, Direction direction, const Tile& out, const Tile& x) {
+void reduce_block(const Reduce& how, Direction direction, const Tile& out, const Tile& x, int64_t plane_stride) {
   const bool of_bytes = how.fold != Fold::sum && item_size(x.dtype) == 1 && x.has_contiguous_rows();
-  if (of_bytes && reduce_bytes(how, direction, out, x)) return;
+  if (of_bytes && out.rows == 1 && reduce_bytes(how, direction, out, x)) return;
   TileBuffer buffer;
-  const Tile totals = Tile::dense(buffer.bytes, total_dtype(how.fold, how.compute), 1, out.cols);
+  const Tile totals = Tile::dense(buffer.bytes, total_dtype(how.fold, how.compute), out.rows, out.cols);
+  const int64_t count = out.rows * out.cols;
+  const auto fold_as = [&](DType compute) {
+    loops_for(how.fold, compute).start(totals.data, count);
+    Tile plane = x;
+    for (int64_t row = 0; row < out.rows; ++row) {
+      plane.data = x.data + row * plane_stride * item_size(x.dtype);
+      fold_plane(totals.part(row, 0, 1, out.cols), how.fold, compute, direction, plane);
+    }
+  };
   const auto finish = [&] {
     return on_active_isa([&](auto isa) {
-      return finish_totals<isa>(reinterpret_cast<double*>(totals.data), totals.cols, how.divisor,
+      return finish_totals<isa>(reinterpret_cast<double*>(totals.data), count, how.divisor,
                                 out.dtype == DType::float64);
     });
   };
-  fold_into(totals, how.fold, how.compute, direction, x);
+  fold_as(how.compute);
   if (how.fold == Fold::sum && totals.dtype == DType::float64 && !finish() && how.compute != totals.dtype) {
     // A float32 block may have overflowed on the way to a result that fits.
-    fold_into(totals, how.fold, totals.dtype, direction, x);
+    fold_as(totals.dtype);
     finish();
   }
   transfer(out, totals);

@@ -17,12 +17,9 @@ struct Opaque {
   using Type [[gnu::may_alias]] = Bits;
 };
 
-/// One row repeated, as in [n, 3] + [3]: each step doubles what has been written.
-void repeat_first_row(const Tile& to) {
-  const int64_t total = to.rows * to.cols * item_size(to.dtype);
-  for (int64_t done = total / to.rows; done < total; done *= 2) {
-    std::memcpy(to.data + done, to.data, std::min(done, total - done));
-  }
+/// Repeats the first `done` bytes up to `total`. Each step doubles them, and memcpy has the processor's widest stores.
+void repeat_bytes(void* data, int64_t done, int64_t total) {
+  for (; done < total; done *= 2) std::memcpy(static_cast<std::byte*>(data) + done, data, std::min(done, total - done));
 }
 
 /// One value a short row, as in [n, 3] * [n, 1]: stores of a fixed `Width`, whose excess the next row overwrites.
@@ -66,7 +63,9 @@ void move_elements(Tile to, Tile from) {
       std::memcpy(target, source, cols * sizeof(Bits));
     } else if (to_col == 1 && from_col == 0) {
       const Bits value = *source;
-      for (int64_t col = 0; col < cols; ++col) target[col] = value;
+      const int64_t first = std::min<int64_t>(cols, 1024 / sizeof(Bits));
+      for (int64_t col = 0; col < first; ++col) target[col] = value;
+      repeat_bytes(target, first * sizeof(Bits), cols * sizeof(Bits));
     } else {
       for (int64_t col = 0; col < cols; ++col) target[col * to_col] = source[col * from_col];
     }
@@ -82,7 +81,8 @@ void move_tile(const Tile& to, const Tile& from) {
     std::memcpy(to.data, from.data, to.rows * to.cols * item_size(to.dtype));
   } else if (to.is_dense() && from.row_stride == 0 && to.rows > 1) {
     move_tile(to.part(0, 0, 1, to.cols), from.part(0, 0, 1, to.cols));
-    repeat_first_row(to);
+    // One row repeated, as in [n, 3] + [3].
+    repeat_bytes(to.data, to.cols * item_size(to.dtype), to.rows * to.cols * item_size(to.dtype));
   } else if (const int64_t size = item_size(to.dtype); size >= 4 && is_transposition(to, from)) {
     on_active_isa([&](auto isa) {
       transpose_on<isa>({size, to.data, to.row_stride, from.data, from.col_stride, to.cols, to.rows});

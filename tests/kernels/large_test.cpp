@@ -54,6 +54,16 @@ TEST_CASE("long rows that are read side by side each keep their own total") {
   CHECK(computes([&] { return reduce_min(x, 1); }, reference::extreme(reference::Side::min, x, {1})));
 }
 
+TEST_CASE("small planes that share a block each keep their own totals") {
+  Draw draw(21);
+  const Shape shape = GENERATE(Shape{701, 9, 3}, Shape{3, 61, 139, 2}, Shape{90, 2, 24}, Shape{90, 24, 5});
+  const Tensor x = draw.strided(shape, GENERATE(DType::float32, DType::int8), Fill::noise);
+  for (const int64_t axis : {x.rank() - 2, x.rank() - 1}) {
+    CHECK(computes([&] { return sum(x, axis); }, reference::sum(x, {axis})));
+    CHECK(computes([&] { return reduce_max(x, axis); }, reference::extreme(reference::Side::max, x, {axis})));
+  }
+}
+
 TEST_CASE("a broadcast gradient that is summed by slabs is that of the composed rule") {
   const Shape other = GENERATE(Shape{}, Shape{67}, Shape{5, 1}, Shape{1003, 1, 1}, Shape{1003, 1, 67});
   const Tensor x = whole_numbers({1003, 5, 67});

@@ -20,6 +20,7 @@ B truth(Mask condition) {
 /// `ahead` is where x beats y as numbers. A NaN beats every number, and ties with another NaN.
 template <class T>
 Batch<T> pass_winner(xsimd::batch_bool<T> ahead, Batch<T> x, Batch<T> y, Batch<T> g, Batch<T> share) {
+  if (xsimd::all((x < y) | (x > y))) return only_where(ahead, g);
   const Batch<T> at_tie = only_where(share != Batch<T>(T{0}), g * share);
   const Batch<T> of_number = xsimd::select(ahead, g, only_where(x == y, at_tie));
   return xsimd::select(xsimd::isnan(x), xsimd::select(xsimd::isnan(y), at_tie, g), of_number);

@@ -185,11 +185,26 @@ struct Reducer {
     }
   }
 
+  /// Columns that fill less than a vector keep their total in registers. Returns how many rows it took: all but those
+  /// whose loads would pass the end.
+  [[gnu::flatten]] static int64_t narrow_band(Total* totals, const T* x, int64_t rows, int64_t cols, int64_t pitch) {
+    int64_t row = 0;
+    const auto has_band = [&] { return (row + 7) * pitch + width <= (rows - 1) * pitch + cols; };
+    while (has_band()) {
+      B total = neutral();
+      for (int64_t depth = 0; depth < block_depth && has_band(); ++depth, row += 8) {
+        total = F::combine(total, fold_column<8>(x + row * pitch, pitch, [](const T* at) { return load(at); }));
+      }
+      fold_into(totals, xsimd::select(first_lanes<T>(cols), total, neutral()));
+    }
+    return row;
+  }
+
   static void down_columns(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
     auto* const totals = static_cast<Total*>(destination);
     const auto* const x = static_cast<const T*>(source);
     const T* const end = x + (rows - 1) * pitch + cols;
-    int64_t row = 0;
+    int64_t row = cols < width ? narrow_band(totals, x, rows, cols, pitch) : 0;
     for (; row + 8 <= rows; row += 8) band<8>(totals, x + row * pitch, cols, pitch, end);
     for (; row + 2 <= rows; row += 2) band<2>(totals, x + row * pitch, cols, pitch, end);
     if (row < rows) band<1>(totals, x + row * pitch, cols, pitch, end);
