@@ -9,6 +9,7 @@
 #include <subgrad/ops/conv.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/creation.hpp>
+#include <subgrad/ops/division.hpp>
 #include <subgrad/ops/extremes.hpp>
 #include <subgrad/ops/functions.hpp>
 #include <subgrad/ops/gather.hpp>

@@ -1,5 +1,6 @@
 #include <subgrad/core/kernels/algebra.hpp>
 #include <subgrad/ops/arithmetic.hpp>
+#include <subgrad/ops/division.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/piecewise.hpp>
@@ -47,6 +48,10 @@ std::optional<T> optional_number(const Attrs& attrs, const char* name) {
   } else {
     return attrs.real(name);
   }
+}
+
+OpRow division_row(const char* name, const char* summary, Run run) {
+  return binary_row(name, summary, run, Domain::real, Domain::nonzero, DTypes::numbers);
 }
 
 }  // namespace
@@ -108,6 +113,9 @@ std::vector<OpRow> detail::piecewise_rows() {
       unary_row("floor", "The nearest whole number at or below x.", run_unary<floor>),
       unary_row("ceil", "The nearest whole number at or above x.", run_unary<ceil>),
       unary_row("round", "The nearest whole number; a half goes to the even one.", run_unary<round>),
+      division_row("floor_divide", "x / y rounded down; integers stay integers.", run_binary<floor_divide>),
+      division_row("remainder", "What floor_divide leaves over; it has the sign of y.", run_binary<remainder>),
+      division_row("fmod", "What a quotient rounded towards zero leaves over; it has the sign of x.", run_binary<fmod>),
       {.name = "clamp",
        .summary = "x, limited to the bounds that are given; the slope at a bound is 1.",
        .inputs = {{"x"}},

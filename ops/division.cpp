@@ -1,0 +1,42 @@
+#include <subgrad/core/kernels/division.hpp>
+#include <subgrad/ops/arithmetic.hpp>
+#include <subgrad/ops/division.hpp>
+#include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/logic.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Division;
+
+namespace {
+
+/// The rest is x - quotient * y, and the quotient is constant between its jumps.
+Tensor division_gradient(Division loop, const Backward& b) {
+  if (loop == Division::floor_divide) return fit_to(where(filled({}, false, DType::boolean), b.grad(), 0), b.spec());
+  if (b.index() == 0) return fit_to(b.grad(), b.spec());
+  const Tensor x = b.input(0);
+  const Tensor y = b.input(1);
+  const Tensor quotient =
+      loop == Division::fmod ? where(x / y < 0, -floor_divide(x, -y), floor_divide(x, y)) : floor_divide(x, y);
+  return -fit_to(b.grad() * quotient, b.spec());
+}
+
+Tensor divide(const char* name, Division loop, const Operand& first, const Operand& second) {
+  const auto run = [=](const Tensor& x, const Tensor& y) {
+    Op op(name, {x, y});
+    const DType dtype = promote(x.dtype(), y.dtype());
+    require_number(dtype);
+    if (loop != Division::floor_divide && op.wants(1)) op.keep_inputs();
+    return op.record(map(loop, dtype, {x, y}), [=](const Backward& b) { return division_gradient(loop, b); });
+  };
+  return on_tensors(first, second, run, OutOfRange::is_refused);
+}
+
+}  // namespace
+
+Tensor floor_divide(const Operand& x, const Operand& y) { return divide("floor_divide", Division::floor_divide, x, y); }
+Tensor remainder(const Operand& x, const Operand& y) { return divide("remainder", Division::remainder, x, y); }
+Tensor fmod(const Operand& x, const Operand& y) { return divide("fmod", Division::fmod, x, y); }
+
+}  // namespace subgrad
