@@ -69,6 +69,15 @@ TEST_CASE("softmax does not overflow far from zero") {
   }
 }
 
+TEST_CASE("log_softmax of a nearly certain class does not round to 0") {
+  // -log(1 + 2 exp(-40)) is -2 exp(-40) to within its square.
+  CHECK(computes(
+      [] {
+        return log_softmax(tensor({-40.0, 0.0, -40.0}))[1];
+      },
+      within_ulps({-2 * std::exp(-40.0L)}, 4, {}, DType::float64)));
+}
+
 TEST_CASE("the fused gradients of softmax agree with the composed rule in float64") {
   Draw draw(9);
   const auto op = GENERATE(&softmax, &log_softmax);

@@ -13,17 +13,23 @@ template <class T>
   for (int64_t index = 0; index < rows; ++index) {
     const Row<T> row(index, rows, cols);
     const B largest(row.template fold<Max>([&](int64_t col) { return row.read(x, col); }));
-    const double total = row.template fold<Sum>([&](int64_t col) {
-      const B power = vector_exp(row.read(x, col) - largest);
-      row.write(out, col, power);
-      return power;
-    });
+    const auto shifted = [&](int64_t col) { return row.read(x, col) - largest; };
     if (kind == Softmax::log) {
-      const B log_total(static_cast<T>(__builtin_log(total)));
-      row.each([&](int64_t col) { row.write(out, col, row.read(x, col) - largest - log_total); });
+      // The 1 of the largest element stays out of the sum, or its result would round to 0 when the rest is small.
+      const B zero(T{0});
+      const double ties =
+          row.template fold<Sum>([&](int64_t col) { return xsimd::select(shifted(col) == zero, B(T{1}), zero); });
+      const double rest = row.template fold<Sum>(
+          [&](int64_t col) { return xsimd::select(shifted(col) == zero, zero, vector_exp(shifted(col))); });
+      const B log_total(static_cast<T>(__builtin_log1p(ties - 1 + rest)));
+      row.each([&](int64_t col) { row.write(out, col, shifted(col) - log_total); });
     } else {
-      const B divisor(static_cast<T>(total));
-      row.each([&](int64_t col) { row.write(out, col, row.read(out, col) / divisor); });
+      const B total(static_cast<T>(row.template fold<Sum>([&](int64_t col) {
+        const B power = vector_exp(shifted(col));
+        row.write(out, col, power);
+        return power;
+      })));
+      row.each([&](int64_t col) { row.write(out, col, row.read(out, col) / total); });
     }
   }
 }
