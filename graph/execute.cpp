@@ -24,6 +24,8 @@ const Tensor& value_named(const Step& step, const Values& values, const std::str
   return found->second;
 }
 
+}  // namespace
+
 AttrValue attr_from(const OpRow& row, const std::string& name, const Tensor& x) {
   using Kind = AttrSpec::Kind;
   const auto spec = std::ranges::find_if(row.attrs, [&](const AttrSpec& attr) { return attr.name == name; });
@@ -43,8 +45,6 @@ AttrValue attr_from(const OpRow& row, const std::string& name, const Tensor& x) 
   if (spec->kind == Kind::flag) return x.item<bool>();
   return is_floating(x.dtype()) ? AttrValue(x.item<double>()) : AttrValue(x.item<int64_t>());
 }
-
-}  // namespace
 
 const OpRow* find_step_op(std::string_view name) {
   static const OpRow grad_row{

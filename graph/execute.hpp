@@ -33,6 +33,9 @@ struct LinkedCall {
 /// Runs the step on `values` and adds its outputs to them. If it throws, `values` is as it was.
 void run_step(const Step& step, Values& values);
 
+/// The value that the attribute `name` takes when it is linked to `x`.
+AttrValue attr_from(const OpRow& row, const std::string& name, const Tensor& x);
+
 /// `result` with its upstream gradient, or with ones if that is undefined. A result that is not floating is an
 /// `AutogradError`, and a gradient of another shape a `ShapeError`.
 Seed seed_of(const Tensor& result, const Tensor& gradient);

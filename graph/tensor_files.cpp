@@ -1,14 +1,10 @@
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/tensor_files.hpp>
 #include <subgrad/io/npy_header.hpp>
-
-#include <algorithm>
-#include <filesystem>
+#include <subgrad/io/paths.hpp>
 
 namespace subgrad::detail {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr const char* reader = "tensor file";
 
@@ -20,8 +16,8 @@ Tensor FileTensor::read() const {
   return file.read(stored);
 }
 
-TensorFiles::TensorFiles(const std::string& document_path, int64_t max_header_bytes)
-    : folder_(fs::path(document_path).parent_path() / "."), max_header_bytes_(max_header_bytes) {}
+TensorFiles::TensorFiles(std::string document_path, int64_t max_header_bytes)
+    : document_path_(std::move(document_path)), max_header_bytes_(max_header_bytes) {}
 
 FileTensor TensorFiles::find(JsonValue reference) {
   reference.allow_keys({"file", "key"});
@@ -37,19 +33,12 @@ FileTensor TensorFiles::find(JsonValue reference) {
 }
 
 std::string TensorFiles::resolve(JsonValue name) const {
-  const fs::path relative = name.string();
-  if (relative.empty() || relative.is_absolute() || name.string().find('\0') != std::string::npos) {
-    name.fail("expected a path relative to the folder of this file, found ", name.describe());
+  const std::string relative = name.string();
+  try {
+    return path_beside(document_path_, relative);
+  } catch (const IoError& error) {
+    name.fail(error.what());
   }
-  std::error_code error;
-  const fs::path folder = fs::canonical(folder_, error);
-  const fs::path path = error ? folder : fs::canonical(folder / relative, error);
-  if (error) name.fail("cannot find the tensor file ", name.describe(), ": ", error.message());
-  // Links have been followed by now, so they cannot lead out either.
-  if (std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first != folder.end()) {
-    name.fail(name.describe(), " lies outside the folder of this file; a tensor file must be in or below it");
-  }
-  return path;
 }
 
 StoredTensor TensorFiles::find_key(const TensorFile& file, const std::string& path, std::string_view key) {

@@ -20,7 +20,7 @@ struct FileTensor {
 /// The tensor files that a JSON document may refer to: those in or below its folder.
 class TensorFiles {
  public:
-  TensorFiles(const std::string& document_path, int64_t max_header_bytes);
+  TensorFiles(std::string document_path, int64_t max_header_bytes);
 
   /// Follows `{"file": "x.npy"}` or `{"file": "w.safetensors", "key": "w"}`, and reads no elements.
   FileTensor find(JsonValue reference);
@@ -29,7 +29,7 @@ class TensorFiles {
   std::string resolve(JsonValue name) const;
   StoredTensor find_key(const TensorFile& file, const std::string& path, std::string_view key);
 
-  std::string folder_;
+  std::string document_path_;
   int64_t max_header_bytes_;
   std::map<std::string, SafetensorsHeader> headers_;  // by path, so that each is parsed once
 };
