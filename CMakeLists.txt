@@ -23,6 +23,7 @@ include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 include(cmake/kernels.cmake)
 include(cmake/mpi.cmake)
+include(cmake/onnx.cmake)
 if(TARGET subgrad_avx2)
   # clang-tidy and editors then see each per-ISA file once, as compiled for AVX2.
   set_target_properties(subgrad_sse2 subgrad_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -28,7 +28,12 @@ ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& 
     report.errors.push_back(message);
     if (options.on_error) options.on_error(message);
   };
-  detail::for_each_case_file(paths, options.limits, run, refuse);
+  const auto run_onnx = [&](const std::string& folder) {
+    const CaseResult skipped{folder, detail::onnx_test_name(folder), {}, "this program was built without ONNX"};
+    visit(folder, skipped.name,
+          [&] { return options.onnx != nullptr ? options.onnx(folder, options.limits) : skipped; });
+  };
+  detail::for_each_case_file(paths, options.limits, run, refuse, run_onnx);
   return report;
 }
 

@@ -86,6 +86,8 @@ struct ReplayOptions {
   std::vector<std::string> filters = {};
   /// Runs nothing, and reports each case as skipped.
   bool list_only = false;
+  /// Runs an ONNX test folder: `run_onnx_test` of <subgrad/onnx.hpp>. Without it such folders are skipped.
+  CaseResult (*onnx)(const std::string& folder, const CaseLimits& limits) = nullptr;
   /// Called as each case ends.
   std::function<void(const CaseResult&)> on_case = {};
   /// Called with the message for each file or folder that cannot be used.
@@ -110,8 +112,8 @@ struct ReplayReport {
 /// The errors, the failed and the skipped cases, and the summary.
 std::ostream& operator<<(std::ostream& out, const ReplayReport& report);
 
-/// Runs the cases of each path: a file, or a folder searched at any depth for `*.json`. Neither a failed case nor a
-/// bad file stops the run.
+/// Runs the cases of each path: a file, or a folder searched at any depth for `*.json` and ONNX test folders. Neither
+/// a failed case nor a bad file stops the run.
 ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& options = {});
 
 }  // namespace subgrad

@@ -3,6 +3,10 @@ add_executable(subgrad_cli ${cli_sources})
 set_target_properties(subgrad_cli PROPERTIES OUTPUT_NAME subgrad)
 subgrad_warnings(subgrad_cli)
 target_link_libraries(subgrad_cli PRIVATE subgrad::subgrad CLI11::CLI11)
+if(TARGET subgrad::onnx)
+  target_link_libraries(subgrad_cli PRIVATE subgrad::onnx)
+  set_source_files_properties(onnx_support.cpp PROPERTIES COMPILE_DEFINITIONS SUBGRAD_HAS_ONNX)
+endif()
 # Optimising CLI11 takes the compiler a long time, and gains nothing.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

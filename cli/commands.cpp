@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "onnx_support.hpp"
 #include "terminal.hpp"
 
 namespace subgrad::cli {
@@ -34,6 +35,7 @@ ExitCode replay_command(const ReplayArguments& arguments) {
   ReplayOptions options = arguments.options;
   if (!arguments.json) options.on_case = options.list_only ? print_name : print_case;
   options.on_error = print_error;
+  options.onnx = onnx_runner;
   ReplayReport report = replay(arguments.paths, options);
   const bool has_run = report.cases.size() > (options.list_only ? 0 : report.skipped_count());
   if (!has_run && report.errors.empty()) {

@@ -47,7 +47,9 @@ void add_filter(CLI::App& command, std::vector<std::string>& filters, const char
 void add_replay(CLI::App& app, Action& action) {
   const auto given = std::make_shared<ReplayArguments>();
   CLI::App& command = *app.add_subcommand("replay", "Run JSON cases, and check their values and gradients");
-  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json")->required()->type_name("");
+  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json and ONNX tests")
+      ->required()
+      ->type_name("");
   add_filter(command, given->options.filters, "Only the cases with this in their name or path; * is any text");
   CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
   command.add_option("--junit", given->junit_file, "Also write the report as JUnit XML")
@@ -146,7 +148,7 @@ void add_ops(CLI::App& app, Action& action) {
 }
 
 void add_model(CLI::App& command, std::string& path, GraphLimits& limits) {
-  command.add_option("MODEL", path, "A saved graph or model")->required()->type_name("");
+  command.add_option("MODEL", path, "A saved graph, or an .onnx model")->required()->type_name("");
   add_limit(command, "--max-file-bytes", "SIZE", limits.file_bytes, "The largest JSON file, such as 1GiB");
   add_limit(command, "--max-tensor-bytes", "SIZE", limits.tensor_bytes, "The most memory for constants and parameters");
 }

@@ -1,6 +1,7 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/autograd/label_text.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/npy.hpp>
 #include <subgrad/ops/copies.hpp>
@@ -10,6 +11,7 @@
 #include <iostream>
 
 #include "model_commands.hpp"
+#include "onnx_support.hpp"
 
 namespace subgrad::cli {
 namespace {
@@ -17,7 +19,9 @@ namespace {
 using detail::fail;
 
 /// The one place that knows the formats of models.
-Graph load_model(const std::string& path, const GraphLimits& limits) { return read_graph(path, limits); }
+Graph load_model(const std::string& path, const GraphLimits& limits) {
+  return detail::lower_case(path).ends_with(".onnx") ? load_onnx(path, limits) : read_graph(path, limits);
+}
 
 NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& graph) {
   NamedTensors feeds;

@@ -11,7 +11,7 @@ foreach(layer IN LISTS subgrad_layers)
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${layer}/*.cpp)
   list(APPEND subgrad_sources ${layer_sources})
 endforeach()
-list(FILTER subgrad_sources EXCLUDE REGEX "/(core/kernels/isa|train/mpi)/[^/]*$")
+list(FILTER subgrad_sources EXCLUDE REGEX "/(core/kernels/isa|train/mpi|graph/onnx|check/onnx)/[^/]*$")
 
 # Turns on the warnings that all of the project's own code is held to.
 function(subgrad_warnings target)

@@ -25,13 +25,14 @@ for group; do
     data) want dataset-fashion-mnist ;;
     test)
       has qemu-x86_64 || want qemu-user
+      want libonnx-dev libprotobuf-dev libonnx-testdata
       has mpicxx || want libopenmpi-dev openmpi-bin
       ;;
     lint)
       has clang-format || need clang-format
       has clang-tidy || need clang-tidy
       has_header benchmark/benchmark.h || need libbenchmark-dev
-      want libomp-dev
+      want libonnx-dev libprotobuf-dev libomp-dev
       has mpicxx || want libopenmpi-dev openmpi-bin
       ;;
     bench)

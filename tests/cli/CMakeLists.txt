@@ -74,6 +74,9 @@ command_test(cli.shrink_unknown_test 2 "use throws, nan" ${subgrad} shrink passi
 command_test(cli.generate 0 "72 cases" ${subgrad} generate ../cumsum_grid.json -o ${out}/cumsum.json)
 command_test(cli.generate_limit 2 "72 combinations, above the limit of 71"
              ${subgrad} generate ../cumsum_grid.json --max-cases 71 -o ${out}/none.json)
+if(NOT TARGET subgrad::onnx)
+  command_test(cli.without_onnx 2 "model.onnx.*built without ONNX" ${subgrad} show model.onnx)
+endif()
 command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 1\n$"
              ${with} SUBGRAD_NUM_THREADS=1 ${subgrad} info)
 command_test(cli.unknown_isa 2 "^error: SUBGRAD_ISA is .mmx" ${with} SUBGRAD_ISA=mmx ${subgrad} replay passing.json)

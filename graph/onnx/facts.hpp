@@ -1,0 +1,55 @@
+#pragma once
+
+// What can be told about the values of a graph before it runs. ONNX and our ops differ in what they leave to run time,
+// so both directions need it.
+
+#include <subgrad/graph/partial_shape.hpp>
+#include <subgrad/graph/step.hpp>
+
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace subgrad::detail::onnx {
+
+inline constexpr int64_t unknown_entry = INT64_MIN;
+
+/// True of a value whatever is fed.
+struct Fact {
+  DType dtype = DType::float32;
+  /// With `any_size` for each size that is not known. Nothing if the rank is not.
+  std::optional<Shape> shape = std::nullopt;
+  /// Defined if the value is a constant, or a small result of constants.
+  Tensor value = {};
+  /// Defined for a list of sizes of which only some are known, with `unknown_entry` for the others.
+  Tensor entries = {};
+
+  /// An `OnnxUnsupportedError` if it is not known.
+  int64_t rank() const;
+  /// `any_size` if it is not known.
+  int64_t size(int64_t axis) const;
+};
+
+using Facts = std::unordered_map<std::string, Fact>;
+
+Fact fact_of(const Tensor& constant);
+Fact fact_of(const PartialShape& shape, DType dtype);
+
+/// Adds the facts of the step's outputs. Each linked attribute whose value is known becomes a plain one.
+void infer(Step& step, Facts& facts);
+
+/// The step's attributes, with the defaults of those that are neither given nor linked.
+Attrs with_defaults(const Step& step);
+/// The name that an attribute is linked to, or null.
+const std::string* link_of(const Step& step, std::string_view attr);
+
+/// Whether an `arange` counts in integers: int64 if so, else float32.
+DType range_dtype(const Step& step, const Facts& facts);
+
+/// Drops the steps that do not lead to one of `names`, and returns `names` with all that the other steps read.
+std::unordered_set<std::string> keep_needed(std::vector<Step>& steps, std::unordered_set<std::string> names);
+
+/// Whether `word` is among the space-separated `words`.
+bool is_among(std::string_view word, std::string_view words);
+
+}  // namespace subgrad::detail::onnx

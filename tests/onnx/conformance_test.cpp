@@ -1,0 +1,17 @@
+#include "onnx/models.hpp"
+
+namespace subgrad::test {
+
+TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]") {
+  const ReplayReport report = replay({SUBGRAD_ONNX_TEST_DATA}, {.onnx = run_onnx_test});
+  CHECK(report.errors.empty());
+  int node_tests_passed = 0;
+  for (const CaseResult& result : report.cases) {
+    if (result.failed()) FAIL_CHECK(result);
+    if (result.passed() && result.file.ends_with("/node/" + result.name)) ++node_tests_passed;
+    if (result.name == "test_bernoulli") CHECK(mentions(result.skip_reason, {"random draw"}));
+  }
+  CHECK(node_tests_passed >= 500);
+}
+
+}  // namespace subgrad::test
