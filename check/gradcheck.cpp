@@ -4,6 +4,7 @@
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/gradcheck/examine.hpp>
 #include <subgrad/check/gradcheck/recording.hpp>
+#include <subgrad/check/gradcheck/stand_in.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -20,18 +21,9 @@ using namespace checker;
 /// Takes a function that works in float64 to a verdict.
 using Check = GradcheckReport (*)(const Problem&);
 
-bool is_float(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
 bool is_narrow_float(const Tensor& x) { return is_float(x) && x.dtype() != DType::float64; }
 
 Tensor random_like(const Tensor& x, Dice& dice) { return dense(tensor(dice.weights(x.numel()), x.shape()), x.dtype()); }
-
-Tensors varied_among(const Tensors& tensors, const std::vector<bool>& varied) {
-  Tensors chosen;
-  for (size_t i = 0; i < varied.size(); ++i) {
-    if (varied[i]) chosen.push_back(tensors[i]);
-  }
-  return chosen;
-}
 
 /// The inputs as variables of their own, in their own dtypes or as float64.
 Tensors fresh_arguments(const Problem& problem, bool widened) {
@@ -128,21 +120,22 @@ void require_faithful(const Recording& recording, const Problem& problem, const 
   }
 }
 
-/// Checks the ops that the function runs on `arguments`, rerun in float64. The tensors themselves are never written to.
-GradcheckReport check_as_recorded(Check check, Problem problem, const Tensors& arguments) {
+/// Checks the ops that the function runs on `arguments`, rerun in float64.
+GradcheckReport check_as_recorded(Check check, const Problem& problem, const Tensors& arguments) {
   try {
     const Recording recording(problem.function, arguments);
     require_repeatable(recording.results(), problem.function(arguments));
     require_faithful(recording, problem, arguments);
     // An input that is also tracked elsewhere must not be taken for one that the rerun has captured.
-    problem.inputs = fresh_arguments(problem, false);
-    problem.function = [&recording](const Tensors& values) { return recording.rerun(values, Rerun::widened); };
-    GradcheckReport report = check(problem);
+    GradcheckReport report =
+        check({[&recording](const Tensors& values) { return recording.rerun(values, Rerun::widened); },
+               fresh_arguments(problem, false), problem.varied, problem.options});
     if (!report.passed()) return report;
-    return {GradVerdict::right_as_recorded,
-            report.message +
-                "\nthis holds for the recorded ops, rerun in float64; branches in C++, and values read out "
-                "with item() or to_vector(), were taken as constants"};
+    require_stand_in(recording, problem, arguments, check == second_order);
+    return {
+        GradVerdict::right_as_recorded,
+        report.message +
+            "\nthis holds for the recorded ops, rerun in float64, which follow the function itself as its inputs move"};
   } catch (const Stop& stop) {
     return stop.report;
   } catch (const DTypeError& error) {

@@ -32,8 +32,13 @@ void require_checkable(Subject& subject) {
   // An infinity that takes no gradient is a constant, like the first element of an exclusive running maximum.
   if (const Group& infinite = subject.infinite_outputs(); !infinite.empty()) {
     const Reals gradient = subject.gradient(subject.centre(), {infinite, subject.dice().weights(infinite.size())});
-    if (infinite.size() == subject.output_count() || norm(gradient) != 0) {
-      throw Stop{not_finite_report(subject.output_element(infinite.front()), INFINITY, "at")};
+    GradcheckReport report = not_finite_report(subject.output_element(infinite.front()), INFINITY, "at");
+    if (infinite.size() == subject.output_count()) throw Stop{report};
+    if (norm(gradient) != 0) {
+      report.message +=
+          "\nan infinite output has a gradient, which no difference can confirm; to check the other "
+          "outputs, return where(isinf(y), 0, y)";
+      throw Stop{report};
     }
   }
   for (int call = 0; call < 2; ++call)
@@ -201,11 +206,11 @@ class Examination {
   GradcheckReport conclusion() const {
     if (doubt_) return *doubt_;
     if (stages_ == Stages::all) require_inputs_used(subject_);
-    return {verdict_,
-            verdict_ == GradVerdict::smooth ? "the gradient is the derivative"
-            : verdict_ == GradVerdict::subgradient
-                ? "at a kink, the gradient is a convex combination of the gradients that meet there"
-                : "at a kink, each op is right and so is their chain, which is not shown to be a subgradient"};
+    return {verdict_, verdict_ == GradVerdict::smooth ? "the gradient is the derivative"
+                      : verdict_ == GradVerdict::subgradient
+                          ? "at a kink, the gradient is a convex combination of the gradients that meet there"
+                          : "at a kink, each op is right on its own, but the gradient of the whole is not shown to be "
+                            "a subgradient, and may not be its slope"};
   }
 
   Subject& subject_;

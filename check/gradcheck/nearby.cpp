@@ -130,7 +130,7 @@ std::optional<GradcheckReport> Neighbourhood::find_jump(Survey& survey, double b
         continue;
       const size_t output = survey.row.outputs[largest_at(survey.row.terms(changes))];
       return GradcheckReport{GradVerdict::jump, text(subject_.output_element(output), " jumps by ", changes[output],
-                                                     " at or next to these inputs, so it has no derivative")};
+                                                     " at or next to these inputs, or is too steep to tell")};
     }
   }
   return std::nullopt;

@@ -85,7 +85,8 @@ Tensors RecordedCall::run(const Tensors& arguments, bool widened) const {
   return run_op(*find_op(name), arguments, settings);
 }
 
-Recording::Recording(const Function& function, Tensors arguments) : arguments_(std::move(arguments)) {
+Recording::Recording(const Function& function, Tensors arguments)
+    : first_sequence_(Node::next_sequence()), arguments_(std::move(arguments)) {
   {
     Recorder recorder;
     results_ = function(arguments_);
@@ -136,11 +137,23 @@ void Recording::require_complete(Rerun mode) const {
     add_renewed(seen, call.outputs, Rerun::tracked);
   }
   note_unseen(results_);
-  if (reaches(unseen, arguments_)) {
-    throw Stop{{GradVerdict::unconfirmed,
-                "the function uses a tensor that was computed from an input before the call or on another thread, so "
-                "its ops cannot be run again"}};
-  }
+  if (!reaches(unseen, arguments_)) return;
+  const auto culprit = std::ranges::find_if(unseen, [&](const Tensor& x) { return reaches({x}, arguments_); });
+  throw Stop{
+      {GradVerdict::unconfirmed, text("the function ", origin_of(*culprit), ", so its ops cannot be run again")}};
+}
+
+std::string Recording::origin_of(const Tensor& unseen) const {
+  const uint64_t made = node_of(unseen)->sequence;
+  if (made < first_sequence_) return "uses a tensor that was computed from an input before the call";
+  // If an op made it on the way to its result, that is the first op with a later result.
+  const auto is_later = [&](const Tensor& y) { return is_tracked(y) && node_of(y)->sequence >= made; };
+  const auto maker = std::ranges::find_if(
+      calls_, [&](const RecordedCall& call) { return std::ranges::any_of(call.outputs, is_later); });
+  if (maker != calls_.end() && reaches(maker->outputs, {unseen}) && !reaches(maker->inputs, {unseen}))
+    return text("takes a gradient through ", maker->name, ", whose inner values are not recorded");
+  return "uses a tensor that no recorded op made, such as one from another thread or from inside a gradient that it "
+         "takes";
 }
 
 Tensors Recording::rerun(const Tensors& arguments, Rerun mode) const {

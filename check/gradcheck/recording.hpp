@@ -44,6 +44,11 @@ class Recording {
   Tensors rerun(const Tensors& arguments, Rerun mode) const;
 
  private:
+  /// How the function came by a tracked value that none of its ops returned.
+  std::string origin_of(const Tensor& unseen) const;
+
+  /// No node that the call made is older.
+  uint64_t first_sequence_;
   Tensors arguments_;
   Tensors results_;
   std::vector<RecordedCall> calls_;

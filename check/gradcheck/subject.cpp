@@ -10,13 +10,6 @@
 namespace subgrad::detail::checker {
 namespace {
 
-void append(Reals& values, const Tensor& x) {
-  const Reals more = x.to_vector<double>();
-  values.insert(values.end(), more.begin(), more.end());
-}
-
-bool is_checked(const Tensor& result) { return result.defined() && is_floating(result.dtype()); }
-
 void add_block(std::vector<Block>& blocks, size_t position, const Tensor& x) {
   const size_t begin = blocks.empty() ? 0 : blocks.back().range.end;
   blocks.push_back({position, x.shape(), {begin, begin + static_cast<size_t>(x.numel())}});
@@ -25,6 +18,19 @@ void add_block(std::vector<Block>& blocks, size_t position, const Tensor& x) {
 const Block& block_of(const std::vector<Block>& blocks, size_t element) {
   return *std::partition_point(blocks.begin(), blocks.end(), [&](const Block& b) { return b.range.end <= element; });
 }
+
+std::string element_name(const std::string& name, const Block& block, size_t element) {
+  return block.shape.empty() ? name : text(name, " at ", block.index_of(element));
+}
+
+}  // namespace
+
+void append(Reals& values, const Tensor& x) {
+  const Reals more = x.to_vector<double>();
+  values.insert(values.end(), more.begin(), more.end());
+}
+
+bool is_float(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
 
 Reals scales_of(const Reals& values, Scaling scaling) {
   Reals scales;
@@ -41,11 +47,13 @@ std::string tensor_name(const char* kind, const std::vector<std::string>& names,
   return position < names.size() ? names[position] : text(kind, " ", position);
 }
 
-std::string element_name(const std::string& name, const Block& block, size_t element) {
-  return block.shape.empty() ? name : text(name, " at ", block.index_of(element));
+Tensors varied_among(const Tensors& tensors, const std::vector<bool>& varied) {
+  Tensors chosen;
+  for (size_t i = 0; i < varied.size(); ++i) {
+    if (varied[i]) chosen.push_back(tensors[i]);
+  }
+  return chosen;
 }
-
-}  // namespace
 
 Reals Row::terms(RealSpan values) const {
   Reals products(outputs.size());
@@ -89,7 +97,7 @@ Subject::Subject(Problem problem, Scaling scaling) : problem_(std::move(problem)
   centre_.arguments = arguments_at(Reals(size()));
   centre_.results = problem_.function(centre_.arguments);
   for (size_t i = 0; i < centre_.results.size(); ++i) {
-    if (is_checked(centre_.results[i])) add_block(outputs_, i, centre_.results[i]);
+    if (is_float(centre_.results[i])) add_block(outputs_, i, centre_.results[i]);
   }
   centre_.values = raw_centre_ = flat_values(centre_.results);
   for (size_t i = 0; i < output_count(); ++i) {
@@ -136,7 +144,7 @@ Tensors Subject::arguments_at(RealSpan offset) const {
 Reals Subject::flat_values(const Tensors& results) const {
   Reals values;
   for (const Block& block : outputs_) {
-    if (results.size() != centre_.results.size() || !is_checked(results[block.position]) ||
+    if (results.size() != centre_.results.size() || !is_float(results[block.position]) ||
         results[block.position].shape() != block.shape) {
       throw Stop{{GradVerdict::jump, "the results have other shapes next to these inputs"}};
     }

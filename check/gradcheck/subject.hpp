@@ -66,6 +66,14 @@ struct Block {
 
 /// The distance from 1 to the next float of `dtype`.
 double epsilon_of(DType dtype);
+/// Whether `x` is defined and floating.
+bool is_float(const Tensor& x);
+void append(Reals& values, const Tensor& x);
+Tensors varied_among(const Tensors& tensors, const std::vector<bool>& varied);
+/// The unit in which each of `values` moves.
+Reals scales_of(const Reals& values, Scaling scaling);
+/// The name given for `position`, or else as `input 0`.
+std::string tensor_name(const char* kind, const std::vector<std::string>& names, size_t position);
 
 class Subject {
  public:

@@ -1,7 +1,24 @@
+#include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/check/gradcheck/upstream.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 namespace subgrad::detail::checker {
+namespace {
+
+/// Whether a gradient on its way back from `results` is rounded to float16 or bfloat16.
+bool passes_through_halves(const Tensors& results) {
+  std::vector<Node*> roots;
+  for (const Tensor& result : results) roots.push_back(result.defined() ? node_of(result) : nullptr);
+  const TapeOrder tape(roots);
+  for (size_t position = 0; position < tape.size(); ++position) {
+    for (const Spec& output : tape.node(position).outputs) {
+      if (output.dtype == DType::float16 || output.dtype == DType::bfloat16) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 void require_linear_backward(Subject& subject, const Evaluation& at, const std::vector<size_t>& outputs) {
   // Both signs, and sizes on either side of 1, even for a single output.
@@ -26,6 +43,10 @@ void require_linear_backward(Subject& subject, const Evaluation& at, const std::
   for (int repeat = 0; repeat < 16; ++repeat) {
     if (!(norm(minus(error_at(subject.dice().between(1, 1.001)), error)) < norm(error) / 100)) return;
   }
+  // The last digits do not reach a half float, so its rounding repeats as a fault would.
+  if (passes_through_halves(at.results))
+    throw Stop{{GradVerdict::too_noisy,
+                "rounding to a half float hides whether the gradient is linear in the upstream gradient"}};
   const size_t element = largest_at(error);
   const double scale = subject.scales()[element];
   throw Stop{

@@ -133,5 +133,61 @@ TEST_CASE("the matchers say what differs") {
   CHECK_THAT(gradcheck(floor, tensor(0.0)), !Passes(budget_spent));
 }
 
+TEST_CASE("a graph that is cut outside the recorded ops does not pass") {
+  for (const DType dtype : float_dtypes) {
+    CAPTURE(dtype);
+    const Tensor v = variable(cast(tensor({0.3, -1.2, 2.0}), dtype));
+    const Tensor w = variable(cast(tensor({1.0, 2.0, 3.0}), dtype));
+    const Tensor alias = detach(w);
+    const Unary capturing = with_rule([&](T x) { return x * w; }, [&](T, T g) { return g * w; });
+    const std::function<Tensor()> cut[] = {[&] { return sum(capturing(v)); }, [&] { return sum(capturing(w)); },
+                                           [&] { return sum(w * variable(w * w)); },
+                                           [&] { return v * w * w[0].item<double>(); }, [&] { return v * w * alias; }};
+    for (const auto& f : cut) {
+      const GradcheckReport report = gradcheck(f, {v, w});
+      CHECK_FALSE(report.passed());
+      CHECK(mentions(report.message, {"input 1", "item()"}));
+      if (item_size(dtype) >= 4) CHECK(is(report, tape_differs));
+    }
+    CHECK(is(gradcheck([&] { return sum(v * w * w); }, {v, w}), right_as_recorded));
+  }
+  const auto narrow = [](T x) { return cast(x, DType::bfloat16) * cast(x, DType::bfloat16).item<double>(); };
+  CHECK_FALSE(gradcheck(narrow, tensor(1.5)).passed());
+}
+
+TEST_CASE("a value that is read out, and leaves the slope as it is, passes") {
+  const Tensor w = variable(tensor({0.5, 1.0, 1.5}));
+  CHECK(is(gradcheck([&] { return softmax(w - reduce_max(w).item<double>()); }, w), right_as_recorded));
+  CHECK(is(gradcheck([&] { return w[1].item<double>() < 1.003 ? exp(w) : sin(w); }, w), right_as_recorded));
+  CHECK(is(gradcheck([&] { return log(w - 0.499); }, w), right_as_recorded));
+}
+
+TEST_CASE("a backward that reads a captured variable out has no second derivative") {
+  const Tensor w = variable(tensor(1.5));
+  const Unary f = with_rule(square, [&](T, T g) { return g * 2 * w.item<double>(); });
+  CHECK(is(gradgradcheck([&] { return f(w); }, w), unconfirmed));
+}
+
+TEST_CASE("captured variables are left as they were, also by an exception") {
+  static constexpr float read_only[] = {0.1F, -0.F};
+  const Tensor shared = tensor({0.1F, -0.F});
+  const Tensors variables{variable(shared), variable(shared), variable(wrap(&read_only[0], {2})),
+                          variable(broadcast_to(tensor(0.1F), {2})), variable(flip(tensor({-0.F, 0.1F})))};
+  const auto f = [&] { return sum(square(concat(variables))); };
+  const Tensor before = detach(concat(variables));
+  f().backward();
+  const Tensor pending = f();
+  CHECK(is(gradcheck(f, variables), right_as_recorded));
+  for (T x : variables) {
+    const auto refuses_a_move = [&] { return x[0].item<float>() == 0.1F ? f() : throw std::logic_error("moved"); };
+    CHECK_THROWS_AS(gradcheck(refuses_a_move, variables), std::logic_error);
+  }
+  CHECK(same(detach(concat(variables)), before));
+  CHECK(std::signbit(shared[1].item<float>()));
+  CHECK(variables[2].data<float>() == &read_only[0]);
+  pending.backward();
+  for (T x : variables) CHECK(same(x.grad(), 4 * detach(x)));
+}
+
 }  // namespace
 }  // namespace subgrad::test

@@ -138,5 +138,40 @@ TEST_CASE("a right op that rounds to float32 out of sight is not called wrong") 
     CHECK_FALSE(gradcheck(narrow, tensor({0.3, 1.0}), {.seed = seed}).failed());
 }
 
+TEST_CASE("an upstream gradient that is rounded to a half float is not called mishandled") {
+  const Tensor x = tensor({0.5, 1.0, 0.0});
+  for (const DType half : {DType::float16, DType::bfloat16}) {
+    const auto through = [=](T v) { return cast(cast(v, half), DType::float64); };
+    const auto gradient = [=](T v, T g) {
+      return grad(cast(v, half), {v}, {.grad_output = cast(g, half), .create_graph = true})[0];
+    };
+    const Unary ignoring = with_rule([](T v) { return 1 * v; }, [](T, T g) { return ones_like(g); });
+    for (uint64_t seed = 0; seed < 4; ++seed) {
+      CHECK(is(gradcheck(gradient, {x, x}, {.seed = seed}), right_as_recorded));
+      CHECK(is(gradcheck(through, x, {.seed = seed}), right_as_recorded));
+      CHECK(is(gradcheck([&](T v) { return 1e-6 * through(v); }, x, {.seed = seed}), right_as_recorded));
+      CHECK(is(gradcheck([&](T v) { return through(ignoring(v)); }, x, {.seed = seed}), upstream_mishandled));
+    }
+  }
+}
+
+TEST_CASE("a report claims no more than was found") {
+  const Tensor zero = tensor(0.0);
+  CHECK(mentions(gradcheck([](T v) { return relu(v) - relu(-v); }, zero).message,
+                 {"the gradient of the whole is not shown to be a subgradient"}));
+  CHECK(mentions(gradcheck([](T v) { return sqrt(abs(v) + 1e-30); }, zero).message, {"or is too steep to tell"}));
+
+  const auto masked = [](T v) { return log_softmax(v + tensor({0.0, -inf, 0.0})); };
+  const Tensor x = tensor({0.3, -1.2, 2.0});
+  CHECK(mentions(gradcheck(masked, x).message, {"has a gradient", "where(isinf(y), 0, y)"}));
+  CHECK(is(gradcheck([&](T v) { return where(isinf(masked(v)), 0, masked(v)); }, x), smooth));
+
+  const Tensor w = variable(clone(x));
+  const Tensor earlier = w * 2;
+  CHECK(mentions(gradcheck([&] { return w * earlier; }, w).message, {"before the call"}));
+  CHECK(mentions(gradcheck([&] { return grad(mse_loss(w, ones_like(x)), {w}, {.create_graph = true}); }, w).message,
+                 {"a gradient through mse_loss"}));
+}
+
 }  // namespace
 }  // namespace subgrad::test
