@@ -69,7 +69,13 @@ void detail::run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradie
   for (const std::shared_ptr<const Hook>& hook : copy_of_entries(*node.annex().hooks)) {
     Tensor& gradient = gradients[hook->output];
     if (hook->moment != moment || !gradient.defined()) continue;
+    const uint32_t version = body_of(gradient).storage->version();
     Tensor replacement = hook->call(gradient);
+    if (moment == Hook::Moment::complete && body_of(gradient).storage->version() != version) {
+      throw AutogradError(
+          text("on_grad: a hook on the result of ", node.name,
+               " wrote in place to its argument, which other gradients may share; return a new tensor"));
+    }
     if (!replacement.defined()) continue;
     if (replacement.dtype() != gradient.dtype() || replacement.shape() != gradient.shape()) {
       throw AutogradError(text("on_grad: a hook on the result of ", node.name, " returned ", replacement.dtype(),

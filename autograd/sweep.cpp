@@ -43,6 +43,18 @@ uint64_t oldest_sequence(std::span<const Tensor> inputs) {
   return oldest;
 }
 
+/// Changes with any write in place to one of `gradients`.
+uint32_t writes_to(std::span<const Tensor> gradients) {
+  uint32_t writes = 0;
+  for (const Tensor& gradient : gradients) writes += gradient.defined() ? body_of(gradient).storage->version() : 0;
+  return writes;
+}
+
+[[noreturn]] void fail_written(const Node& node) {
+  throw AutogradError(
+      text(node.name, ": its backward wrote in place to grad(), which other gradients may share; write to a clone"));
+}
+
 void restore_saved(Node& node) {
   Annex* const annex = node.find_annex();
   if (annex == nullptr) return;
@@ -205,7 +217,9 @@ class Sweep {
     if (reached) {
       const ScopedValue<ScopePath*> scope(current_scope, node.scope.get());
       Backward backward(node, upstream, inputs);
+      const uint32_t writes = writes_to(upstream);
       node.pull_back(backward);
+      if (writes_to(upstream) != writes) fail_written(node);
     }
     if (spends && node.holds_values) node.drop_saved();
     if (!state.asked_for) std::ranges::fill(upstream, Tensor());

@@ -10,6 +10,7 @@
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 
+#include <cstring>
 #include <string_view>
 
 namespace subgrad::detail {
@@ -18,6 +19,53 @@ namespace {
 using Function = ListFunction<std::vector<Tensor>>;
 
 thread_local constinit bool recomputing = false;
+
+struct Digest {
+  /// A saved value with more elements is only sampled, which keeps the cost for each op small and fixed.
+  static constexpr int64_t sample_size = 256;
+
+  size_t hash = 0;
+
+  void add(const void* data, size_t bytes) {
+    hash = hash * 31 + std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
+  }
+  void add(const Spec& spec) {
+    add(&spec.dtype, sizeof(spec.dtype));
+    add(spec.shape.data(), spec.shape.size() * sizeof(int64_t));
+  }
+  void add_whole(const Tensor& x) {
+    const Tensor values = dense(x, x.dtype());
+    add(array_of(values).data, static_cast<size_t>(values.numel() * item_size(values.dtype())));
+  }
+  void add_sample(const Tensor& x) {
+    if (!x.defined()) return;
+    if (x.numel() <= sample_size) return add_whole(x);
+    const Layout& layout = layout_of(x);
+    const int64_t size = item_size(x.dtype());
+    const int64_t stretch = x.numel() / sample_size;
+    uint64_t sample[sample_size] = {};
+    for (int64_t i = 0; i < sample_size; ++i) {
+      // The place within each stretch varies, or else the sample could lie in one column.
+      int64_t index = i * x.numel() / sample_size + i * 7919 % stretch;
+      int64_t offset = 0;
+      for (size_t axis = layout.rank(); axis-- > 0; index /= layout.shape()[axis])
+        offset += index % layout.shape()[axis] * layout.strides()[axis];
+      std::memcpy(&sample[i], array_of(x).data + offset * size, static_cast<size_t>(size));
+    }
+    add(sample, sizeof(sample));
+  }
+};
+
+class Recomputation;
+
+/// Gives one node its values back.
+struct Restorer {
+  std::shared_ptr<Recomputation> again;
+  size_t saver;
+  size_t fingerprint;
+
+  void operator()(Node& node) const;
+};
 
 /// One call of the function.
 struct Run {
@@ -37,28 +85,32 @@ struct Run {
     }
   }
 
-  /// A hash of the ops, their shapes and the values of the outputs, to tell whether the function repeated.
+  /// A hash of the ops, their shapes, what they saved and the outputs, to tell whether the function repeated.
+  /// Attributes need no part in it, since the rules keep those of the first call.
   size_t fingerprint() const {
-    size_t hash = 0;
-    const auto add = [&](const void* data, size_t bytes) {
-      hash = hash * 31 + std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
-    };
-    const auto add_spec = [&](const Spec& spec) {
-      add(&spec.dtype, sizeof(spec.dtype));
-      add(spec.shape.data(), spec.shape.size() * sizeof(int64_t));
-    };
+    Digest digest;
     for (const Node* node : savers) {
-      add(node->name, std::string_view(node->name).size());
-      for (const Edge& edge : node->inputs) add_spec(edge.spec);
-      for (const Spec& output : node->outputs) add_spec(output);
-      hash += node->saved_extras.size();
+      digest.add(node->name, std::string_view(node->name).size());
+      for (const Edge& edge : node->inputs) {
+        digest.add(edge.spec);
+        digest.add_sample(edge.saved.value);
+      }
+      for (const Spec& output : node->outputs) digest.add(output);
+      for (const Saved& extra : node->saved_extras) digest.add_sample(extra.value);
+      digest.hash += node->saved_extras.size();
+      if (const Ref<Storage>& result = node->saved_result) {
+        const Spec& spec = node->outputs[0];
+        digest.add_sample(TensorAccess::make(result, result->data(), spec.dtype, Layout(spec.shape)));
+      }
+      // The values of a checkpoint within this one have been taken out already.
+      const Annex* const annex = node->find_annex();
+      if (const Restorer* inner = annex != nullptr ? annex->restore.target<Restorer>() : nullptr)
+        digest.add(&inner->fingerprint, sizeof(inner->fingerprint));
     }
     for (const Tensor& output : outputs) {
-      if (!output.defined()) continue;
-      const Tensor values = dense(output, output.dtype());
-      add(array_of(values).data, static_cast<size_t>(values.numel() * item_size(values.dtype())));
+      if (output.defined()) digest.add_whole(output);
     }
-    return hash;
+    return digest.hash;
   }
 };
 
@@ -139,6 +191,8 @@ class Recomputation {
   std::vector<SavedValues> values_;
 };
 
+void Restorer::operator()(Node& node) const { again->restore(node, saver); }
+
 }  // namespace
 
 std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inputs) {
@@ -150,9 +204,10 @@ std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inpu
     return draws.emplace_back(reserve_random_blocks(blocks));
   });
   if (!run.savers.empty()) {
-    const auto again = std::make_shared<Recomputation>(std::move(f), inputs, std::move(draws), run.fingerprint());
+    const size_t fingerprint = run.fingerprint();
+    const auto again = std::make_shared<Recomputation>(std::move(f), inputs, std::move(draws), fingerprint);
     for (size_t saver = 0; saver < run.savers.size(); ++saver) {
-      run.savers[saver]->annex().restore = [again, saver](Node& node) { again->restore(node, saver); };
+      run.savers[saver]->annex().restore = Restorer{again, saver, fingerprint};
       SavedValues::take_out_of(*run.savers[saver]);
     }
   }

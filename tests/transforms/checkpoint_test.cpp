@@ -143,8 +143,26 @@ TEST_CASE("a function that does not repeat is an error, not a wrong gradient") {
   assign(bias, 5);
   CHECK(throws<AutogradError>([&] { before_bias.backward(); }, {"checkpoint", "other values"}));
   const Tensor before_weight = checkpoint(f, x);
-  assign(weight, 5);
+  assign(weight, 2);  // the same value, so only its version tells
   CHECK(throws<AutogradError>([&] { before_weight.backward(); }, {"mul", "written in place"}));
+}
+
+TEST_CASE("a change that leaves the outputs as they were is an error too") {
+  using Unary = std::function<Tensor(const Tensor&)>;
+  for (const int64_t rows : {1, 700}) {
+    const Tensor x = variable(zeros({rows, 2}));
+    double k = 1;
+    const Unary number = [&](const Tensor& v) { return tanh(v * k); };
+    const Unary column = [&](const Tensor& v) { return v * transpose(stack({ones({rows}), full({rows}, k)})); };
+    const Unary result = [&](const Tensor& v) { return exp(v + k) * 0; };
+    const Unary nested = [&](const Tensor& v) { return checkpoint(number, v); };
+    for (const Unary& f : {number, column, result, nested}) {
+      CHECK_NOTHROW(sum(checkpoint(f, x)).backward());
+      const Tensor y = sum(checkpoint(f, x));
+      ++k;
+      CHECK(throws<AutogradError>([&] { y.backward(); }, {"checkpoint", "other values"}));
+    }
+  }
 }
 
 TEST_CASE("a long chain of checkpoints is swept and freed without recursion") {

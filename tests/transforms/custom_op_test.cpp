@@ -102,5 +102,23 @@ TEST_CASE("an observer sees a custom call as one op, and can repeat it") {
   CHECK(same(grad(calls[0].rerun({x, two})[1], {x})[0], tensor(0.5)));
 }
 
+TEST_CASE("a write to a gradient that others may share is an error") {
+  const auto doubled = [](const Tensor& g) {
+    assign(g, g * 2);
+    return g;
+  };
+  const Tensor x = variable(tensor({1., 2.}));
+  const auto sweep = [&](const Tensor& y) { sum((x * 1 + y) * tensor({3., 4.})).backward(); };
+  const CustomOp writing("writing", first, [&](const CustomBackward& b) { return doubled(b.grad()); });
+  CHECK(throws<AutogradError>([&] { sweep(writing(x)); }, {"writing", "wrote in place to grad()"}));
+  const Tensor hooked = exp(x);
+  on_grad(hooked, doubled);
+  CHECK(throws<AutogradError>([&] { sweep(hooked); }, {"on_grad", "exp", "wrote in place"}));
+
+  x.clear_grad();
+  sweep(CustomOp("cloning", first, [&](const CustomBackward& b) { return doubled(clone(b.grad())); })(x));
+  CHECK(same(x.grad(), tensor({9., 12.})));
+}
+
 }  // namespace
 }  // namespace subgrad::test
