@@ -17,7 +17,10 @@ constexpr const char* introduction = R"(# Op reference
 <!-- Generated from the op table: subgrad ops --markdown > docs/ops.md -->
 
 Each op has the same name in C++ and in [case files](case-format.md). In C++ the tensors come first, then the required
-attributes and the axes, then a struct of the other attributes: `cumsum(x, 1, {.reverse = true})`.
+attributes and the axes, then a struct of the other attributes: `cumsum(x, 1, {.reverse = true})`. Three kinds of op
+differ: `dropout(x, 0.2, {.training = false})` takes `p` before its struct, `slice(x, axis, start, stop, step)` has no
+struct, and neither have the ops that make a tensor from a shape, a range or a pattern: `zeros({2, 3}, DType::int32)`,
+`zeros_like(x, DType::int32)`, `arange(0, 10, 2)`, `eye(2, 3)`, `randint(0, 10, {4})`.
 [Semantics](semantics.md) has the rules for dtypes, ties and NaNs.
 
 `[x]` may be left out, `x...` is one or more tensors, and `= value` is the default. An op refuses other dtypes than it

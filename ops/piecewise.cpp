@@ -84,10 +84,13 @@ Tensor clamp(const Tensor& x, const ClampOptions& options) {
   const DType dtype = promote(beside(options.min), beside(options.max));
   const Tensor low = bound_of(options.min, -infinity, dtype);
   const Tensor high = bound_of(options.max, infinity, dtype);
+  Tensor y = map(Algebra::clamp, dtype, {x, low, high});
+  // Between equal bounds the result is constant, so there is no kink whose slope could be chosen.
+  if (op.is_recorded() && low.item<double>() == high.item<double>()) return op.record(std::move(y), flat_gradient);
   op.keep_input();
   op.keep(low);
   op.keep(high);
-  return op.record(map(Algebra::clamp, dtype, {x, low, high}), [](const Backward& b) {
+  return op.record(std::move(y), [](const Backward& b) {
     const Tensor& g = b.grad();
     if (Backward::may_fuse()) return map(Algebra::pass_between, g.dtype(), {b.input(), b.kept(0), b.kept(1), g});
     return where(logical_and(b.input() >= b.kept(0), b.input() <= b.kept(1)), g, 0);
@@ -117,7 +120,7 @@ std::vector<OpRow> detail::piecewise_rows() {
       division_row("remainder", "What floor_divide leaves over; it has the sign of y.", run_binary<remainder>),
       division_row("fmod", "What a quotient rounded towards zero leaves over; it has the sign of x.", run_binary<fmod>),
       {.name = "clamp",
-       .summary = "x, limited to the bounds that are given; the slope at a bound is 1.",
+       .summary = "x, limited to the bounds that are given; the slope at a bound is 1, or 0 if the two are equal.",
        .inputs = {{"x"}},
        .attrs = {optional_attr("min", Kind::number), optional_attr("max", Kind::number)},
        .run = [](Inputs x, const Attrs& a) -> Outputs {

@@ -4,6 +4,7 @@
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
+#include <subgrad/ops/fitting_operands.hpp>
 #include <subgrad/ops/functions.hpp>
 #include <subgrad/ops/indices.hpp>
 #include <subgrad/ops/logic.hpp>
@@ -88,7 +89,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (op.wants(1)) op.keep_result();
     return op.record((is_floating(dtype) ? floating_power : integer_power)(x, y, dtype), power_gradient);
   };
-  return on_tensors(base, exponent, raise, OutOfRange::is_refused);
+  return on_fitting_tensors("pow", base, exponent, raise);
 }
 
 Tensor square(const Tensor& x) {
@@ -135,7 +136,7 @@ std::vector<OpRow> detail::power_rows() {
   return {
       binary_row("pow", "x to the power of y; exact for integers.", run_binary<pow>, Domain::positive, Domain::positive,
                  DTypes::numbers),
-      unary_row("square", "x * x.", run_unary<square>),
+      unary_row("square", "x * x, in the dtype of x: bool stays bool.", run_unary<square>),
       unary_row("sqrt", "The square root.", run_unary<sqrt>, Domain::positive),
       unary_row("rsqrt", "1 / sqrt(x).", run_unary<rsqrt>, Domain::positive),
       unary_row("reciprocal", "1 / x.", run_unary<reciprocal>, Domain::nonzero),

@@ -120,6 +120,7 @@ TEST_CASE("kinks and flat pieces select the gradient, even an infinite one") {
   const auto passes = [&](Unary f, const Tensor& expected) { return has_gradient(f, x, full_like(x, inf), expected); };
   CHECK(passes(abs, tensor({-inf, -inf, 0.0, inf, 0.0})));
   CHECK(passes([](const Tensor& v) { return clamp(v, -1, 0); }, tensor({0.0, inf, inf, 0.0, 0.0})));
+  CHECK(passes([](const Tensor& v) { return clamp(v, 1, 1.0); }, zeros_like(x)));
   CHECK(passes([](const Tensor& v) { return nan_to_num(v); }, tensor({inf, inf, inf, inf, 0.0})));
   for (const Unary f : {Unary{sign}, Unary{floor}, Unary{ceil}, Unary{round}}) CHECK(passes(f, zeros_like(x)));
   CHECK(has_slopes([](const Tensor& v) { return leaky_relu(v); }, x, tensor({0.01, 0.01, 0.01, 1.0, 0.01})));

@@ -84,5 +84,14 @@ TEST_CASE("a bad index that a worker thread meets reaches the caller") {
   at_each_thread_count([&] { CHECK(throws<ValueError>([&] { take(zeros({3}), indices); }, {"take:", "77"})); });
 }
 
+TEST_CASE("a number that does not fit the other operand is refused in the op's name") {
+  const Tensor x = zeros({2}, DType::int8);
+  CHECK(throws<ValueError>([&] { minimum(x, 200); }, {"minimum:", "200", "int8"}));
+  CHECK(throws<ValueError>([&] { maximum(-200, x); }, {"maximum:", "-200"}));
+  CHECK(throws<ValueError>([&] { pow(x, 256); }, {"pow:", "256"}));
+  CHECK(throws<ValueError>([&] { remainder(x, 256); }, {"remainder:", "256"}));
+  CHECK(throws<ValueError>([&] { where(x > 0, x, 200); }, {"where:", "200"}));
+}
+
 }  // namespace
 }  // namespace subgrad::test

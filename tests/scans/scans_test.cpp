@@ -193,6 +193,10 @@ TEST_CASE("linear_scan does not multiply its factors together") {
   CHECK(computes([&] { return linear_scan(a, zeros_like(a), 0); }, zeros_like(a)));
 }
 
+TEST_CASE("linear_scan multiplies its first factor by zero, as the plain loop does") {
+  CHECK(same(linear_scan(tensor({inf, 0.5}), tensor({1.0, 2.0}), 0), tensor({nan, nan})));
+}
+
 TEST_CASE("the rules of the scans can be differentiated") {
   const bool exclusive = GENERATE(false, true);
   const bool reverse = GENERATE(false, true);
