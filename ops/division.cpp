@@ -16,8 +16,8 @@ namespace {
 Tensor division_gradient(Division loop, const Backward& b) {
   if (loop == Division::floor_divide) return fit_to(where(filled({}, false, DType::boolean), b.grad(), 0), b.spec());
   if (b.index() == 0) return fit_to(b.grad(), b.spec());
-  const Tensor x = b.input(0);
-  const Tensor y = b.input(1);
+  const Tensor& x = b.input(0);
+  const Tensor& y = b.input(1);
   const Tensor quotient =
       loop == Division::fmod ? where(x / y < 0, -floor_divide(x, -y), floor_divide(x, y)) : floor_divide(x, y);
   return -fit_to(b.grad() * quotient, b.spec());

@@ -37,7 +37,7 @@ Wire slice(const Call& c) {
   const Wire axis = c.list("axis");
   const Wire step = c.list("step");
   const auto bound = [&](const char* attr, int64_t forwards, int64_t backwards) {
-    if (const Wire given = c.list(attr)) return given;
+    if (Wire given = c.list(attr)) return given;
     if (c.attrs.has("step")) return x.ints({c.attrs.integer("step") > 0 ? forwards : backwards});
     return where(step > 0, x.ints({forwards}), x.ints({backwards}));
   };

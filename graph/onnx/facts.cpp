@@ -156,11 +156,12 @@ DType range_dtype(const Step& step, const Facts& facts) {
 
 std::unordered_set<std::string> keep_needed(std::vector<Step>& steps, std::unordered_set<std::string> names) {
   std::vector<Step> kept;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    if (std::ranges::none_of(step->outputs, [&](const std::string& name) { return names.contains(name); })) continue;
-    names.insert(step->inputs.begin(), step->inputs.end());
-    for (const LinkedAttr& link : step->linked_attrs) names.insert(link.from);
-    kept.push_back(std::move(*step));
+  for (size_t i = steps.size(); i-- > 0;) {
+    Step& step = steps[i];
+    if (std::ranges::none_of(step.outputs, [&](const std::string& name) { return names.contains(name); })) continue;
+    names.insert(step.inputs.begin(), step.inputs.end());
+    for (const LinkedAttr& link : step.linked_attrs) names.insert(link.from);
+    kept.push_back(std::move(step));
   }
   std::reverse(kept.begin(), kept.end());
   steps = std::move(kept);

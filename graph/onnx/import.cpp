@@ -31,13 +31,14 @@ const Translation* find_translation(const std::string& op) {
 /// Adds the names that some node computes with, as opposed to taking them as settings.
 void find_operands(const Body& body, Names& operands) {
   for (const Graph::Input& output : body.outputs) operands.insert(output.name);
-  for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
+  for (size_t i = body.nodes.size(); i-- > 0;) {
+    const NodeDef& node = body.nodes[i];
     // Exporters give equal initializers one tensor, and an Identity for each further use.
-    if (node->op == "Identity" && !node->outputs.empty() && !operands.contains(node->outputs[0])) continue;
-    const Translation* translation = find_translation(node->op);
-    const size_t count = std::min(node->inputs.size(), translation ? translation->traits.first_setting : 0);
-    operands.insert(node->inputs.begin(), node->inputs.begin() + static_cast<ptrdiff_t>(count));
-    for (const auto& [name, value] : node->attrs) {
+    if (node.op == "Identity" && !node.outputs.empty() && !operands.contains(node.outputs[0])) continue;
+    const Translation* translation = find_translation(node.op);
+    const size_t count = std::min(node.inputs.size(), translation ? translation->traits.first_setting : 0);
+    operands.insert(node.inputs.begin(), node.inputs.begin() + static_cast<ptrdiff_t>(count));
+    for (const auto& [name, value] : node.attrs) {
       if (const auto* branch = std::get_if<std::shared_ptr<const Body>>(&value)) find_operands(**branch, operands);
     }
   }
