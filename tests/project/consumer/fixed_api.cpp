@@ -10,7 +10,7 @@ int main() {  // NOLINT(bugprone-exception-escape)
   sg::manual_seed(7);
   sg::Tensor r = sg::randn({4, 5});                          // zeros, ones, rand alike; float32 by default
   sg::Tensor d = sg::ones({4, 5}, sg::DType::float64);
-  sg::Shape  s = r.shape();                                  // also built from a std::vector<int64_t>
+  sg::Shape  s = r.shape();                                  // also built from a std::vector<int64_t>  // NOLINT(performance-unnecessary-copy-initialization)
 
   sg::Tensor x = sg::variable(a);                            // a leaf that collects a gradient
   sg::Tensor m = sg::reduce_min(x, {0}, {.keepdims = true, .ties = sg::Ties::split});
