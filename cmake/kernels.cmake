@@ -19,6 +19,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND subgrad_flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
 endif()
 
+# These checks keep every vector temporary in memory, and then one file takes minutes. Loads and stores stay checked.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,-]*address")
+  set(subgrad_sanitizer_flags -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,object-size,pointer-overflow)
+endif()
+
 file(GLOB subgrad_isa_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/kernels/isa/*.cpp)
 foreach(isa IN LISTS subgrad_isas)
   set(target subgrad_${isa})
@@ -28,7 +33,7 @@ foreach(isa IN LISTS subgrad_isas)
   target_compile_features(${target} PRIVATE cxx_std_20)
   # -fwrapv: integer overflow wraps. -ffp-contract=off: a loop's rounding does not depend on what was inlined into it.
   target_compile_options(${target} PRIVATE ${subgrad_flags_${isa}} -O3 -fno-lto -fwrapv -ffp-contract=off
-                                           -fno-math-errno -fno-trapping-math)
+                                           -fno-math-errno -fno-trapping-math ${subgrad_sanitizer_flags})
   target_compile_definitions(${target} PRIVATE NDEBUG SUBGRAD_THIS_ISA=${isa} xsimd=xsimd_${isa} Eigen=Eigen_${isa})
   target_include_directories(${target} PRIVATE ${subgrad_include_dirs})
   target_link_libraries(${target} PRIVATE xsimd Eigen3::Eigen)
