@@ -13,10 +13,11 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 echo 'clang-format'
 files '*.cpp' '*.hpp' | xargs -0 clang-format --dry-run --Werror || status=1
 
-# A source that the build leaves out gets the flags of its nearest neighbour. The flags may be GCC's, and compiler
-# warnings are the build's job.
+# A source that the build leaves out gets the flags of its nearest neighbour, which may lack our include paths. The
+# flags may be GCC's, and compiler warnings are the build's job.
 echo 'clang-tidy'
-set -- clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg=-DJAX_WORKER=\"\"
+set -- clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg=-DJAX_WORKER=\"\" \
+  --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/$build/include"
 files '*.cpp' ':!bench/libtorch_side.cpp' | xargs -0 -n 1 -P "$jobs" "$@" || status=1
 if [ -d "$libtorch/include/ATen" ]; then
   "$@" --extra-arg="-isystem$libtorch/include" --extra-arg="-isystem$libtorch/include/torch/csrc/api/include" \
