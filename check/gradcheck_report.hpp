@@ -15,7 +15,7 @@ enum class GradVerdict : uint8_t {
   // Passed, from the strongest claim to the weakest.
   smooth,             ///< the gradient is the derivative
   subgradient,        ///< at a kink, it is a convex combination of the gradients that meet there
-  right_op_by_op,     ///< each op is right and so is their chain, which is not shown to be a subgradient
+  right_op_by_op,     ///< each op is right alone; the whole is not shown to be a subgradient
   right_as_recorded,  ///< right for the ops that the function ran, rerun in float64 without its C++ code
   // Failed.
   wrong_gradient,       ///< differences contradict it where the function is smooth

@@ -33,7 +33,7 @@ FileTensor TensorFiles::find(JsonValue reference) {
 }
 
 std::string TensorFiles::resolve(JsonValue name) const {
-  const std::string relative = name.string();
+  const std::string& relative = name.string();
   try {
     return path_beside(document_path_, relative);
   } catch (const IoError& error) {
