@@ -4,6 +4,7 @@
 cmake_minimum_required(VERSION 3.24)
 
 string(REPLACE "|" ";" objects "${OBJECTS}")
+list(FILTER objects EXCLUDE REGEX "\\.[gp]ch$") # precompiled headers
 if(NOT objects)
   message(FATAL_ERROR "No objects to check")
 endif()
