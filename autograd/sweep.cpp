@@ -216,6 +216,9 @@ class Sweep {
     if (spends && node.spent.exchange(true) && node.holds_values) fail_spent(node);
     if (reached) {
       const ScopedValue<ScopePath*> scope(current_scope, node.scope.get());
+      // A rule may overwrite a gradient that only the sweep holds, so one that the caller will get needs a second
+      // handle.
+      const std::vector<Tensor> held(upstream.begin(), state.asked_for ? upstream.end() : upstream.begin());
       Backward backward(node, upstream, inputs);
       const uint32_t writes = writes_to(upstream);
       node.pull_back(backward);

@@ -45,11 +45,20 @@ Tensor gelu_tanh_slope(const Tensor& x) {
   return logistic_slope(linear + cubic, linear + cubic * 3);
 }
 
+/// The loop `op` of `x` and the upstream gradient, written over that gradient if nothing else can see it.
+template <class Loop>
+Tensor map_gradient(Loop op, const Tensor& x, const Tensor& g) {
+  if (!is_exclusive(g)) return map(op, g.dtype(), {x, g});
+  const kernels::Array inputs[] = {array_of(x), array_of(g)};
+  kernels::map(map_kernel(op, compute_dtype(g.dtype())), array_of(g), inputs);
+  return g;
+}
+
 /// The rule of an activation that keeps its input: the loop `Fused`, or the gradient times `Slope`.
 template <Activation Fused, Tensor (*Slope)(const Tensor&)>
 Tensor smooth_gradient(const Backward& b) {
   const Tensor& g = b.grad();
-  if (Backward::may_fuse()) return map(Fused, g.dtype(), {b.input(), g});
+  if (Backward::may_fuse()) return map_gradient(Fused, b.input(), g);
   // Every slope has reached its limit by 1000, while at infinity its formula would be inf times 0.
   return cast(g * Slope(clamp(cast(b.input(), compute_dtype(g.dtype())), -1000, 1000)), g.dtype());
 }
@@ -62,7 +71,7 @@ Tensor relu(const Tensor& x) {
   const Tensor zero = parameter(0, x.dtype());
   return op.record(map(Arithmetic::maximum, x.dtype(), {x, zero}), [](const Backward& b) {
     const Tensor y = b.result();
-    return Backward::may_fuse() ? map(Arithmetic::pass_positive, y.dtype(), {y, b.grad()}) : where(y <= 0, 0, b.grad());
+    return Backward::may_fuse() ? map_gradient(Arithmetic::pass_positive, y, b.grad()) : where(y <= 0, 0, b.grad());
   });
 }
 
@@ -77,8 +86,7 @@ Tensor leaky_relu(const Tensor& x, const LeakyReluOptions& options) {
 Tensor sigmoid(const Tensor& x) {
   return floating_op("sigmoid", Activation::sigmoid, x, Keep::result, [](const Backward& b) {
     const Tensor y = b.result();
-    return Backward::may_fuse() ? map(Activation::sigmoid_gradient, y.dtype(), {y, b.grad()})
-                                : b.grad() * (y * (1 - y));
+    return Backward::may_fuse() ? map_gradient(Activation::sigmoid_gradient, y, b.grad()) : b.grad() * (y * (1 - y));
   });
 }
 

@@ -158,5 +158,17 @@ TEST_CASE("the tape lists each recorded op once, oldest first") {
   CHECK(Tape(detach(y)).empty());
 }
 
+TEST_CASE("a rule that works in place leaves alone a gradient that was asked for, given or shared") {
+  const Tensor x = variable(tensor({-1.F, 2.F}));
+  const Tensor y = relu(x);
+  const Tensor weights = tensor({3.F, 5.F});
+  const std::vector<Tensor> both = grad(sum(y * weights), {y, x}, {.retain_graph = true});
+  CHECK(same(both[0], tensor({3.F, 5.F})));
+  CHECK(same(both[1], tensor({0.F, 5.F})));
+  CHECK(same(grad(sum((x + y) * weights), {x}, {.retain_graph = true})[0], tensor({3.F, 10.F})));
+  CHECK(same(grad(y, {x}, {.grad_output = weights})[0], tensor({0.F, 5.F})));
+  CHECK(same(weights, tensor({3.F, 5.F})));
+}
+
 }  // namespace
 }  // namespace subgrad::test
