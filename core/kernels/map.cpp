@@ -42,7 +42,8 @@ int64_t map_direct_rows(const MapKernel& kernel, const Tile& out, std::span<cons
   return tally;
 }
 
-/// Likewise for a result too large for the cache. Short pieces keep reads and writes going at once.
+/// Likewise for a result too large for the cache. Short pieces, and inputs that are fetched ahead, keep reads and
+/// writes going at once.
 int64_t map_streamed_rows(const MapKernel& kernel, const Tile& out, std::span<const Tile> inputs) {
   constexpr int64_t piece_bytes = 1024;
   const int64_t size = item_size(out.dtype);
@@ -56,6 +57,11 @@ int64_t map_streamed_rows(const MapKernel& kernel, const Tile& out, std::span<co
       count = std::min(out.cols - col, (piece_bytes - into_line) / size);
       for (size_t i = 0; i < inputs.size(); ++i) runs[i] = {inputs[i].at(row, col), inputs[i].col_stride == 0};
       tally += kernel.loop(piece, runs, count);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const auto* const ahead = static_cast<const std::byte*>(runs[i].data) + 4 * piece_bytes;
+        for (int64_t line = 0; line < piece_bytes && !runs[i].repeated; line += 64)
+          __builtin_prefetch(ahead + line, 0, 2);
+      }
       writer.write(out.at(row, col), piece, count * size);
     }
   }
@@ -93,7 +99,7 @@ int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const 
                                  : map_packed(kernel, tiles[0], tiles.subspan(1), streamed);
     if (found != 0) tally += found;
   };
-  walk.run(direct ? 4 * tile_elements : tile_elements, body, kernel.cost);
+  walk.run(!direct ? tile_elements : streamed ? parallel_grain : 4 * tile_elements, body, kernel.cost);
   return tally;
 }
 
