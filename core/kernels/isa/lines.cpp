@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/isa/square.hpp>
 #include <subgrad/core/kernels/lines.hpp>
 
 namespace subgrad::detail::kernels {
@@ -6,28 +6,13 @@ namespace {
 
 constexpr int side = lanes<double>;
 
-template <int Step = 1>
-void transpose(Batch<double> (&square)[side]) {
-  if constexpr (Step < side) {
-#pragma GCC unroll 8
-    for (int i = 0; i < side; ++i) {
-      if ((i & Step) != 0) continue;
-      const Batch<double> a = square[i];
-      const Batch<double> b = square[i + Step];
-      square[i] = shuffle(a, b, [](int lane) { return (lane & Step) != 0 ? side + lane - Step : lane; });
-      square[i + Step] = shuffle(a, b, [](int lane) { return (lane & Step) != 0 ? side + lane : lane + Step; });
-    }
-    transpose<2 * Step>(square);
-  }
-}
-
 /// `side` elements of as many lines, which are `pitch` apart, and the rows of the tile, which are `step` apart.
 template <class T, bool Writes>
 void move_square(double* rows, int64_t step, T* lines, int64_t pitch) {
   Batch<double> square[side];
 #pragma GCC unroll 8
   for (int i = 0; i < side; ++i) square[i] = Writes ? load(rows + i * step) : load_as<double>(lines + i * pitch);
-  transpose(square);
+  transpose_square(square);
 #pragma GCC unroll 8
   for (int i = 0; i < side; ++i) Writes ? store_as(lines + i * pitch, square[i]) : store(rows + i * step, square[i]);
 }
