@@ -64,13 +64,18 @@ Tensor run_map(const kernels::MapKernel& kernel, DType dtype, InputList inputs) 
   return result;
 }
 
+AxisSet broadcast_axes(const Shape& part, const Shape& whole) {
+  const size_t lead = whole.size() - part.size();
+  AxisSet axes;
+  for (size_t axis = 0; axis < whole.size(); ++axis) {
+    if (axis < lead || part[axis - lead] != whole[axis]) axes.add(axis);
+  }
+  return axes;
+}
+
 Tensor fit_to(Tensor gradient, const Spec& input) {
   if (gradient.shape() != input.shape) {
-    const size_t lead = gradient.shape().size() - input.shape.size();
-    Ints axes;
-    for (size_t axis = 0; axis < gradient.shape().size(); ++axis) {
-      if (axis < lead || input.shape[axis - lead] != gradient.shape()[axis]) axes.push_back(static_cast<int64_t>(axis));
-    }
+    const Ints axes = broadcast_axes(input.shape, gradient.shape()).list();
     gradient = sum(gradient, axes, {.dtype = promote(gradient.dtype(), input.dtype)});
     if (gradient.shape() != input.shape) gradient = reshape(gradient, input.shape);
   }

@@ -23,6 +23,9 @@ Shape common_shape(InputList inputs);
 /// A number as a scalar tensor, at the precision that `dtype` computes in. For the parameters of a loop.
 inline Tensor parameter(Scalar value, DType dtype) { return filled({}, value, compute_dtype(dtype)); }
 
+/// The axes of `whole` along which `part` is broadcast to it.
+AxisSet broadcast_axes(const Shape& part, const Shape& whole);
+
 /// Sums a gradient over the axes that `input` was broadcast along, and casts it to the dtype of `input`.
 Tensor fit_to(Tensor gradient, const Spec& input);
 

@@ -7,15 +7,10 @@ Tensor run_map_sum(const kernels::MapKernel& kernel, const Shape& result, DType 
   const Shape shape = common_shape(inputs);
   if (shape == result) return run_map(kernel, dtype, inputs);
   if (numel(shape) == 0) return filled(result, 0, dtype);
-  const size_t lead = shape.size() - result.size();
-  AxisSet axes;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (axis < lead || result[axis - lead] != shape[axis]) axes.add(axis);
-  }
   SmallVector<kernels::Array, kernels::max_map_inputs> arrays;
   for (const Tensor& input : inputs) arrays.push_back(array_of(input));
   Tensor sums = uninitialized(result, dtype);
-  kernels::map_sum(kernel, array_of(sums), arrays, shape, axes);
+  kernels::map_sum(kernel, array_of(sums), arrays, shape, broadcast_axes(result, shape));
   return sums;
 }
 
