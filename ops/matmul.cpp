@@ -33,7 +33,7 @@ Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor&
     return bias.defined() ? copy_of(broadcast_to(bias, shape), compute_dtype(dtype))
                           : filled(shape, 0, compute_dtype(dtype));
   }
-  const Tensor row = bias.defined() ? dense(broadcast_to(bias, {shape.back()}), compute_dtype(dtype)) : Tensor();
+  const Tensor row = bias.defined() ? dense(bias, compute_dtype(dtype)) : Tensor();
   const kernels::Array addend = row.defined() ? array_of(row) : kernels::Array();
   Tensor product = uninitialized(shape, compute_dtype(dtype));
   // One large product is faster than a stack of small ones by the same matrix.
