@@ -2,7 +2,6 @@
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/division.hpp>
 #include <subgrad/ops/elementwise.hpp>
-#include <subgrad/ops/fitting_operands.hpp>
 #include <subgrad/ops/logic.hpp>
 
 namespace subgrad {
@@ -31,7 +30,7 @@ Tensor divide(const char* name, Division loop, const Operand& first, const Opera
     if (loop != Division::floor_divide && op.wants(1)) op.keep_inputs();
     return op.record(map(loop, dtype, {x, y}), [=](const Backward& b) { return division_gradient(loop, b); });
   };
-  return on_fitting_tensors(name, first, second, run);
+  return on_tensors(first, second, run, OutOfRange::is_refused, name);
 }
 
 }  // namespace

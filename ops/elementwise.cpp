@@ -99,8 +99,9 @@ DType result_dtype(const Operand& x, const Operand& y) {
   return kind_of(y.number().dtype()) > kind_of(dtype) ? default_dtype(y.number()) : dtype;
 }
 
-TensorPair::TensorPair(const Operand& first, const Operand& second, OutOfRange policy)
+TensorPair::TensorPair(const Operand& first, const Operand& second, OutOfRange policy, const char* op)
     : dtype_(result_dtype(first, second)) {
+  const ScopedValue<const char*> named(running_op, running_op != nullptr ? running_op : op);
   x = as_tensor(first, dtype_, policy);
   y = as_tensor(second, dtype_, policy);
 }

@@ -43,7 +43,8 @@ enum class OutOfRange : uint8_t { wraps, widens, is_refused };
 /// Two operands as tensors. A number beside a half tensor becomes float32, so that `x * 1e-9` is not `x * 0`.
 class TensorPair {
  public:
-  TensorPair(const Operand& x, const Operand& y, OutOfRange policy);
+  /// A number is refused before its op has opened, so that error takes the op's name from `op`.
+  TensorPair(const Operand& x, const Operand& y, OutOfRange policy, const char* op);
 
   Tensor x;
   Tensor y;
@@ -55,11 +56,12 @@ class TensorPair {
   DType dtype_;
 };
 
-/// Calls `op` with the operands as tensors.
+/// Calls `op` with the operands as tensors. With `is_refused`, give its `name`.
 template <class F>
-Tensor on_tensors(const Operand& x, const Operand& y, F op, OutOfRange policy = OutOfRange::wraps) {
+Tensor on_tensors(const Operand& x, const Operand& y, F op, OutOfRange policy = OutOfRange::wraps,
+                  const char* name = nullptr) {
   if (x.tensor() != nullptr && y.tensor() != nullptr) return op(*x.tensor(), *y.tensor());
-  const TensorPair pair(x, y, policy);
+  const TensorPair pair(x, y, policy, name);
   return pair.narrowed(op(pair.x, pair.y));
 }
 

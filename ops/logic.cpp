@@ -1,6 +1,5 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/ops/elementwise.hpp>
-#include <subgrad/ops/fitting_operands.hpp>
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/rows.hpp>
 
@@ -81,7 +80,7 @@ Tensor where(const Tensor& condition, const Operand& first, const Operand& secon
       return fit_to(b.index() == 1 ? where(b.input(0), b.grad(), 0) : where(b.input(0), 0, b.grad()), b.spec());
     });
   };
-  return on_fitting_tensors("where", first, second, select);
+  return on_tensors(first, second, select, OutOfRange::is_refused, "where");
 }
 
 std::vector<OpRow> detail::logic_rows() {

@@ -1,7 +1,6 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/elementwise.hpp>
-#include <subgrad/ops/fitting_operands.hpp>
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/map_sum.hpp>
 #include <subgrad/ops/minimum.hpp>
@@ -69,7 +68,7 @@ Tensor extreme(const char* name, Arithmetic which, const Operand& first, const O
     const int64_t axis = x.shape() == y.shape() ? -1 : *options.axis;
     return op.result(broadcast_extreme(name, which, placed(x, y, axis), placed(y, x, axis), options.ties));
   };
-  return on_fitting_tensors(name, first, second, run);
+  return on_tensors(first, second, run, OutOfRange::is_refused, name);
 }
 
 template <auto F>

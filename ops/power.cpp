@@ -4,7 +4,6 @@
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
-#include <subgrad/ops/fitting_operands.hpp>
 #include <subgrad/ops/functions.hpp>
 #include <subgrad/ops/indices.hpp>
 #include <subgrad/ops/logic.hpp>
@@ -89,7 +88,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (op.wants(1)) op.keep_result();
     return op.record((is_floating(dtype) ? floating_power : integer_power)(x, y, dtype), power_gradient);
   };
-  return on_fitting_tensors("pow", base, exponent, raise);
+  return on_tensors(base, exponent, raise, OutOfRange::is_refused, "pow");
 }
 
 Tensor square(const Tensor& x) {
