@@ -16,13 +16,13 @@ Ref<Storage> Storage::allocate(int64_t bytes) {
   const size_t block_bytes = sizeof(Storage) + 63 + static_cast<size_t>(bytes);
   void* block = detail::allocate(block_bytes);
   std::byte* data = Scratch::cache_aligned(static_cast<Storage*>(block) + 1);
-  return Ref<Storage>::adopt(new (block) Storage(data, block_bytes, Source::own));
+  return Ref<Storage>::adopt(::new (block) Storage(data, block_bytes, Source::own));
 }
 
 Ref<Storage> Storage::borrow(std::byte* data, bool writable, Owner owner) {
   constexpr size_t block_bytes = sizeof(Storage) + sizeof(Owner);
   void* block = detail::allocate(block_bytes);
-  auto* storage = new (block) Storage(data, block_bytes, writable ? Source::borrowed : Source::borrowed_const);
+  auto* storage = ::new (block) Storage(data, block_bytes, writable ? Source::borrowed : Source::borrowed_const);
   new (storage + 1) Owner(std::move(owner));
   return Ref<Storage>::adopt(storage);
 }

@@ -21,8 +21,8 @@ namespace detail {
 
 /// What a `Tensor` points at. Once a second handle exists, only `freeze` and `unfreeze` change it.
 struct TensorBody final : Counted {
-  TensorBody(Ref<Storage> storage, std::byte* data, DType dtype, Layout layout)
-      : dtype(dtype), data(data), storage(std::move(storage)), layout(std::move(layout)) {}
+  TensorBody(Ref<Storage> storage, std::byte* data, DType dtype, const Layout& layout)
+      : dtype(dtype), data(data), storage(std::move(storage)), layout(layout) {}
   static void destroy(TensorBody* body) noexcept;
 
   DType dtype;

@@ -16,11 +16,11 @@ void check_element_limit(const Layout& layout) {
 }  // namespace
 
 Tensor uninitialized(const Shape& shape, DType dtype) {
-  Layout layout(shape);
+  const Layout layout(shape);
   check_element_limit(layout);
   Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(dtype));
   std::byte* data = storage->data();
-  return TensorAccess::make(std::move(storage), data, dtype, std::move(layout));
+  return TensorAccess::make(std::move(storage), data, dtype, layout);
 }
 
 Tensor filled(const Shape& shape, Scalar value, DType dtype) {
@@ -38,12 +38,12 @@ Tensor copy_of(const Tensor& x, DType dtype) {
 
 Tensor dense(const Tensor& x, DType dtype) { return x.is_contiguous() && x.dtype() == dtype ? x : copy_of(x, dtype); }
 
-Tensor view_of(const Tensor& x, Layout layout, int64_t offset) {
+Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset) {
   check_element_limit(layout);
   const TensorBody& body = body_of(x);
   // An empty view's offset may lie outside the storage.
   std::byte* data = layout.numel() == 0 ? body.data : body.data + offset * item_size(body.dtype);
-  return TensorAccess::make(body.storage, data, body.dtype, std::move(layout));
+  return TensorAccess::make(body.storage, data, body.dtype, layout);
 }
 
 bool is_exclusive(const Tensor& x) {

@@ -12,8 +12,8 @@ namespace subgrad::detail {
 
 struct TensorAccess {
   static TensorBody& body(const Tensor& x) { return x.body(); }
-  static Tensor make(Ref<Storage> storage, std::byte* data, DType dtype, Layout layout) {
-    return Tensor(Ref<TensorBody>::adopt(new TensorBody(std::move(storage), data, dtype, std::move(layout))));
+  static Tensor make(Ref<Storage> storage, std::byte* data, DType dtype, const Layout& layout) {
+    return Tensor(Ref<TensorBody>::adopt(new TensorBody(std::move(storage), data, dtype, layout)));
   }
 };
 
@@ -45,7 +45,7 @@ Tensor copy_of(const Tensor& x, DType dtype);
 /// `x` itself if it is contiguous and of `dtype`, else such a copy.
 Tensor dense(const Tensor& x, DType dtype);
 /// An untracked view of the storage of `x` that starts `offset` elements from its first one.
-Tensor view_of(const Tensor& x, Layout layout, int64_t offset = 0);
+Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset = 0);
 /// An untracked handle to the same elements.
 inline Tensor alias_of(const Tensor& x) { return view_of(x, layout_of(x)); }
 

@@ -25,14 +25,14 @@ Layout checked_layout(const Shape& shape, const Strides& strides) {
 
 Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, const WrapOptions& options) {
   const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "wrap");
-  Layout layout = checked_layout(shape, options.strides);
+  const Layout layout = checked_layout(shape, options.strides);
   if (layout.numel() == 0) return uninitialized(shape, dtype);
   if (data == nullptr) fail<ValueError>("the buffer is null, but shape ", shape, " has elements");
   if (reinterpret_cast<uintptr_t>(data) % static_cast<uintptr_t>(item_size(dtype)) != 0) {
     fail<ValueError>("the buffer is not aligned to the ", item_size(dtype), " bytes of ", dtype);
   }
   auto* const bytes = static_cast<std::byte*>(const_cast<void*>(data));
-  return TensorAccess::make(Storage::borrow(bytes, writable, options.owner), bytes, dtype, std::move(layout));
+  return TensorAccess::make(Storage::borrow(bytes, writable, options.owner), bytes, dtype, layout);
 }
 
 }  // namespace subgrad::detail

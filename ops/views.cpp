@@ -28,8 +28,8 @@ Shape resolved_shape(const Tensor& x, const Shape& shape) {
 
 /// The result of an op that only gives the elements of its input another shape.
 Tensor record_reshape(Op& op, const Tensor& x, const Shape& shape) {
-  std::optional<Layout> layout = layout_of(x).reshaped(shape);
-  return op.record(layout ? view_of(x, std::move(*layout)) : view_of(copy_of(x, x.dtype()), Layout(shape)),
+  const std::optional<Layout> layout = layout_of(x).reshaped(shape);
+  return op.record(layout ? view_of(x, *layout) : view_of(copy_of(x, x.dtype()), Layout(shape)),
                    [](const Backward& b) { return reshape(b.grad(), b.spec().shape); });
 }
 

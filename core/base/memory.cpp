@@ -1,5 +1,6 @@
 // A fresh large block costs a page fault for every page, which takes longer than most kernels do. So freed blocks wait
 // in a cache. It holds no more than the program has ever had in use at once, and never more than `cache_limit`.
+// Small blocks wait in lists of the thread that freed them, since `malloc` and `free` would be a fifth of a tiny op.
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/memory.hpp>
@@ -10,6 +11,8 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <new>
+#include <utility>
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
@@ -22,8 +25,10 @@ namespace {
 
 #if defined(SUBGRAD_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr size_t smallest_cached = SIZE_MAX;  // reuse and rounding would hide errors from the sanitizer
+constexpr size_t smallest_unlisted = 0;
 #else
 constexpr size_t smallest_cached = size_t{64} << 10;
+constexpr size_t smallest_unlisted = 512;
 #endif
 constexpr size_t cache_limit = size_t{1} << 30;
 constexpr size_t huge_page = size_t{2} << 20;
@@ -116,19 +121,93 @@ BlockCache& cache() {
   return *instance;
 }
 
+/// One thread's freed small blocks. It has no destructor, since static tensors may be freed after that would have run.
+class SmallBlocks {
+ public:
+  void* take(size_t bytes) {
+    List& list = list_for(bytes);
+    if (list.first == nullptr) return std::malloc(rounded(bytes));
+    list.room += rounded(bytes);
+    return std::exchange(list.first, list.first->next);
+  }
+
+  void give_back(void* block, size_t bytes) {
+    List& list = list_for(bytes);
+    if (list.room < rounded(bytes)) return overflow(block);
+    list.room -= rounded(bytes);
+    list.first = new (block) Link{list.first};
+  }
+
+  /// Frees every block, and from then on keeps up to `room` bytes of each size.
+  void reset(size_t room) {
+    for (List& list : lists_) {
+      while (list.first != nullptr) std::free(std::exchange(list.first, list.first->next));
+      list.room = room;
+    }
+    room_ = room;
+  }
+  void clear() { reset(room_); }
+
+ private:
+  static constexpr size_t step = 32;
+  struct Link {
+    Link* next;
+  };
+  struct List {
+    Link* first;
+    size_t room;
+  };
+
+  static size_t rounded(size_t bytes) { return (bytes / step + 1) * step; }
+  List& list_for(size_t bytes) { return lists_[bytes / step]; }
+
+  /// The lists start with no room, so a thread's first block comes here and arranges for them to end with the thread.
+  [[gnu::noinline]] void overflow(void* block) {
+    struct Lifetime {
+      SmallBlocks& blocks;
+
+      explicit Lifetime(SmallBlocks& opened) : blocks(opened) { blocks.reset(size_t{1} << 20); }
+      ~Lifetime() { blocks.reset(0); }
+    };
+    std::free(block);
+    if (std::exchange(opened_, true)) return;
+    thread_local const Lifetime lifetime(*this);
+  }
+
+  List lists_[smallest_unlisted / step + 1]{};
+  size_t room_ = 0;
+  bool opened_ = false;
+};
+
+thread_local constinit SmallBlocks small_blocks;
+
+[[gnu::noinline]] void* take_unlisted(size_t bytes) {
+  return bytes < smallest_cached ? std::malloc(bytes) : cache().take(size_class(bytes));
+}
+
+[[gnu::noinline]] void give_back_unlisted(void* block, size_t bytes) {
+  bytes < smallest_cached ? std::free(block) : cache().give_back(block, size_class(bytes));
+}
+
+[[noreturn, gnu::noinline]] void fail_out_of_memory(size_t bytes) {
+  detail::fail<Error>("out of memory: could not allocate ", bytes, " bytes");
+}
+
 }  // namespace
 
-void release_cached_memory() { cache().clear(); }
+void release_cached_memory() {
+  cache().clear();
+  small_blocks.clear();
+}
 
 void* detail::allocate(size_t bytes) {
-  void* block = bytes < smallest_cached ? std::malloc(bytes) : cache().take(size_class(bytes));
-  if (block == nullptr) fail<Error>("out of memory: could not allocate ", bytes, " bytes");
+  void* const block = bytes < smallest_unlisted ? small_blocks.take(bytes) : take_unlisted(bytes);
+  if (block == nullptr) fail_out_of_memory(bytes);
   return block;
 }
 
 void detail::deallocate(void* block, size_t bytes) noexcept {
-  if (bytes < smallest_cached) return std::free(block);
-  cache().give_back(block, size_class(bytes));
+  bytes < smallest_unlisted ? small_blocks.give_back(block, bytes) : give_back_unlisted(block, bytes);
 }
 
 }  // namespace subgrad

@@ -5,7 +5,7 @@
 
 namespace subgrad {
 
-/// Returns to the system the large blocks that freed tensors left for reuse.
+/// Returns to the system the blocks that freed tensors left for reuse: the large ones, and this thread's small ones.
 void release_cached_memory();
 
 namespace detail {

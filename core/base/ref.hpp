@@ -1,5 +1,7 @@
 #pragma once
 
+#include <subgrad/core/base/memory.hpp>
+
 #include <atomic>
 #include <cstdint>
 #include <utility>
@@ -12,6 +14,9 @@ class Counted {
   Counted() = default;
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
+
+  static void* operator new(size_t bytes) { return allocate(bytes); }
+  static void operator delete(void* block, size_t bytes) noexcept { deallocate(block, bytes); }
 
   void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
   /// Gives up a reference, and says whether it was the last. A sole owner needs no locked instruction.
