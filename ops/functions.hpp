@@ -14,6 +14,12 @@ Tensor log(const Tensor& x);
 Tensor log1p(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
+/// The angle from -pi/2 to pi/2 whose sine is x. Beyond -1 and 1 it is NaN, and at them its slope is infinite.
+Tensor asin(const Tensor& x);
+/// The angle from 0 to pi whose cosine is x, by the same rules.
+Tensor acos(const Tensor& x);
+/// The angle from -pi/2 to pi/2 whose tangent is x.
+Tensor atan(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor erf(const Tensor& x);
 

@@ -18,6 +18,7 @@ enum class Domain : uint8_t {
   positive,     ///< above zero
   nonzero,      ///< away from zero
   probability,  ///< from 0 to 1
+  sine,         ///< between -1 and 1
   sorted,       ///< ascending along the last axis
   condition,    ///< a bool tensor
   index,        ///< an integer tensor; every sample takes the values 0 and 1 in it
