@@ -3,6 +3,7 @@
 #include <subgrad/autograd/observer.hpp>
 #include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/core/elements.hpp>
 
 #include <algorithm>
@@ -24,7 +25,7 @@ bool holds_infinity(const Tensor& x) {
 
 std::string listed(std::span<const Spec> specs) {
   std::string list;
-  for (const Spec& spec : specs) list += text(list.empty() ? "" : ", ", spec.dtype, spec.shape);
+  for (const Spec& spec : specs) append_item(list, text(spec.dtype, spec.shape));
   return list;
 }
 

@@ -34,6 +34,14 @@ TapeOrder::TapeOrder(std::span<Node* const> roots, uint64_t oldest) {
   }
 }
 
+TapeOrder TapeOrder::behind(std::span<const Tensor> results, uint64_t oldest) {
+  std::vector<Node*> roots;
+  for (const Tensor& result : results) {
+    if (is_tracked(result)) roots.push_back(node_of(result));
+  }
+  return TapeOrder(roots, oldest);
+}
+
 size_t TapeOrder::position_of(const Node& wanted) const {
   const auto entry =
       std::ranges::partition_point(entries_, [&](const Entry& e) { return e.node->sequence > wanted.sequence; });

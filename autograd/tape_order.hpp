@@ -16,6 +16,8 @@ class TapeOrder {
 
   /// Null roots are left out, and so is every node whose sequence is below `oldest`.
   explicit TapeOrder(std::span<Node* const> roots, uint64_t oldest = 0);
+  /// The same for the nodes of `results`, which may be undefined or untracked.
+  static TapeOrder behind(std::span<const Tensor> results, uint64_t oldest = 0);
 
   size_t size() const { return entries_.size(); }
   Node& node(size_t position) const { return *entries_[position].node; }

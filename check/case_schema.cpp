@@ -1,4 +1,5 @@
 #include <subgrad/check/case_schema.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/json.hpp>
 
@@ -82,37 +83,33 @@ constexpr const char* step_opening = R"json(
       "allOf": [
         )json";
 
-void add_item(std::string& list, const std::string& item, const char* separator = ", ") {
-  list += (list.empty() ? "" : separator) + item;
-}
-
 std::string attr_schema(const AttrSpec& attr) {
   constexpr const char* kinds[] = {"flag", "integer", "number", "integers"};
   const bool is_choice = attr.kind == AttrSpec::Kind::choice;
   std::string choices;
-  for (const char* choice : attr.choices) add_item(choices, json_string(choice));
+  for (const char* choice : attr.choices) append_item(choices, json_string(choice));
   std::string schema =
       is_choice ? text(R"("enum": [)", choices, ']')
                 : text(R"("allOf": [{"$ref": "#/definitions/)", kinds[static_cast<size_t>(attr.kind)], "\"}]");
-  if (attr.fallback) add_item(schema, R"("description": )" + json_string("By default " + to_string(*attr.fallback)));
+  if (attr.fallback) append_item(schema, R"("description": )" + json_string("By default " + to_string(*attr.fallback)));
   return text(json_string(attr.name), ": {", schema, '}');
 }
 
 /// What a step must be like if its op is `row`.
 std::string op_rule(const OpRow& row) {
   std::string input_names;
-  for (const InputSpec& input : row.inputs) add_item(input_names, input.name);
+  for (const InputSpec& input : row.inputs) append_item(input_names, input.name);
   const auto counted = [&](InputSpec::Count count) { return std::ranges::count(row.inputs, count, &InputSpec::count); };
   const int64_t fewest = std::ssize(row.inputs) - counted(InputSpec::Count::optional);
   std::string attrs;
   std::string required_attrs;
   for (const AttrSpec& attr : row.attrs) {
-    add_item(attrs, attr_schema(attr));
-    if (attr.required) add_item(required_attrs, json_string(attr.name));
+    append_item(attrs, attr_schema(attr));
+    if (attr.required) append_item(required_attrs, json_string(attr.name));
   }
   std::string required;
-  if (fewest > 0) add_item(required, R"("inputs")");
-  if (!required_attrs.empty()) add_item(required, R"("attrs")");
+  if (fewest > 0) append_item(required, R"("inputs")");
+  if (!required_attrs.empty()) append_item(required, R"("attrs")");
   return text(R"({"if": {"required": ["op"], "properties": {"op": {"const": )", json_string(row.name),
               R"(}}}, "then": {"required": [)", required, R"(], "properties": {"inputs": {"description": )",
               json_string(input_names), R"(, "minItems": )", fewest,
@@ -126,14 +123,14 @@ std::string op_rule(const OpRow& row) {
 
 std::string case_schema() {
   std::string dtypes;
-  for (const DType dtype : all_dtypes) add_item(dtypes, json_string(name_of(dtype)));
+  for (const DType dtype : all_dtypes) append_item(dtypes, json_string(name_of(dtype)));
   std::string ops;
   std::string rules;
   for (const std::string_view name : step_op_names()) {
     const OpRow& row = *find_step_op(name);
-    add_item(ops, text(R"({"const": )", json_string(name), R"(, "description": )", json_string(row.summary), '}'),
-             ",\n      ");
-    add_item(rules, op_rule(row), ",\n        ");
+    append_item(ops, text(R"({"const": )", json_string(name), R"(, "description": )", json_string(row.summary), '}'),
+                ",\n      ");
+    append_item(rules, op_rule(row), ",\n        ");
   }
   return text(opening, R"(    "dtype": {"enum": [)", dtypes, "]},\n", R"(    "op": {"anyOf": [)", "\n      ", ops,
               "\n    ]},", step_opening, rules, "\n      ]\n    }\n  }\n}\n");

@@ -1,4 +1,5 @@
 #include <subgrad/check/compare.hpp>
+#include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/tensor_json.hpp>
@@ -82,12 +83,6 @@ Differences differences(const T* actual, const T* expected, int64_t count, const
   return found;
 }
 
-Ints index_of(int64_t flat, const Shape& shape) {
-  Ints index = shape;
-  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) index[axis] = flat % shape[axis];
-  return index;
-}
-
 std::string describe(const Tolerance& tolerance, DType dtype) {
   if (tolerance.exact || !is_floating(dtype)) return "exact";
   if (tolerance.ulp) return text(*tolerance.ulp, " ulp");
@@ -111,7 +106,7 @@ Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance
   const Differences found = detail::visit_dtype(
       dtype, [&]<class T>(T) { return differences(a.data<T>(), e.data<T>(), e.numel(), tolerance); });
   if (found.count == 0) return {};
-  const Ints worst = index_of(found.worst, e.shape());
+  const Ints worst = detail::index_at(found.worst, e.shape());
   return {text(found.count, " of ", e.numel(), " elements differ (", describe(tolerance, dtype), "); the worst, at ",
                worst, ", is ", element_text(found.actual, dtype), ", expected ", element_text(found.expected, dtype)),
           found.count, worst};

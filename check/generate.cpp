@@ -2,7 +2,6 @@
 #include <subgrad/check/grid.hpp>
 #include <subgrad/check/memory_budget.hpp>
 #include <subgrad/check/write_case.hpp>
-#include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
@@ -89,7 +88,7 @@ HeldCase call_for(const Combination& point) {
   HeldCase test{.tolerance = point.grid.tolerance};
   Step& step = test.steps.emplace_back(Step{row.name, {}, {}, point.attrs});
   for (size_t i = 0; i < point.shapes.size(); ++i) {
-    const InputSpec& spec = row.inputs[std::min(i, row.inputs.size() - 1)];
+    const InputSpec& spec = row.input(i);
     const std::optional<Shape>& shape = point.shapes[i];
     step.inputs.push_back(!shape ? "" : spec.count == InputSpec::Count::one_or_more ? text(spec.name, i) : spec.name);
     if (shape) test.inputs[step.inputs.back()] = draw_input(point, *shape, spec.domain);
@@ -104,8 +103,7 @@ HeldCase call_for(const Combination& point) {
 /// One that the op refuses expects that kind of error, and has the message as its note.
 HeldCase case_for(const Combination& point, int64_t seed, const CaseLimits& limits) {
   const std::string name = case_name(point);
-  RandomState stream{.seed = seed_for(seed, name)};
-  const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+  PrivateStream stream({.seed = seed_for(seed, name)});
   HeldCase test = call_for(point);
   test.name = name;
   for (const auto& [input, x] : test.inputs) {

@@ -23,8 +23,6 @@ using Check = GradcheckReport (*)(const Problem&);
 
 bool is_narrow_float(const Tensor& x) { return is_float(x) && x.dtype() != DType::float64; }
 
-Tensor random_like(const Tensor& x, Dice& dice) { return dense(tensor(dice.weights(x.numel()), x.shape()), x.dtype()); }
-
 /// The inputs as variables of their own, in their own dtypes or as float64.
 Tensors fresh_arguments(const Problem& problem, bool widened) {
   Tensors arguments = problem.inputs;
@@ -196,8 +194,7 @@ GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs
     fail<ValueError>("gradcheck: the effort must be finite and above 0, not ", options.effort);
   }
   const GradMode recording(true);
-  RandomState stream{.seed = options.seed};
-  const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+  PrivateStream stream({.seed = options.seed});
   Problem problem{f.call, inputs, {}, options};
   for (const Tensor& input : inputs) problem.varied.push_back(is_float(input));
   return f.captures ? check_captured(check, problem) : check_called(check, std::move(problem));

@@ -2,6 +2,7 @@
 
 // Checks gradients against differences in float64, at kinks too; see docs/gradcheck.md.
 
+#include <subgrad/autograd/list_function.hpp>
 #include <subgrad/check/gradcheck_report.hpp>
 #include <subgrad/core/tensor.hpp>
 
@@ -30,13 +31,11 @@ namespace detail {
 
 /// Any callable that `gradcheck` takes, as a function from a list to a list.
 struct CheckedFunction {
-  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> call;
+  ListFunction<std::vector<Tensor>> call;
   /// Whether it ignores the list, having captured the inputs.
   bool captures = false;
 };
 
-inline std::vector<Tensor> as_results(Tensor result) { return {std::move(result)}; }
-inline std::vector<Tensor> as_results(std::vector<Tensor> results) { return results; }
 void check_arity(size_t parameters, size_t inputs);
 
 /// For a callable with a parameter for each input.
@@ -46,7 +45,7 @@ CheckedFunction spread(F& f, std::index_sequence<I...> /*parameters*/) {
   if constexpr (std::is_invocable_v<F&, decltype(static_cast<void>(I), std::declval<const Tensor&>())...>) {
     return {[&f](const std::vector<Tensor>& inputs) {
               if constexpr (count > 0) check_arity(count, inputs.size());
-              return as_results(f(inputs[I]...));
+              return as_list(f(inputs[I]...));
             },
             count == 0};
   } else {
@@ -61,7 +60,7 @@ CheckedFunction checked_function(F& f) {
   if constexpr (std::conjunction_v<std::is_same<Given, Tensor>, std::is_invocable<F&, const Tensor&>>) {
     return spread(f, std::index_sequence<0>());
   } else if constexpr (std::is_invocable_v<F&, const std::vector<Tensor>&>) {
-    return {[&f](const std::vector<Tensor>& inputs) { return as_results(f(inputs)); }};
+    return {[&f](const std::vector<Tensor>& inputs) { return as_list(f(inputs)); }};
   } else {
     return spread(f, std::index_sequence<>());
   }

@@ -111,8 +111,7 @@ Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, Precision pr
   const ScopedValue<int64_t> limit(element_limit, limits.elements);
   const GradMode recording(true);
   const ScopedValue<bool> nans_allowed(checks_nans, false);
-  RandomState stream;
-  const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+  PrivateStream stream;
   return Evaluator(test, limits.case_bytes, precision).run();
 }
 

@@ -9,7 +9,6 @@
 namespace subgrad::detail {
 namespace {
 
-bool is_tracked(const Tensor& x) { return x.defined() && x.requires_grad(); }
 bool is_lent(const Tensor& x) { return body_of(x).storage->is_borrowed(); }
 uint32_t version_of(const Tensor& x) { return body_of(x).storage->version(); }
 

@@ -121,7 +121,7 @@ class CaseRecorder::Watcher final : Observer, SweepObserver {
     std::map<TapePlace, std::string> read;
     for (size_t i = 0; i < step->inputs.size(); ++i) {
       const Tensor& x = call.inputs[i];
-      if (x.defined() && x.requires_grad()) read.try_emplace(tape_place(x), step->inputs[i]);
+      if (is_tracked(x)) read.try_emplace(tape_place(x), step->inputs[i]);
     }
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       const Tensor& y = call.outputs[i];

@@ -1,21 +1,16 @@
 #include <subgrad/check/report_formats.hpp>
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/graph/json.hpp>
 #include <subgrad/io/xml_text.hpp>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <span>
 
 namespace subgrad::detail {
 namespace {
 
 /// Without an exponent, which JUnit's readers refuse.
-std::string seconds_text(double seconds) {
-  std::array<char, 32> digits{};
-  return {digits.data(),
-          std::to_chars(digits.data(), digits.data() + digits.size(), seconds, std::chars_format::fixed, 6).ptr};
-}
+std::string seconds_text(double seconds) { return digits_of(seconds, std::chars_format::fixed, 6); }
 
 /// A parser would turn a plain line break or tab in an attribute into a space.
 std::string attribute(const char* name, std::string_view value) {
@@ -48,14 +43,8 @@ std::string junit_case(const CaseResult& result) {
               attribute("time", seconds_text(result.seconds)), '>', inner, "</testcase>\n");
 }
 
-std::string json_list(const std::vector<std::string>& lines) {
-  std::string json;
-  for (const std::string& line : lines) json += (json.empty() ? "" : ", ") + json_string(line);
-  return text('[', json, ']');
-}
-
 std::string json_case(const CaseResult& result) {
-  const std::string outcome = result.failed()    ? R"("failed", "failures": )" + json_list(result.failures)
+  const std::string outcome = result.failed()    ? R"("failed", "failures": )" + json_strings(result.failures)
                               : result.skipped() ? R"("skipped", "reason": )" + json_string(result.skip_reason)
                                                  : R"("passed")";
   return text(R"({"file": )", json_string(result.file), R"(, "name": )", json_string(result.name), R"(, "seconds": )",
@@ -86,9 +75,9 @@ std::string report_to_junit(const ReplayReport& report) {
 }
 
 std::string report_to_json(const ReplayReport& report) {
-  std::string json =
-      text(R"({"version": 1, "passed": )", report.passed_count(), R"(, "failed": )", report.failed_count(),
-           R"(, "skipped": )", report.skipped_count(), R"(, "errors": )", json_list(report.errors), R"(, "cases": [)");
+  std::string json = text(R"({"version": 1, "passed": )", report.passed_count(), R"(, "failed": )",
+                          report.failed_count(), R"(, "skipped": )", report.skipped_count(), R"(, "errors": )",
+                          json_strings(report.errors), R"(, "cases": [)");
   for (const CaseResult& result : report.cases)
     json += text(&result == report.cases.data() ? "\n  " : ",\n  ", json_case(result));
   return json + "\n]}\n";

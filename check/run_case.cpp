@@ -120,8 +120,7 @@ std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {
   const ScopedValue<int64_t> limit(element_limit, limits.elements);
   const GradMode recording(true);
   // A case draws the same numbers whatever ran before it, and leaves the caller's stream alone.
-  RandomState stream;
-  const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+  PrivateStream stream;
   return CaseRun(test, limits.case_bytes).run();
 }
 

@@ -1,6 +1,7 @@
 // The op table as a list for the terminal, and as the op reference of the manual.
 
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/ops/table.hpp>
 
 #include <iostream>
@@ -27,12 +28,10 @@ struct, and neither have the ops that make a tensor from a shape, a range or a p
 takes with a `DTypeError`; "numbers" are all but bool. Conditions are bool, and indices are integers.
 )";
 
-void add_to_list(std::string& list, const std::string& item) { list += text(list.empty() ? "" : ", ", item); }
-
 std::string inputs_of(const OpRow& row) {
   std::string list;
   for (const InputSpec& input : row.inputs) {
-    add_to_list(list, input.count == InputSpec::Count::optional
+    append_item(list, input.count == InputSpec::Count::optional
                           ? text("[", input.name, "]")
                           : text(input.name, input.count == InputSpec::Count::one_or_more ? "..." : ""));
   }
@@ -49,7 +48,7 @@ std::string values_of(const AttrSpec& attr) {
   if (attr.kind != AttrSpec::Kind::choice) return kinds[static_cast<size_t>(attr.kind)];
   if (attr.choices.size() == all_dtypes.size() && dtype_named(attr.choices.front())) return "a dtype";
   std::string list;
-  for (const char* choice : attr.choices) add_to_list(list, choice);
+  for (const char* choice : attr.choices) append_item(list, choice);
   return list;
 }
 
@@ -64,7 +63,7 @@ std::string as_markdown(std::string_view words) {
 
 void print_line(const OpRow& row) {
   std::string arguments = inputs_of(row);
-  for (const AttrSpec& attr : row.attrs) add_to_list(arguments, declaration_of(attr));
+  for (const AttrSpec& attr : row.attrs) append_item(arguments, declaration_of(attr));
   std::cout << row.name << '(' << arguments << "): " << row.summary << '\n';
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <subgrad/core/base/scoped_value.hpp>
+
 #include <cstdint>
 
 namespace subgrad {
@@ -21,6 +23,18 @@ namespace detail {
 
 /// When set, this thread draws from here and leaves the process's stream alone.
 inline thread_local constinit RandomState* private_stream = nullptr;
+
+/// Until the end of the scope, this thread draws from a stream of its own.
+class PrivateStream {
+ public:
+  explicit PrivateStream(RandomState start = {}) : state_(start) {}
+
+  uint64_t position() const { return state_.position; }
+
+ private:
+  RandomState state_;
+  ScopedValue<RandomState*> in_use_{private_stream, &state_};
+};
 
 /// Moves the stream on by `blocks` of 128 random bits, and returns where they start.
 RandomState reserve_random_blocks(int64_t blocks);

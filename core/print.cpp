@@ -1,10 +1,9 @@
 #include <subgrad/core/base/convert.hpp>
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <ostream>
 #include <span>
@@ -21,18 +20,9 @@ constexpr int max_decimals = 8;
 using Words = std::vector<std::string>;
 using Format = std::chars_format;
 
-// Numbers go through <charconv>, which ignores the locale.
-template <class T, class... Options>
-std::string digits_of(T value, Options... options) {
-  std::array<char, 64> buffer{};
-  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), value, options...).ptr};
-}
+using detail::digits_of;
 
-double parsed(const std::string& digits) {
-  double value = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  return value;
-}
+double parsed(const std::string& digits) { return detail::number_in<double>(digits).value_or(0); }
 
 double rounded(double value, DType dtype) {
   return detail::visit_dtype(dtype, [&]<class T>(T) { return detail::convert<double>(detail::convert<T>(value)); });

@@ -20,6 +20,8 @@ struct TensorAccess {
 /// The body's address also serves as the tensor's identity, for as long as a handle keeps it alive.
 inline TensorBody& body_of(const Tensor& x) { return TensorAccess::body(x); }
 inline const Layout& layout_of(const Tensor& x) { return body_of(x).layout; }
+/// `requires_grad`, for a tensor that may be undefined.
+inline bool is_tracked(const Tensor& x) { return x.defined() && x.requires_grad(); }
 
 /// The description that kernels take. It is valid while `x` lives.
 inline kernels::Array array_of(const Tensor& x) {

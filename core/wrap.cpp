@@ -1,5 +1,5 @@
+#include <subgrad/core/base/error_name.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/wrap.hpp>
 
@@ -24,7 +24,7 @@ Layout checked_layout(const Shape& shape, const Strides& strides) {
 }  // namespace
 
 Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, const WrapOptions& options) {
-  const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "wrap");
+  const ErrorName name("wrap");
   const Layout layout = checked_layout(shape, options.strides);
   if (layout.numel() == 0) return uninitialized(shape, dtype);
   if (data == nullptr) fail<ValueError>("the buffer is null, but shape ", shape, " has elements");

@@ -130,7 +130,7 @@ class Graph::Run {
     std::string missing;
     for (const Input& input : graph_.inputs_) {
       if (!needs_.contains(input.name) || feeds.contains(input.name)) continue;
-      missing += text(missing.empty() ? "" : ", ", json_string(input.name), " (", input.dtype, input.shape, ")");
+      append_item(missing, text(json_string(input.name), " (", input.dtype, input.shape, ")"));
     }
     if (!missing.empty()) fail<ValueError>("run: nothing was fed for ", missing);
   }

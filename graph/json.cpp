@@ -234,4 +234,10 @@ std::string json_string(std::string_view content) {
   return json(content).dump(-1, ' ', /*ensure_ascii=*/false, json::error_handler_t::replace);
 }
 
+std::string json_strings(const std::vector<std::string>& contents) {
+  std::string items;
+  for (const std::string& content : contents) append_item(items, json_string(content));
+  return text('[', items, ']');
+}
+
 }  // namespace subgrad::detail

@@ -88,5 +88,7 @@ class JsonDocument {
 
 /// A JSON string with that content, so that a user's quotes and control characters stay text.
 std::string json_string(std::string_view content);
+/// A JSON list of them.
+std::string json_strings(const std::vector<std::string>& contents);
 
 }  // namespace subgrad::detail

@@ -40,7 +40,7 @@ void check_step(const Step& step) {
   const OpRow& row = step_op(step.op);
   check_input_count(row, step.inputs.size());
   for (size_t i = 0; i < step.inputs.size(); ++i) {
-    const InputSpec& spec = row.inputs[std::min(i, row.inputs.size() - 1)];
+    const InputSpec& spec = row.input(i);
     if (step.inputs[i].empty() && spec.count != InputSpec::Count::optional) {
       fail<ValueError>(row.name, ": the input \"", spec.name, "\" cannot be left out");
     }

@@ -1,3 +1,4 @@
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/step_json.hpp>
 #include <subgrad/graph/tensor_json.hpp>
@@ -24,7 +25,7 @@ std::vector<std::string> read_inputs(JsonValue step, const OpRow& row, const Sco
   std::vector<std::string> names;
   for (size_t i = 0; i < count; ++i) {
     const JsonValue name = (*list)[i];
-    const InputSpec& spec = row.inputs[std::min(i, row.inputs.size() - 1)];
+    const InputSpec& spec = row.input(i);
     if (!name.string().empty()) {
       scope.require(name.string(), name);
     } else if (spec.count != InputSpec::Count::optional) {
@@ -71,12 +72,6 @@ std::vector<std::string> read_outputs(JsonValue list, const OpRow& row, Scope& s
     scope.define(names.back(), list[i]);
   }
   return names;
-}
-
-std::string names_to_json(const std::vector<std::string>& names) {
-  std::string json;
-  for (const std::string& name : names) json += (json.empty() ? "" : ", ") + json_string(name);
-  return "[" + json + "]";
 }
 
 std::string attr_to_json(const AttrValue& value) {
@@ -129,13 +124,12 @@ Step read_step(JsonValue json, Scope& scope) {
 std::string step_to_json(const Step& step) {
   std::string attrs;
   const auto add = [&](const std::string& name, const std::string& value) {
-    attrs += (attrs.empty() ? "" : ", ") + json_string(name) + ": " + value;
+    append_item(attrs, json_string(name) + ": " + value);
   };
   for (const Attrs::Entry& attr : step.attrs) add(attr.name, attr_to_json(attr.value));
   for (const LinkedAttr& attr : step.linked_attrs) add(attr.name, R"({"from": )" + json_string(attr.from) + "}");
-  return R"({"op": )" + json_string(step.op) + R"(, "inputs": )" + names_to_json(step.inputs) +
-         (attrs.empty() ? "" : R"(, "attrs": {)" + attrs + "}") + R"(, "outputs": )" + names_to_json(step.outputs) +
-         "}";
+  return R"({"op": )" + json_string(step.op) + R"(, "inputs": )" + json_strings(step.inputs) +
+         (attrs.empty() ? "" : R"(, "attrs": {)" + attrs + "}") + R"(, "outputs": )" + json_strings(step.outputs) + "}";
 }
 
 }  // namespace subgrad::detail

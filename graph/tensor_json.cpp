@@ -1,10 +1,9 @@
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/tensor_files.hpp>
 #include <subgrad/graph/tensor_json.hpp>
 
-#include <array>
-#include <charconv>
 #include <cmath>
 
 namespace subgrad::detail {
@@ -65,18 +64,10 @@ int64_t checked_numel(JsonValue json, const Shape& shape) {
   return count;
 }
 
-template <class T>
-std::string shortest_text(T value) {
-  std::array<char, 32> buffer{};
-  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr};
-}
-
 /// A reader rounds twice, to float64 and then to float32, which takes a rare shortest text to the next float.
 std::string float_text(float value) {
-  std::string digits = shortest_text(value);
-  double wide = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), wide);
-  return static_cast<float>(wide) == value ? digits : shortest_text(double{value});
+  std::string digits = digits_of(value);
+  return static_cast<float>(number_in<double>(digits).value_or(0)) == value ? digits : digits_of(double{value});
 }
 
 }  // namespace
@@ -139,7 +130,7 @@ std::string element_text(Scalar value, DType dtype) {
   const auto real = value.as<double>();
   if (std::isnan(real)) return "nan";
   if (real == 0 && std::signbit(real)) return "-0.0";  // most JSON readers take -0 for the integer 0
-  return dtype == DType::float64 ? shortest_text(real) : float_text(value.as<float>());
+  return dtype == DType::float64 ? digits_of(real) : float_text(value.as<float>());
 }
 
 std::string tensor_to_json(const Tensor& x) {

@@ -6,6 +6,7 @@
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/json.hpp>
+#include <subgrad/graph/needed_steps.hpp>
 #include <subgrad/graph/trace.hpp>
 #include <subgrad/graph/tracer.hpp>
 
@@ -50,7 +51,7 @@ Graph placeholders_for(const NamedTensors& inputs, const std::vector<FreeAxis>& 
 bool is_cut_off(const OpCall& call, const Tensor& output) {
   const std::string_view op = call.name;
   if (output.requires_grad() || !is_floating(output.dtype()) || op == "detach" || op.ends_with("_like")) return false;
-  return std::ranges::any_of(call.inputs, [](const Tensor& x) { return x.defined() && x.requires_grad(); });
+  return std::ranges::any_of(call.inputs, is_tracked);
 }
 
 /// Collects the steps of one call of a function, and refuses whatever they would not repeat.
@@ -90,25 +91,16 @@ class Trace final : Observer, TraceWatch {
 
   /// Adds all that `results` depend on.
   void add_to(Graph& graph, const std::vector<std::string>& results) && {
-    std::unordered_set<std::string> needed(results.begin(), results.end());
-    const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-    std::vector<bool> kept(steps_.size());
-    for (size_t i = steps_.size(); i-- > 0;) {
-      if (std::ranges::none_of(steps_[i].outputs, is_needed)) continue;
-      for (std::string& name : names_read_by(steps_[i])) needed.insert(std::move(name));
-      kept[i] = true;
-    }
+    const std::unordered_set<std::string> needed = keep_needed(steps_, {results.begin(), results.end()});
     for (const auto& [name, x] : captured_) {
-      if (!is_needed(name)) continue;
+      if (!needed.contains(name)) continue;
       if (is_variable(x)) {
         graph.add_parameter(name, x);
       } else {
         graph.add_constant(name, x);
       }
     }
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      if (kept[i]) graph.add_step(std::move(steps_[i]));
-    }
+    for (Step& step : steps_) graph.add_step(std::move(step));
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <subgrad/core/base/words.hpp>
+#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/graph_file.hpp>
 #include <subgrad/graph/step_json.hpp>
@@ -40,8 +42,7 @@ std::string tensor_file_name(const fs::path& graph_path, const NamedTensors& ten
   };
   for (const auto& [name, x] : tensors) {
     mix(text(name, x.dtype(), x.shape()));
-    const Tensor values = dense(x, x.dtype());
-    mix({reinterpret_cast<const char*>(body_of(values).data), static_cast<size_t>(x.numel() * item_size(x.dtype()))});
+    mix(DenseBytes(x).view());
   }
   std::string name = graph_path.filename().string() + ".";
   for (size_t i = 0; i < hash_digits; ++i) name += hex_digits[hash >> (4 * i) & 15U];
@@ -96,7 +97,7 @@ class GraphText {
   static std::string input_json(const Graph::Input& input) {
     std::string dims;
     for (const Dim& dim : input.shape.dims()) {
-      dims += (dims.empty() ? "" : ", ") + (dim.name.empty() ? std::to_string(dim.size) : json_string(dim.name));
+      append_item(dims, dim.name.empty() ? std::to_string(dim.size) : json_string(dim.name));
     }
     return text(R"({"name": )", json_string(input.name), R"(, "dtype": ")", input.dtype, '"',
                 input.shape.has_rank() ? R"(, "shape": [)" + dims + "]" : "", "}");

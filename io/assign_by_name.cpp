@@ -1,4 +1,6 @@
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/base/error_name.hpp>
+#include <subgrad/core/in_place.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/named_tensors.hpp>
@@ -81,7 +83,7 @@ void separate(std::vector<Write>& writes) {
 void begin_write(const Write& write) {
   const NoGrad unrecorded;
   try {
-    visit_dtype(write.target.dtype(), [&]<class T>(T) { write.target.mutable_data<T>(); });
+    declare_write(write.target);
   } catch (const ValueError& error) {
     throw ValueError(text(error.what(), " (", in_quotes(write.name), ")"));
   }
@@ -90,7 +92,7 @@ void begin_write(const Write& write) {
 }  // namespace
 
 LoadReport assign_by_name(const NamedTensors& targets, const NamedTensors& values, const LoadOptions& options) {
-  const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "assign_by_name");
+  const ErrorName name("assign_by_name");
   LoadReport report;
   std::vector<Write> writes = match(targets, values, report);
   if (options.strict && !report.complete()) refuse(targets, values, report);

@@ -1,6 +1,7 @@
 // A .npy file is six magic bytes, two for the version, the length of the header in two bytes (version 1) or four, the
 // header, and the elements. The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)}.
 
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/io/npy_header.hpp>
 
 #include <algorithm>
@@ -193,7 +194,7 @@ StoredTensor read_npy_header(const TensorFile& file) {
 std::string npy_header(DType dtype, const Shape& shape) {
   const std::string_view code = std::ranges::find(numpy_types, name_of(dtype), &NumpyType::name)->code;
   std::string sizes;
-  for (const int64_t size : shape) sizes += text(sizes.empty() ? "" : ", ", size);
+  for (const int64_t size : shape) append_item(sizes, text(size));
   std::string header = text("{'descr': '", item_size(dtype) == 1 ? '|' : '<', code,
                             "', 'fortran_order': False, 'shape': (", sizes, shape.size() == 1 ? "," : "", "), }");
   const std::string start = text(npy_magic, '\1', '\0');

@@ -1,3 +1,4 @@
+#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/tensor_file.hpp>
 
@@ -110,10 +111,7 @@ void TensorFile::require_within(int64_t bytes, int64_t max_bytes) const {
 void write_elements(AtomicFile& file, const Tensor& x) {
   constexpr int64_t largest_copy = int64_t{16} << 20;
   const int64_t bytes = x.numel() * item_size(x.dtype());
-  if (x.is_contiguous() || bytes <= largest_copy) {
-    const Tensor elements = dense(x, x.dtype());
-    return file.write({reinterpret_cast<const char*>(body_of(elements).data), static_cast<size_t>(bytes)});
-  }
+  if (x.is_contiguous() || bytes <= largest_copy) return file.write(DenseBytes(x).view());
   // A large view goes out in halves, so that saving it needs little memory.
   size_t axis = 0;
   while (x.shape()[axis] == 1) ++axis;

@@ -1,4 +1,5 @@
 #include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/base/error_name.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/arithmetic.hpp>
@@ -34,7 +35,7 @@ Tensor& update(Tensor& x, const Tensor& updated) {
 
 void assign(const Tensor& x, const Operand& values) {
   if (TraceWatch* const watch = trace_watch()) watch->on_write(x, values.tensor());
-  const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "assign");
+  const ErrorName name("assign");
   if (values.tensor() == nullptr) {
     if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
     begin_write(x, values);
@@ -53,7 +54,7 @@ void assign(const Tensor& x, const Operand& values) {
 void* Tensor::writable_data(DType wanted) const {
   if (TraceWatch* const watch = trace_watch()) watch->on_write(*this, nullptr);
   typed_data(wanted);
-  const ScopedValue<const char*> name(running_op, running_op != nullptr ? running_op : "mutable_data");
+  const ErrorName name("mutable_data");
   begin_write(*this, 0);
   return body().data;
 }

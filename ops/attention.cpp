@@ -1,6 +1,7 @@
 #include <subgrad/core/kernels/attention.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/attention.hpp>
+#include <subgrad/ops/attention_weights.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/creation.hpp>
 #include <subgrad/ops/elementwise.hpp>
@@ -79,8 +80,7 @@ Tensor composed_weights(const Operands& in, const Settings& settings) {
   Tensor scores = matmul(cast(in.q, settings.compute), transpose(cast(in.k, settings.compute))) * settings.scale;
   if (in.mask.defined()) scores = scores + additive(in.mask, settings.compute);
   if (settings.causal) scores = where(arange(in.k.size(-2)) <= unsqueeze(arange(in.q.size(-2)), 1), scores, hidden);
-  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
-  return where(blind, 0, softmax(where(blind, 0, scores)));
+  return weights_from_scores(scores);
 }
 
 void composed_rule(Backward& b, const Operands& in, const Settings& settings) {
@@ -159,6 +159,11 @@ void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
 }
 
 }  // namespace
+
+Tensor detail::weights_from_scores(const Tensor& scores) {
+  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
+  return where(blind, 0, softmax(where(blind, 0, scores)));
+}
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
   Op op("attention", {q, k, v, options.mask}, {{"causal", options.causal}, {"scale", options.scale}});

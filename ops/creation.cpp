@@ -54,18 +54,6 @@ Tensor real_range(double start, double stop, double step, DType dtype) {
 }
 
 template <auto F>
-OpRow filled_row(const char* name, const char* summary) {
-  return {.name = name,
-          .summary = summary,
-          .inputs = {},
-          .attrs = {required_attr("shape", Kind::integers), dtype_attr()},
-          .run = [](Inputs, const Attrs& a) -> Outputs {
-            return {F(a.integers("shape"), a.optional_dtype().value_or(DType::float32))};
-          },
-          .samples = {{{}, {{"shape", Ints{2, 3}}}}}};
-}
-
-template <auto F>
 OpRow like_row(const char* name, const char* summary) {
   OpRow row =
       unary_row(name, summary, [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], a.optional_dtype())}; });
@@ -137,8 +125,8 @@ Tensor eye(int64_t n, int64_t m, DType dtype) {
 
 std::vector<OpRow> detail::creation_rows() {
   return {
-      filled_row<zeros>("zeros", "Zeros; float32 by default."),
-      filled_row<ones>("ones", "Ones; float32 by default."),
+      shape_row<zeros>("zeros", "Zeros; float32 by default."),
+      shape_row<ones>("ones", "Ones; float32 by default."),
       {.name = "full",
        .summary = "One value everywhere; float32 by default.",
        .inputs = {},

@@ -3,6 +3,7 @@
 #include <subgrad/ops/division.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/logic.hpp>
+#include <subgrad/ops/rows.hpp>
 
 namespace subgrad {
 
@@ -33,10 +34,22 @@ Tensor divide(const char* name, Division loop, const Operand& first, const Opera
   return on_tensors(first, second, run, OutOfRange::is_refused, name);
 }
 
+OpRow division_row(const char* name, const char* summary, Run run) {
+  return binary_row(name, summary, run, Domain::real, Domain::nonzero, DTypes::numbers);
+}
+
 }  // namespace
 
 Tensor floor_divide(const Operand& x, const Operand& y) { return divide("floor_divide", Division::floor_divide, x, y); }
 Tensor remainder(const Operand& x, const Operand& y) { return divide("remainder", Division::remainder, x, y); }
 Tensor fmod(const Operand& x, const Operand& y) { return divide("fmod", Division::fmod, x, y); }
+
+std::vector<OpRow> detail::division_rows() {
+  return {
+      division_row("floor_divide", "x / y rounded down; integers stay integers.", run_binary<floor_divide>),
+      division_row("remainder", "What floor_divide leaves over; it has the sign of y.", run_binary<remainder>),
+      division_row("fmod", "What a quotient rounded towards zero leaves over; it has the sign of x.", run_binary<fmod>),
+  };
+}
 
 }  // namespace subgrad

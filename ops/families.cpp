@@ -5,6 +5,7 @@ namespace subgrad::detail {
 const std::vector<OpFamily>& op_families() {
   static const std::vector<OpFamily> families = {
       {"Arithmetic", arithmetic_rows()},
+      {"Division with a rest", division_rows()},
       {"Powers", power_rows()},
       {"Piecewise functions", piecewise_rows()},
       {"Minimum and maximum", minimum_rows()},

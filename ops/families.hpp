@@ -8,6 +8,7 @@
 namespace subgrad::detail {
 
 [[gnu::cold]] std::vector<OpRow> arithmetic_rows();
+[[gnu::cold]] std::vector<OpRow> division_rows();
 [[gnu::cold]] std::vector<OpRow> power_rows();
 [[gnu::cold]] std::vector<OpRow> piecewise_rows();
 [[gnu::cold]] std::vector<OpRow> minimum_rows();

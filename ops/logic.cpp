@@ -68,7 +68,7 @@ Tensor isinf(const Tensor& x) {
 
 Tensor isfinite(const Tensor& x) {
   Op op("isfinite", {x});
-  return op.untracked(logical_and(x<infinity, x> - infinity));
+  return op.untracked(logical_and(less(x, infinity), greater(x, -infinity)));
 }
 
 Tensor where(const Tensor& condition, const Operand& first, const Operand& second) {

@@ -1,6 +1,6 @@
+#include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/core/kernels/algebra.hpp>
 #include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/division.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/piecewise.hpp>
@@ -34,12 +34,6 @@ Tensor bound_of(std::optional<Scalar> bound, double open, DType dtype) {
   return parameter(open, dtype);
 }
 
-double largest_finite(DType dtype) {
-  if (dtype == DType::float16) return 65504;
-  if (dtype == DType::bfloat16) return 0x1.fep127;
-  return dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-}
-
 template <class T>
 std::optional<T> optional_number(const Attrs& attrs, const char* name) {
   if (!attrs.has(name)) return std::nullopt;
@@ -48,10 +42,6 @@ std::optional<T> optional_number(const Attrs& attrs, const char* name) {
   } else {
     return attrs.real(name);
   }
-}
-
-OpRow division_row(const char* name, const char* summary, Run run) {
-  return binary_row(name, summary, run, Domain::real, Domain::nonzero, DTypes::numbers);
 }
 
 }  // namespace
@@ -116,9 +106,6 @@ std::vector<OpRow> detail::piecewise_rows() {
       unary_row("floor", "The nearest whole number at or below x.", run_unary<floor>),
       unary_row("ceil", "The nearest whole number at or above x.", run_unary<ceil>),
       unary_row("round", "The nearest whole number; a half goes to the even one.", run_unary<round>),
-      division_row("floor_divide", "x / y rounded down; integers stay integers.", run_binary<floor_divide>),
-      division_row("remainder", "What floor_divide leaves over; it has the sign of y.", run_binary<remainder>),
-      division_row("fmod", "What a quotient rounded towards zero leaves over; it has the sign of x.", run_binary<fmod>),
       {.name = "clamp",
        .summary = "x, limited to the bounds that are given; the slope at a bound is 1, or 0 if the two are equal.",
        .inputs = {{"x"}},

@@ -9,6 +9,7 @@
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/power.hpp>
 #include <subgrad/ops/rows.hpp>
+#include <subgrad/ops/unary.hpp>
 
 #include <limits>
 
@@ -99,24 +100,18 @@ Tensor square(const Tensor& x) {
 }
 
 Tensor sqrt(const Tensor& x) {
-  Op op("sqrt", {x});
-  op.keep_result();
-  return op.record(map(Algebra::sqrt, floating_dtype(x.dtype()), {x}),
-                   [](const Backward& b) { return b.grad() / (b.result() * 2); });
+  return floating_op("sqrt", Algebra::sqrt, x, Keep::result,
+                     [](const Backward& b) { return b.grad() / (b.result() * 2); });
 }
 
 Tensor rsqrt(const Tensor& x) {
-  Op op("rsqrt", {x});
-  op.keep_result();
-  return op.record(map(Algebra::rsqrt, floating_dtype(x.dtype()), {x}),
-                   [](const Backward& b) { return scaled_product(-0.5, pow(b.result(), 3), b.grad()); });
+  return floating_op("rsqrt", Algebra::rsqrt, x, Keep::result,
+                     [](const Backward& b) { return scaled_product(-0.5, pow(b.result(), 3), b.grad()); });
 }
 
 Tensor reciprocal(const Tensor& x) {
-  Op op("reciprocal", {x});
-  op.keep_result();
-  return op.record(map(Algebra::reciprocal, floating_dtype(x.dtype()), {x}),
-                   [](const Backward& b) { return scaled_product(-1, b.grad() * b.result(), b.result()); });
+  return floating_op("reciprocal", Algebra::reciprocal, x, Keep::result,
+                     [](const Backward& b) { return scaled_product(-1, b.grad() * b.result(), b.result()); });
 }
 
 Tensor logaddexp(const Operand& first, const Operand& second) {

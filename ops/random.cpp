@@ -59,15 +59,9 @@ Tensor random_mask(const Shape& shape, double probability) {
 
 template <auto F>
 OpRow float_row(const char* name, const char* summary) {
-  return {.name = name,
-          .summary = summary,
-          .inputs = {},
-          .attrs = {required_attr("shape", Kind::integers), dtype_attr()},
-          .random = true,
-          .run = [](Inputs, const Attrs& a) -> Outputs {
-            return {F(a.integers("shape"), a.optional_dtype().value_or(DType::float32))};
-          },
-          .samples = {{{}, {{"shape", Ints{2, 3}}}}}};
+  OpRow row = shape_row<F>(name, summary);
+  row.random = true;
+  return row;
 }
 
 }  // namespace

@@ -54,6 +54,18 @@ OpRow unary_row(const char* name, const char* summary, Run run, Domain domain = 
 /// The row of an element-wise op of x and y, which broadcast.
 OpRow binary_row(const char* name, const char* summary, Run run, Domain x = Domain::real, Domain y = Domain::real,
                  DTypes dtypes = DTypes::all);
+/// The row of an op that makes a tensor from a shape and a dtype alone.
+template <auto F>
+OpRow shape_row(const char* name, const char* summary) {
+  return {.name = name,
+          .summary = summary,
+          .inputs = {},
+          .attrs = {required_attr("shape", Kind::integers), dtype_attr()},
+          .run = [](Inputs, const Attrs& a) -> Outputs {
+            return {F(a.integers("shape"), a.optional_dtype().value_or(DType::float32))};
+          },
+          .samples = {{{}, {{"shape", Ints{2, 3}}}}}};
+}
 /// The row of a reduction: `axes`, `keepdims`, and `more` attributes. Each of `variants` adds a sample with them set.
 OpRow reduction_row(const char* name, const char* summary, Run run, std::initializer_list<AttrSpec> more = {},
                     std::initializer_list<Attrs> variants = {});

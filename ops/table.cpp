@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/ops/table.hpp>
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace {
 void check_choice(const AttrSpec& spec, const std::string& word) {
   if (std::ranges::find(spec.choices, word) != spec.choices.end()) return;
   std::string choices;
-  for (const char* choice : spec.choices) choices += text(choices.empty() ? "" : ", ", choice);
+  for (const char* choice : spec.choices) append_item(choices, choice);
   fail<ValueError>("the attribute \"", spec.name, "\" cannot be \"", word, "\"; use one of ", choices);
 }
 

@@ -70,6 +70,9 @@ struct OpRow {
   /// Calls the op. Optional inputs that were left out are undefined tensors, and the fallbacks are filled in.
   Outputs (*run)(Inputs, const Attrs&);
   std::vector<Sample> samples;
+
+  /// What holds for the input at that position of a call. Those of `one_or_more` share the last entry.
+  const InputSpec& input(size_t position) const { return position < inputs.size() ? inputs[position] : inputs.back(); }
 };
 
 struct OpFamily {

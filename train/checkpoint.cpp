@@ -1,5 +1,6 @@
 // The format is in docs/optimizers.md.
 
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -9,7 +10,6 @@
 #include <subgrad/train/state_reader.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <filesystem>
 
@@ -35,11 +35,8 @@ void check_version(const std::string& path, const Metadata& metadata) {
   if (entry == metadata.end()) {
     refuse_file(path, "is not a checkpoint, as its metadata lacks '", version_key, "'; use read_safetensors");
   }
-  const std::string_view digits = entry->second;
-  int64_t version = 0;
-  if (std::from_chars(digits.begin(), digits.end(), version).ptr != digits.end() || version < 1) {
-    refuse_file(path, "has '", digits, "' for a format version");
-  }
+  const int64_t version = number_in<int64_t>(entry->second).value_or(0);
+  if (version < 1) refuse_file(path, "has '", entry->second, "' for a format version");
   if (version > format_version) {
     refuse_file(path, "has format version ", version, ", which needs a newer subgrad; this one reads up to version ",
                 format_version);

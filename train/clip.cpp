@@ -1,8 +1,8 @@
 #include <subgrad/core/from_values.hpp>
+#include <subgrad/core/in_place.hpp>
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/clip.hpp>
-#include <subgrad/train/in_place.hpp>
 #include <subgrad/train/settings.hpp>
 #include <subgrad/train/vector_norms.hpp>
 

@@ -66,8 +66,7 @@ class DataLoader::Body {
   uint64_t epoch_seed() const { return derived_seed(options_.seed, position_.epoch); }
 
   Tensor shuffled_order() const {
-    RandomState stream{epoch_seed()};
-    const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+    PrivateStream stream({epoch_seed()});
     return randperm(size());
   }
 

@@ -1,4 +1,4 @@
-#include <subgrad/core/base/scoped_value.hpp>
+#include <subgrad/core/base/split_mix.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/gather.hpp>
@@ -53,18 +53,11 @@ class Stacker {
   int64_t row_ = 0;
 };
 
-/// The finaliser of SplitMix64: a bijection in which each bit of the input flips half of the output's.
-uint64_t scrambled(uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-  return bits ^ (bits >> 31);
-}
-
 }  // namespace
 
 uint64_t derived_seed(uint64_t seed, int64_t branch) {
   // The odd constant keeps seed 0 and branch 0 from giving seed 0, the stream that the model's weights came from.
-  return scrambled(scrambled(seed + 0x9E3779B97F4A7C15) + static_cast<uint64_t>(branch));
+  return scrambled(scrambled(seed + split_mix_step) + static_cast<uint64_t>(branch));
 }
 
 ExampleSource rows_of(const std::vector<Tensor>& tensors) {
@@ -93,8 +86,7 @@ ExampleSource calls_of(int64_t size, std::function<std::vector<Tensor>(int64_t)>
   auto gather = [get = std::move(get)](const Tensor& indices, uint64_t seed) {
     Stacker stacker(indices.to_vector<int64_t>());
     for (const int64_t index : stacker.indices()) {
-      RandomState stream{derived_seed(seed, index)};
-      const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+      PrivateStream stream({derived_seed(seed, index)});
       stacker.add(get(index));
     }
     return stacker.fields();

@@ -2,9 +2,9 @@
 
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/from_values.hpp>
+#include <subgrad/core/in_place.hpp>
 #include <subgrad/core/kernels/update.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/train/in_place.hpp>
 #include <subgrad/train/method.hpp>
 #include <subgrad/train/optimizers.hpp>
 #include <subgrad/train/settings.hpp>

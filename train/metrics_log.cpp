@@ -1,3 +1,4 @@
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/base/words.hpp>
@@ -8,8 +9,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <map>
 
@@ -29,18 +28,7 @@ std::string name_cell(const std::string& name) {
   return quoted + '"';
 }
 
-/// The shortest text that reads back as `value`.
-std::string number_cell(double value) {
-  if (std::isnan(value)) return "nan";
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
-}
-
-template <class T>
-bool parse(std::string_view cell, T& value) {
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  return error == std::errc() && end == cell.data() + cell.size();
-}
+std::string number_cell(double value) { return std::isnan(value) ? "nan" : digits_of(value); }
 
 struct Row {
   int64_t step = 0;
@@ -122,13 +110,16 @@ class MetricsLog::Table {
       line.remove_prefix(std::min(cell.size() + 1, line.size()));
       return cell;
     };
-    Row row{.values = std::vector<std::optional<double>>(columns_.size())};
-    bool valid = std::ranges::count(line, ',') == std::ssize(columns_) && parse(take_cell(), row.step);
+    bool valid = std::ranges::count(line, ',') == std::ssize(columns_);
+    const std::optional<int64_t> step = number_in<int64_t>(take_cell());
+    Row row{step.value_or(0), std::vector<std::optional<double>>(columns_.size())};
     for (std::optional<double>& value : row.values) {
       const std::string_view cell = take_cell();
-      valid = valid && (cell.empty() || parse(cell, value.emplace()));
+      value = number_in<double>(cell);
+      valid = valid && (cell.empty() || value);
     }
-    if (!valid) refuse("is invalid: row ", number, " is not a step and ", columns_.size(), " numbers or empty cells");
+    if (!valid || !step)
+      refuse("is invalid: row ", number, " is not a step and ", columns_.size(), " numbers or empty cells");
     return row;
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks of the numbers that optimizers, schedules and loaders are given.
+// Checks of the numbers that layers, optimizers, schedules and loaders are given.
 
 #include <subgrad/core/base/fail.hpp>
 
@@ -11,7 +11,7 @@ namespace subgrad::detail {
 
 class SettingsOf {
  public:
-  explicit SettingsOf(const char* owner) : owner_(owner) {}
+  constexpr explicit SettingsOf(const char* owner) : owner_(owner) {}
 
   void not_negative(const char* name, double value) const {
     if (!std::isfinite(value) || value < 0) refuse(name, " must be finite and 0 or more, not ", value);
@@ -20,8 +20,15 @@ class SettingsOf {
   void decay_rate(const char* name, double value) const {
     if (!(value >= 0 && value < 1)) refuse(name, " must be 0 or more and below 1, not ", value);
   }
-  void at_least(const char* name, int64_t value, int64_t least) const {
+
+  // These two return `value`, for use in a constructor's initializers.
+  int64_t at_least(const char* name, int64_t value, int64_t least) const {
     if (value < least) refuse(name, " must be ", least, " or more, not ", value);
+    return value;
+  }
+  double probability(const char* name, double value) const {
+    if (!(value >= 0 && value <= 1)) refuse(name, " must be from 0 to 1, not ", value);
+    return value;
   }
 
   template <class... Parts>

@@ -6,6 +6,7 @@
 #include <subgrad/autograd/observer.hpp>
 #include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/random_source.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
@@ -34,8 +35,8 @@ struct Digest {
     add(spec.shape.data(), spec.shape.size() * sizeof(int64_t));
   }
   void add_whole(const Tensor& x) {
-    const Tensor values = dense(x, x.dtype());
-    add(array_of(values).data, static_cast<size_t>(values.numel() * item_size(values.dtype())));
+    const DenseBytes bytes(x);
+    add(bytes.view().data(), bytes.view().size());
   }
   void add_sample(const Tensor& x) {
     if (!x.defined()) return;
@@ -77,9 +78,7 @@ struct Run {
     const uint64_t oldest = Node::next_sequence();
     const ScopedValue<const RandomSource*> draws(random_source, &source);
     outputs = f(inputs);
-    std::vector<Node*> roots;
-    for (const Tensor& output : outputs) roots.push_back(output.defined() ? node_of(output) : nullptr);
-    const TapeOrder tape(roots, oldest);
+    const TapeOrder tape = TapeOrder::behind(outputs, oldest);
     for (size_t position = 0; position < tape.size(); ++position) {
       if (tape.node(position).holds_values) savers.push_back(&tape.node(position));
     }
@@ -167,8 +166,7 @@ class Recomputation {
     const GradMode recorded(true);
     const ScopedValue<bool> again(recomputing, true);
     const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
-    RandomState reseeded;  // takes any `manual_seed` in the function, which must not act twice
-    const ScopedValue<RandomState*> own_stream(private_stream, &reseeded);
+    PrivateStream reseeded;  // takes any `manual_seed` in the function, which must not act twice
     size_t next = 0;
     const Run run(f_, inputs_,
                   [&](int64_t /*blocks*/) { return next < draws_.size() ? draws_[next++] : RandomState(); });

@@ -1,6 +1,7 @@
 #include <subgrad/check/gradcheck/examine.hpp>
 #include <subgrad/check/gradcheck/op_by_op.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/words.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +15,7 @@ constexpr size_t comparison_pairs = 16;
 std::string signature_of(const OpCall& call) {
   std::string arguments;
   for (const Tensor& input : call.inputs) {
-    if (input.defined()) arguments += text(arguments.empty() ? "" : ", ", input.shape());
+    if (input.defined()) append_item(arguments, text(input.shape()));
   }
   const char* separator = "; ";
   for (const Attrs::Entry& attr : call.attrs) {

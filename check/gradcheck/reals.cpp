@@ -1,4 +1,5 @@
 #include <subgrad/check/gradcheck/reals.hpp>
+#include <subgrad/core/base/split_mix.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -54,13 +55,7 @@ Reals plus(RealSpan a, double factor, RealSpan b) {
   return result;
 }
 
-// SplitMix64.
-uint64_t Dice::bits() {
-  uint64_t z = state_ += 0x9e3779b97f4a7c15;
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-  z = (z ^ z >> 27) * 0x94d049bb133111eb;
-  return z ^ z >> 31;
-}
+uint64_t Dice::bits() { return scrambled(state_ += split_mix_step); }
 
 double Dice::between(double low, double high) { return low + (high - low) * 0x1p-53 * (bits() >> 11); }
 

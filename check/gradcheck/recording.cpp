@@ -54,29 +54,24 @@ class Recorder final : public Observer {
 /// The function may have reseeded between two ops, so an op's start is found from its end and from how much it draws.
 void rewind_stream(RecordedCall& call) {
   RandomState start = *std::exchange(call.stream, std::nullopt);
-  RandomState trial;
-  const ScopedValue<RandomState*> own_stream(private_stream, &trial);
+  PrivateStream trial;
   call.run(call.inputs);
-  start.position -= trial.position;
+  start.position -= trial.position();
   call.stream = start;
 }
 
 }  // namespace
 
-bool is_tracked(const Tensor& x) { return x.defined() && x.requires_grad(); }
-
 bool reaches(const Tensors& results, const Tensors& sources) {
-  std::vector<Node*> roots;
-  for (const Tensor& result : results) roots.push_back(result.defined() ? node_of(result) : nullptr);
-  const TapeOrder tape(roots);
+  const TapeOrder tape = TapeOrder::behind(results);
   return std::any_of(sources.begin(), sources.end(), [&](const Tensor& source) {
     return is_tracked(source) && tape.position_of(*node_of(source)) != TapeOrder::none;
   });
 }
 
 Tensors RecordedCall::run(const Tensors& arguments, bool widened) const {
-  RandomState replayed = stream.value_or(RandomState{});
-  const ScopedValue<RandomState*> own_stream(private_stream, stream ? &replayed : private_stream);
+  std::optional<PrivateStream> replayed;
+  if (stream) replayed.emplace(*stream);
   if (rerun) return rerun(arguments);
   Attrs settings = attrs;
   if (widened && is_floating(attrs.optional_dtype().value_or(DType::int64))) {

@@ -5,13 +5,12 @@
 #include <subgrad/autograd/observer.hpp>
 #include <subgrad/check/gradcheck/subject.hpp>
 #include <subgrad/core/generator.hpp>
+#include <subgrad/core/tensor_access.hpp>
 
 #include <optional>
 
 namespace subgrad::detail::checker {
 
-/// Whether `x` is defined and tracked.
-bool is_tracked(const Tensor& x);
 /// Whether any of `sources` is on the tape behind any of `results`.
 bool reaches(const Tensors& results, const Tensors& sources);
 

@@ -150,7 +150,7 @@ class Comparison {
     for (const Tensor& y : results) {
       if (!is_float(y)) continue;
       append(values, y);
-      if (with_gradients_) seeds.push_back({y, dense(tensor(dice.weights(y.numel()), y.shape()), y.dtype())});
+      if (with_gradients_) seeds.push_back({y, random_like(y, dice)});
     }
     if (!with_gradients_) return values;
     for (const Tensor& gradient : sweep_to(seeds, varied_among(arguments, problem_.varied), {.retain_graph = true}))

@@ -25,6 +25,8 @@ std::string element_name(const std::string& name, const Block& block, size_t ele
 
 }  // namespace
 
+Tensor random_like(const Tensor& x, Dice& dice) { return dense(tensor(dice.weights(x.numel()), x.shape()), x.dtype()); }
+
 void append(Reals& values, const Tensor& x) {
   const Reals more = x.to_vector<double>();
   values.insert(values.end(), more.begin(), more.end());
@@ -70,20 +72,6 @@ double Row::of(RealSpan values) const {
 Row Row::part(Range range) const {
   return {{outputs.begin() + range.begin, outputs.begin() + range.end},
           {weights.begin() + range.begin, weights.begin() + range.end}};
-}
-
-Ints Block::index_of(size_t element) const {
-  Ints index = shape;
-  auto rest = static_cast<int64_t>(element - range.begin);
-  for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) index[axis] = rest % shape[axis];
-  return index;
-}
-
-double epsilon_of(DType dtype) {
-  return dtype == DType::float64   ? 0x1p-52
-         : dtype == DType::float32 ? 0x1p-23
-         : dtype == DType::float16 ? 0x1p-10
-                                   : 0x1p-7;
 }
 
 Subject::Subject(Problem problem, Scaling scaling) : problem_(std::move(problem)), dice_(problem_.options.seed) {

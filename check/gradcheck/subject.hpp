@@ -6,6 +6,8 @@
 #include <subgrad/autograd/sweep.hpp>
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/gradcheck/reals.hpp>
+#include <subgrad/core/base/axes.hpp>
+#include <subgrad/core/base/float_limits.hpp>
 
 namespace subgrad::detail::checker {
 
@@ -61,13 +63,13 @@ struct Block {
   Shape shape;
   Range range;
 
-  Ints index_of(size_t element) const;
+  Ints index_of(size_t element) const { return index_at(static_cast<int64_t>(element - range.begin), shape); }
 };
 
-/// The distance from 1 to the next float of `dtype`.
-double epsilon_of(DType dtype);
 /// Whether `x` is defined and floating.
 bool is_float(const Tensor& x);
+/// Random weights in the shape and dtype of `x`.
+Tensor random_like(const Tensor& x, Dice& dice);
 void append(Reals& values, const Tensor& x);
 Tensors varied_among(const Tensors& tensors, const std::vector<bool>& varied);
 /// The unit in which each of `values` moves.

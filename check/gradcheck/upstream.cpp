@@ -7,9 +7,7 @@ namespace {
 
 /// Whether a gradient on its way back from `results` is rounded to float16 or bfloat16.
 bool passes_through_halves(const Tensors& results) {
-  std::vector<Node*> roots;
-  for (const Tensor& result : results) roots.push_back(result.defined() ? node_of(result) : nullptr);
-  const TapeOrder tape(roots);
+  const TapeOrder tape = TapeOrder::behind(results);
   for (size_t position = 0; position < tape.size(); ++position) {
     for (const Spec& output : tape.node(position).outputs) {
       if (output.dtype == DType::float16 || output.dtype == DType::bfloat16) return true;

@@ -74,10 +74,9 @@ class OnnxTest {
 
   /// The outputs, and whether they drew random numbers.
   std::pair<NamedTensors, bool> outputs(const NamedTensors& feeds, uint64_t seed) const {
-    RandomState stream{seed};
-    const ScopedValue<RandomState*> own_stream(private_stream, &stream);
+    PrivateStream stream({seed});
     NamedTensors results = graph_.run(feeds);
-    return {std::move(results), stream.position > 0};
+    return {std::move(results), stream.position() > 0};
   }
 
   /// A draw need not show, as in a dropout of ratio 0.

@@ -45,6 +45,12 @@ int64_t reduced_count(const Shape& shape, AxisSet axes) {
   return count;
 }
 
+Ints index_at(int64_t flat, const Shape& shape) {
+  Ints index = shape;
+  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) index[axis] = flat % shape[axis];
+  return index;
+}
+
 AroundAxis around_axis(const Shape& shape, size_t axis) {
   AroundAxis split{1, shape[axis], 1};
   for (size_t i = 0; i < axis; ++i) split.outer *= shape[i];

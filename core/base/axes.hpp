@@ -55,6 +55,9 @@ Shape reduced_shape(const Shape& shape, AxisSet axes, bool keepdims);
 /// How many elements a reduction folds into each result.
 int64_t reduced_count(const Shape& shape, AxisSet axes);
 
+/// The index along each axis of the element that is at `flat` in row-major order.
+Ints index_at(int64_t flat, const Shape& shape);
+
 /// A row-major tensor seen as three axes: those before one axis, that axis, and those after it.
 struct AroundAxis {
   int64_t outer;

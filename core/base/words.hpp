@@ -9,6 +9,11 @@ namespace subgrad::detail {
 /// With A to Z lowered, whatever the locale.
 std::string lower_case(std::string_view word);
 
+/// Adds `item` to `list`, after `separator` unless the list is empty so far.
+inline void append_item(std::string& list, std::string_view item, std::string_view separator = ", ") {
+  list.append(list.empty() ? std::string_view() : separator).append(item);
+}
+
 /// The candidate that a misspelt `word` most likely meant. There must be at least one.
 std::string_view nearest_word(std::string_view word, std::span<const std::string_view> candidates);
 

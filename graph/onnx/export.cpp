@@ -1,3 +1,4 @@
+#include <subgrad/graph/needed_steps.hpp>
 #include <subgrad/graph/onnx/wire.hpp>
 
 #include <algorithm>

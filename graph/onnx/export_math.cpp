@@ -1,9 +1,9 @@
 // Element-wise ops.
 
+#include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/graph/onnx/wire.hpp>
 
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 namespace subgrad::detail::onnx {
@@ -81,11 +81,7 @@ Wire clamp(const Call& c) {
 
 Wire nan_to_num(const Call& c) {
   if (!is_floating(c.work)) return c.raw(0);
-  const DType dtype = c.fact().dtype;
-  const double largest = dtype == DType::float16    ? 65504
-                         : dtype == DType::bfloat16 ? 0x1.fep127
-                         : dtype == DType::float32  ? std::numeric_limits<float>::max()
-                                                    : std::numeric_limits<double>::max();
+  const double largest = largest_finite(c.fact().dtype);
   const Wire x = c[0];
   const auto given = [&](const char* attr, double fallback) {
     return x.like(c.attrs.has(attr) ? c.attrs.real(attr) : fallback);

@@ -154,20 +154,6 @@ DType range_dtype(const Step& step, const Facts& facts) {
   return DType::int64;
 }
 
-std::unordered_set<std::string> keep_needed(std::vector<Step>& steps, std::unordered_set<std::string> names) {
-  std::vector<Step> kept;
-  for (size_t i = steps.size(); i-- > 0;) {
-    Step& step = steps[i];
-    if (std::ranges::none_of(step.outputs, [&](const std::string& name) { return names.contains(name); })) continue;
-    names.insert(step.inputs.begin(), step.inputs.end());
-    for (const LinkedAttr& link : step.linked_attrs) names.insert(link.from);
-    kept.push_back(std::move(step));
-  }
-  std::reverse(kept.begin(), kept.end());
-  steps = std::move(kept);
-  return names;
-}
-
 bool is_among(std::string_view word, std::string_view words) {
   for (size_t start = 0; start < words.size();) {
     const size_t end = std::min(words.find(' ', start), words.size());

@@ -8,7 +8,6 @@
 
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace subgrad::detail::onnx {
 
@@ -45,9 +44,6 @@ const std::string* link_of(const Step& step, std::string_view attr);
 
 /// Whether an `arange` counts in integers: int64 if so, else float32.
 DType range_dtype(const Step& step, const Facts& facts);
-
-/// Drops the steps that do not lead to one of `names`, and returns `names` with all that the other steps read.
-std::unordered_set<std::string> keep_needed(std::vector<Step>& steps, std::unordered_set<std::string> names);
 
 /// Whether `word` is among the space-separated `words`.
 bool is_among(std::string_view word, std::string_view words);

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/version.hpp>
+#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/onnx/model.hpp>
 
@@ -17,9 +18,7 @@ constexpr int64_t ir_version = 8;
 void store(const Tensor& x, proto::TensorProto& stored) {
   stored.set_data_type(code_of(x.dtype()));
   for (const int64_t size : x.shape()) stored.add_dims(size);
-  const Tensor values = dense(x, x.dtype());
-  stored.mutable_raw_data()->assign(reinterpret_cast<const char*>(array_of(values).data),
-                                    x.numel() * item_size(x.dtype()));
+  stored.mutable_raw_data()->assign(DenseBytes(x).view());
 }
 
 void store(const Graph::Input& port, proto::ValueInfoProto& stored) {

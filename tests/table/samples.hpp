@@ -25,7 +25,7 @@ struct Call {
   const detail::Sample& sample;
   Draw& draw;
 
-  Domain domain(size_t input) const { return row.inputs[std::min(input, row.inputs.size() - 1)].domain; }
+  Domain domain(size_t input) const { return row.input(input).domain; }
   bool is(std::string_view name) const { return name == row.name; }
 
   /// With the same random numbers each time.

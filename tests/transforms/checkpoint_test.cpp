@@ -63,7 +63,7 @@ void check_under_checkpoint(const detail::OpRow& row, const detail::Sample& samp
   Tensors inputs;
   Tensors variables = {variable(tensor(0.))};
   for (const Shape& shape : sample.shapes) {
-    const detail::Domain domain = row.inputs[std::min(inputs.size(), row.inputs.size() - 1)].domain;
+    const detail::Domain domain = row.input(inputs.size()).domain;
     if (domain == detail::Domain::index || domain == detail::Domain::condition) {
       inputs.push_back(draw.integers(shape, 0, 1, domain == detail::Domain::index ? DType::int64 : DType::boolean));
     } else {

@@ -1,11 +1,11 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/dropout.hpp>
-#include <subgrad/train/modules/setup.hpp>
+#include <subgrad/train/settings.hpp>
 
 namespace subgrad {
 
-Dropout::Dropout(double p) : p_(detail::probability(p, "Dropout", "p")) {}
+Dropout::Dropout(double p) : p_(detail::SettingsOf("Dropout").probability("p", p)) {}
 
 Tensor Dropout::operator()(const Tensor& x) const { return training() && p_ > 0 ? dropout(x, p_) : x; }
 

@@ -3,14 +3,15 @@
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/linear.hpp>
 #include <subgrad/train/modules/setup.hpp>
+#include <subgrad/train/settings.hpp>
 
 namespace subgrad {
 
 using namespace detail;
 
 Linear::Linear(int64_t inputs, int64_t outputs, const LinearOptions& options) {
-  weight =
-      scaled_parameter({at_least(0, outputs, "Linear", "outputs"), at_least(0, inputs, "Linear", "inputs")}, inputs);
+  const SettingsOf check("Linear");
+  weight = scaled_parameter({check.at_least("outputs", outputs, 0), check.at_least("inputs", inputs, 0)}, inputs);
   if (options.bias) bias = scaled_parameter({outputs}, inputs);
 }
 
@@ -26,10 +27,11 @@ std::string Linear::settings() const {
 }
 
 Embedding::Embedding(int64_t rows, int64_t width, const EmbeddingOptions& options) {
-  const Tensor values = randn({at_least(0, rows, "Embedding", "rows"), at_least(0, width, "Embedding", "width")});
+  const SettingsOf check("Embedding");
+  const Tensor values = randn({check.at_least("rows", rows, 0), check.at_least("width", width, 0)});
   if (const auto index = options.padding_index) {
     if (*index < -rows || *index >= rows) {
-      fail<ValueError>("Embedding: padding_index ", *index, " is out of range for ", rows, " rows");
+      check.refuse("padding_index ", *index, " is out of range for ", rows, " rows");
     }
     padding_ = *index < 0 ? *index + rows : *index;
     assign(values[*padding_], 0);

@@ -2,9 +2,11 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/sizes.hpp>
+#include <subgrad/ops/attention_weights.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/multihead_attention.hpp>
 #include <subgrad/train/modules/setup.hpp>
+#include <subgrad/train/settings.hpp>
 
 #include <cmath>
 #include <limits>
@@ -16,6 +18,7 @@ using namespace detail;
 namespace {
 
 constexpr const char* layer = "MultiheadAttention";
+constexpr SettingsOf check(layer);
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
 /// Glorot's uniform start.
@@ -58,14 +61,14 @@ Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor&
       fail<ShapeError>(layer, ": the mask must have shape ", shared, " or ", each, ", not ", masks.mask.shape());
     }
     offsets = additive(masks.mask, q.dtype());
-    if (offsets.rank() == 3) offsets = detail::reshape_to(offsets, {{q, 0}, heads, {q, 2}, {k, 2}});
+    if (offsets.rank() == 3) offsets = reshape_to(offsets, {{q, 0}, heads, {q, 2}, {k, 2}});
   }
   if (masks.key_padding.defined()) {
     const Shape& given = masks.key_padding.shape();
     if (given != Shape{batch, keys} && (batch != 1 || given != Shape{keys})) {
       fail<ShapeError>(layer, ": key_padding must have shape ", Shape{batch, keys}, ", not ", given);
     }
-    const Tensor padding = detail::reshape_to(additive(masks.key_padding, q.dtype()), {{q, 0}, 1, 1, {k, 2}});
+    const Tensor padding = reshape_to(additive(masks.key_padding, q.dtype()), {{q, 0}, 1, 1, {k, 2}});
     offsets = offsets.defined() ? offsets + padding : padding;
   }
   return offsets;
@@ -76,23 +79,22 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionMasks&
   Tensor scores = matmul(q / std::sqrt(static_cast<double>(q.size(-1))), transpose(k));
   if (const Tensor offsets = score_offsets(masks, q, k); offsets.defined()) scores = scores + offsets;
   if (masks.causal) {
-    const Tensor pairs = logical_not(detail::zeros_of({{q, 2}, {k, 2}}, DType::boolean));
+    const Tensor pairs = logical_not(zeros_of({{q, 2}, {k, 2}}, DType::boolean));
     scores = where(triu(pairs, {.diagonal = 1}), hidden, scores);
   }
-  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
-  return where(blind, 0, softmax(where(blind, 0, scores)));
+  return weights_from_scores(scores);
 }
 
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options)
-    : out_proj(at_least(1, width, layer, "width"), width, {.bias = false}),
-      heads_(at_least(1, heads, layer, "heads")),
-      dropout_(probability(options.dropout, layer, "dropout")),
+    : out_proj(check.at_least("width", width, 1), width, {.bias = false}),
+      heads_(check.at_least("heads", heads, 1)),
+      dropout_(check.probability("dropout", options.dropout)),
       batch_first_(options.batch_first) {
-  if (width % heads != 0) fail<ValueError>(layer, ": ", heads, " heads do not divide the width ", width);
-  const int64_t key_width = at_least(1, options.key_width.value_or(width), layer, "key_width");
-  const int64_t value_width = at_least(1, options.value_width.value_or(width), layer, "value_width");
+  if (width % heads != 0) check.refuse(heads, " heads do not divide the width ", width);
+  const int64_t key_width = check.at_least("key_width", options.key_width.value_or(width), 1);
+  const int64_t value_width = check.at_least("value_width", options.value_width.value_or(width), 1);
   if (key_width == width && value_width == width) {
     in_proj_weight = projection(3 * width, width);
   } else {
@@ -125,7 +127,7 @@ std::vector<Tensor> MultiheadAttention::project(const std::vector<Tensor>& input
 
   for (Tensor& x : projected) {
     const bool batched = x.rank() == 3;
-    x = detail::reshape_to(x, {batched ? detail::Size(x, 0) : detail::Size(1), {x, -2}, heads_, width / heads_});
+    x = reshape_to(x, {batched ? Size(x, 0) : Size(1), {x, -2}, heads_, width / heads_});
     x = permute(x, batched && !batch_first_ ? Ints{1, 2, 0, 3} : Ints{0, 2, 1, 3});
   }
   return projected;
@@ -139,7 +141,7 @@ Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, co
                            ? matmul(dropout(attention_weights(q, k, masks), dropout_), v)
                            : attention(q, k, v, {.causal = masks.causal, .mask = score_offsets(masks, q, k)});
   const Tensor by_position = permute(mixed, query.rank() == 3 && !batch_first_ ? Ints{2, 0, 1, 3} : Ints{0, 2, 1, 3});
-  return out_proj(detail::reshape_to(by_position, detail::leading_sizes(query, query.rank())));
+  return out_proj(reshape_to(by_position, leading_sizes(query, query.rank())));
 }
 
 Tensor MultiheadAttention::weights(const Tensor& query, const Tensor& key, const AttentionMasks& masks) const {

@@ -1,14 +1,14 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/norms.hpp>
-#include <subgrad/train/modules/setup.hpp>
+#include <subgrad/train/settings.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 
 #include <algorithm>
-#include <limits>
 
 namespace subgrad {
 
@@ -18,7 +18,7 @@ namespace {
 
 const Shape& checked_sizes(const Shape& sizes, const char* layer) {
   if (sizes.empty()) fail<ValueError>(layer, ": it needs at least one axis to normalise over");
-  for (const int64_t size : sizes) at_least(0, size, layer, "each size");
+  for (const int64_t size : sizes) SettingsOf(layer).at_least("each size", size, 0);
   return sizes;
 }
 
@@ -30,13 +30,13 @@ Tensor merged(const Tensor& x, const Shape& sizes, const char* layer) {
     fail<ShapeError>(layer, ": the shape ", shape, " does not end in ", sizes);
   }
   if (sizes.size() == 1) return x;
-  detail::Sizes rows = detail::leading_sizes(x, x.rank() - std::ssize(sizes));
+  Sizes rows = leading_sizes(x, x.rank() - std::ssize(sizes));
   rows.emplace_back(numel(sizes));
-  return detail::reshape_to(x, rows);
+  return reshape_to(x, rows);
 }
 
 Tensor shaped_like(const Tensor& y, const Tensor& x) {
-  return y.rank() == x.rank() ? y : detail::reshape_to(y, detail::leading_sizes(x, x.rank()));
+  return y.rank() == x.rank() ? y : reshape_to(y, leading_sizes(x, x.rank()));
 }
 
 std::string sizes_text(const Shape& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
@@ -67,8 +67,7 @@ RMSNorm::RMSNorm(const Shape& sizes, const RMSNormOptions& options)
 }
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
-  const double eps = eps_.value_or(x.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon()
-                                                               : std::numeric_limits<float>::epsilon());
+  const double eps = eps_.value_or(epsilon_of(compute_dtype(floating_dtype(x.dtype()))));
   return shaped_like(rms_norm(merged(x, sizes_, "RMSNorm"), merged(weight, sizes_, "RMSNorm"), {.eps = eps}), x);
 }
 
@@ -77,8 +76,10 @@ void RMSNorm::name_parts(Parts& parts) { parts.parameter("weight", weight); }
 std::string RMSNorm::settings() const { return sizes_text(sizes_); }
 
 BatchNorm::BatchNorm(int64_t channels, const BatchNormLayerOptions& options)
-    : channels_(at_least(0, channels, "BatchNorm", "channels")), eps_(options.eps), momentum_(options.momentum) {
-  if (momentum_) probability(*momentum_, "BatchNorm", "momentum");
+    : channels_(SettingsOf("BatchNorm").at_least("channels", channels, 0)),
+      eps_(options.eps),
+      momentum_(options.momentum) {
+  if (momentum_) SettingsOf("BatchNorm").probability("momentum", *momentum_);
   if (options.affine) {
     weight = variable(ones({channels}));
     bias = variable(zeros({channels}));

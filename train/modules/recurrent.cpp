@@ -3,6 +3,7 @@
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/recurrent.hpp>
 #include <subgrad/train/modules/setup.hpp>
+#include <subgrad/train/settings.hpp>
 
 namespace subgrad {
 
@@ -47,10 +48,11 @@ Tensor sweep(Step step, const RecurrentWeights& weights, const Tensor& x, bool r
 
 RecurrentLayer::RecurrentLayer(Cell cell, int64_t inputs, int64_t width, const RecurrentOptions& options)
     : cell_(cell), options_(options) {
-  at_least(1, inputs, name(), "inputs");
-  at_least(1, options.layers, name(), "layers");
-  probability(options.dropout, name(), "dropout");
-  const int64_t rows = numel({cell == Cell::gru ? 3 : 4, at_least(1, width, name(), "width")});
+  const SettingsOf check(name());
+  check.at_least("inputs", inputs, 1);
+  check.at_least("layers", options.layers, 1);
+  check.probability("dropout", options.dropout);
+  const int64_t rows = numel({cell == Cell::gru ? 3 : 4, check.at_least("width", width, 1)});
   for (int64_t i = 0; i < numel({options.layers, directions()}); ++i) {
     RecurrentWeights& each = weights.emplace_back();
     each.weight_ih = scaled_parameter({rows, i < directions() ? inputs : directions() * width}, width);

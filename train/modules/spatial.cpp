@@ -3,6 +3,7 @@
 #include <subgrad/ops/views.hpp>
 #include <subgrad/train/modules/setup.hpp>
 #include <subgrad/train/modules/spatial.hpp>
+#include <subgrad/train/settings.hpp>
 
 #include <algorithm>
 
@@ -34,20 +35,19 @@ std::string pool_settings(const PerAxis& kernel, const PerAxis& stride, const Pe
 ConvLayer::ConvLayer(size_t axes, int64_t channels, int64_t filters, const PerAxis& kernel,
                      const ConvLayerOptions& options)
     : options_{options.stride, options.padding, options.dilation, options.groups} {
-  const char* layer = axes == 1 ? "Conv1d" : "Conv2d";
-  const int64_t groups = at_least(1, options.groups, layer, "groups");
-  if (at_least(0, channels, layer, "channels") % groups != 0 || at_least(0, filters, layer, "filters") % groups != 0) {
-    fail<ValueError>(layer, ": ", groups, " groups must divide the ", channels, " channels and the ", filters,
-                     " filters");
+  const SettingsOf check(axes == 1 ? "Conv1d" : "Conv2d");
+  const int64_t groups = check.at_least("groups", options.groups, 1);
+  if (check.at_least("channels", channels, 0) % groups != 0 || check.at_least("filters", filters, 0) % groups != 0) {
+    check.refuse(groups, " groups must divide the ", channels, " channels and the ", filters, " filters");
   }
   const Ints& sizes = kernel.list();
   if (sizes.size() != 1 && sizes.size() != axes) {
-    fail<ValueError>(layer, ": the kernel ", sizes, " must have one size, or one for each spatial axis");
+    check.refuse("the kernel ", sizes, " must have one size, or one for each spatial axis");
   }
 
   Shape shape{1, channels / groups};
   for (size_t axis = 0; axis < axes; ++axis) {
-    shape.push_back(at_least(1, sizes[axis % sizes.size()], layer, "the kernel's size"));
+    shape.push_back(check.at_least("the kernel's size", sizes[axis % sizes.size()], 1));
   }
   const int64_t fan = numel(shape);
   shape[0] = filters;
@@ -75,8 +75,7 @@ std::string AvgPool2d::settings() const { return pool_settings(kernel_, options_
 Tensor Flatten::operator()(const Tensor& x) const {
   if (x.rank() < 2) fail<ShapeError>("Flatten: the input needs a batch axis and another, but has shape ", x.shape());
   // -1 would be ambiguous for an empty batch.
-  return detail::reshape_to(x,
-                            {{x, 0}, numel(Shape(std::span<const int64_t>(x.shape().begin() + 1, x.shape().end())))});
+  return reshape_to(x, {{x, 0}, numel(Shape(std::span<const int64_t>(x.shape().begin() + 1, x.shape().end())))});
 }
 
 }  // namespace subgrad

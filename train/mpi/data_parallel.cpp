@@ -1,5 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -52,18 +53,12 @@ void spread_random_streams(Wire& wire) {
 
 uint64_t digest_of(const NamedTensors& tensors) {
   uint64_t digest = 0;
-  for (const auto& [name, x] : tensors) {
-    const Tensor elements = dense(x, x.dtype());
-    const std::string_view bytes(reinterpret_cast<const char*>(body_of(elements).data),
-                                 x.numel() * item_size(x.dtype()));
-    digest = digest * 31 + std::hash<std::string_view>()(bytes);
-  }
+  for (const auto& [name, x] : tensors) digest = digest * 31 + std::hash<std::string_view>()(DenseBytes(x).view());
   return digest;
 }
 
 bool involves_other_ranks(const Tensor& loss) {
-  const std::vector<Node*> roots{node_of(loss)};
-  const TapeOrder tape(roots, 0);
+  const TapeOrder tape = TapeOrder::behind({&loss, 1});
   for (size_t position = 0; position < tape.size(); ++position) {
     if (std::string_view(tape.node(position).name).starts_with(collective_prefix)) return true;
   }
@@ -105,7 +100,7 @@ double DataParallel::checked_share(const Tensor& loss, std::optional<double> sha
 
 void DataParallel::sweep(const Tensor& loss, double share) const {
   // 0 times the NaN of an empty batch is NaN, so such a loss is swept only if other ranks wait for it.
-  if (share == 0 && !(loss.defined() && loss.requires_grad() && involves_other_ranks(loss))) return;
+  if (share == 0 && !involves_other_ranks(loss)) return;
   // The exchange takes a mean, not a sum, which leaves alone what the ranks have in common from an earlier one.
   loss.backward({.grad_output = full_like(loss, share * group_.size())});
 }
