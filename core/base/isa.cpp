@@ -10,7 +10,11 @@ namespace subgrad {
 namespace {
 
 #ifdef __x86_64__
+#ifdef SUBGRAD_BASELINE_ISA
+constexpr std::array built_isas{Isa::sse2};
+#else
 constexpr std::array built_isas{Isa::sse2, Isa::avx2, Isa::avx512};
+#endif
 
 bool runs_here(Isa isa) {
   __builtin_cpu_init();  // an op may run in a static initialiser, before the runtime has done this

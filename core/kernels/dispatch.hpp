@@ -11,9 +11,11 @@ namespace subgrad::detail::kernels {
 template <class F>
 auto on_active_isa(F f) {
 #ifdef __x86_64__
+#ifndef SUBGRAD_BASELINE_ISA
   const Isa isa = active_isa();
   if (isa == Isa::avx512) return f(std::integral_constant<Isa, Isa::avx512>());
   if (isa == Isa::avx2) return f(std::integral_constant<Isa, Isa::avx2>());
+#endif
   return f(std::integral_constant<Isa, Isa::sse2>());
 #else
   return f(std::integral_constant<Isa, Isa::neon>());
