@@ -45,6 +45,9 @@ std::string read_up_to(const std::string& path, int64_t limit);
 /// The name of its kind in a case file, or empty if no case may expect it.
 std::string_view error_kind(const std::exception& error);
 
+/// Its message, which says so if it is not one that subgrad means to throw.
+std::string error_text(const std::exception& error);
+
 /// The results that no later step takes as an input.
 std::set<std::string> final_results(const std::vector<Step>& steps);
 

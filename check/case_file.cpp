@@ -1,4 +1,5 @@
 #include <subgrad/check/case.hpp>
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/graph/tensor_files.hpp>
 
 #include <algorithm>
@@ -13,8 +14,8 @@ namespace {
 
 using detail::text;
 
-[[noreturn]] void fail_out_of_memory(const std::string& path) {
-  throw IoError(text(path, ": out of memory while reading the file"));
+[[noreturn]] void fail_out_of_memory(const std::string& path, size_t bytes) {
+  throw IoError(text(path, ": out of memory while reading ", bytes, " bytes of JSON"));
 }
 
 }  // namespace
@@ -26,7 +27,11 @@ std::string detail::read_up_to(const std::string& path, int64_t limit) {
   std::array<char, 16384> block{};
   while (file && std::ssize(content) <= limit) {
     const size_t count = std::fread(block.data(), 1, block.size(), file.get());
-    content.append(block.data(), count);
+    try {
+      content.append(block.data(), count);
+    } catch (const std::bad_alloc&) {
+      subgrad::fail_out_of_memory(path, content.size() + count);
+    }
     if (count < block.size()) break;
   }
   if (!file || std::ferror(file.get()) != 0) {
@@ -53,12 +58,8 @@ struct CaseFile::Content {
 CaseFile::CaseFile(std::shared_ptr<const Content> content) : content_(std::move(content)) {}
 
 CaseFile CaseFile::read(const std::string& path, const CaseLimits& limits) {
-  try {
-    detail::TensorFiles files(path, std::min(limits.file_bytes, SafetensorsOptions().max_header_bytes));
-    return CaseFile(Content::parse(detail::read_up_to(path, limits.file_bytes), path, limits, &files));
-  } catch (const std::bad_alloc&) {
-    fail_out_of_memory(path);
-  }
+  detail::TensorFiles files(path, std::min(limits.file_bytes, SafetensorsOptions().max_header_bytes));
+  return CaseFile(Content::parse(detail::read_up_to(path, limits.file_bytes), path, limits, &files));
 }
 
 CaseFile CaseFile::parse(std::string_view json, const std::string& label, const CaseLimits& limits) {
@@ -69,15 +70,12 @@ std::shared_ptr<const CaseFile::Content> CaseFile::Content::parse(std::string_vi
                                                                   const CaseLimits& limits,
                                                                   detail::TensorFiles* files) {
   try {
-    if (std::ssize(json) > limits.file_bytes) {
-      throw IoError(text("the file is above the limit of ", limits.file_bytes, " bytes"));
-    }
-    const detail::JsonDocument document(json);
+    const detail::JsonDocument document(json, detail::file_limit(limits));
     return std::make_shared<Content>(Content{label, limits, document, read_cases(document.root(), limits, files)});
-  } catch (const IoError& error) {
+  } catch (const Error& error) {
     throw IoError(text(label, ": ", error.what()));
   } catch (const std::bad_alloc&) {
-    fail_out_of_memory(label);
+    fail_out_of_memory(label, json.size());
   }
 }
 

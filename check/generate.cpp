@@ -1,6 +1,6 @@
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/check/generate.hpp>
 #include <subgrad/check/grid.hpp>
-#include <subgrad/check/memory_budget.hpp>
 #include <subgrad/check/write_case.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/ops/arithmetic.hpp>
@@ -8,6 +8,8 @@
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/random.hpp>
 #include <subgrad/ops/sort.hpp>
+
+#include <new>
 
 namespace subgrad::detail {
 namespace {
@@ -101,7 +103,7 @@ HeldCase call_for(const Combination& point) {
 }
 
 /// One that the op refuses expects that kind of error, and has the message as its note.
-HeldCase case_for(const Combination& point, int64_t seed, const CaseLimits& limits) {
+HeldCase case_for(const Combination& point, int64_t seed) {
   const std::string name = case_name(point);
   PrivateStream stream({.seed = seed_for(seed, name)});
   HeldCase test = call_for(point);
@@ -109,7 +111,7 @@ HeldCase case_for(const Combination& point, int64_t seed, const CaseLimits& limi
   for (const auto& [input, x] : test.inputs) {
     if (point.grid.gradients && is_floating(x.dtype())) test.expected_grads[input] = {};
   }
-  Evaluation run = evaluate(test, limits);
+  Evaluation run = evaluate_in_allowance(test);
   // That run seeded the first result with ones, which would hide a gradient that goes to the wrong place.
   for (const std::string& output : test.steps[0].outputs) {
     const Tensor y = run.values.contains(output) ? run.values.at(output) : Tensor();
@@ -117,7 +119,7 @@ HeldCase case_for(const Combination& point, int64_t seed, const CaseLimits& limi
     test.grad_outputs[output] = draw_values(y.shape(), y.dtype(), Domain::nonzero, point.ties);
   }
   if (test.grad_outputs.empty()) test.expected_grads.clear();
-  run = evaluate(test, limits);
+  run = evaluate_in_allowance(test);
   if (!run.error.empty() && run.error_kind.empty()) throw Error(text("case ", json_string(name), ": ", run.error));
   expect(test, run);
   test.note = run.error;
@@ -127,10 +129,7 @@ HeldCase case_for(const Combination& point, int64_t seed, const CaseLimits& limi
 GridFile read_grid_file(const std::string& path, const GenerateOptions& options) {
   const std::string content = read_up_to(path, options.limits.file_bytes);
   try {
-    if (std::ssize(content) > options.limits.file_bytes) {
-      throw IoError(text("the file is above the limit of ", options.limits.file_bytes, " bytes"));
-    }
-    GridFile file = read_grids(JsonDocument(content).root(), options.limits);
+    GridFile file = read_grids(JsonDocument(content, file_limit(options.limits)).root(), options.limits);
     double count = 0;
     double bytes = 0;
     for (const Grid& grid : file.grids) {
@@ -142,12 +141,13 @@ GridFile read_grid_file(const std::string& path, const GenerateOptions& options)
                          options.max_cases, "; split the grid, or raise --max-cases"));
     }
     if (bytes > static_cast<double>(options.limits.case_bytes)) {
-      throw IoError(text("the inputs of all the cases are above the limit of ", options.limits.case_bytes,
-                         " bytes; split the grid, or raise --max-case-bytes"));
+      throw IoError(text("the inputs of all the cases are above ", run_limits(options.limits).bytes));
     }
     return file;
   } catch (const IoError& error) {
     throw IoError(text(path, ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    throw IoError(text(path, ": out of memory while reading ", content.size(), " bytes of JSON"));
   }
 }
 
@@ -158,13 +158,10 @@ GenerateReport generate_file(const std::string& input, const std::string& output
   require_spared(input, output);
   GenerateReport report;
   std::vector<HeldCase> cases;
-  MemoryBudget memory(options.limits.case_bytes, "all the cases of a grid");
+  const Allowance allowance(run_limits(options.limits));
   for (const Grid& grid : file.grids) {
     for (size_t index = 0; index < static_cast<size_t>(grid.combinations()); ++index) {
-      const HeldCase& test = cases.emplace_back(case_for(combination_at(grid, index), file.seed, options.limits));
-      for (const TensorsByName* tensors : {&test.inputs, &test.expected, &test.grad_outputs, &test.expected_grads}) {
-        for (const auto& [name, x] : *tensors) memory.count(x);
-      }
+      const HeldCase& test = cases.emplace_back(case_for(combination_at(grid, index), file.seed));
       if (!test.error.empty() && report.errors++ == 0)
         report.first_error = text(json_string(test.name), ": ", test.note);
     }

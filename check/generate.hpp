@@ -5,7 +5,7 @@
 namespace subgrad::detail {
 
 struct GenerateOptions {
-  /// `case_bytes` also bounds all the cases together, since they are held until the file is written.
+  /// `case_bytes` and `work` bound all the cases together.
   CaseLimits limits = {};
   int64_t max_cases = 10'000;
 };

@@ -1,4 +1,5 @@
 #include <subgrad/check/case.hpp>
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -46,6 +47,7 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
 
   const auto run_steps = [&](const std::vector<Tensor>& arguments) {
     manual_seed(0);  // as replay does; inside the checker it is a stream of its own
+    const Allowance allowance(run_limits(limits));
     Values values = constants;
     for (size_t i = 0; i < arguments.size(); ++i) values[input_names[i]] = arguments[i];
     int64_t elements = input_elements;
@@ -66,14 +68,15 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
 std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits,
                                               const GradcheckOptions& options) {
   if (!test.error.empty()) return std::nullopt;
-  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  // The checker has a budget of its own for work, so that limit is for one run of the steps.
+  const Allowance allowance({.elements = run_limits(limits).elements});
   try {
     GradcheckReport report = check_steps(test, limits, options);
     return report.verdict == GradVerdict::nothing_to_check ? std::nullopt : std::optional(std::move(report));
   } catch (const OverTheLimit&) {
-    return GradcheckReport{GradVerdict::budget_spent,
-                           text("at ", bytes_per_element, " bytes an element, the check is above the limit of ",
-                                limits.case_bytes, " bytes for one case")};
+    return GradcheckReport{
+        GradVerdict::budget_spent,
+        text("at ", bytes_per_element, " bytes an element, the check is above ", run_limits(limits).bytes)};
   }
 }
 

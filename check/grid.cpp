@@ -1,3 +1,4 @@
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/check/grid.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -22,8 +23,7 @@ const OpRow& read_row(JsonValue json) {
 Shape read_shape(JsonValue json, const CaseLimits& limits) {
   try {
     Shape shape = json.integers();
-    if (numel(shape) > limits.elements)
-      json.fail("shape ", shape, " is above the limit of ", limits.elements, " elements");
+    if (numel(shape) > limits.elements) json.fail("shape ", shape, " is above ", run_limits(limits).elements);
     return shape;
   } catch (const ShapeError& error) {
     json.fail(error.what());

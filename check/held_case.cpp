@@ -2,8 +2,8 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/autograd/nan_check.hpp>
 #include <subgrad/autograd/sweep_observer.hpp>
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/check/held_case.hpp>
-#include <subgrad/check/memory_budget.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/ops/copies.hpp>
 
@@ -22,8 +22,7 @@ Step in_float64(Step step) {
 
 class Evaluator final : public SweepObserver {
  public:
-  Evaluator(const HeldCase& test, int64_t byte_limit, Precision precision)
-      : test_(test), memory_(byte_limit, "one case"), widens_(precision == Precision::float64) {}
+  Evaluator(const HeldCase& test, Precision precision) : test_(test), widens_(precision == Precision::float64) {}
 
   Evaluation run() && {
     try {
@@ -32,7 +31,7 @@ class Evaluator final : public SweepObserver {
       for (const Step& step : test_.steps) run_one(step);
       if (!test_.expected_grads.empty() || !test_.grad_outputs.empty()) differentiate();
     } catch (const std::exception& error) {
-      result_.error = error.what();
+      result_.error = error_text(error);
       result_.error_kind = error_kind(error);
     }
     return std::move(result_);
@@ -50,7 +49,6 @@ class Evaluator final : public SweepObserver {
   Tensor widened(const Tensor& x) const { return widens_ && is_floating(x.dtype()) ? cast(x, DType::float64) : x; }
 
   void define(const std::string& name, const Tensor& value) {
-    memory_.count(value);
     if (value.requires_grad()) names_.try_emplace(tape_place(value), name);
     result_.values[name] = value;
   }
@@ -89,7 +87,6 @@ class Evaluator final : public SweepObserver {
   }
 
   const HeldCase& test_;
-  MemoryBudget memory_;
   bool widens_;
   std::map<TapePlace, std::string> names_;
   std::vector<uint64_t> first_nodes_;  // by step: no node that it made has a smaller sequence
@@ -108,11 +105,15 @@ HeldCase hold(const Case& test) {
 }
 
 Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, Precision precision) {
-  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  const Allowance allowance(run_limits(limits));
+  return evaluate_in_allowance(test, precision);
+}
+
+Evaluation evaluate_in_allowance(const HeldCase& test, Precision precision) {
   const GradMode recording(true);
   const ScopedValue<bool> nans_allowed(checks_nans, false);
   PrivateStream stream;
-  return Evaluator(test, limits.case_bytes, precision).run();
+  return Evaluator(test, precision).run();
 }
 
 void expect(HeldCase& test, const Evaluation& evaluation) {

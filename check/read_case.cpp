@@ -1,6 +1,5 @@
 #include <subgrad/check/case.hpp>
-#include <subgrad/core/base/scoped_value.hpp>
-#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/graph/step_json.hpp>
 
 #include <cmath>
@@ -24,21 +23,25 @@ std::optional<double> read_bound(JsonValue tolerance, std::string_view key) {
   return bound;
 }
 
+/// The inputs and the upstream gradients are all alive at once.
+void count_bytes(const TensorLiteral& literal, JsonValue place, Tally& memory) {
+  if (memory.admits(numel(literal.shape()) * item_size(literal.dtype().value_or(DType::float32)))) return;
+  place.fail("the tensors of the case are above ", memory.limit);
+}
+
 /// Reads the inputs, and returns their names.
-Scope read_inputs(JsonValue json, int64_t byte_limit, TensorFiles* files, Case& test) {
+Scope read_inputs(JsonValue json, Tally& memory, TensorFiles* files, Case& test) {
   Scope names;
-  int64_t bytes_left = byte_limit;
   for (const auto& [name, value] : members_of(json, "inputs")) {
     names.define(name, value);
-    const TensorLiteral& input = test.inputs.try_emplace(name, value, DType::float32, files).first->second;
-    bytes_left -= numel(input.shape()) * item_size(input.dtype().value());
-    if (bytes_left < 0) value.fail("the inputs are above the limit of ", byte_limit, " bytes for one case");
+    count_bytes(test.inputs.try_emplace(name, value, DType::float32, files).first->second, value, memory);
   }
   return names;
 }
 
 /// Reads the steps, and returns the names of the inputs and the results.
-Scope read_steps(JsonValue steps, const Scope& inputs, Case& test) {
+Scope read_steps(JsonValue steps, const Limit& limit, const Scope& inputs, Case& test) {
+  if (std::cmp_greater(steps.size(), limit.most)) steps.fail(steps.size(), " steps are above ", limit);
   Scope scope = inputs;
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = test.steps.emplace_back(read_step(steps[i], scope));
@@ -79,10 +82,12 @@ void read_case(JsonValue json, const CaseLimits& limits, TensorFiles* files, Cas
   json.allow_keys(
       {"name", "note", "inputs", "steps", "expected", "grad_outputs", "expected_grads", "tolerance", "error"});
   check_text(json, "note");
-  const Scope inputs = read_inputs(json, limits.case_bytes, files, test);
-  const Scope scope = read_steps(json.at("steps"), inputs, test);
+  Tally memory{run_limits(limits).bytes};
+  const Scope inputs = read_inputs(json, memory, files, test);
+  const Scope scope = read_steps(json.at("steps"), step_limit(limits), inputs, test);
   test.expected = read_by_result(json, "expected", scope, files);
   test.grad_outputs = read_by_result(json, "grad_outputs", scope, files);
+  for (const auto& [name, literal] : test.grad_outputs) count_bytes(literal, json.at("grad_outputs"), memory);
   read_expected_grads(json, inputs, files, test);
   if (const std::optional<JsonValue> tolerance = json.find("tolerance")) test.tolerance = read_tolerance(*tolerance);
   if (const std::optional<JsonValue> error = json.find("error")) {
@@ -124,7 +129,7 @@ Tolerance read_tolerance(JsonValue json) {
 }
 
 std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFiles* files) {
-  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  const Allowance allowance(run_limits(limits));
   check_header(file, {"version", "cases", "note", "$schema"});
   const JsonValue list = file.at("cases");
   std::vector<Case> cases;

@@ -23,14 +23,18 @@ struct Case;
 const Case& case_at(const CaseFile& file, size_t index);
 }  // namespace detail
 
-/// What a case file may ask for.
+/// What a case file may ask for; see docs/limits.md.
 struct CaseLimits {
   /// The size of a file.
   int64_t file_bytes = int64_t{256} << 20;
   /// The elements of one tensor, whether the file states it or a step computes it.
   int64_t elements = int64_t{1} << 28;
-  /// The memory of all the inputs and named results of one case.
-  int64_t case_bytes = int64_t{8} << 30;
+  /// The memory of the tensors that one case holds at once.
+  int64_t case_bytes = int64_t{3} << 30;
+  /// The steps of one case.
+  int64_t steps = 1'000'000;
+  /// The work of one case. A unit is about one element read, or eight multiply-adds of a matrix product.
+  int64_t work = int64_t{1} << 35;
 };
 
 struct CaseResult {

@@ -1,7 +1,7 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/case.hpp>
-#include <subgrad/check/memory_budget.hpp>
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -11,7 +11,7 @@ namespace {
 
 class CaseRun {
  public:
-  CaseRun(const Case& test, int64_t byte_limit) : test_(test), memory_(byte_limit, "one case") {}
+  explicit CaseRun(const Case& test) : test_(test) {}
 
   std::vector<std::string> run() && {
     try {
@@ -31,7 +31,6 @@ class CaseRun {
     for (const auto& [name, literal] : test_.inputs) {
       stage_ = "input " + json_string(name);
       const Tensor value = literal.build();
-      memory_.count(value);
       values_[name] = test_.tracked.contains(name) ? variable(value) : value;
     }
   }
@@ -40,7 +39,6 @@ class CaseRun {
     for (size_t i = 0; i < test_.steps.size(); ++i) {
       stage_ = "steps[" + std::to_string(i) + "]";
       run_step(test_.steps[i], values_);
-      for (const std::string& name : test_.steps[i].outputs) memory_.count(values_.at(name));
     }
   }
 
@@ -55,7 +53,6 @@ class CaseRun {
       stage_ = "backward from " + json_string(name);
       const Tensor& result = values_.at(name);
       seeds.push_back(seed_of(result, literal.build(floating_dtype(result.dtype()))));
-      memory_.count(seeds.back().gradient);
     }
     stage_ = "backward";
     if (seeds.empty()) seeds.push_back(seed_of(values_.at(test_.steps.back().outputs.front()), {}));
@@ -83,12 +80,11 @@ class CaseRun {
   void judge(const std::exception& error) {
     const std::string_view kind = error_kind(error);
     if (!kind.empty() && kind == test_.error) return failures_.clear();
-    failures_.push_back(text(stage_, ": ", kind, kind.empty() ? "" : " error: ", error.what(),
+    failures_.push_back(text(stage_, ": ", kind, kind.empty() ? "" : " error: ", error_text(error),
                              test_.error.empty() ? "" : "; expected an error of kind ", test_.error));
   }
 
   const Case& test_;
-  MemoryBudget memory_;
   Values values_;
   std::string stage_;  // what is running, for the message if it throws
   std::vector<std::string> failures_;
@@ -98,13 +94,17 @@ class CaseRun {
 
 std::string_view error_kind(const std::exception& error) {
   // A limit says nothing about the op, so it must not pass for the `ValueError` that it is.
-  if (dynamic_cast<const ElementLimitError*>(&error) != nullptr) return "";
+  if (dynamic_cast<const LimitError*>(&error) != nullptr) return "";
   if (dynamic_cast<const ShapeError*>(&error) != nullptr) return "shape";
   if (dynamic_cast<const AxisError*>(&error) != nullptr) return "axis";
   if (dynamic_cast<const DTypeError*>(&error) != nullptr) return "dtype";
   if (dynamic_cast<const ValueError*>(&error) != nullptr) return "value";
   if (dynamic_cast<const AutogradError*>(&error) != nullptr) return "autograd";
   return "";
+}
+
+std::string error_text(const std::exception& error) {
+  return text(dynamic_cast<const Error*>(&error) != nullptr ? "" : "internal error: ", error.what());
 }
 
 std::set<std::string> final_results(const std::vector<Step>& steps) {
@@ -117,11 +117,11 @@ std::set<std::string> final_results(const std::vector<Step>& steps) {
 }
 
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {
-  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  const Allowance allowance(run_limits(limits));
   const GradMode recording(true);
   // A case draws the same numbers whatever ran before it, and leaves the caller's stream alone.
   PrivateStream stream;
-  return CaseRun(test, limits.case_bytes).run();
+  return CaseRun(test).run();
 }
 
 }  // namespace subgrad::detail

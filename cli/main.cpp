@@ -31,6 +31,8 @@ void add_limits(CLI::App& command, CaseLimits& limits) {
   add_limit(command, "--max-file-bytes", "SIZE", limits.file_bytes, "The largest file, such as 1GiB");
   add_limit(command, "--max-elements", "COUNT", limits.elements, "The most elements in one tensor");
   add_limit(command, "--max-case-bytes", "SIZE", limits.case_bytes, "The most memory for the tensors of one case");
+  add_limit(command, "--max-steps", "COUNT", limits.steps, "The most steps in one case");
+  add_limit(command, "--max-work", "COUNT", limits.work, "The most work for one case, in elements read");
 }
 
 /// Ends the help of a subcommand. `failed` is null for one that checks nothing.
@@ -151,6 +153,8 @@ void add_model(CLI::App& command, std::string& path, GraphLimits& limits) {
   command.add_option("MODEL", path, "A saved graph, or an .onnx model")->required()->type_name("");
   add_limit(command, "--max-file-bytes", "SIZE", limits.file_bytes, "The largest JSON file, such as 1GiB");
   add_limit(command, "--max-tensor-bytes", "SIZE", limits.tensor_bytes, "The most memory for constants and parameters");
+  add_limit(command, "--max-fill-bytes", "SIZE", limits.fill_bytes, "The most for those given as one number");
+  add_limit(command, "--max-steps", "COUNT", limits.steps, "The most steps");
 }
 
 void add_run(CLI::App& app, Action& action) {
@@ -164,7 +168,11 @@ void add_run(CLI::App& app, Action& action) {
       ->type_name("NAME")
       ->allow_extra_args(false);
   add_model(command, arguments->model, arguments->limits);
-  add_limit(command, "--max-elements", "COUNT", arguments->max_elements, "The most elements in a computed tensor");
+  add_limit(command, "--max-elements", "COUNT", arguments->run_limits.elements,
+            "The most elements in a computed tensor");
+  add_limit(command, "--max-run-bytes", "SIZE", arguments->run_limits.run_bytes,
+            "The most memory for computed tensors");
+  add_limit(command, "--max-work", "COUNT", arguments->run_limits.work, "The most work, in elements read");
   add_footer(command, "subgrad run model.json --input x=x.npy --output results");
   command.callback([=, &action] { action = [=] { return run_command(*arguments); }; });
 }

@@ -2,7 +2,6 @@
 #include <subgrad/autograd/label_text.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
-#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/npy.hpp>
 #include <subgrad/ops/copies.hpp>
 
@@ -60,8 +59,7 @@ ExitCode run_command(const RunArguments& arguments) {
   const Graph graph = load_model(arguments.model, arguments.limits);
   const NamedTensors feeds = read_feeds(arguments.inputs, graph);
   const NoGrad untracked;
-  const detail::ScopedValue<int64_t> limit(detail::element_limit, arguments.max_elements);
-  const NamedTensors results = graph.run(feeds, arguments.fetches);
+  const NamedTensors results = graph.run(feeds, arguments.fetches, arguments.run_limits);
 
   const std::filesystem::path folder = arguments.output_folder;
   std::error_code error;

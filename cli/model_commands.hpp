@@ -18,8 +18,7 @@ struct RunArguments {
   std::vector<std::string> fetches;
   std::string output_folder;
   GraphLimits limits;
-  /// The most elements in a tensor that a step computes.
-  int64_t max_elements = int64_t{1} << 30;
+  RunLimits run_limits;
 };
 
 struct ShowArguments {

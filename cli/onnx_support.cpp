@@ -10,7 +10,7 @@ const decltype(ReplayOptions::onnx) onnx_runner = run_onnx_test;
 
 Graph load_onnx(const std::string& path, const GraphLimits& limits) {
   // A model holds its weights, so the limit for JSON files would be too low for it.
-  return read_onnx(path, {.tensor_bytes = limits.tensor_bytes});
+  return read_onnx(path, {.tensor_bytes = limits.tensor_bytes, .values = limits.steps});
 }
 
 #else

@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/storage.hpp>
@@ -10,10 +11,14 @@ namespace {
 /// It follows the header of a borrowed storage, where the elements would be.
 using Owner = std::shared_ptr<const void>;
 
+/// The header, and room to align the elements.
+constexpr size_t header_bytes = sizeof(Storage) + 63;
+
 }  // namespace
 
 Ref<Storage> Storage::allocate(int64_t bytes) {
-  const size_t block_bytes = sizeof(Storage) + 63 + static_cast<size_t>(bytes);
+  if (Allowance::current != nullptr) Allowance::current->take(bytes);
+  const size_t block_bytes = header_bytes + static_cast<size_t>(bytes);
   void* block = detail::allocate(block_bytes);
   std::byte* data = Scratch::cache_aligned(static_cast<Storage*>(block) + 1);
   return Ref<Storage>::adopt(::new (block) Storage(data, block_bytes, Source::own));
@@ -34,7 +39,11 @@ void Storage::mark_written() {
 
 void Storage::destroy(Storage* storage) noexcept {
   const size_t block_bytes = storage->block_bytes_;
-  if (storage->is_borrowed()) std::destroy_at(std::launder(reinterpret_cast<Owner*>(storage + 1)));
+  if (storage->is_borrowed()) {
+    std::destroy_at(std::launder(reinterpret_cast<Owner*>(storage + 1)));
+  } else if (Allowance::current != nullptr) {
+    Allowance::current->give_back(static_cast<int64_t>(block_bytes - header_bytes));
+  }
   storage->~Storage();
   deallocate(storage, block_bytes);
 }

@@ -3,6 +3,7 @@
 #include <subgrad/core/base/dtype.hpp>
 #include <subgrad/core/base/error.hpp>
 #include <subgrad/core/base/layout.hpp>
+#include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/ref.hpp>
 #include <subgrad/core/base/shape.hpp>
 #include <subgrad/core/history.hpp>
@@ -10,6 +11,7 @@
 #include <subgrad/core/subscript.hpp>
 
 #include <cstdint>
+#include <new>
 #include <type_traits>
 #include <vector>
 
@@ -78,7 +80,12 @@ class Tensor {
   /// All elements in row-major order, converted to `T` as `cast` would.
   template <Element T>
   std::vector<T> to_vector() const {
-    std::vector<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>> values(static_cast<size_t>(numel()));
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>> values;
+    try {
+      values.resize(static_cast<size_t>(numel()));
+    } catch (const std::bad_alloc&) {
+      detail::fail_out_of_memory(static_cast<size_t>(numel()) * sizeof(T));
+    }
     read_all(values.data(), dtype_of<T>);
     if constexpr (std::is_same_v<T, bool>) {
       return {values.begin(), values.end()};

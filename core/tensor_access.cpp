@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -6,18 +7,15 @@
 namespace subgrad::detail {
 namespace {
 
-void check_element_limit(const Layout& layout) {
-  if (layout.numel() > element_limit) {
-    fail<ElementLimitError>("a tensor of shape ", layout.shape(), " is above the limit of ", element_limit,
-                            " elements");
-  }
+void admit(const Layout& layout) {
+  if (Allowance::current != nullptr) Allowance::current->admit(layout.shape());
 }
 
 }  // namespace
 
 Tensor uninitialized(const Shape& shape, DType dtype) {
   const Layout layout(shape);
-  check_element_limit(layout);
+  admit(layout);
   Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(dtype));
   std::byte* data = storage->data();
   return TensorAccess::make(std::move(storage), data, dtype, layout);
@@ -39,7 +37,7 @@ Tensor copy_of(const Tensor& x, DType dtype) {
 Tensor dense(const Tensor& x, DType dtype) { return x.is_contiguous() && x.dtype() == dtype ? x : copy_of(x, dtype); }
 
 Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset) {
-  check_element_limit(layout);
+  admit(layout);
   const TensorBody& body = body_of(x);
   // An empty view's offset may lie outside the storage.
   std::byte* data = layout.numel() == 0 ? body.data : body.data + offset * item_size(body.dtype);

@@ -6,8 +6,6 @@
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/tensor.hpp>
 
-#include <limits>
-
 namespace subgrad::detail {
 
 struct TensorAccess {
@@ -28,15 +26,6 @@ inline kernels::Array array_of(const Tensor& x) {
   const TensorBody& body = body_of(x);
   return {body.data, body.dtype, &body.layout};
 }
-
-/// The most elements that a new tensor or view may have on this thread. Whoever runs a file's steps lowers it, so that
-/// an oversized result is refused before it is allocated, with an `ElementLimitError`.
-inline thread_local constinit int64_t element_limit = std::numeric_limits<int64_t>::max();
-
-class ElementLimitError : public ValueError {
- public:
-  using ValueError::ValueError;
-};
 
 /// A contiguous tensor whose elements are not set.
 Tensor uninitialized(const Shape& shape, DType dtype);

@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/base/words.hpp>
@@ -8,9 +9,13 @@
 #include <subgrad/ops/copies.hpp>
 
 #include <algorithm>
+#include <new>
 
 namespace subgrad::detail {
 namespace {
+
+/// Only the sizes of a split can be longer than a shape, and each of those becomes a tensor.
+constexpr Limit linked_list_limit{65536, "numbers"};
 
 Outputs run_grad(Inputs inputs, const Attrs& /*attrs*/) {
   const Seed seed = seed_of(inputs[0], inputs[2]);
@@ -40,6 +45,9 @@ AttrValue attr_from(const OpRow& row, const std::string& name, const Tensor& x) 
   // An empty list is float32 unless the file says otherwise, and has no value that could be a fraction.
   if (spec->kind != Kind::number && is_floating(x.dtype()) && x.numel() > 0) {
     fail<DTypeError>(row.name, ": the attribute \"", name, "\" cannot come from a ", x.dtype(), " tensor");
+  }
+  if (x.numel() > linked_list_limit.most) {
+    fail<LimitError>(row.name, ": the attribute \"", name, "\" of shape ", x.shape(), " is above ", linked_list_limit);
   }
   if (list) return Ints(x.to_vector<int64_t>());
   if (spec->kind == Kind::flag) return x.item<bool>();
@@ -91,7 +99,7 @@ Seed seed_of(const Tensor& result, const Tensor& gradient) {
   return {result, cast(gradient, result.dtype())};
 }
 
-void run_step(const Step& step, Values& values) {
+void run_step(const Step& step, Values& values) try {
   LinkedCall call{step_op(step.op), {}};
   std::vector<Tensor> inputs;
   inputs.reserve(step.inputs.size());
@@ -105,6 +113,8 @@ void run_step(const Step& step, Values& values) {
     fail<ValueError>(step.op, ": the step names ", step.outputs.size(), " outputs, but the op gave ", results.size());
   }
   for (size_t i = 0; i < step.outputs.size(); ++i) values[step.outputs[i]] = std::move(results[i]);
+} catch (const std::bad_alloc&) {
+  fail<Error>(step.op, ": out of memory, with ", values.size(), " values alive");
 }
 
 }  // namespace subgrad::detail

@@ -14,6 +14,16 @@
 
 namespace subgrad {
 
+/// What one run of a graph from a file may ask for; see docs/limits.md.
+struct RunLimits {
+  /// The elements of one tensor that a step computes.
+  int64_t elements = int64_t{1} << 30;
+  /// The memory of the computed tensors that are alive at once.
+  int64_t run_bytes = int64_t{3} << 30;
+  /// A unit is about one element read, or eight multiply-adds of a matrix product.
+  int64_t work = int64_t{1} << 35;
+};
+
 /// Named inputs, constants, parameters, steps and outputs. Every value has one name, and a step can use only the names
 /// before it. A call that throws leaves the graph as it was. A copy shares the tensors of the original.
 class Graph {
@@ -64,6 +74,8 @@ class Graph {
   /// The outputs or other values that `fetches` names, or all outputs if it is empty. Only the steps that they need
   /// run, and only the inputs that those need must be fed. Gradients flow to the parameters and to tracked feeds.
   NamedTensors run(const NamedTensors& feeds = {}, const std::vector<std::string>& fetches = {}) const;
+  /// The same within limits. Going past one is a `ValueError`, before the memory or the time is spent.
+  NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches, const RunLimits& limits) const;
 
  private:
   /// Where a name was defined: its place in the list of that kind.

@@ -21,6 +21,9 @@ struct GraphLimits {
   int64_t file_bytes = int64_t{256} << 20;
   /// The memory of all constants and parameters together.
   int64_t tensor_bytes = int64_t{16} << 30;
+  /// The part of that for tensors which the file gives as a shape and one number.
+  int64_t fill_bytes = int64_t{2} << 30;
+  int64_t steps = 1'000'000;
 };
 
 /// Writes `path`, and beside it a safetensors file for the large tensors if there are any. If it fails or is killed, a

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -152,7 +153,7 @@ class Graph::Run {
     try {
       run_step(step, values_);
     } catch (const Error& error) {
-      throw_with_place<ShapeError, AxisError, DTypeError, ElementLimitError, ValueError, AutogradError>(
+      throw_with_place<ShapeError, AxisError, DTypeError, LimitError, ValueError, AutogradError>(
           error, text(" (in step ", index, ", which computes ", json_string(step.outputs.front()), ")"));
     }
     for (const std::string& name : step.outputs) settle(name);
@@ -176,6 +177,14 @@ NamedTensors Graph::run(const NamedTensors& feeds, const std::vector<std::string
   names.reserve(outputs_.size());
   for (const Output& output : outputs_) names.push_back(output.name);
   return Run(*this, names).compute(feeds);
+}
+
+NamedTensors Graph::run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                        const RunLimits& limits) const {
+  const Allowance allowance({{limits.elements, "elements", "RunLimits::elements", "--max-elements"},
+                             {limits.run_bytes, "bytes", "RunLimits::run_bytes", "--max-run-bytes"},
+                             {limits.work, "units", "RunLimits::work", "--max-work"}});
+  return run(feeds, fetches);
 }
 
 }  // namespace subgrad

@@ -25,11 +25,15 @@ std::string path_step(const std::string& key) {
 }
 
 /// The way from `from` down to `target`, if it lies there. `max_json_depth` bounds the recursion.
-std::optional<std::string> path_to(const json& from, const json* target) {
+std::optional<std::string> path_to(const json& from, const json* target, std::optional<size_t> entry) {
   if (&from == target) return "";
+  if (from.is_array() && entry) {
+    const std::optional<std::string> rest = *entry < from.size() ? path_to(from[*entry], target, {}) : std::nullopt;
+    return rest ? std::optional(text("[", *entry, "]", *rest)) : std::nullopt;
+  }
   if (!from.is_structured()) return std::nullopt;
   for (auto child = from.begin(); child != from.end(); ++child) {
-    if (const std::optional<std::string> rest = path_to(*child, target)) {
+    if (const std::optional<std::string> rest = path_to(*child, target, entry)) {
       return (from.is_object() ? path_step(child.key()) : text("[", child - from.begin(), "]")) + *rest;
     }
   }
@@ -47,11 +51,28 @@ const char* syntax_advice(std::string_view source, size_t stop) {
   return closes && before != std::string_view::npos && source[before] == ',' ? "; remove the comma before it" : "";
 }
 
+/// Frees the tree from its leaves up. The library's own destructor allocates, so it would end the program if it ran
+/// because memory had run out.
+void empty_out(json& node) {
+  if (!node.is_structured()) return;
+  for (json& child : node) empty_out(child);
+  node.clear();
+}
+
+/// About what the parts of a tree take in bytes, with what a reader makes of them.
+constexpr double value_bytes = 32;
+constexpr double container_bytes = 64;
+constexpr double key_bytes = 192;
+
+/// A tree may take eight times the limit on its text, and however low that is, 2 GiB.
+double tree_bytes(const Limit& file_limit) { return std::max(8 * static_cast<double>(file_limit.most), 0x1p31); }
+
 /// Builds the tree from the parser's events. The library's own builder keeps the last of two equal keys without a
 /// word, has no limit on depth, and drops the sign of `-0`.
 class TreeBuilder {
  public:
-  TreeBuilder(json& root, std::string_view source) : root_(root), source_(source), slot_(&root) {}
+  TreeBuilder(json& root, std::string_view source, const Limit& file_limit)
+      : root_(root), source_(source), file_limit_(file_limit), slot_(&root) {}
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -61,7 +82,10 @@ class TreeBuilder {
     return std::in_range<int64_t>(value) ? add(static_cast<int64_t>(value)) : add(static_cast<double>(value));
   }
   bool number_float(double value, const std::string& /*written*/) { return add(value); }
-  bool string(std::string& value) { return add(value); }
+  bool string(std::string& value) {
+    count(container_bytes);
+    return add(value);
+  }
   static bool binary(json::binary_t& /*value*/) { return false; }
   bool start_object(size_t /*size*/) { return open(json::object()); }
   bool start_array(size_t /*size*/) { return open(json::array()); }
@@ -69,6 +93,7 @@ class TreeBuilder {
   bool end_array() { return close(); }
 
   bool key(std::string& name) {
+    count(key_bytes);
     const auto [member, added] = open_.back()->get_ref<json::object_t&>().emplace(name, nullptr);
     if (!added) JsonValue(root_, *open_.back()).fail("the key ", json_string(name), " is repeated");
     slot_ = &member->second;
@@ -86,13 +111,21 @@ class TreeBuilder {
   }
 
  private:
+  void count(double bytes) {
+    bytes_ += bytes;
+    if (bytes_ <= tree_bytes(file_limit_)) return;
+    throw IoError(text("the file has so many values that they take over eight times ", file_limit_));
+  }
+
   bool add(json value) {
+    count(value_bytes);
     if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->get_ref<json::array_t&>().emplace_back();
     *slot_ = std::move(value);
     return true;
   }
 
   bool open(json container) {
+    count(container_bytes);
     add(std::move(container));
     if (open_.size() == max_json_depth) {
       JsonValue(root_, *slot_).fail("the nesting is deeper than the limit of ", max_json_depth, " levels");
@@ -108,19 +141,26 @@ class TreeBuilder {
 
   json& root_;
   std::string_view source_;
+  Limit file_limit_;
+  double bytes_ = 0;
   json* slot_;  // where the next value goes
   std::vector<json*> open_;
 };
 
 }  // namespace
 
-JsonDocument::JsonDocument(std::string_view source) : root_(std::make_shared<json>()) {
+JsonDocument::JsonDocument(std::string_view source, const Limit& file_limit)
+    : root_(new json, [](json* root) {
+        empty_out(*root);
+        delete root;
+      }) {
+  if (std::ssize(source) > file_limit.most) throw IoError(text("the file is above ", file_limit));
   if (source.find_first_not_of(" \t\r\n") == std::string_view::npos) throw IoError("the file is empty");
   // The parser would take a zero byte for the end of the text.
   if (source.find('\0') != std::string_view::npos) {
     throw IoError("the file has zero bytes in it, so it is UTF-16 or not text at all; save it as UTF-8");
   }
-  TreeBuilder builder(*root_, source);
+  TreeBuilder builder(*root_, source, file_limit);
   json::sax_parse(source.begin(), source.end(), &builder, json::input_format_t::json, /*strict=*/true,
                   /*ignore_comments=*/true);
 }
@@ -182,12 +222,12 @@ size_t JsonValue::size() const {
   return node_->size();
 }
 
-JsonValue JsonValue::operator[](size_t index) const { return {*root_, node_->at(index)}; }
+JsonValue JsonValue::operator[](size_t index) const { return {*root_, node_->at(index), entry_.value_or(index)}; }
 
 std::optional<JsonValue> JsonValue::find(std::string_view key) const {
   require(is_object(), "an object");
   const auto member = node_->find(std::string(key));
-  return member != node_->end() ? std::optional(JsonValue(*root_, *member)) : std::nullopt;
+  return member != node_->end() ? std::optional(JsonValue(*root_, *member, entry_)) : std::nullopt;
 }
 
 JsonValue JsonValue::at(std::string_view key) const {
@@ -200,7 +240,7 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
   require(is_object(), "an object");
   std::vector<std::pair<std::string, JsonValue>> result;
   for (const auto& [key, value] : node_->get_ref<const json::object_t&>()) {
-    result.emplace_back(key, JsonValue(*root_, value));
+    result.emplace_back(key, JsonValue(*root_, value, entry_));
   }
   return result;
 }
@@ -217,7 +257,7 @@ std::string JsonValue::describe() const {
 }
 
 std::string JsonValue::path() const {
-  const std::string steps = path_to(*root_, node_).value_or("");
+  const std::string steps = path_to(*root_, node_, entry_).value_or("");
   return steps.empty() ? "top level" : steps.substr(steps.starts_with('.') ? 1 : 0);
 }
 

@@ -2,6 +2,7 @@
 
 // Strict reading of the JSON that people write. Every refusal is an `IoError` that starts with the JSON path.
 
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/scalar.hpp>
 #include <subgrad/core/base/shape.hpp>
@@ -25,7 +26,8 @@ using Names = std::vector<std::string_view>;
 /// A place in a `JsonDocument`, valid while that lives. Reading it as another kind than it has is an `IoError`.
 class JsonValue {
  public:
-  JsonValue(const nlohmann::json& root, const nlohmann::json& node) : root_(&root), node_(&node) {}
+  JsonValue(const nlohmann::json& root, const nlohmann::json& node, std::optional<size_t> entry = std::nullopt)
+      : root_(&root), node_(&node), entry_(entry) {}
 
   bool is_object() const;
   bool is_list() const;
@@ -73,12 +75,14 @@ class JsonValue {
 
   const nlohmann::json* root_;
   const nlohmann::json* node_;
+  std::optional<size_t> entry_;  // in the outermost list around it, so that `path` searches one case and not all
 };
 
 /// Parsed UTF-8 text, which may have a byte-order mark and comments. A repeated key is refused.
 class JsonDocument {
  public:
-  explicit JsonDocument(std::string_view source);
+  /// `file_limit` bounds the text, and through it the memory of the tree.
+  explicit JsonDocument(std::string_view source, const Limit& file_limit = {});
 
   JsonValue root() const { return {*root_, *root_}; }
 

@@ -37,7 +37,10 @@ PartialShape read_shape(std::optional<JsonValue> json) {
 class GraphReader {
  public:
   GraphReader(const std::string& path, const GraphLimits& limits)
-      : files_(path, limits.file_bytes), byte_limit_(limits.tensor_bytes) {}
+      : files_(path, limits.file_bytes),
+        step_limit_{limits.steps, "steps", "GraphLimits::steps", "--max-steps"},
+        tensors_{{limits.tensor_bytes, "bytes", "GraphLimits::tensor_bytes", "--max-tensor-bytes"}},
+        fills_{{limits.fill_bytes, "bytes", "GraphLimits::fill_bytes", "--max-fill-bytes"}} {}
 
   Graph read(JsonValue file) && {
     // A newer file may have keys that this reader does not know, and its version is then the cause to name.
@@ -48,8 +51,10 @@ class GraphReader {
     file.allow_keys({"version", "note", "inputs", "constants", "parameters", "steps", "outputs"});
     if (const std::optional<JsonValue> note = file.find("note")) note->string();
     for (const JsonValue input : entries_of(file, "inputs")) read_input(input);
+    const std::vector<JsonValue> steps = entries_of(file, "steps");
+    if (std::ssize(steps) > step_limit_.most) file.at("steps").fail(steps.size(), " steps are above ", step_limit_);
     read_tensors(file);
-    read_steps(entries_of(file, "steps"));
+    read_steps(steps);
     for (const JsonValue output : entries_of(file, "outputs")) read_output(output);
     return std::move(graph_);
   }
@@ -74,10 +79,9 @@ class GraphReader {
       const TensorLiteral literal(json.at("value"), DType::float32, &files_);
       const DType dtype = literal.dtype().value();
       if (key == "parameters" && !is_floating(dtype)) json.fail("a parameter must be floating, not ", dtype);
-      if (numel(literal.shape()) > (byte_limit_ - bytes_) / item_size(dtype)) {
-        json.fail("the constants and parameters are above the limit of ", byte_limit_, " bytes");
-      }
-      bytes_ += numel(literal.shape()) * item_size(dtype);
+      const int64_t bytes = numel(literal.shape()) * item_size(dtype);
+      if (literal.is_fill() && !fills_.admits(bytes)) json.fail("the filled tensors are above ", fills_.limit);
+      if (!tensors_.admits(bytes)) json.fail("the constants and parameters are above ", tensors_.limit);
       literals.emplace_back(define(json.at("name")), literal);
     }
     return literals;
@@ -134,8 +138,9 @@ class GraphReader {
   }
 
   TensorFiles files_;
-  int64_t byte_limit_;
-  int64_t bytes_ = 0;
+  Limit step_limit_;
+  Tally tensors_;
+  Tally fills_;
   Scope scope_;
   Graph graph_;
 };
@@ -144,15 +149,15 @@ class GraphReader {
 
 Graph read_graph(const std::string& path, const GraphLimits& limits) {
   const TensorFile file("read_graph", path);
-  if (file.size() > limits.file_bytes)
-    file.refuse("has ", file.size(), " bytes, above the limit of ", limits.file_bytes);
+  const Limit file_limit{limits.file_bytes, "bytes", "GraphLimits::file_bytes", "--max-file-bytes"};
+  if (file.size() > file_limit.most) file.refuse("has ", file.size(), " bytes, above ", file_limit);
   try {
-    const JsonDocument document(file.bytes(0, file.size()));
+    const JsonDocument document(file.bytes(0, file.size()), file_limit);
     return GraphReader(path, limits).read(document.root());
   } catch (const Error& error) {
     file.refuse("cannot be read: ", error.what());
   } catch (const std::bad_alloc&) {
-    file.refuse("cannot be read: out of memory");
+    file.refuse("cannot be read: out of memory for its ", file.size(), " bytes");
   }
 }
 

@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -58,8 +59,8 @@ int64_t checked_numel(JsonValue json, const Shape& shape) {
   } catch (const ShapeError& error) {
     json.fail(error.what());
   }
-  if (count > element_limit) {
-    json.fail("a tensor of shape ", shape, " is above the limit of ", element_limit, " elements");
+  if (const Allowance* allowance = Allowance::current; allowance && count > allowance->limits().elements.most) {
+    json.fail("a tensor of shape ", shape, " is above ", allowance->limits().elements);
   }
   return count;
 }

@@ -19,11 +19,13 @@ DType read_dtype(JsonValue json);
 class TensorLiteral {
  public:
   /// `implied` is the dtype if the file gives none; leave it out if that is known only once steps have run.
-  /// A malformed tensor, or one above `element_limit`, is an `IoError`. So is `{"file": ...}` without `files`.
+  /// A malformed tensor, or one above the `Allowance`, is an `IoError`. So is `{"file": ...}` without `files`.
   TensorLiteral(JsonValue json, std::optional<DType> implied, TensorFiles* files = nullptr);
 
   const Shape& shape() const { return shape_; }
   std::optional<DType> dtype() const { return dtype_; }
+  /// Whether one number stands for all its elements.
+  bool is_fill() const { return !file_ && nesting_.empty(); }
   /// The file that holds its elements, or empty.
   std::string file_path() const;
 

@@ -1,6 +1,7 @@
 // An IDX file is two zero bytes, a byte for the element type, a byte for the rank, a 32-bit size for each axis, and
 // the elements in row-major order. Every number is big-endian.
 
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/idx.hpp>
 #include <subgrad/io/input_file.hpp>
@@ -8,13 +9,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <vector>
+#include <span>
 
 namespace subgrad {
 namespace {
 
 using detail::InputFile;
-using Block = std::vector<std::byte>;
+using Block = std::span<std::byte>;
 
 constexpr int64_t block_bytes = int64_t{1} << 20;  // a whole number of elements of every type
 
@@ -54,41 +55,40 @@ Header read_header(InputFile& file) {
 }
 
 /// The bytes of elements that the header declares, if they are within the limit and the file could hold them.
-int64_t declared_bytes(const InputFile& file, const Header& header, int64_t max_bytes) {
+int64_t declared_bytes(const InputFile& file, const Header& header, const IdxOptions& options) {
   int64_t count = 0;
   try {
     count = numel(header.shape);
   } catch (const ShapeError& error) {
     file.refuse("declares a shape that cannot exist: ", error.what());
   }
-  if (count > max_bytes / item_size(header.dtype)) {
-    file.refuse("declares ", header.dtype, " of shape ", header.shape, ", which is over the limit of ", max_bytes,
-                " bytes (max_bytes)");
-  }
   const int64_t bytes = count * item_size(header.dtype);
+  const detail::Limit limit = file.is_gzipped() && options.max_unpacked_bytes < options.max_bytes
+                                  ? detail::Limit{options.max_unpacked_bytes, "bytes", "max_unpacked_bytes"}
+                                  : detail::Limit{options.max_bytes, "bytes", "max_bytes"};
+  if (bytes > limit.most) file.refuse("declares ", header.dtype, " of shape ", header.shape, ", which is over ", limit);
   if (bytes > file.most_bytes()) {
     file.refuse("is cut off: it is too small for the ", bytes, " bytes of ", header.dtype, " of shape ", header.shape);
   }
   return bytes;
 }
 
-/// Reads in blocks, so that memory follows what the file holds and not what it claims.
-std::vector<Block> read_elements(InputFile& file, int64_t bytes) {
-  std::vector<Block> blocks;
+void to_native_order(Block block, int64_t width) {
+  if (std::endian::native == std::endian::big || width == 1) return;
+  for (auto element = block.begin(); element != block.end(); element += width) std::reverse(element, element + width);
+}
+
+/// Pages that are never written take no memory, so that follows what the file holds and not what it claims.
+void read_elements(InputFile& file, int64_t bytes, const Tensor& result) {
   for (int64_t done = 0; done < bytes; done += block_bytes) {
-    Block& block = blocks.emplace_back(std::min(block_bytes, bytes - done));
+    const Block block(detail::body_of(result).data + done, std::min(block_bytes, bytes - done));
     const size_t count = file.read(block);
     if (count != block.size()) file.refuse("is cut off after ", done + count, " of its ", bytes, " bytes of elements");
+    to_native_order(block, item_size(result.dtype()));
   }
   // Reading to the end also makes zlib check the gzip checksum.
   std::array<std::byte, 1> extra{};
   if (file.read(extra) != 0) file.refuse("goes on after the ", bytes, " bytes of elements that its header declares");
-  return blocks;
-}
-
-void to_native_order(Block& block, int64_t width) {
-  if (std::endian::native == std::endian::big || width == 1) return;
-  for (auto element = block.begin(); element != block.end(); element += width) std::reverse(element, element + width);
 }
 
 }  // namespace
@@ -96,15 +96,14 @@ void to_native_order(Block& block, int64_t width) {
 Tensor read_idx(const std::string& path, const IdxOptions& options) {
   InputFile file("read_idx", path);
   const Header header = read_header(file);
-  std::vector<Block> blocks = read_elements(file, declared_bytes(file, header, options.max_bytes));
-
-  Tensor result = detail::uninitialized(header.shape, header.dtype);
-  std::byte* next = detail::body_of(result).data;
-  for (Block& block : blocks) {
-    to_native_order(block, item_size(header.dtype));
-    next = std::copy(block.begin(), block.end(), next);
-    block = Block();  // so that the elements are not held twice
+  const int64_t bytes = declared_bytes(file, header, options);
+  Tensor result;
+  try {
+    result = detail::uninitialized(header.shape, header.dtype);
+  } catch (const Error& error) {
+    file.refuse("holds a tensor that is too large: ", error.what());
   }
+  read_elements(file, bytes, result);
   return result;
 }
 

@@ -33,11 +33,13 @@ size_t InputFile::read(std::span<std::byte> bytes) {
   return static_cast<size_t>(count);
 }
 
+bool InputFile::is_gzipped() const { return gzdirect(file_.get()) == 0; }
+
 int64_t InputFile::most_bytes() const {
   std::error_code has_no_size;
   const auto size = static_cast<int64_t>(std::filesystem::file_size(path_, has_no_size));
   if (has_no_size) return std::numeric_limits<int64_t>::max();
-  return gzdirect(file_.get()) != 0 ? size : size * best_gzip_ratio;
+  return is_gzipped() ? size * best_gzip_ratio : size;
 }
 
 }  // namespace subgrad::detail

@@ -20,6 +20,7 @@ class InputFile {
 
   /// Fills `bytes`, which must be under 2 GiB, and returns how many there were: fewer only at the end of the file.
   size_t read(std::span<std::byte> bytes);
+  bool is_gzipped() const;
   /// An upper bound on the bytes that reading can give, known from the file's size alone.
   int64_t most_bytes() const;
 

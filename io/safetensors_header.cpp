@@ -1,12 +1,14 @@
 // A safetensors file is the length of its header in eight bytes, the header in JSON, and the elements of the tensors,
 // little-endian and row-major, with no byte left over or used twice.
 
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/safetensors_header.hpp>
 #include <subgrad/io/safetensors_json.hpp>
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 namespace subgrad::detail {
 namespace {
@@ -77,7 +79,7 @@ int64_t header_length(const TensorFile& file, int64_t max_header_bytes) {
   // The format asks for the brace, but its own library lets spaces come first.
   if (start.back() != '{' && !(fits && start.back() == ' ')) file.refuse_format("safetensors");
   if (std::cmp_greater(length, max_header_bytes)) {
-    file.refuse("declares a header of ", length, " bytes, over the limit of ", max_header_bytes, " (max_header_bytes)");
+    file.refuse("declares a header of ", length, " bytes, over ", Limit{max_header_bytes, "bytes", "max_header_bytes"});
   }
   if (!fits) file.refuse("is cut off inside its header of ", length, " bytes");
   return static_cast<int64_t>(length);
@@ -105,11 +107,15 @@ StoredTensor SafetensorsHeader::stored(const TensorFile& file, std::string_view 
 
 SafetensorsHeader read_safetensors_header(const TensorFile& file, int64_t max_header_bytes) {
   const int64_t length = header_length(file, max_header_bytes);
-  SafetensorsHeader header = parse_safetensors_json(file, file.bytes(length_bytes, length));
-  header.data_start = length_bytes + length;
-  for (const auto& [name, entry] : header.entries) check_entry(file, name, entry);
-  check_coverage(file, header);
-  return header;
+  try {
+    SafetensorsHeader header = parse_safetensors_json(file, file.bytes(length_bytes, length));
+    header.data_start = length_bytes + length;
+    for (const auto& [name, entry] : header.entries) check_entry(file, name, entry);
+    check_coverage(file, header);
+    return header;
+  } catch (const std::bad_alloc&) {
+    file.refuse("cannot be read: out of memory for its header of ", length, " bytes");
+  }
 }
 
 std::string_view safetensors_dtype(DType dtype) { return dtype_names.at(static_cast<size_t>(dtype)); }

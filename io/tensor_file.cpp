@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/tensor_file.hpp>
@@ -105,7 +106,7 @@ void TensorFile::refuse_format(std::string_view format) const {
 }
 
 void TensorFile::require_within(int64_t bytes, int64_t max_bytes) const {
-  if (bytes > max_bytes) refuse("needs ", bytes, " bytes of memory, over the limit of ", max_bytes, " (max_bytes)");
+  if (bytes > max_bytes) refuse("needs ", bytes, " bytes of memory, over ", Limit{max_bytes, "bytes", "max_bytes"});
 }
 
 void write_elements(AtomicFile& file, const Tensor& x) {

@@ -1,4 +1,6 @@
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/check/case.hpp>
+#include <subgrad/check/case_limits.hpp>
 #include <subgrad/check/case_paths.hpp>
 #include <subgrad/check/compare.hpp>
 #include <subgrad/check/onnx/test_folder.hpp>
@@ -20,7 +22,7 @@ using namespace detail;
 class OnnxTest {
  public:
   OnnxTest(fs::path folder, const CaseLimits& limits)
-      : folder_(std::move(folder)), limits_{.file_bytes = limits.file_bytes, .tensor_bytes = limits.case_bytes} {}
+      : folder_(std::move(folder)), limits_{file_limit(limits), run_limits(limits).bytes, step_limit(limits)} {}
 
   void run(CaseResult& result) {
     try {
@@ -51,9 +53,7 @@ class OnnxTest {
   void read_tolerance() {
     stage_ = "data.json";
     if (!fs::exists(folder_ / stage_)) return;
-    const TensorFile file("replay", folder_ / stage_);
-    file.require_within(file.size(), limits_.file_bytes);
-    const JsonDocument document(file.bytes(0, file.size()));
+    const JsonDocument document(read_up_to(folder_ / stage_, limits_.file.most), limits_.file);
     if (const auto rtol = document.root().find("rtol")) rtol_ = rtol->number().as<double>();
     if (const auto atol = document.root().find("atol")) atol_ = atol->number().as<double>();
   }
@@ -115,7 +115,7 @@ class OnnxTest {
   using Body = onnx::Body;
 
   fs::path folder_;
-  OnnxLimits limits_;
+  onnx::ModelLimits limits_;
   double rtol_ = 1e-3;
   double atol_ = 1e-7;
   onnx::Model model_;
@@ -126,7 +126,7 @@ class OnnxTest {
 }  // namespace
 
 CaseResult run_onnx_test(const std::string& folder, const CaseLimits& limits) {
-  const ScopedValue<int64_t> limit(element_limit, limits.elements);
+  const Allowance allowance(run_limits(limits));
   const NoGrad untracked;
   CaseResult result{folder, onnx_test_name(folder)};
   OnnxTest(folder, limits).run(result);

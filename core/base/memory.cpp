@@ -189,10 +189,6 @@ thread_local constinit SmallBlocks small_blocks;
   bytes < smallest_cached ? std::free(block) : cache().give_back(block, size_class(bytes));
 }
 
-[[noreturn, gnu::noinline]] void fail_out_of_memory(size_t bytes) {
-  detail::fail<Error>("out of memory: could not allocate ", bytes, " bytes");
-}
-
 }  // namespace
 
 void release_cached_memory() {
@@ -200,9 +196,13 @@ void release_cached_memory() {
   small_blocks.clear();
 }
 
+[[gnu::noinline]] void detail::fail_out_of_memory(size_t bytes) {
+  fail<Error>("out of memory: could not allocate ", bytes, " bytes");
+}
+
 void* detail::allocate(size_t bytes) {
   void* const block = bytes < smallest_unlisted ? small_blocks.take(bytes) : take_unlisted(bytes);
-  if (block == nullptr) fail_out_of_memory(bytes);
+  if (block == nullptr) detail::fail_out_of_memory(bytes);
   return block;
 }
 

@@ -14,6 +14,8 @@ namespace detail {
 void* allocate(size_t bytes);
 /// Frees what `allocate(bytes)` gave.
 void deallocate(void* block, size_t bytes) noexcept;
+/// Throws that `Error`, for memory that comes from elsewhere.
+[[noreturn]] void fail_out_of_memory(size_t bytes);
 
 /// A kernel's uninitialised working memory, aligned to a cache line.
 class Scratch {

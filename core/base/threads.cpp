@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/one_thread.hpp>
 #include <subgrad/core/base/threads.hpp>
@@ -71,7 +72,10 @@ void set_num_threads(int count) {
 #endif
 }
 
-void detail::parallel_for(int64_t count, [[maybe_unused]] int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
+void detail::parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
+  if (Allowance::current != nullptr) Allowance::current->spend(count, cost);
+  // `cost` covers the kernels that the body calls, on whichever thread.
+  const ScopedValue<Allowance*> paid(Allowance::current, nullptr);
 #ifdef _OPENMP
   const int64_t worthwhile = cost >= parallel_grain ? count : count * cost / parallel_grain;
   if (worthwhile > 1 && num_threads() > 1 && omp_in_parallel() == 0) {

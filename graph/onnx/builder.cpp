@@ -5,7 +5,7 @@
 namespace subgrad::detail::onnx {
 
 Value Builder::add(Fact fact) {
-  if (std::ssize(facts_) >= value_limit_) fail<IoError>("the model is above the limit of ", value_limit_, " values");
+  if (std::ssize(facts_) >= value_limit_.most) fail<IoError>("the model is above ", value_limit_);
   return Value(*facts_.emplace(std::to_string(facts_.size()), std::move(fact)).first);
 }
 

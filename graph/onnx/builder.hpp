@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/graph/graph.hpp>
 #include <subgrad/graph/onnx/value.hpp>
@@ -10,7 +11,7 @@ namespace subgrad::detail::onnx {
 /// the functions on `Value` add to it.
 class Builder {
  public:
-  explicit Builder(int64_t value_limit) : value_limit_(value_limit) {}
+  explicit Builder(const Limit& value_limit) : value_limit_(value_limit) {}
   static Builder& current() { return *current_; }
 
   Value add_input(const Graph::Input& input);
@@ -34,7 +35,7 @@ class Builder {
   static inline thread_local Builder* current_ = nullptr;
 
   ScopedValue<Builder*> scope_{current_, this};
-  int64_t value_limit_;
+  Limit value_limit_;
   Graph graph_;
   Facts facts_;
   std::vector<Step> steps_;

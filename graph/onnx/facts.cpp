@@ -1,4 +1,4 @@
-#include <subgrad/core/base/scoped_value.hpp>
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -13,6 +13,7 @@ namespace {
 
 /// Enough for shape arithmetic, and little enough that a small file cannot ask for much memory.
 constexpr int64_t largest_folded = 256;
+constexpr int64_t most_folded_work = int64_t{1} << 24;
 
 Fact fact_of_entries(const Tensor& entries) {
   if (std::ranges::count(entries.to_vector<int64_t>(), unknown_entry) == 0) return fact_of(entries);
@@ -50,9 +51,9 @@ bool fold(const Step& step, Facts& facts) {
     if (!value.defined() || value.numel() > largest_folded) return false;
   }
   try {
-    const ScopedValue<int64_t> limit(element_limit, largest_folded);
+    const Allowance small({.elements = {largest_folded}, .work = {most_folded_work}});
     run_step(step, values);
-  } catch (const ElementLimitError&) {
+  } catch (const LimitError&) {
     return false;
   }
   for (const std::string& name : step.outputs)

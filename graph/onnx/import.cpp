@@ -78,7 +78,7 @@ ValueList translate(const Translation& translation, Node node) {
 
 class Import {
  public:
-  Import(const Model& model, const OnnxLimits& limits)
+  Import(const Model& model, const ModelLimits& limits)
       : model_(model), builder_(limits.values), lacking_(model.lacking) {
     if (model.opset > newest_opset)
       lacking_.insert(text("opset ", model.opset, ", since the newest is ", newest_opset));
@@ -182,6 +182,6 @@ class Import {
 
 }  // namespace
 
-Graph import_model(const Model& model, const OnnxLimits& limits) { return Import(model, limits).graph(); }
+Graph import_model(const Model& model, const ModelLimits& limits) { return Import(model, limits).graph(); }
 
 }  // namespace subgrad::detail::onnx

@@ -23,6 +23,12 @@ std::string listed(const std::set<std::string>& phrases) {
   return list;
 }
 
+ModelLimits model_limits(const OnnxLimits& limits) {
+  return {{limits.file_bytes, "bytes", "OnnxLimits::file_bytes"},
+          {limits.tensor_bytes, "bytes", "OnnxLimits::tensor_bytes", "--max-tensor-bytes"},
+          {limits.values, "values", "OnnxLimits::values", "--max-steps"}};
+}
+
 DType dtype_of_code(int64_t code) {
   if (code <= 0) fail<IoError>(code, " is not the number of a dtype");
   if (code >= std::ssize(type_names)) unsupported("dtype number ", code);
@@ -38,7 +44,8 @@ int code_of(DType dtype) { return static_cast<int>(std::ranges::find(type_names,
 Graph read_onnx(const std::string& path, const OnnxLimits& limits) {
   using namespace detail;
   try {
-    return onnx::import_model(onnx::read_model(path, limits), limits);
+    const onnx::ModelLimits named = onnx::model_limits(limits);
+    return onnx::import_model(onnx::read_model(path, named), named);
   } catch (const OnnxUnsupportedError& error) {
     fail<OnnxUnsupportedError>("read_onnx: '", path, "' needs what subgrad lacks: ", error.what());
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 // An ONNX model as plain data. Only the files that read and write it see protobuf, whose headers are slow to compile.
 
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/onnx/onnx_file.hpp>
 
@@ -60,13 +61,21 @@ std::string listed(const std::set<std::string>& phrases);
 DType dtype_of_code(int64_t code);
 int code_of(DType dtype);
 
+/// The limits on a model, in the words of the options that they came from.
+struct ModelLimits {
+  Limit file;
+  Limit tensors;
+  Limit values;
+};
+ModelLimits model_limits(const OnnxLimits& limits);
+
 // The messages of these do not name the file.
-Model read_model(const std::string& path, const OnnxLimits& limits);
+Model read_model(const std::string& path, const ModelLimits& limits);
 /// A file that holds one `TensorProto`.
-Tensor read_tensor(const std::string& path, const OnnxLimits& limits);
+Tensor read_tensor(const std::string& path, const ModelLimits& limits);
 std::string serialized(const Model& model);
 
-Graph import_model(const Model& model, const OnnxLimits& limits);
+Graph import_model(const Model& model, const ModelLimits& limits);
 Model export_graph(const Graph& graph);
 
 }  // namespace subgrad::detail::onnx

@@ -17,13 +17,18 @@ namespace proto = ::ONNX_NAMESPACE;
 
 static_assert(std::endian::native == std::endian::little, "raw_data is copied as it lies");
 
-void parse(const std::string& path, const OnnxLimits& limits, const char* what,
+void parse(const std::string& path, const ModelLimits& limits, const char* what,
            google::protobuf::MessageLite& message) {
   const TensorFile file(what, path);
-  const int64_t limit = std::min<int64_t>(limits.file_bytes, INT_MAX);
-  if (file.size() > limit) fail<IoError>("the file's ", file.size(), " bytes are above the limit of ", limit);
-  if (!message.ParseFromString(file.bytes(0, file.size())))
-    fail<IoError>("the file is not an ", what, ", or is cut short");
+  const Limit limit = limits.file.most < INT_MAX ? limits.file : Limit{INT_MAX, "bytes that protobuf can read"};
+  if (file.size() > limit.most) fail<IoError>("the file's ", file.size(), " bytes are above ", limit);
+  try {
+    if (message.ParseFromString(file.bytes(0, file.size()))) return;
+  } catch (const std::bad_alloc&) {
+    message.Clear();
+    fail<IoError>("out of memory for the file's ", file.size(), " bytes");
+  }
+  fail<IoError>("the file is not an ", what, ", or is cut short, or nests deeper than protobuf's limit of 100 levels");
 }
 
 int64_t byte_count(const std::string& digits) {
@@ -79,17 +84,14 @@ bool is_default_domain(const std::string& domain) { return domain.empty() || dom
 
 class Reader {
  public:
-  Reader(std::string path, const OnnxLimits& limits) : path_(std::move(path)), limit_(limits.tensor_bytes) {}
+  Reader(std::string path, const ModelLimits& limits) : path_(std::move(path)), tensors_{limits.tensors} {}
 
   Tensor read(const proto::TensorProto& stored) {
     const DType dtype = dtype_of_code(stored.data_type());
     try {
       const Shape shape(std::span(stored.dims().data(), stored.dims().size()));
-      if (numel(shape) > (limit_ - bytes_) / item_size(dtype)) {
-        fail<IoError>("its shape ", shape, " takes the tensors above the limit of ", limit_, " bytes");
-      }
       const int64_t bytes = numel(shape) * item_size(dtype);
-      bytes_ += bytes;
+      if (!tensors_.admits(bytes)) fail<IoError>("its shape ", shape, " takes the tensors above ", tensors_.limit);
       if (stored.data_location() == proto::TensorProto::EXTERNAL) return read_external(stored, {dtype, shape});
       if (!stored.has_raw_data()) return from_fields(stored, dtype, shape);
       const std::string& raw = stored.raw_data();
@@ -184,13 +186,12 @@ class Reader {
   }
 
   std::string path_;
-  int64_t limit_;
-  int64_t bytes_ = 0;
+  Tally tensors_;
 };
 
 }  // namespace
 
-Model read_model(const std::string& path, const OnnxLimits& limits) {
+Model read_model(const std::string& path, const ModelLimits& limits) {
   proto::ModelProto stored;
   parse(path, limits, "ONNX model", stored);
   if (!stored.has_graph()) fail<IoError>("the file is not an ONNX model: it has no graph");
@@ -210,7 +211,7 @@ Model read_model(const std::string& path, const OnnxLimits& limits) {
   return {opset, std::move(body), std::move(reader.lacking)};
 }
 
-Tensor read_tensor(const std::string& path, const OnnxLimits& limits) {
+Tensor read_tensor(const std::string& path, const ModelLimits& limits) {
   proto::TensorProto stored;
   parse(path, limits, "ONNX tensor", stored);
   return Reader(path, limits).read(stored);

@@ -77,7 +77,7 @@ TEST_CASE("sizes are checked against the limits before anything is allocated") {
   const auto fill = [](const std::string& size) { return edited("[1, 2]", R"({"data": 0, "shape": [)" + size + "]}"); };
   CHECK(CaseFile::parse(fill("268435456")).size() == 1);
   CHECK(refused(fill("268435457"), {"inputs.x.shape", "limit of 268435456 elements"}));
-  CHECK(refused(fill("1000000000000"), {"limit of 8589934592 bytes"}, {.elements = int64_t{1} << 40}));
+  CHECK(refused(fill("1000000000000"), {"limit of 3221225472 bytes"}, {.elements = int64_t{1} << 40}));
   CHECK(refused(clean, {"limit of 100 bytes"}, {.file_bytes = 100}));
 }
 

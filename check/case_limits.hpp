@@ -1,0 +1,24 @@
+#pragma once
+
+// The fields of `CaseLimits`, with the words in which a refusal names them.
+
+#include <subgrad/check/replay.hpp>
+#include <subgrad/core/base/allowance.hpp>
+
+namespace subgrad::detail {
+
+inline Limit file_limit(const CaseLimits& limits) {
+  return {limits.file_bytes, "bytes", "CaseLimits::file_bytes", "--max-file-bytes"};
+}
+
+inline Limit step_limit(const CaseLimits& limits) {
+  return {limits.steps, "steps", "CaseLimits::steps", "--max-steps"};
+}
+
+inline Allowance::Limits run_limits(const CaseLimits& limits) {
+  return {{limits.elements, "elements", "CaseLimits::elements", "--max-elements"},
+          {limits.case_bytes, "bytes", "CaseLimits::case_bytes", "--max-case-bytes"},
+          {limits.work, "units", "CaseLimits::work", "--max-work"}};
+}
+
+}  // namespace subgrad::detail
