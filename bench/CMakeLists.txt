@@ -14,7 +14,7 @@ target_include_directories(libtorch_side SYSTEM PRIVATE ${SUBGRAD_LIBTORCH}/incl
 add_executable(ops_bench jax_side.cpp main.cpp measure.cpp plain_side.cpp report.cpp subgrad_side.cpp suites.cpp
                          workload.cpp)
 subgrad_warnings(ops_bench)
-target_link_libraries(ops_bench PRIVATE subgrad::subgrad libtorch_side benchmark::benchmark nlohmann_json::nlohmann_json
+target_link_libraries(ops_bench PRIVATE subgrad::subgrad libtorch_side benchmark::benchmark subgrad_json
                                         OpenMP::OpenMP_CXX)
 set_source_files_properties(plain_side.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
 set_source_files_properties(jax_side.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -3,7 +3,7 @@
 cmake_policy(VERSION 3.24)
 
 function(subgrad_install_headers source_dir destination)
-  file(GLOB pending RELATIVE ${source_dir}/include/subgrad ${source_dir}/include/subgrad/*.hpp)
+  set(pending ${ARGN})
   set(installed)
   while(pending)
     list(POP_FRONT pending header)
@@ -28,4 +28,4 @@ function(subgrad_install_headers source_dir destination)
 endfunction()
 
 cmake_path(ABSOLUTE_PATH subgrad_header_dir BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}/")
-subgrad_install_headers(${subgrad_source_dir} ${subgrad_header_dir})
+subgrad_install_headers(${subgrad_source_dir} ${subgrad_header_dir} ${subgrad_entry_headers})

@@ -28,11 +28,11 @@ set_target_properties(subgrad PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${
 subgrad_warnings(subgrad)
 target_compile_features(subgrad PUBLIC cxx_std_20)
 target_compile_options(subgrad PRIVATE -ffp-contract=off -fno-semantic-interposition)
-target_include_directories(subgrad PUBLIC "$<BUILD_INTERFACE:${subgrad_include_dirs}>"
-                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB Threads::Threads)
+target_include_directories(subgrad PUBLIC "$<BUILD_INTERFACE:${subgrad_include_dirs}>")
+target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_json> ZLIB::ZLIB Threads::Threads)
 if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
   target_link_libraries(subgrad PRIVATE OpenMP::OpenMP_CXX)
+  set(subgrad_openmp_flags ${OpenMP_CXX_FLAGS})
 endif()
 set_source_files_properties(${PROJECT_SOURCE_DIR}/core/base/version.cpp
                             PROPERTIES COMPILE_DEFINITIONS SUBGRAD_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,8 @@
 # The optional `subgrad::mpi` library. The core never links it.
 
-set(SUBGRAD_MPI AUTO CACHE STRING "Build the MPI component: ON, OFF, or AUTO for if MPI is found")
+if(NOT (SUBGRAD_MPI OR SUBGRAD_BUILD_EXAMPLES OR subgrad_testing))
+  return()
+endif()
 
 set(subgrad_mpi_dir ${PROJECT_SOURCE_DIR}/train/mpi)
 file(GLOB subgrad_mpi_sources CONFIGURE_DEPENDS ${subgrad_mpi_dir}/*.cpp)

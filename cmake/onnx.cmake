@@ -1,7 +1,5 @@
 # The optional `subgrad::onnx` library. The core never links it.
 
-set(SUBGRAD_ONNX AUTO CACHE STRING "Build the ONNX component: ON, OFF, or AUTO for if its packages are found")
-
 if(SUBGRAD_ONNX STREQUAL "AUTO")
   set(subgrad_onnx_search QUIET)
 elseif(SUBGRAD_ONNX)
@@ -21,8 +19,10 @@ add_library(subgrad_onnx ${subgrad_onnx_sources})
 add_library(subgrad::onnx ALIAS subgrad_onnx)
 set_target_properties(subgrad_onnx PROPERTIES EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
 subgrad_warnings(subgrad_onnx)
-# It only translates: optimising it takes the compiler long, and no model runs faster.
-target_compile_options(subgrad_onnx PRIVATE -O0)
+# It only translates: optimising it takes the compiler long, and no model runs faster. -Og compiles as quickly as -O0
+# into a fifth of the size, but leaves GCC too little to go by for this warning.
+target_compile_options(subgrad_onnx PRIVATE
+                       "$<IF:$<CONFIG:Release>,-Og;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>,-O0>")
 if(TARGET ONNX::onnx_proto)
   set(subgrad_onnx_namespace ONNX::)
 endif()

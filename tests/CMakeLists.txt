@@ -28,7 +28,7 @@ foreach(source IN LISTS test_sources)
   target_sources(${folder}_tests PRIVATE ${source})
 endforeach()
 
-target_link_libraries(transforms_tests PRIVATE Eigen3::Eigen)
+target_link_libraries(transforms_tests PRIVATE subgrad_eigen)
 
 add_subdirectory(mpi)
 add_subdirectory(project)
