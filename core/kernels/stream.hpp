@@ -3,6 +3,7 @@
 // An ordinary store first reads its cache line. A result that is too large to stay in the cache is written faster by
 // making it piece by piece in a small buffer, and sending each piece to memory with stores that read nothing.
 
+#include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/tile.hpp>
 
@@ -17,7 +18,7 @@ inline bool is_streamed(const Array& out) {
 /// Writes past the cache. Other threads may see the bytes only once it is destroyed.
 class StreamWriter {
  public:
-  StreamWriter() = default;
+  StreamWriter();
   StreamWriter(const StreamWriter&) = delete;
   StreamWriter& operator=(const StreamWriter&) = delete;
   ~StreamWriter();
@@ -25,6 +26,13 @@ class StreamWriter {
   void write(std::byte* to, const std::byte* from, int64_t bytes) const;
   /// The tiles have one dtype, and contiguous rows.
   void write(const Tile& to, const Tile& from) const;
+
+ private:
+  void (*stream_lines_)(std::byte* to, const std::byte* from, int64_t bytes);
 };
+
+/// `to` and `bytes` are whole cache lines.
+template <Isa>
+void stream_lines(std::byte* to, const std::byte* from, int64_t bytes);
 
 }  // namespace subgrad::detail::kernels

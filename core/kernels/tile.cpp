@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/dispatch.hpp>
+#include <subgrad/core/kernels/spread.hpp>
 #include <subgrad/core/kernels/tile.hpp>
 #include <subgrad/core/kernels/transpose.hpp>
 
@@ -22,31 +23,11 @@ void repeat_bytes(void* data, int64_t done, int64_t total) {
   for (; done < total; done *= 2) std::memcpy(static_cast<std::byte*>(data) + done, data, std::min(done, total - done));
 }
 
-/// One value a short row, as in [n, 3] * [n, 1]: stores of a fixed `Width`, whose excess the next row overwrites.
-/// Returns how many rows it wrote.
-template <int64_t Width, class Bits>
-int64_t spread_over_rows(const Tile& to, const Tile& from) {
-  auto* const out = reinterpret_cast<typename Opaque<Bits>::Type*>(to.data);
-  const auto* const in = reinterpret_cast<const typename Opaque<Bits>::Type*>(from.data);
-  const int64_t cols = to.cols;
-  const int64_t stride = from.row_stride;
-  const int64_t rows = std::max<int64_t>(to.rows - (Width - 1) / cols, 0);
-#pragma GCC unroll 4
-  for (int64_t row = 0; row < rows; ++row) {
-    const Bits value = in[row * stride];
-    for (int64_t col = 0; col < Width; ++col) out[row * cols + col] = value;
-  }
-  return rows;
-}
-
 template <class Bits>
 void move_elements(Tile to, Tile from) {
   auto* out = reinterpret_cast<typename Opaque<Bits>::Type*>(to.data);
   const auto* in = reinterpret_cast<const typename Opaque<Bits>::Type*>(from.data);
-  int64_t row = 0;
-  if (from.col_stride == 0 && to.cols <= short_row && to.is_dense()) {
-    row = (to.cols <= 4 ? spread_over_rows<4, Bits> : spread_over_rows<short_row, Bits>)(to, from);
-  } else if (to.cols < short_row && to.rows > to.cols) {
+  if (to.cols < short_row && to.rows > to.cols) {
     for (Tile* tile : {&to, &from}) {
       std::swap(tile->rows, tile->cols);
       std::swap(tile->row_stride, tile->col_stride);
@@ -56,7 +37,7 @@ void move_elements(Tile to, Tile from) {
   const auto [to_data, to_dtype, rows, cols, to_row, to_col] = to;
   const int64_t from_row = from.row_stride;
   const int64_t from_col = from.col_stride;
-  for (; row < rows; ++row) {
+  for (int64_t row = 0; row < rows; ++row) {
     auto* target = out + row * to_row;
     const auto* source = in + row * from_row;
     if (to_col == 1 && from_col == 1) {
@@ -77,21 +58,24 @@ bool is_transposition(const Tile& to, const Tile& from) {
 }
 
 void move_tile(const Tile& to, const Tile& from) {
+  const int64_t size = item_size(to.dtype);
   if (to.is_dense() && from.is_dense()) {
-    std::memcpy(to.data, from.data, to.rows * to.cols * item_size(to.dtype));
+    std::memcpy(to.data, from.data, to.rows * to.cols * size);
+  } else if (size >= 4 && to.is_dense() && from.col_stride == 0) {
+    on_active_isa([&](auto isa) { spread_on<isa>({size, to.data, from.data, from.row_stride, to.rows, to.cols}); });
   } else if (to.is_dense() && from.row_stride == 0 && to.rows > 1) {
     move_tile(to.part(0, 0, 1, to.cols), from.part(0, 0, 1, to.cols));
     // One row repeated, as in [n, 3] + [3].
-    repeat_bytes(to.data, to.cols * item_size(to.dtype), to.rows * to.cols * item_size(to.dtype));
-  } else if (const int64_t size = item_size(to.dtype); size >= 4 && is_transposition(to, from)) {
+    repeat_bytes(to.data, to.cols * size, to.rows * to.cols * size);
+  } else if (size >= 4 && is_transposition(to, from)) {
     on_active_isa([&](auto isa) {
       transpose_on<isa>({size, to.data, to.row_stride, from.data, from.col_stride, to.cols, to.rows});
     });
-  } else if (item_size(to.dtype) == 1) {
+  } else if (size == 1) {
     move_elements<uint8_t>(to, from);
-  } else if (item_size(to.dtype) == 2) {
+  } else if (size == 2) {
     move_elements<uint16_t>(to, from);
-  } else if (item_size(to.dtype) == 4) {
+  } else if (size == 4) {
     move_elements<uint32_t>(to, from);
   } else {
     move_elements<uint64_t>(to, from);
