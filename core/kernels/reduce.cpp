@@ -7,6 +7,7 @@
 #include <subgrad/core/kernels/reduce_block.hpp>
 
 #include <algorithm>
+#include <bit>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -71,8 +72,11 @@ class Pass {
     blocks_ *= ceil_div(plane_axis().size, planes_);
     for (size_t i = 0; i + 2 < rest_.size(); ++i) blocks_ *= rest_[i].size;
     // Too few blocks to share out: cut the folded axis too, into chunks that are worth a thread and a partial total.
-    const int64_t chunks = std::min({ceil_div(32, blocks_), folded_.size * width_ / parallel_grain, folded_.size / 64});
-    chunk_ = chunks > 1 ? ceil_div(folded_.size, chunks * 16) * 16 : folded_.size;
+    // A power of two of them is the likeliest to share out evenly.
+    const auto chunks = static_cast<int64_t>(std::bit_floor<uint64_t>(
+        std::min({ceil_div(32, blocks_), folded_.size * width_ / parallel_grain, folded_.size / 64})));
+    const int64_t unit = direction_ == Direction::along_rows || width_ < 32 ? 16 : 8;
+    chunk_ = chunks > 1 ? ceil_div(folded_.size, chunks * unit) * unit : folded_.size;
     chunks_.size = ceil_div(folded_.size, chunk_);
   }
 

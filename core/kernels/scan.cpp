@@ -37,11 +37,12 @@ class ScanPlan {
  private:
   int64_t plane() const { return dims_.size * dims_.inner; }
 
-  void run_block(int64_t offset, int64_t planes, int64_t length, int64_t cols, const void* start = nullptr) const {
+  void run_block(int64_t offset, int64_t planes, int64_t length, int64_t cols, const void* start = nullptr,
+                 int64_t ahead = 1024) const {
     const int64_t bytes = offset * item_size(x_.dtype);
     const auto scan_to = [&](std::byte* out) {
-      const ScanBlock block{out, x_.data + bytes, planes, length, cols, dims_.inner, start};
-      if (dims_.inner > 1 || !loops_.along_rows(how_, block)) loops_.down_columns(how_, block);
+      const ScanBlock block{out, x_.data + bytes, planes, length, cols, dims_.inner, start, ahead};
+      if (!loops_.by_prefixes(how_, block)) loops_.down_columns(how_, block);
     };
     const int64_t count = planes * length * cols;
     if (!is_streamed(out_) || cols < dims_.inner || count > 4 * parallel_grain) return scan_to(out_.data + bytes);
@@ -74,7 +75,7 @@ class ScanPlan {
   }
 
   /// One long axis and little else. A first pass totals chunks of it, so that a second can scan them all at once. They
-  /// go in rounds, small enough that the second pass finds its chunks in the cache.
+  /// go in rounds, small enough that the second pass finds its chunks in the cache, and it fetches the next round's.
   void run_chunks(int64_t first) const {
     const int64_t length = parallel_grain / dims_.inner;
     const int64_t chunks = ceil_div(dims_.size, length);
@@ -108,7 +109,8 @@ class ScanPlan {
                                       dims_.inner, dims_.inner, before(done)});
       parallel_for(count, parallel_grain, [&](int64_t begin, int64_t end) {
         for (int64_t chunk = done + begin; chunk < done + end; ++chunk) {
-          run_block(offset_of(chunk), 1, std::min(length, dims_.size - chunk * length), dims_.inner, before(chunk));
+          run_block(offset_of(chunk), 1, std::min(length, dims_.size - chunk * length), dims_.inner, before(chunk),
+                    round * length * dims_.inner);
         }
       });
     }

@@ -25,11 +25,13 @@ struct ScanBlock {
   int64_t pitch;
   /// Null, or for a single plane the totals of what came before it, one a column.
   const void* start;
+  /// How far on, in the order of the scan, the input is fetched meanwhile.
+  int64_t ahead = 0;
 };
 
 struct ScanLoops {
-  /// For a pitch of 1, by prefixes within vectors. Returns false if that grouping may have overflowed.
-  bool (*along_rows)(const Scan& how, const ScanBlock& block);
+  /// By prefixes within vectors. Returns false if rows are too wide for that, or if that grouping may have overflowed.
+  bool (*by_prefixes)(const Scan& how, const ScanBlock& block);
   /// For any pitch and at most `tile_elements` columns, strictly in order.
   void (*down_columns)(const Scan& how, const ScanBlock& block);
 };

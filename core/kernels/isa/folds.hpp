@@ -98,6 +98,26 @@ Batch<T> fold_lanes(Batch<T> x) {
   }
 }
 
+/// The fold of `read(at)` at `Count` places that are `pitch` apart, as a tree.
+template <class F, int Count, class Place, class Read>
+auto fold_column(Place at, int64_t pitch, const Read& read) {
+  if constexpr (Count == 1) {
+    return read(at);
+  } else {
+    return F::combine(fold_column<F, Count / 2>(at, pitch, read),
+                      fold_column<F, Count / 2>(at + Count / 2 * pitch, pitch, read));
+  }
+}
+
+/// Folds each lane of `x` into its own total in memory.
+template <class F, class Total, class T>
+void fold_into(Total* totals, Batch<T> x) {
+  for (const Batch<Total>& part : Widened<Total, T>(x).part) {
+    store(totals, F::combine(load(totals), part));
+    totals += lanes<Total>;
+  }
+}
+
 /// A total that takes whole vectors of `T`, in the wider type if the fold has one.
 template <class F, class T>
 class RunningTotal {
@@ -107,6 +127,7 @@ class RunningTotal {
   void add(Batch<T> x) {
     for (const Batch<Total>& part : Widened<Total, T>(x).part) total_ = F::combine(total_, part);
   }
+  Batch<Total> by_lane() const { return total_; }
   Total value() const { return first_lane(fold_lanes<F>(total_)); }
 
  private:

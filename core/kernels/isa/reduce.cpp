@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/isa/folds.hpp>
+#include <subgrad/core/kernels/isa/permutation.hpp>
 #include <subgrad/core/kernels/reduce.hpp>
 
 namespace subgrad::detail::kernels {
@@ -15,13 +16,6 @@ struct Reducer {
   static constexpr int64_t width = lanes<T>;
 
   static B neutral() { return B(F::template neutral<T>); }
-
-  static void fold_into(Total* totals, B x) {
-    for (const Batch<Total>& part : Widened<Total, T>(x).part) {
-      store(totals, F::combine(load(totals), part));
-      totals += lanes<Total>;
-    }
-  }
 
   static void start(void* totals, int64_t count) {
     // One vector more, which the other loops may pass over.
@@ -69,7 +63,9 @@ struct Reducer {
       if (cols != Cols) return packed_rows<Cols - 1>(totals, x, rows, cols);
       constexpr int padded = Cols > 4 ? 8 : Cols > 2 ? 4 : 2;
       for (; (row + width) * Cols + (padded > Cols ? width : 0) <= rows * Cols; row += width) {
-        fold_into(totals + row, fold_packed_rows<Cols, padded>(x + row * Cols));
+        for (int line = 0; line < Cols; ++line)
+          __builtin_prefetch(x + row * Cols + line * width + 4096 / sizeof(T), 0, 2);
+        fold_into<F>(totals + row, fold_packed_rows<Cols, padded>(x + row * Cols));
       }
     }
     return row;
@@ -87,9 +83,9 @@ struct Reducer {
     };
     int64_t row = pitch == cols ? packed_rows(totals, x, rows, cols) : 0;
     for (; whole == 0 && row + width <= rows && (row + width - 1) * pitch + width <= end - x; row += width) {
-      fold_into(totals + row, fold_each_row<width>(row, [&](int64_t r) {
-                  return xsimd::select(in_tail, load(x + r * pitch), neutral());
-                }));
+      fold_into<F>(totals + row, fold_each_row<width>(row, [&](int64_t r) {
+                     return xsimd::select(in_tail, load(x + r * pitch), neutral());
+                   }));
     }
     for (; row < rows; row += width) {
       B vectors[width];
@@ -97,59 +93,74 @@ struct Reducer {
         const T* const first = x + least(row + r, rows - 1) * pitch;
         vectors[r] = row + r < rows ? with_whole(first, load_before(first + whole, end)) : neutral();
       }
-      fold_into(totals + row, fold_each_row<width>(0, [&](int64_t r) { return vectors[r]; }));
+      fold_into<F>(totals + row, fold_each_row<width>(0, [&](int64_t r) { return vectors[r]; }));
     }
   }
 
   /// Folds `ways` runs of `steps` vectors side by side, and hands each block's folds to `take`. That hides the latency
   /// of a combine, and memory serves several distant streams faster than one.
   template <class Take>
-  static void fold_streams(const T* x, int64_t gap, int64_t stride, int64_t steps, const Take& take) {
+  static void fold_streams(const T* const (&starts)[ways], int64_t stride, int64_t steps, const Take& take) {
     for (int64_t step = 0; step < steps;) {
       B parts[ways];
-      for (int way = 0; way < ways; ++way) parts[way] = load(x + step * stride + way * gap);
+      for (int way = 0; way < ways; ++way) parts[way] = load(starts[way] + step * stride);
       for (const int64_t stop = least(steps, step++ + block_depth); step < stop; ++step) {
-        for (int way = 0; way < ways; ++way) parts[way] = F::combine(parts[way], load(x + step * stride + way * gap));
+        for (int way = 0; way < ways; ++way) parts[way] = F::combine(parts[way], load(starts[way] + step * stride));
       }
       take(parts);
     }
   }
 
-  /// Adds the rest of a row, from `col` on, and folds the total into its place.
-  [[gnu::noinline]] static void finish_row(Total* place, RunningTotal<F, T> total, const T* x, int64_t col,
-                                           int64_t cols) {
-    if (col < cols) {
-      // The last vector ends with the row, and leaves out the lanes that are folded otherwise.
-      const int64_t left = (cols - col) % width;
-      B rest = xsimd::select(first_lanes<T>(width - left), neutral(), load(x + cols - width));
-      for (; col + width <= cols; col += width) rest = F::combine(rest, load(x + col));
-      total.add(rest);
-    }
-    *place = first_lane(F::combine(Batch<Total>(*place), Batch<Total>(total.value())));
+  /// The elements past the last whole vector of a row, in a vector that ends with the row.
+  static B tail_of(const T* x, int64_t cols) {
+    return xsimd::select(first_lanes<T>(width - cols % width), neutral(), load(x + cols - width));
   }
 
   /// One row, whose streams are its parts if it is very long, and else interleave.
   [[gnu::flatten]] static void long_row(Total* place, const T* x, int64_t cols) {
     const int64_t steps = cols / (ways * width);
     const bool apart = cols * sizeof(T) >= ways * 8192;
+    const T* starts[ways];
+    for (int way = 0; way < ways; ++way) starts[way] = x + way * (apart ? steps * width : width);
     RunningTotal<F, T> total;
-    fold_streams(x, apart ? steps * width : width, apart ? width : ways * width, steps, [&](B(&parts)[ways]) {
+    fold_streams(starts, apart ? width : ways * width, steps, [&](B(&parts)[ways]) {
       for (int half = ways / 2; half > 0; half /= 2) {
         for (int way = 0; way < half; ++way) parts[way] = F::combine(parts[way], parts[way + half]);
       }
       total.add(parts[0]);
     });
-    finish_row(place, total, x, steps * ways * width, cols);
+    B rest = tail_of(x, cols);
+    for (int64_t col = steps * ways * width; col + width <= cols; col += width) rest = F::combine(rest, load(x + col));
+    total.add(rest);
+    *place = first_lane(F::combine(Batch<Total>(*place), Batch<Total>(total.value())));
   }
 
   /// Rows that lie `apart` rows from each other, one a stream.
   [[gnu::flatten]] static void distant_rows(Total* places, const T* x, int64_t apart, int64_t cols, int64_t pitch) {
+    // An extreme may see an element twice, so its loads can be aligned whatever the row. A sum's bits would change.
+    constexpr bool aligns = !std::is_same_v<F, Sum>;
     RunningTotal<F, T> totals[ways];
-    fold_streams(x, apart * pitch, width, cols / width, [&](B(&parts)[ways]) {
+    const T* starts[ways];
+    for (int way = 0; way < ways; ++way) {
+      const T* const row = x + way * apart * pitch;
+      starts[way] = row + (aligns ? width - reinterpret_cast<uintptr_t>(row) / sizeof(T) % width : 0);
+      if (aligns) totals[way].add(load(row));
+    }
+    fold_streams(starts, width, cols / width - (aligns ? 1 : 0), [&](B(&parts)[ways]) {
       for (int way = 0; way < ways; ++way) totals[way].add(parts[way]);
     });
-    for (int way = 0; way < ways; ++way) {
-      finish_row(places + way * apart, totals[way], x + way * apart * pitch, cols / width * width, cols);
+    const auto whole_row = [&](int64_t way) {
+      const T* const row = x + way * apart * pitch;
+      totals[way].add(aligns ? F::combine(load(row + cols - 2 * width), load(row + cols - width)) : tail_of(row, cols));
+      return totals[way].by_lane();
+    };
+    constexpr int group = lanes<Total> < ways ? lanes<Total> : ways;
+    for (int first = 0; first < ways; first += group) {
+      Raw<Total> before{};
+      for (int way = 0; way < group; ++way) before[way] = places[(first + way) * apart];
+      const auto rows = fold_lanes<F, Total, group>(Reducer<F, Total>::template fold_each_row<group>(first, whole_row));
+      const Raw<Total> after = raw(F::combine(from_raw<Total>(before), rows));
+      for (int way = 0; way < group; ++way) places[(first + way) * apart] = after[way];
     }
   }
 
@@ -162,26 +173,16 @@ struct Reducer {
     for (int64_t row = apart * ways; row < rows; ++row) long_row(totals + row, x + row * pitch, cols);
   }
 
-  template <int Count, class Load>
-  static B fold_column(const T* x, int64_t pitch, const Load& read) {
-    if constexpr (Count == 1) {
-      return read(x);
-    } else {
-      return F::combine(fold_column<Count / 2>(x, pitch, read),
-                        fold_column<Count / 2>(x + Count / 2 * pitch, pitch, read));
-    }
-  }
-
   /// Sweeps `Count` rows side by side, so that memory is read in order and the totals are touched once for them all.
   template <int Count>
   [[gnu::flatten]] static void band(Total* totals, const T* x, int64_t cols, int64_t pitch, const T* end) {
     int64_t col = 0;
     for (; col + width <= cols; col += width) {
-      fold_into(totals + col, fold_column<Count>(x + col, pitch, [](const T* at) { return load(at); }));
+      fold_into<F>(totals + col, fold_column<F, Count>(x + col, pitch, [](const T* at) { return load(at); }));
     }
     if (col < cols) {
-      const B tail = fold_column<Count>(x + col, pitch, [&](const T* at) { return load_before(at, end); });
-      fold_into(totals + col, xsimd::select(first_lanes<T>(cols - col), tail, neutral()));
+      const B tail = fold_column<F, Count>(x + col, pitch, [&](const T* at) { return load_before(at, end); });
+      fold_into<F>(totals + col, xsimd::select(first_lanes<T>(cols - col), tail, neutral()));
     }
   }
 
@@ -193,16 +194,39 @@ struct Reducer {
     while (has_band()) {
       B total = neutral();
       for (int64_t depth = 0; depth < block_depth && has_band(); ++depth, row += 8) {
-        total = F::combine(total, fold_column<8>(x + row * pitch, pitch, [](const T* at) { return load(at); }));
+        total = F::combine(total, fold_column<F, 8>(x + row * pitch, pitch, [](const T* at) { return load(at); }));
       }
-      fold_into(totals, xsimd::select(first_lanes<T>(cols), total, neutral()));
+      fold_into<F>(totals, xsimd::select(first_lanes<T>(cols), total, neutral()));
     }
     return row;
+  }
+
+  /// Dense rows so short that a vector holds several, as in each plane of [n, 100, 3] over axis 1.
+  [[gnu::flatten]] static void packed_columns(Total* totals, const T* x, int64_t count, int cols) {
+    const int stride = static_cast<int>(width) / cols * cols;
+    for (int64_t at = 0; at < count;) {
+      const int64_t stop = least(count, at + 2 * block_depth * stride);
+      B total = neutral();
+      for (; at < stop && at + stride + width <= count; at += 2 * stride) {
+        total = F::combine(total, F::combine(load(x + at), load(x + at + stride)));
+      }
+      for (; at < stop; at += stride) {
+        total = F::combine(total, xsimd::select(first_lanes<T>(count - at), load_before(x + at, x + count), neutral()));
+      }
+      for (int shift = cols; shift < stride; shift *= 2) {
+        const Permutation<T> from_later_rows([=](int lane) { return lane + shift; });
+        total = F::combine(total, xsimd::select(first_lanes<T>(stride - shift), from_later_rows(total), neutral()));
+      }
+      fold_into<F>(totals, xsimd::select(first_lanes<T>(cols), total, neutral()));
+    }
   }
 
   static void down_columns(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
     auto* const totals = static_cast<Total*>(destination);
     const auto* const x = static_cast<const T*>(source);
+    if (permutes_natively && pitch == cols && 2 * cols <= width) {
+      return packed_columns(totals, x, rows * cols, static_cast<int>(cols));
+    }
     const T* const end = x + (rows - 1) * pitch + cols;
     int64_t row = cols < width ? narrow_band(totals, x, rows, cols, pitch) : 0;
     for (; row + 8 <= rows; row += 8) band<8>(totals, x + row * pitch, cols, pitch, end);

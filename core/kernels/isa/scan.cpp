@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/isa/folds.hpp>
+#include <subgrad/core/kernels/isa/permutation.hpp>
 #include <subgrad/core/kernels/scan.hpp>
 #include <subgrad/core/kernels/tile.hpp>
 
@@ -14,38 +15,80 @@ Total opening(const Scan& how) {
   return how.exclusive ? F::template empty<Total> : F::template neutral<Total>;
 }
 
+/// Scans whole vectors of a dense block. A plane's last vector runs on into the next plane, whose own results then
+/// overwrite it. So a reverse scan takes the planes in reverse too, and a position counts elements in the scan's order.
 template <class F, class T, bool Reverse>
-class RowScanner {
+class PrefixScanner {
  public:
-  RowScanner(const Scan& how, const ScanBlock& block)
+  PrefixScanner(const Scan& how, const ScanBlock& block)
       : out_(static_cast<T*>(block.out)),
         x_(static_cast<const T*>(block.x)),
-        rows_(block.planes),
-        length_(block.length),
+        length_(block.length * block.cols),
+        count_(block.planes * length_),
+        ahead_(Reverse ? -block.ahead : block.ahead),
         exclusive_(how.exclusive),
-        start_(block.start != nullptr ? *static_cast<const Total*>(block.start) : opening<F, Total>(how)) {}
+        starts_(static_cast<const Total*>(block.start)),
+        opening_(opening<F, Total>(how)) {}
 
-  /// A row's last vector runs on into the next row, whose own results then overwrite it. So a reverse scan takes the
-  /// rows in reverse too, and `position` counts elements in the order of the scan.
-  [[gnu::flatten]] bool run() {
-    const B first_base(static_cast<T>(start_));
-    for (int64_t position = packed_rows(); position < rows_ * length_; position += length_) {
+  /// For planes of one column.
+  [[gnu::flatten]] bool along_rows() {
+    const auto scan = [&](B x) {
+      x = prefixes(x);
+      return Scanned{exclusive_ ? shifted<1>(x) : x, shuffle(x, x, [](int) { return turn(width - 1); })};
+    };
+    const Total start = start_of(0);
+    const B first_base(static_cast<T>(start));
+    for (int64_t position = packed_rows(); position < count_; position += length_) {
       if (length_ <= width) {
-        step(position, neutral(), first_base);
+        step(position, neutral(), first_base, scan);
         continue;
       }
-      Batch<Total> carry(start_);
+      Batch<Total> carry(start);
       for (int64_t done = 0; done < length_; done += width * block_depth) {
         const B base(static_cast<T>(first_lane(carry)));
-        const int64_t stop = position + least(length_, done + width * block_depth);
-        B local = neutral();
-        int64_t at = position + done;
-        for (; at + width <= stop; at += width) local = step<true>(at, local, base);
-        if (at < stop) local = step(at, local, base);
+        const B local = steps(position + done, least(length_ - done, width * block_depth), width, base, scan);
         carry = F::combine(carry, Batch<Total>(static_cast<Total>(first_lane(local))));
       }
     }
-    return !may_overflow || xsimd::all(zero_if_finite_ == B(T{0}));
+    return is_sound();
+  }
+
+  /// For planes narrower than a vector, as in [n, 3] over axis 0. A step takes the whole rows that a vector holds.
+  [[gnu::flatten]] bool down_narrow_columns(int cols) {
+    const int stride = width / cols * cols;
+    constexpr int most_doublings = width >= 16 ? 3 : 2;
+    Permutation<T> rows_back[most_doublings];
+    for (int i = 0; i < most_doublings; ++i) {
+      rows_back[i] = Permutation<T>([=](int lane) { return turn(turn(lane) - (cols << i)); });
+    }
+    const Permutation<T> last_row([=](int lane) { return turn(stride - cols + turn(lane) % cols); });
+    Raw<T> place{};
+    Total starts[width];
+    for (int lane = 0; lane < width; ++lane) {
+      place[lane] = static_cast<T>(turn(lane));
+      starts[lane] = start_of(Reverse ? cols - 1 - turn(lane) % cols : lane % cols);
+    }
+    const auto earlier = [&](B x, int doubling) {
+      return from_raw<T>(place >= static_cast<T>(cols << doubling) ? raw(rows_back[doubling](x)) : raw(neutral()));
+    };
+    const auto scan = [&](B x) {
+#pragma GCC unroll 3
+      for (int i = 0; i < most_doublings; ++i) {
+        if (cols << i < stride) x = F::combine(x, earlier(x, i));
+      }
+      return Scanned{exclusive_ ? earlier(x, 0) : x, last_row(x)};
+    };
+    for (int64_t position = 0; position < count_; position += length_) {
+      Total carry[width];
+      std::memcpy(carry, starts, sizeof(carry));
+      for (int64_t done = 0; done < length_; done += stride * block_depth) {
+        Raw<T> base{};
+        for (int lane = 0; lane < width; ++lane) base[lane] = static_cast<T>(carry[lane]);
+        const int64_t count = least(length_ - done, stride * block_depth);
+        fold_into<F>(carry, steps(position + done, count, stride, from_raw<T>(base), scan));
+      }
+    }
+    return is_sound();
   }
 
  private:
@@ -53,6 +96,15 @@ class RowScanner {
   using Total = typename F::template Total<T>;
   static constexpr int width = lanes<T>;
   static constexpr bool may_overflow = std::is_same_v<F, Sum> && std::is_floating_point_v<T>;
+
+  /// What a vector adds to each of its results, and to all later ones.
+  struct Scanned {
+    B prefixes;
+    B total;
+  };
+
+  Total start_of(int col) const { return starts_ != nullptr ? starts_[col] : opening_; }
+  bool is_sound() const { return !may_overflow || xsimd::all(zero_if_finite_ == B(T{0})); }
 
   static B neutral() { return B(F::template neutral<T>); }
   /// From a lane to its place in the order of the scan, and back.
@@ -90,14 +142,13 @@ class RowScanner {
 
   /// Rows so short that a vector holds several. Returns how many elements it took.
   int64_t packed_rows() {
-    if (2 * length_ > width || rows_ == 1) return 0;
+    if (2 * length_ > width || count_ == length_) return 0;
     Raw<T> place{};
     for (int lane = 0; lane < width; ++lane) place[lane] = static_cast<T>(turn(lane) % static_cast<int>(length_));
-    const B base(static_cast<T>(start_));
-    const int64_t count = rows_ * length_;
+    const B base(static_cast<T>(opening_));
     int64_t position = 0;
-    for (const int64_t stride = width / length_ * length_; position + width <= count; position += stride) {
-      const int64_t at = Reverse ? count - position - width : position;
+    for (const int64_t stride = width / length_ * length_; position + width <= count_; position += stride) {
+      const int64_t at = Reverse ? count_ - position - width : position;
       B x = row_prefixes(load(x_ + at), place);
       if (exclusive_) x = F::combine(from_raw<T>(place > 0 ? raw(shifted<1>(x)) : raw(neutral())), base);
       watch(x);
@@ -111,33 +162,57 @@ class RowScanner {
   }
 
   /// Scans one vector on top of `local` and `base`, and returns `local` with that vector folded in.
-  template <bool Inside = false>
-  B step(int64_t position, B local, B base) {
-    const int64_t left = rows_ * length_ - position;
+  template <bool Inside = false, class ScanVector>
+  B step(int64_t position, B local, B base, const ScanVector& scan) {
+    const int64_t left = count_ - position;
     const bool whole = Inside || left >= width;
     const int64_t at = !Reverse ? position : whole ? left - width : 0;
     const int64_t first = Reverse ? width - left : 0;
-    B x = prefixes(whole ? load(x_ + at) : load_partial(x_ + at, left, first));
-    const B total = shuffle(x, x, [](int) { return turn(width - 1); });
-    if (exclusive_) x = shifted<1>(x);
-    x = F::combine(F::combine(x, local), base);
+    if constexpr (Inside) __builtin_prefetch(x_ + at + ahead_, 0, 2);
+    const Scanned scanned = scan(whole ? load(x_ + at) : load_partial(x_ + at, left, first));
+    const B x = F::combine(F::combine(scanned.prefixes, local), base);
     watch(x);
     whole ? store(out_ + at, x) : store_partial(out_ + at, x, left, first);
-    return F::combine(local, total);
+    return F::combine(local, scanned.total);
+  }
+
+  /// Scans `count` elements on top of `base`, `stride` at a time, and returns their own total.
+  template <class ScanVector>
+  B steps(int64_t position, int64_t count, int stride, B base, const ScanVector& scan) {
+    const int64_t stop = position + count;
+    B local = neutral();
+    for (const int64_t inside = least(stop, count_ - width + 1); position < inside; position += stride) {
+      local = step<true>(position, local, base, scan);
+    }
+    for (; position < stop; position += stride) local = step(position, local, base, scan);
+    return local;
   }
 
   T* out_;
   const T* x_;
-  int64_t rows_;
   int64_t length_;
+  int64_t count_;
+  int64_t ahead_;
   bool exclusive_;
-  Total start_;
+  const Total* starts_;
+  Total opening_;
   B zero_if_finite_ = B(T{0});
 };
 
+template <class F, class T, bool Reverse>
+bool by_prefixes_toward(const Scan& how, const ScanBlock& block) {
+  if (block.pitch == 1) return PrefixScanner<F, T, Reverse>(how, block).along_rows();
+  if constexpr (permutes_natively) {
+    if (block.pitch == block.cols && block.cols < lanes<T>) {
+      return PrefixScanner<F, T, Reverse>(how, block).down_narrow_columns(static_cast<int>(block.cols));
+    }
+  }
+  return false;
+}
+
 template <class F, class T>
-bool along_rows(const Scan& how, const ScanBlock& block) {
-  return how.reverse ? RowScanner<F, T, true>(how, block).run() : RowScanner<F, T, false>(how, block).run();
+bool by_prefixes(const Scan& how, const ScanBlock& block) {
+  return (how.reverse ? by_prefixes_toward<F, T, true> : by_prefixes_toward<F, T, false>)(how, block);
 }
 
 /// The lanes of `x` as `T`, at the front of a vector.
@@ -207,7 +282,7 @@ void down_columns(const Scan& how, const ScanBlock& block) {
 template <>
 ScanLoops scan_loops<this_isa>(Fold fold, DType compute) {
   return visit_fold(fold, compute, []<class F, class T>(F, T) {
-    return ScanLoops{along_rows<F, T>, down_columns<F, T>};
+    return ScanLoops{by_prefixes<F, T>, down_columns<F, T>};
   });
 }
 

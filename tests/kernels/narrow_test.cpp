@@ -1,0 +1,51 @@
+// The loops for rows so short that a vector holds one or several, at each width and around each block's end.
+
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+constexpr std::array vector_dtypes{DType::float32, DType::float64, DType::int32, DType::int64};
+constexpr std::array plane_rows{1, 2, 5, 8, 9, 16, 17, 33, 81, 127, 129};
+
+TEST_CASE("narrow planes are reduced and scanned down their columns") {
+  const int64_t cols = GENERATE(range(2, 17));
+  Draw draw(cols);
+  for (const int64_t rows : plane_rows) {
+    const Fill fill = draw.one_of(std::array{Fill::noise, Fill::noise, Fill::ties, Fill::specials});
+    const Tensor x = draw.tensor({draw.between(1, 3), rows, cols}, draw.one_of(vector_dtypes), fill);
+    const ScanOptions options{.exclusive = draw.coin(), .reverse = draw.coin()};
+    CAPTURE(x, options.exclusive, options.reverse);
+    REQUIRE(computes([&] { return sum(x, 1); }, reference::sum(x, {1})));
+    REQUIRE(computes([&] { return reduce_min(x, 1); }, reference::extreme(reference::Side::min, x, {1})));
+    REQUIRE(
+        computes([&] { return cumsum(x, 1, options); }, reference::cumsum(x, 1, options.exclusive, options.reverse)));
+  }
+}
+
+TEST_CASE("a scan down narrow columns carries each column from chunk to chunk") {
+  const int64_t cols = GENERATE(2, 3, 7, 11);
+  const ScanOptions options{.exclusive = cols > 3, .reverse = GENERATE(false, true)};
+  const Tensor x = Draw(cols).tensor({140001 / cols, cols}, DType::float32, Fill::noise);
+  CHECK(computes([&] { return cumsum(x, 0, options); }, reference::cumsum(x, 0, options.exclusive, options.reverse)));
+}
+
+TEST_CASE("a value is spread over its row and no further") {
+  const int64_t cols = GENERATE(range(1, 19));
+  Draw draw(cols);
+  for (const int64_t rows : plane_rows) {
+    const Tensor values = draw.strided({rows, 1}, draw.one_of(vector_dtypes), Fill::distinct);
+    const Tensor spread = broadcast_to(values, {rows, cols});
+    Reals expected = values_of(spread);
+    expected.resize(expected.size() + 20 * cols, 7);
+    const auto write_above_sevens = [&] {
+      Tensor target = full({rows + 20, cols}, 7, values.dtype());
+      assign(slice(target, 0, 0, rows), spread);
+      return target;
+    };
+    REQUIRE(computes(write_above_sevens, tensor_of(expected, {rows + 20, cols}, values.dtype())));
+  }
+}
+
+}  // namespace
+}  // namespace subgrad::test
