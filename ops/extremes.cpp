@@ -1,5 +1,7 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/kernels/find.hpp>
+#include <subgrad/core/kernels/noted_extremes.hpp>
+#include <subgrad/core/kernels/stream.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
@@ -19,27 +21,62 @@ using kernels::Fold;
 
 namespace {
 
-/// The rule for `split` and `all`. `extreme` and `g` have the reduced axes in place at size 1.
-Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, AxisSet axes, Ties ties) {
+/// Divided in float32 or wider, since a half type cannot hold every count.
+Tensor share_of(const Tensor& g, const Tensor& count) {
+  return cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype());
+}
+
+/// One pass sends the whole gradient to every hit, and counts them. Only a tie takes more.
+void send_to_hits(const Tensor& dx, const Tensor& x, const Tensor& extreme, const Tensor& g, Ties ties) {
   const DType compute = compute_dtype(x.dtype());
-  // Divided in float32 or wider, since a half type cannot hold every count.
-  const auto share = [&](const Tensor& count) { return cast(cast(g, compute) / count, g.dtype()); };
-  if (!Backward::may_fuse()) {
-    // If x holds a NaN, the extreme is NaN and equals nothing.
-    const Tensor hits = logical_or(x == extreme, isnan(x));
-    return where(hits, ties == Ties::all ? g : share(sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64})),
-                 0);
-  }
-  // One pass sends the whole gradient to every hit, and counts them. Only a tie takes more.
-  Tensor dx = uninitialized(x.shape(), x.dtype());
   const auto send = [&](const Tensor& amount) {
     const kernels::Array inputs[] = {array_of(x), array_of(extreme), array_of(amount)};
     return kernels::map(map_kernel(Arithmetic::pass_extreme, compute), array_of(dx), inputs);
   };
-  if (send(g) > extreme.numel() && ties == Ties::split) {
-    send(share(run_map_sum(map_kernel(Arithmetic::is_extreme, compute), extreme.shape(), compute, {x, extreme})));
+  if (send(g) == extreme.numel() || ties == Ties::all || x.numel() == 0) return;
+  send(share_of(g, run_map_sum(map_kernel(Arithmetic::is_extreme, compute), extreme.shape(), compute, {x, extreme})));
+}
+
+/// The rule for `split` and `all`. `extreme` and `g` have the reduced axes in place at size 1.
+Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, AxisSet axes, Ties ties) {
+  if (!Backward::may_fuse()) {
+    // If x holds a NaN, the extreme is NaN and equals nothing.
+    const Tensor hits = logical_or(x == extreme, isnan(x));
+    if (ties == Ties::all) return where(hits, g, 0);
+    return where(hits, share_of(g, sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64})), 0);
+  }
+  Tensor dx = uninitialized(x.shape(), x.dtype());
+  // A huge input nearly always holds a tie somewhere. Taken in slabs, only the slab with the tie pays for it.
+  const int64_t bytes = x.numel() * item_size(x.dtype());
+  const int64_t slabs =
+      x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::smallest_streamed_bytes, x.size(0));
+  if (slabs <= 1) send_to_hits(dx, x, extreme, g, ties);
+  for (int64_t slab = 0; slabs > 1 && slab < slabs; ++slab) {
+    const auto part = [&](const Tensor& whole) {
+      return slice(whole, 0, x.size(0) * slab / slabs, x.size(0) * (slab + 1) / slabs);
+    };
+    send_to_hits(part(dx), part(x), part(extreme), part(g), ties);
   }
   return dx;
+}
+
+/// The same from the notes of the forward pass; undefined if they do not serve.
+Tensor noted_gradient(const Backward& b, AxisSet axes, Ties ties) {
+  const Tensor& x = b.input();
+  const Tensor extreme = b.result();
+  Tensor dx = uninitialized(x.shape(), x.dtype());
+  const bool sent = kernels::send_to_extremes(array_of(dx), {array_of(x), axes, array_of(extreme), array_of(b.kept())},
+                                              array_of(dense(b.grad(), x.dtype())), ties == Ties::split);
+  return sent ? dx : Tensor();
+}
+
+/// The extremes, with the notes for `noted_gradient` kept in `op`.
+Tensor reduce_with_notes(Op& op, Fold fold, const Tensor& x, AxisSet axes, bool keepdims, int64_t note_count) {
+  Tensor extreme = uninitialized(reduced_shape(x.shape(), axes, keepdims), x.dtype());
+  Tensor notes = uninitialized({note_count}, x.dtype());
+  kernels::reduce_with_notes(fold, array_of(extreme), array_of(notes), array_of(x), axes);
+  op.keep(std::move(notes));
+  return extreme;
 }
 
 /// Sees a tensor as [outer, candidates, inner], with the candidates for each result in the order of preference.
@@ -102,13 +139,16 @@ Tensor reduce_extreme(const char* name, Fold fold, const Tensor& x, const Axes& 
   Op op(name, {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"ties", options.ties}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   const Ties ties = options.ties;
-  Tensor extreme = run_reduce({fold, compute_dtype(x.dtype())}, x, reduced, options.keepdims, x.dtype());
-  if ((ties == Ties::first || ties == Ties::last) && op.is_recorded() && x.numel() > 0) {
-    return record_winners(op, x, std::move(extreme), reduced, ties);
-  }
+  const bool has_winners = ties == Ties::first || ties == Ties::last;
+  const int64_t notes = op.is_recorded() && !has_winners ? kernels::note_count(array_of(x), reduced) : 0;
+  Tensor extreme = notes > 0 ? reduce_with_notes(op, fold, x, reduced, options.keepdims, notes)
+                             : run_reduce({fold, compute_dtype(x.dtype())}, x, reduced, options.keepdims, x.dtype());
+  if (has_winners && op.is_recorded() && x.numel() > 0) return record_winners(op, x, std::move(extreme), reduced, ties);
   op.keep_input();
   op.keep_result();
   return op.record(std::move(extreme), [=](const Backward& b) {
+    Tensor dx = notes > 0 && Backward::may_fuse() ? noted_gradient(b, reduced, ties) : Tensor();
+    if (dx.defined()) return dx;
     const Shape& shape = b.spec().shape;
     return shared_gradient(b.input(), with_kept_axes(b.result(), shape, reduced),
                            with_kept_axes(b.grad(), shape, reduced), reduced, ties);
