@@ -12,6 +12,8 @@ template <class T>
 void pack(void* panels, int64_t width, const void* source, int64_t pitch, int64_t rows, int64_t cols) {
   for (int64_t row = 0; row < rows; ++row) {
     const T* const x = static_cast<const T*>(source) + row * pitch;
+    // The processor does not foresee short runs that lie far apart.
+    for (int64_t col = 0; col < cols; col += 64 / sizeof(T)) __builtin_prefetch(x + 8 * pitch + col, 0, 2);
     T* out = static_cast<T*>(panels) + row * width;
     for (int64_t first = 0; first < cols; first += width, out += rows * width) {
       const int64_t count = least(width, cols - first);
@@ -50,13 +52,11 @@ template <class T, int Rows, int Vectors>
 
   const int64_t a_step = p.a_depth_step;
   const int64_t b_step = p.b_pitch;
+#pragma GCC unroll 2
   for (int64_t left = p.depth, at = 0; left > 0; --left, at += a_step, b += b_step) {
     Batch<T> across[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes<T>);
-    if constexpr (Vectors == 4) {
-      for (int v = 0; v < Vectors; ++v) __builtin_prefetch(b + 8 * b_step + v * lanes<T>);
-    }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       const Batch<T> factor(a_rows[r][at]);
