@@ -39,16 +39,39 @@ class ScanPlan {
 
   void run_block(int64_t offset, int64_t planes, int64_t length, int64_t cols, const void* start = nullptr,
                  int64_t ahead = 1024) const {
-    const int64_t bytes = offset * item_size(x_.dtype);
-    const auto scan_to = [&](std::byte* out) {
-      const ScanBlock block{out, x_.data + bytes, planes, length, cols, dims_.inner, start, ahead};
-      if (!loops_.by_prefixes(how_, block)) loops_.down_columns(how_, block);
-    };
+    const int64_t size = item_size(x_.dtype);
+    const ScanBlock block{
+        out_.data + offset * size, x_.data + offset * size, planes, length, cols, dims_.inner, start, ahead};
     const int64_t count = planes * length * cols;
-    if (!is_streamed(out_) || cols < dims_.inner || count > 4 * parallel_grain) return scan_to(out_.data + bytes);
-    const Scratch staged(count * item_size(x_.dtype));
-    scan_to(staged.data());
-    StreamWriter().write(out_.data + bytes, staged.data(), count * item_size(x_.dtype));
+    if (is_streamed(out_) && cols == dims_.inner && count <= 4 * parallel_grain)
+      return run_streamed(block, count * size);
+    if (!loops_.by_prefixes(how_, block)) loops_.down_columns(how_, block);
+  }
+
+  /// Results go to a buffer, and on to memory as they are made, so that those writes overlap the reads and the sums.
+  void run_streamed(ScanBlock block, int64_t bytes) const {
+    auto* const out = static_cast<std::byte*>(block.out);
+    const Scratch staged(bytes);
+    const StreamWriter writer;
+    int64_t sent = 0;
+    const auto send_up_to = [&](int64_t end) {
+      const int64_t first = how_.reverse ? bytes - end : sent;
+      writer.write(out + first, staged.data() + first, end - sent);
+      sent = end;
+    };
+    const auto send_whole_lines = [&](int64_t done) {
+      const int64_t end = done * item_size(x_.dtype);
+      const auto edge = reinterpret_cast<uintptr_t>(out + (how_.reverse ? bytes - end : end));
+      send_up_to(end - static_cast<int64_t>((how_.reverse ? -edge : edge) % 64));
+    };
+    const FunctionRef<void(int64_t)> on_progress(send_whole_lines);
+    block.out = staged.data();
+    block.on_progress = &on_progress;
+    if (!loops_.by_prefixes(how_, block)) {
+      loops_.down_columns(how_, block);
+      sent = 0;
+    }
+    send_up_to(bytes);
   }
 
   /// Many narrow planes, or rows: fixed groups of them go to the threads.

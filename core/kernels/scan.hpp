@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/fold.hpp>
@@ -27,6 +28,8 @@ struct ScanBlock {
   const void* start;
   /// How far on, in the order of the scan, the input is fetched meanwhile.
   int64_t ahead = 0;
+  /// If not null, it may be told now and then how many results are done, in the order of the scan.
+  const FunctionRef<void(int64_t)>* on_progress = nullptr;
 };
 
 struct ScanLoops {

@@ -1,5 +1,7 @@
 // The loops for rows so short that a vector holds one or several, at each width and around each block's end.
 
+#include <subgrad/core/kernels/stream.hpp>
+
 #include "support/support.hpp"
 
 namespace subgrad::test {
@@ -28,6 +30,19 @@ TEST_CASE("a scan down narrow columns carries each column from chunk to chunk") 
   const ScanOptions options{.exclusive = cols > 3, .reverse = GENERATE(false, true)};
   const Tensor x = Draw(cols).tensor({140001 / cols, cols}, DType::float32, Fill::noise);
   CHECK(computes([&] { return cumsum(x, 0, options); }, reference::cumsum(x, 0, options.exclusive, options.reverse)));
+}
+
+TEST_CASE("a streamed scan sends each result once, and again where an infinity makes it start over") {
+  const int64_t cols = GENERATE(1, 3);
+  const ScanOptions options{.reverse = GENERATE(false, true)};
+  const int64_t rows = detail::kernels::smallest_streamed_bytes / 4 / cols + 5;
+  const Tensor x = ones({rows, cols});
+  const Tensor steps = unsqueeze(cast(arange(rows), DType::float32) + 1, 1);
+  const Tensor expected = clone(broadcast_to(options.reverse ? flip(steps, 0) : steps, x.shape()));
+  const int64_t late = options.reverse ? 50000 : rows - 50000;
+  assign(x(late, 0), tensor(static_cast<float>(inf)));
+  assign(slice(slice(expected, 1, 0, 1), 0, options.reverse ? 0 : late, options.reverse ? late + 1 : rows), x(late, 0));
+  on_each_isa([&] { CHECK(sum(cumsum(x, 0, options) != expected).item<int>() == 0); });
 }
 
 TEST_CASE("a value is spread over its row and no further") {

@@ -26,6 +26,7 @@ class PrefixScanner {
         length_(block.length * block.cols),
         count_(block.planes * length_),
         ahead_(Reverse ? -block.ahead : block.ahead),
+        on_progress_(block.on_progress),
         exclusive_(how.exclusive),
         starts_(static_cast<const Total*>(block.start)),
         opening_(opening<F, Total>(how)) {}
@@ -185,6 +186,7 @@ class PrefixScanner {
       local = step<true>(position, local, base, scan);
     }
     for (; position < stop; position += stride) local = step(position, local, base, scan);
+    if (on_progress_ != nullptr && count >= 8 * width) (*on_progress_)(stop);
     return local;
   }
 
@@ -193,6 +195,7 @@ class PrefixScanner {
   int64_t length_;
   int64_t count_;
   int64_t ahead_;
+  const FunctionRef<void(int64_t)>* on_progress_;
   bool exclusive_;
   const Total* starts_;
   Total opening_;
