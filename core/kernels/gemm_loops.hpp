@@ -13,6 +13,13 @@ inline bool is_blocked(const Product& p) { return is_floating(p.dtype) && p.m > 
 void blocked_gemm(const Product& product);
 void plain_gemm(const Product& product);
 
+/// Whether a blocked product is a few rows times a large matrix, which packing would read twice. `shallow_gemm` sweeps
+/// that matrix in place, a few of its rows at a time. It may be cut in any way too, but its bits are its own.
+inline bool is_shallow(const Product& p) {
+  return p.m <= 12 && !p.b.transposed && p.n >= 256 && p.k >= 64 && p.k * p.n >= 1 << 19;
+}
+void shallow_gemm(const Product& product);
+
 /// out[rows, cols] = a[rows, depth] b[depth, cols], plus `addend` unless it is null. `a` may have any steps. `b` lies
 /// in panels of `panel_cols` columns, whose rows are contiguous and can be read in whole vectors.
 struct PanelProduct {

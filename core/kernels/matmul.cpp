@@ -108,6 +108,7 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
 
   // Where the cuts could change a result, their number is fixed.
   const bool blocked = is_blocked(whole);
+  const auto method = !blocked ? plain_gemm : is_shallow(whole) ? shallow_gemm : blocked_gemm;
   const TileSize tile = tile_size(batches, whole, blocked ? num_threads() : 8);
   const int64_t down = ceil_div(m, tile.rows);
   const int64_t across = ceil_div(n, tile.cols);
@@ -115,18 +116,20 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
   const int64_t cost = ceil_div(tile.rows * tile.cols, products_per_element) * (whole.k + 8) + 256;
   parallel_for(batches * down * across, blocked ? cost : cost * products_per_element, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
-      const int64_t batch = index / (down * across);
-      const int64_t row = index / across % down * tile.rows;
-      const int64_t col = index % across * tile.cols;
-      (blocked ? blocked_gemm : plain_gemm)({.dtype = out.dtype,
-                                             .m = std::min(tile.rows, m - row),
-                                             .n = std::min(tile.cols, n - col),
-                                             .k = whole.k,
-                                             .out = out.data + ((batch * m + row) * n + col) * size,
-                                             .out_pitch = n,
-                                             .a = left.at(batch, row, 0),
-                                             .b = right.at(batch, 0, col),
-                                             .bias = bias != nullptr ? bias->data + col * size : nullptr});
+      // Divisions would show in a stack of small products, which are never cut.
+      const bool cut = down * across > 1;
+      const int64_t batch = cut ? index / (down * across) : index;
+      const int64_t row = cut ? index / across % down * tile.rows : 0;
+      const int64_t col = cut ? index % across * tile.cols : 0;
+      method({.dtype = out.dtype,
+              .m = std::min(tile.rows, m - row),
+              .n = std::min(tile.cols, n - col),
+              .k = whole.k,
+              .out = out.data + ((batch * m + row) * n + col) * size,
+              .out_pitch = n,
+              .a = left.at(batch, row, 0),
+              .b = right.at(batch, 0, col),
+              .bias = bias != nullptr ? bias->data + col * size : nullptr});
     }
   });
 }

@@ -36,8 +36,9 @@ TEST_CASE("matmul matches the reference across its blocks") {
 
 TEST_CASE("matmul matches the reference on each kind of shape, either operand transposed") {
   Draw draw(13);
-  // Short by wide, deep, packed in several blocks, and ready to be read in place.
-  const Shape sizes = GENERATE(Shape{7, 70, 401}, Shape{5, 19, 4501}, Shape{149, 500, 530}, Shape{50, 32, 33});
+  // Short by wide, deep, packed in several blocks, ready to be read in place, and a few rows by a large matrix.
+  const Shape sizes = GENERATE(Shape{7, 70, 401}, Shape{5, 19, 4501}, Shape{149, 500, 530}, Shape{50, 32, 33},
+                               Shape{3, 2051, 257}, Shape{777, 5, 500});
   const DType dtype = GENERATE(DType::float32, DType::float64);
   const Tensor x = draw.tensor({sizes[0], sizes[2]}, dtype, Fill::noise);
   const Tensor y = draw.tensor({sizes[2], sizes[1]}, dtype, Fill::noise);
@@ -49,6 +50,22 @@ TEST_CASE("matmul matches the reference on each kind of shape, either operand tr
       REQUIRE(ignores_thread_count([&] { return matmul(left, right); }));
     }
   }
+}
+
+TEST_CASE("a transposed left operand in several slabs meets every block of the right") {
+  const Tensor x = cast(Draw(15).integers({1111, 500}, -3, 3), DType::float64);
+  const Tensor y = cast(Draw(16).integers({500, 131}, -3, 3), DType::float64);
+  const Tensor turned = placed(x, Placement::permuted);
+  CHECK(computes([&] { return matmul(turned, y); },
+                 cast(matmul(cast(x, DType::int32), cast(y, DType::int32)), DType::float64)));
+}
+
+TEST_CASE("a few rows by a large matrix add the bias once") {
+  const Tensor x = Draw(17).integers({5, 700}, -3, 3, DType::int32);
+  const Tensor w = Draw(18).integers({700, 801}, -3, 3, DType::int32);
+  const Tensor bias = arange(801);
+  const auto real = [](const Tensor& v) { return cast(v, DType::float32); };
+  CHECK(computes([&] { return linear(real(x), transpose(real(w)), real(bias)); }, real(matmul(x, w) + bias)));
 }
 
 TEST_CASE("matmul broadcasts its leading axes") {

@@ -1,5 +1,5 @@
 #include <subgrad/core/kernels/gemm_loops.hpp>
-#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -10,16 +10,21 @@ constexpr int tile_vectors = this_isa == Isa::avx512 || this_isa == Isa::neon ? 
 
 template <class T>
 void pack(void* panels, int64_t width, const void* source, int64_t pitch, int64_t rows, int64_t cols) {
+  if (cols < lanes<T>) {
+    const auto inside = Mask<T>::first(cols);
+    for (int64_t row = 0; row < rows; ++row) {
+      store(static_cast<T*>(panels) + row * width, inside.load(static_cast<const T*>(source) + row * pitch));
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) {
-    const T* const x = static_cast<const T*>(source) + row * pitch;
-    // The processor does not foresee short runs that lie far apart.
-    for (int64_t col = 0; col < cols; col += 64 / sizeof(T)) __builtin_prefetch(x + 8 * pitch + col, 0, 2);
-    T* out = static_cast<T*>(panels) + row * width;
-    for (int64_t first = 0; first < cols; first += width, out += rows * width) {
-      const int64_t count = least(width, cols - first);
-      int64_t col = 0;
-      for (; col + lanes<T> <= count; col += lanes<T>) store(out + col, load(x + first + col));
-      if (col < count) store(out + col, load_partial(x + first + col, count - col));
+    for (int64_t first = 0; first < cols; first += width) {
+      const T* const x = static_cast<const T*>(source) + row * pitch + first;
+      T* const out = static_cast<T*>(panels) + first * rows + row * width;
+      each_vector<T>(least(width, cols - first), [&](int64_t col, Mask<T> mask) {
+        __builtin_prefetch(x + 8 * pitch + col, 0, 2);  // the processor does not foresee short runs that lie far apart
+        store(out + col, mask.load(x + col));
+      });
     }
   }
 }
