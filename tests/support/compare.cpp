@@ -38,12 +38,6 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 
 bool identical(Real a, Real b) { return a == b ? std::signbit(a) == std::signbit(b) : std::isnan(a) && std::isnan(b); }
 
-Ints index_at(int64_t position, const Shape& shape) {
-  Ints index = shape;
-  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) index[axis] = position % shape[axis];
-  return index;
-}
-
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Verdict& verdict) {
@@ -81,7 +75,7 @@ Verdict same(const Tensor& actual, const Expected& expected) {
     const Real value = exact ? rounded[i] : expected.values[i];
     if (!exact && std::isfinite(value) && std::abs(got[i] - value) <= expected.slack[i]) continue;
     if (identical(got[i], rounded[i])) continue;
-    return {text(std::setprecision(19), "at ", index_at(static_cast<int64_t>(i), actual.shape()), " of ",
+    return {text(std::setprecision(19), "at ", detail::index_at(static_cast<int64_t>(i), actual.shape()), " of ",
                  actual.dtype(), actual.shape(), " got ", got[i], ", expected ", value, " within ",
                  exact ? 0 : expected.slack[i], " (", name_of(active_isa()), ", ", num_threads(), " threads)\ngot\n",
                  actual, "\nexpected\n", wanted)};
