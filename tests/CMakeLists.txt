@@ -29,6 +29,7 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 target_link_libraries(transforms_tests PRIVATE subgrad_eigen)
+target_sources(programs_tests PRIVATE programs/program.cpp programs/recipes.cpp programs/checks.cpp)
 
 add_subdirectory(mpi)
 add_subdirectory(project)

@@ -1,0 +1,268 @@
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/ops.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "programs/checks.hpp"
+#include "programs/recipes.hpp"
+#include "support/reference.hpp"
+
+namespace subgrad::test {
+namespace {
+
+using detail::text;
+using TensorsByName = std::map<std::string, Tensor>;
+
+constexpr DType wide = DType::float64;
+
+bool floating(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
+
+/// Keeps the first fault.
+void note(Verdict& verdict, const Verdict& part, const std::string& subject) {
+  if (verdict && !part) verdict.fault = subject + ": " + part.fault;
+}
+
+struct Slack {
+  double relative = 0;
+  double absolute = 0;
+  /// Whether an infinity may stand for a NaN. Which one inf times a slope gives depends on whether that rounds to 0.
+  bool any_special = false;
+};
+
+Verdict is_near(const Tensor& actual, const Tensor& expected, const Slack& slack) {
+  if (actual.shape() != expected.shape()) return {text("got ", actual.shape(), ", expected ", expected.shape())};
+  const std::vector<double> all_got = actual.to_vector<double>();
+  const std::vector<double> all_wanted = expected.to_vector<double>();
+  const auto top = static_cast<double>(highest(actual.dtype()));
+  const double* got = all_got.data();
+  const double* wanted = all_wanted.data();
+  for (size_t i = 0, count = all_got.size(); i < count; ++i) {
+    if (got[i] == wanted[i]) continue;
+    const double allowed = slack.absolute + slack.relative * std::fabs(wanted[i]);
+    if (std::fabs(got[i] - wanted[i]) <= allowed && allowed < inf) continue;
+    if (std::isnan(got[i]) && std::isnan(wanted[i])) continue;
+    const bool overflows = !(std::fabs(wanted[i]) + allowed < top);
+    if (overflows && (slack.any_special ? !std::isfinite(got[i]) : got[i] * wanted[i] == inf)) continue;
+    return {text("element ", i, " is ", got[i], ", expected ", wanted[i], " within ", allowed, " on ",
+                 name_of(active_isa()))};
+  }
+  return {};
+}
+
+/// The same call on dense copies, and in float64 if floats come into it.
+StepCall widened(StepCall call, bool gives_floats) {
+  const detail::OpRow& row = *detail::find_op(call.step.op);
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    Tensor& x = call.inputs[i];
+    if (!x.defined()) continue;
+    const detail::Domain domain = row.inputs[std::min(i, row.inputs.size() - 1)].domain;
+    const bool selects = domain == detail::Domain::index || domain == detail::Domain::condition ||
+                         (call.step.op == "attention" && i == 3);
+    x = reference::cast(x, floating(x) || (gives_floats && !selects) ? wide : x.dtype());
+  }
+  for (Tensor& g : call.upstream) g = g.defined() ? reference::cast(g, wide) : g;
+  const auto is_dtype = [](const detail::AttrSpec& spec) { return std::string_view(spec.name) == "dtype"; };
+  if (gives_floats && std::ranges::any_of(row.attrs, is_dtype)) call.step.attrs.set("dtype", name_of(wide));
+  return call;
+}
+
+/// How far the results and gradients of one step may be from those of float64.
+class Tolerances {
+ public:
+  Tolerances(const StepCall& call, const Outcome& exact) : rounding_(find_recipe(call.step.op)->rounding) {
+    for (const Tensors* tensors : {&call.inputs, &call.upstream}) {
+      for (const Tensor& x : *tensors) {
+        if (!x.defined()) continue;
+        double& size = tensors == &call.inputs ? input_size_ : upstream_size_;
+        size = std::max(size, magnitude(x));
+        elements_ = std::max(elements_, x.numel());
+        if (floating(x) && ulp(1, x.dtype()) > ulp(1, coarsest_)) coarsest_ = x.dtype();
+      }
+    }
+    result_size_ = magnitude(exact.results[0]);
+  }
+
+  Slack of_result(const Tensor& exact, DType dtype) const {
+    const double least = ulp(0, dtype);
+    if (rounding_ == Rounding::pointwise) return {8 * ulp(1, dtype), 8 * least};
+    const double terms = result_size_ + input_size_ * depth(exact);
+    return {2 * ulp(1, dtype), least + 32 * ulp(1, detail::compute_dtype(coarsest_)) * terms};
+  }
+
+  Slack of_gradient(const Tensor& exact) const {
+    const double size = rounding_ == Rounding::none ? 1 : input_size_;
+    const double terms = magnitude(exact) + size * upstream_size_ * depth(exact);
+    return {0, (item_size(coarsest_) == 2 ? 4 : 32) * ulp(1, coarsest_) * terms, rounding_ != Rounding::none};
+  }
+
+ private:
+  /// Errors grow as the root of the number of terms in an element.
+  double depth(const Tensor& x) const {
+    return std::sqrt(static_cast<double>(elements_) / static_cast<double>(std::max<int64_t>(x.numel(), 1)));
+  }
+
+  Rounding rounding_;
+  DType coarsest_ = wide;
+  double input_size_ = 1;
+  double upstream_size_ = 1;
+  double result_size_ = 0;
+  int64_t elements_ = 1;
+};
+
+/// What the plain loops give. They share nothing with the kernels, as float64 does.
+struct PlainOutcome {
+  std::optional<Expected> result = std::nullopt;
+  std::optional<Expected> gradient = std::nullopt;
+};
+
+PlainOutcome plain_outcome(const StepCall& call) {
+  const std::string& op = call.step.op;
+  const Attrs& attrs = call.step.attrs;
+  if (call.inputs.empty() || attrs.has("dtype")) return {};
+  const Tensor& x = call.inputs[0];
+  const auto side = op.ends_with("min") ? reference::Side::min : reference::Side::max;
+  const auto axes = [&](const char* name) { return detail::checked_axes(attrs.axes(name), x.shape()).list(); };
+  if (op == "sum") return {reference::sum(x, axes("axes"))};
+  if (op == "mean") return {reference::mean(x, axes("axes"))};
+  if (op == "argmin" || op == "argmax") return {reference::arg_extreme(side, x, axes("axis"))};
+  if (op == "cumsum") return {reference::cumsum(x, axes("axis")[0], attrs.flag("exclusive"), attrs.flag("reverse"))};
+  if (op == "reduce_min" || op == "reduce_max") {
+    const Tensor extreme = reference::extreme(side, x, axes("axes"));
+    if (!floating(x)) return {extreme};
+    const Ties ties = *std::ranges::find(tie_rules, attrs.word("ties"), [](Ties rule) { return name_of(rule); });
+    return {extreme,
+            reference::extreme_gradient(side, x, axes("axes"), ties, reshape(call.upstream[0], extreme.shape()))};
+  }
+  if (op != "matmul") return {};
+  const Tensor& y = call.inputs[1];
+  if (x.dtype() != y.dtype() || !floating(x) || std::min(x.rank(), y.rank()) < 2) return {};
+  return {reference::matmul(x, y)};
+}
+
+/// Each tracked result with its upstream gradient.
+std::vector<detail::Seed> seeds_of(const Program& program, const detail::Values& values) {
+  std::vector<detail::Seed> seeds;
+  for (const StepCall& call : program.calls) {
+    for (size_t i = 0; i < call.upstream.size(); ++i) {
+      const Tensor& result = values.at(call.step.outputs[i]);
+      if (result.requires_grad()) seeds.push_back({result, call.upstream[i]});
+    }
+  }
+  return seeds;
+}
+
+/// Every value, and the gradients that `backward` leaves in the inputs.
+TensorsByName values_and_gradients(const Program& program) {
+  const detail::Values values = program.run();
+  detail::sweep_into_variables(seeds_of(program, values), {});
+  TensorsByName all(values.begin(), values.end());
+  for (const auto& [name, x] : program.inputs) {
+    if (floating(x)) all["the gradient of " + name] = values.at(name).grad();
+  }
+  return all;
+}
+
+/// Gradients that are to add up to one, by the identity of their value.
+class Shares {
+ public:
+  void add(const Tensor& gradient) {
+    total_ = total_.defined() ? total_ + cast(gradient, wide) : cast(gradient, wide);
+    size_ += magnitude(gradient);
+  }
+  Verdict make(const Tensor& gradient) const {
+    if (!total_.defined()) return is_near(gradient, zeros_like(gradient), {});
+    // A partial sum may have overflowed.
+    if (size_ > highest(gradient.dtype())) return {};
+    return is_near(gradient, total_, {0, 8 * ulp(size_, gradient.dtype())});
+  }
+
+ private:
+  Tensor total_;
+  double size_ = 0;
+};
+
+}  // namespace
+
+Verdict agrees_with_float64(const StepCall& call) {
+  const Outcome exact = run(widened(call, call.upstream[0].defined()), true);
+  const PlainOutcome plain = plain_outcome(call);
+  const Tolerances tolerances(call, exact);
+  const bool rounds = find_recipe(call.step.op)->rounding != Rounding::none;
+  Verdict verdict;
+  on_each_isa([&] {
+    const Outcome actual = run(call);
+    for (size_t i = 0; i < actual.results.size(); ++i) {
+      const Tensor& y = actual.results[i];
+      note(verdict,
+           rounds && floating(y) ? is_near(y, exact.results[i], tolerances.of_result(exact.results[i], y.dtype()))
+                                 : same(y, cast(exact.results[i], y.dtype())),
+           text("result ", i));
+    }
+    for (size_t i = 0; i < actual.gradients.size(); ++i) {
+      if (!actual.gradients[i].defined()) continue;
+      note(verdict, is_near(actual.gradients[i], exact.gradients[i], tolerances.of_gradient(exact.gradients[i])),
+           text("the gradient of input ", i));
+    }
+    if (plain.result)
+      note(verdict, same(reshape(actual.results[0], plain.result->rounded.shape()), *plain.result), "the plain loop");
+    if (plain.gradient) note(verdict, same(actual.gradients[0], *plain.gradient), "the plain loop's gradient");
+  });
+  return verdict;
+}
+
+Verdict ignores_thread_count(const Program& program) {
+  Verdict verdict;
+  on_each_isa([&] {
+    TensorsByName first;
+    at_each_thread_count([&] {
+      const TensorsByName all = values_and_gradients(program);
+      for (const auto& [name, x] : first) note(verdict, same(contiguous(all.at(name)), contiguous(x)), name);
+      first = all;
+    });
+  });
+  return verdict;
+}
+
+Verdict follows_the_chain_rule(const Program& program) {
+  const detail::Values values = program.run();
+  const std::vector<detail::Seed> seeds = seeds_of(program, values);
+  // An op may return its input itself, and then two names have one gradient.
+  const auto identity = [](const Tensor& x) { return &detail::body_of(x); };
+  Tensors asked;
+  for (const auto& [name, x] : values) {
+    if (x.requires_grad()) asked.push_back(x);
+  }
+  const Tensors gradients = detail::sweep_to(seeds, asked, {});
+  std::map<const detail::TensorBody*, Tensor> totals;
+  for (size_t i = 0; i < asked.size(); ++i) totals[identity(asked[i])] = gradients[i];
+
+  std::map<const detail::TensorBody*, Shares> shares;
+  for (const detail::Seed& seed : seeds) shares[identity(seed.result)].add(seed.gradient);
+  for (StepCall call : program.calls) {
+    const Tensor& first = values.at(call.step.outputs[0]);
+    if (!first.requires_grad() || identity(first) == identity(values.at(call.step.inputs[0]))) continue;
+    for (size_t i = 0; i < call.upstream.size(); ++i)
+      call.upstream[i] = totals[identity(values.at(call.step.outputs[i]))];
+    const Tensors given = run(call).gradients;
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i].defined()) shares[identity(values.at(call.step.inputs[i]))].add(given[i]);
+    }
+  }
+
+  // Rules may overwrite the gradients that nobody asks for, so `backward` takes other paths.
+  const TensorsByName collected = values_and_gradients(program);
+  Verdict verdict;
+  for (const auto& [name, x] : values) {
+    if (!x.requires_grad()) continue;
+    const std::string subject = "the gradient of " + name;
+    note(verdict, shares[identity(x)].make(totals[identity(x)]), subject);
+    if (collected.contains(subject))
+      note(verdict, shares[identity(x)].make(collected.at(subject)), "collected, " + subject);
+  }
+  return verdict;
+}
+
+}  // namespace subgrad::test

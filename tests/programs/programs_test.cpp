@@ -1,0 +1,46 @@
+// SUBGRAD_PROGRAMS=5000 runs more seeds, and SUBGRAD_PROGRAMS=17-17 repeats one.
+
+#include <set>
+
+#include "programs/checks.hpp"
+#include "programs/recipes.hpp"
+#include "support/catch.hpp"
+
+namespace subgrad::test {
+namespace {
+
+constexpr uint64_t default_count = 400;
+
+TEST_CASE("random programs agree with float64 on each ISA, step by step and as a whole") {
+  for (const uint64_t seed : program_seeds(default_count)) {
+    CAPTURE(seed);
+    const Program program(seed);
+    for (const StepCall& call : program.calls) {
+      if (const Verdict verdict = agrees_with_float64(call); !verdict) FAIL_CHECK(verdict << '\n' << call);
+    }
+    CHECK(follows_the_chain_rule(program));
+  }
+}
+
+TEST_CASE("random programs have the same bits at any thread count", "[threads]") {
+  for (const uint64_t seed : program_seeds(default_count)) {
+    CAPTURE(seed);
+    CHECK(ignores_thread_count(Program(seed)));
+  }
+}
+
+TEST_CASE("the default programs run every op that draws no random numbers") {
+  std::set<std::string> seen;
+  for (uint64_t seed = 0; seed < default_count; ++seed) {
+    for (const StepCall& call : Program(seed).calls) seen.insert(call.step.op);
+  }
+  for (const detail::OpFamily& family : detail::op_families()) {
+    for (const detail::OpRow& row : family.rows) {
+      CAPTURE(row.name);
+      CHECK(seen.contains(row.name) != row.random);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace subgrad::test

@@ -1,0 +1,399 @@
+#include <subgrad/ops/ops.hpp>
+
+#include <algorithm>
+
+#include "programs/recipes.hpp"
+
+namespace subgrad::test {
+namespace {
+
+using enum Rounding;
+
+/// A number that every float dtype holds.
+double eighths(Draw& draw) { return static_cast<double>(draw.between(-16, 16)) / 8; }
+
+/// Mostly small; else enough for whole register tiles and their edges.
+int64_t width(Draw& draw) { return draw.between(0, 2) > 0 ? draw.between(0, 7) : draw.between(8, 70); }
+
+Ints list(Draw& draw, int64_t count, int64_t low, int64_t high) {
+  Ints numbers;
+  while (std::ssize(numbers) < count) numbers.push_back(draw.between(low, high));
+  return numbers;
+}
+
+Shape resized(Shape shape, int64_t axis, int64_t size) {
+  shape[axis < 0 ? axis + shape.size() : axis] = size;
+  return shape;
+}
+
+Ints shuffled(Draw& draw, Ints numbers) {
+  for (int64_t i = 1; i < std::ssize(numbers); ++i) std::swap(numbers[i], numbers[draw.between(0, i)]);
+  return numbers;
+}
+
+Ints some_axes(const Draft& d, bool all) {
+  Ints axes;
+  for (int64_t axis = 0; axis < d.x.rank(); ++axis) {
+    if (all || d.draw.coin()) axes.push_back(d.draw.coin() ? axis : axis - d.x.rank());
+  }
+  return shuffled(d.draw, axes);
+}
+
+void add(Draft& d, const Tensors& more) { d.inputs.insert(d.inputs.end(), more.begin(), more.end()); }
+
+void second_operand(Draft& d) {
+  d.inputs.push_back(d.partner());
+  if (d.draw.coin()) std::swap(d.inputs[0], d.inputs[1]);
+}
+
+void extreme_of_pair(Draft& d) {
+  if (d.x.rank() < 2 || d.draw.between(0, 3) > 0) return second_operand(d);
+  const int64_t axis = d.draw.between(0, d.x.rank() - 1);
+  d.attrs.set("axis", d.draw.coin() ? axis : axis - d.x.rank());
+  d.inputs.push_back(d.fresh({d.size(axis)}));
+}
+
+void power(Draft& d) {
+  if (!is_floating(d.x.dtype()) || d.draw.coin()) return second_operand(d);
+  d.inputs.push_back(full({}, d.draw.one_of(std::array{-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0}), d.x.dtype()));
+}
+
+void slice_range(Draft& d) {
+  const int64_t size = d.size(d.attrs.integer("axis"));
+  for (const char* end : {"start", "stop"}) {
+    if (d.draw.between(0, 2) == 0) d.attrs.set(end, d.draw.between(-size - 1, size + 1));
+  }
+  d.attrs.set("step", d.draw.one_of(std::array<int64_t, 6>{1, 1, 1, 2, -1, -3}));
+}
+
+void wider_shape(Draft& d) {
+  Shape shape = list(d.draw, d.draw.between(0, 1), 1, 3);
+  for (const int64_t size : d.x.shape()) shape.push_back(size == 1 ? width(d.draw) : size);
+  d.attrs.set("shape", shape);
+}
+
+void other_shape(Draft& d) {
+  Shape shape = shuffled(d.draw, d.x.shape());
+  if (shape.size() > 1 && d.draw.coin()) {
+    const int64_t last = shape.back();
+    shape.pop_back();
+    shape.back() = d.x.numel() > 0 ? -1 : shape.back() * last;
+  }
+  d.attrs.set("shape", shape);
+}
+
+void scatter(Draft& d) {
+  const int64_t axis = d.attrs.integer("axis");
+  const Shape shape = resized(d.x.shape(), axis, d.draw.coin() ? d.size(axis) : d.draw.between(0, 4));
+  add(d, {d.indices(shape, d.size(axis)), d.fresh(shape)});
+}
+
+void search(Draft& d) {
+  const int64_t length = d.draw.between(0, 9);
+  const Shape shape = d.draw.coin() ? Shape{length} : resized(d.x.shape(), -1, length);
+  d.inputs.insert(d.inputs.begin(), sort(d.fresh(shape)).values);
+}
+
+void product(Draft& d) {
+  const bool on_the_left = d.draw.coin();
+  const int64_t depth = d.size(on_the_left || d.x.rank() == 1 ? -1 : -2);
+  Shape shape{depth};
+  if (d.draw.between(0, 4) > 0) {
+    const int64_t other = depth > 5000 ? d.draw.between(1, 3) : width(d.draw);
+    shape = on_the_left ? Shape{depth, other} : Shape{other, depth};
+    if (depth <= 5000 && d.draw.between(0, 2) == 0) shape.insert_at(0, d.x.rank() > 2 ? d.size(-3) : 2);
+  }
+  d.inputs.insert(on_the_left ? d.inputs.end() : d.inputs.begin(), d.fresh(shape));
+}
+
+void keys_and_values(Draft& d) {
+  const int64_t keys = d.x.numel() > 5000 ? d.draw.between(1, 3) : width(d.draw);
+  const Shape shape = d.draw.coin() ? resized(d.x.shape(), -2, keys) : Shape{keys, d.size(-1)};
+  add(d, {d.fresh(shape), d.fresh(resized(shape, -1, d.draw.between(1, 9)))});
+  const Shape scores{d.size(-2), keys};
+  d.inputs.push_back(d.draw.coin() ? d.maybe(scores) : d.draw.strided(scores, DType::boolean, Fill::ties));
+  if (d.draw.coin() && d.size(-1) < 100) d.attrs.set("scale", 0.25);
+}
+
+template <int64_t Rank>
+void filters(Draft& d) {
+  const int64_t channels = d.size(-Rank - 1);
+  const int64_t groups = channels > 0 && channels < 20 && d.draw.between(0, 2) == 0 ? channels : 1;
+  Shape shape{groups * d.draw.between(1, groups > 1 || channels > 1000 ? 2 : 9), channels / groups};
+  for (int64_t axis = -Rank; axis < 0; ++axis)
+    shape.push_back(d.draw.between(1, std::clamp<int64_t>(d.size(axis), 1, 3)));
+  add(d, {d.fresh(shape), d.maybe({shape[0]})});
+  d.attrs.set("groups", groups);
+  if (d.draw.coin()) d.attrs.set("stride", list(d.draw, Rank, 1, 3));
+  if (d.draw.coin()) d.attrs.set("padding", list(d.draw, Rank, 0, 2));
+  if (d.draw.coin()) d.attrs.set("dilation", list(d.draw, Rank, 1, 2));
+}
+
+void window(Draft& d) {
+  const Ints kernel = list(d.draw, 2, 1, 3);
+  d.attrs.set("kernel", kernel);
+  if (d.draw.coin()) d.attrs.set("stride", list(d.draw, 2, 1, 3));
+  if (d.draw.coin()) d.attrs.set("padding", Ints{kernel[0] / 2, kernel[1] / 2});
+}
+
+void batch_statistics(Draft& d) {
+  const Shape channels{d.size(1)};
+  const bool given = !d.attrs.flag("training");
+  add(d, {given ? d.fresh(channels) : Tensor(), given ? abs(d.fresh(channels)) : Tensor(), d.maybe(channels),
+          d.maybe(channels)});
+}
+
+void labels(Draft& d) {
+  if (d.draw.coin()) d.attrs.set("label_smoothing", 0.25);
+  if (d.draw.between(0, 2) == 0) return d.inputs.push_back(d.draw.integers(d.x.shape(), 0, 1, d.x.dtype()));
+  const int64_t class_axis = d.x.rank() > 1 ? 1 : 0;
+  Shape shape;
+  for (int64_t axis = 0; axis < d.x.rank(); ++axis) {
+    if (axis != class_axis) shape.push_back(d.size(axis));
+  }
+  d.inputs.push_back(d.draw.integers(shape, 0, std::max<int64_t>(d.size(class_axis) - 1, 0)));
+  if (d.draw.coin()) d.attrs.set("ignore_index", int64_t{1});
+}
+
+void from_nothing(Draft& d) { d.inputs.clear(); }
+
+const std::vector<Recipe>& recipes() {
+  static const std::vector<Recipe> all{
+      {{"neg",    "abs",      "sign",       "floor", "ceil",       "round",      "relu",     "logical_not", "isnan",
+        "isinf",  "isfinite", "any",        "all",   "reduce_min", "reduce_max", "argmin",   "argmax",      "flip",
+        "detach", "shape",    "contiguous", "clone", "cast",       "zeros_like", "ones_like"},
+       none},
+      {{"cummin", "cummax", "sort"}, none, 1},
+      {{"square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid",
+        "silu", "softplus", "gelu"},
+       pointwise},
+      {{"sum", "mean", "prod", "logsumexp"}, blended},
+      {{"cumsum", "cumprod", "logcumsumexp", "softmax", "log_softmax"}, blended, 1},
+      {{"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or"},
+       none,
+       0,
+       second_operand},
+      {{"add", "sub", "mul", "div", "floor_divide", "remainder", "fmod"}, pointwise, 0, second_operand},
+      {{"logaddexp", "mse_loss", "binary_cross_entropy_with_logits"}, blended, 0, second_operand},
+      {{"minimum", "maximum"}, none, 0, extreme_of_pair},
+      {{"pow"}, pointwise, 0, power},
+      {{"leaky_relu"}, pointwise, 0, [](Draft& d) { d.attrs.set("slope", eighths(d.draw)); }},
+      {{"clamp"},
+       none,
+       0,
+       [](Draft& d) {
+         const int64_t bounds = d.draw.between(1, 3);
+         if (bounds != 1) d.attrs.set("min", d.draw.between(-2, 1));
+         if (bounds != 2) d.attrs.set("max", d.draw.coin() ? AttrValue(d.draw.between(0, 2)) : eighths(d.draw));
+       }},
+      {{"nan_to_num"},
+       none,
+       0,
+       [](Draft& d) {
+         for (const char* kind : {"nan", "posinf", "neginf"}) d.attrs.set(kind, eighths(d.draw));
+       }},
+      {{"where"},
+       none,
+       0,
+       [](Draft& d) {
+         second_operand(d);
+         d.inputs.insert(d.inputs.begin(), cast(d.partner(), DType::boolean));
+       }},
+      {{"var", "stddev"}, blended, 0, [](Draft& d) { d.attrs.set("correction", d.draw.between(0, 1)); }},
+      {{"norm"},
+       blended,
+       0,
+       [](Draft& d) {
+         d.attrs.set("p", d.draw.one_of(std::array{2.0, 2.0, 1.0, 0.0, 0.5, 3.0, -1.0, inf, -inf}));
+       }},
+      {{"linear_scan"}, blended, 1, second_operand},
+      {{"reshape"}, none, 0, other_shape},
+      {{"permute"}, none, 0, [](Draft& d) { d.attrs.set("axes", some_axes(d, true)); }},
+      {{"transpose"},
+       none,
+       1,
+       [](Draft& d) {
+         d.attrs = {{"axis0", d.axis()}, {"axis1", d.axis()}};
+       }},
+      {{"squeeze"}, none, 0, [](Draft& d) { d.attrs = d.draw.between(0, 3) > 0 ? Attrs() : d.attrs; }},
+      {{"unsqueeze"}, none, 1, nullptr, 4},
+      {{"broadcast_to"}, none, 0, wider_shape, 4},
+      {{"slice"}, none, 1, slice_range},
+      {{"concat"},
+       none,
+       1,
+       [](Draft& d) {
+         d.inputs.push_back(d.fresh(resized(d.x.shape(), d.attrs.integer("axis"), d.draw.between(0, 2))));
+       }},
+      {{"stack"}, none, 1, [](Draft& d) { d.inputs.push_back(d.draw.coin() ? d.x : d.fresh(d.x.shape())); }, 4},
+      {{"split"},
+       none,
+       1,
+       [](Draft& d) {
+         const int64_t size = d.size(d.attrs.integer("axis"));
+         const int64_t first = d.draw.between(0, size);
+         d.attrs.set("sizes", Ints{first, size - first});
+       }},
+      {{"tile"}, none, 0, [](Draft& d) { d.attrs.set("repeats", list(d.draw, d.draw.between(1, 2), 1, 3)); }},
+      {{"pad"},
+       none,
+       1,
+       [](Draft& d) {
+         for (const char* side : {"before", "after"}) d.attrs.set(side, list(d.draw, d.x.rank(), 0, 2));
+         d.attrs.set("value", d.draw.between(0, 1));
+       }},
+      {{"tril", "triu"}, none, 2, [](Draft& d) { d.attrs.set("diagonal", d.draw.between(-3, 3)); }},
+      {{"take"},
+       none,
+       1,
+       [](Draft& d) {
+         const int64_t size = d.attrs.has("axis") ? d.size(d.attrs.integer("axis")) : d.x.numel();
+         d.inputs.push_back(d.indices(list(d.draw, d.draw.between(0, 2), 0, 4), size));
+       },
+       4},
+      {{"take_along_axis"},
+       none,
+       1,
+       [](Draft& d) {
+         const int64_t axis = d.attrs.integer("axis");
+         d.inputs.push_back(d.indices(resized(d.x.shape(), axis, d.draw.between(0, 4)), d.size(axis)));
+       }},
+      {{"scatter_add"}, blended, 1, scatter},
+      {{"topk"}, none, 1, [](Draft& d) { d.attrs.set("k", d.draw.between(0, d.size(d.attrs.integer("axis")))); }},
+      {{"searchsorted"}, none, 1, search},
+      {{"one_hot"},
+       none,
+       0,
+       [](Draft& d) {
+         d.inputs = {d.indices(d.x.shape(), 3)};
+         d.attrs.set("classes", d.draw.between(3, 4));
+       },
+       4},
+      {{"matmul"}, blended, 1, product},
+      {{"linear"},
+       blended,
+       1,
+       [](Draft& d) {
+         const int64_t outputs = d.size(-1) > 5000 ? 2 : width(d.draw);
+         add(d, {d.fresh({outputs, d.size(-1)}), d.maybe({outputs})});
+       }},
+      {{"attention"}, blended, 2, keys_and_values},
+      {{"conv1d"}, blended, 2, filters<1>, 3},
+      {{"conv2d"}, blended, 3, filters<2>, 4},
+      {{"max_pool2d"}, none, 3, window, 4},
+      {{"avg_pool2d"}, blended, 3, window, 4},
+      {{"layer_norm"},
+       blended,
+       1,
+       [](Draft& d) {
+         add(d, {d.maybe({d.size(-1)}), d.maybe({d.size(-1)})});
+       }},
+      {{"rms_norm"}, blended, 1, [](Draft& d) { d.inputs.push_back(d.maybe({d.size(-1)})); }},
+      {{"batch_norm"}, blended, 2, batch_statistics},
+      {{"cross_entropy"}, blended, 1, labels},
+      {{"full_like"}, none, 0, [](Draft& d) { d.attrs.set("value", d.draw.between(0, 1)); }},
+      {{"zeros", "ones"}, none, 0, from_nothing},
+      {{"full"},
+       none,
+       0,
+       [](Draft& d) {
+         from_nothing(d);
+         d.attrs.set("value", eighths(d.draw));
+       }},
+      {{"arange"},
+       none,
+       0,
+       [](Draft& d) {
+         from_nothing(d);
+         for (const char* end : {"start", "stop"}) d.attrs.set(end, d.draw.between(-9, 9));
+         d.attrs.set("step", d.draw.coin() ? AttrValue(d.draw.between(-2, 3)) : eighths(d.draw));
+       }},
+      {{"linspace"},
+       blended,
+       0,
+       [](Draft& d) {
+         from_nothing(d);
+         for (const char* end : {"start", "stop"}) d.attrs.set(end, eighths(d.draw));
+         d.attrs.set("num", width(d.draw));
+       }},
+      {{"eye"},
+       none,
+       0,
+       [](Draft& d) {
+         from_nothing(d);
+         for (const char* side : {"n", "m"}) d.attrs.set(side, width(d.draw));
+       }},
+  };
+  return all;
+}
+
+/// Draws the attributes that mean the same in every op that has them.
+void draw_common(const detail::OpRow& row, const detail::AttrSpec& spec, Draft& d) {
+  const std::string_view name = spec.name;
+  const std::string_view op = row.name;
+  const bool needed = spec.required || spec.fallback.has_value();
+  if (name == "axis") {
+    if (d.x.rank() == 0 || op == "minimum" || op == "maximum") return;
+    if (needed || d.draw.between(0, 3) > 0) d.attrs.set(name, d.axis());
+  } else if (name == "axes") {
+    if (d.draw.between(0, 4) == 0) return;
+    d.attrs.set(name, d.x.rank() > 0 && d.draw.coin() ? Ints{d.axis()} : some_axes(d, false));
+  } else if (name == "shape") {
+    d.attrs.set(name, d.x.shape());
+  } else if (name == "dtype") {
+    // Only `cast` narrows, since an op that rounded its input first would be far from float64 by right.
+    const DType dtype = d.draw.one_of(all_dtypes);
+    if (needed || d.draw.between(0, 4) == 0) d.attrs.set(name, name_of(needed ? dtype : promote(dtype, d.x.dtype())));
+  } else if (spec.kind == detail::AttrSpec::Kind::flag) {
+    d.attrs.set(name, d.draw.coin());
+  } else if (spec.kind == detail::AttrSpec::Kind::choice) {
+    d.attrs.set(name, std::string(d.draw.one_of(spec.choices)));
+  }
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  if (from.size() > to.size()) return false;
+  return std::equal(from.begin(), from.end(), to.end() - from.size(),
+                    [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; });
+}
+
+}  // namespace
+
+Tensor draw_values(Draw& draw, const Shape& shape, DType dtype) {
+  constexpr std::array fills{Fill::ties, Fill::ties, Fill::noise, Fill::noise, Fill::distinct, Fill::specials};
+  const Fill fill = draw.one_of(fills);
+  return draw.strided(shape, dtype, is_floating(dtype) || draw.coin() ? fill : Fill::ties);
+}
+
+Tensor Draft::fresh(const Shape& shape) const {
+  return draw_values(draw, shape, draw.between(0, 7) > 0 ? x.dtype() : draw.one_of(all_dtypes));
+}
+
+Tensor Draft::partner() const {
+  const Tensor other = draw.one_of(earlier);
+  if (draw.coin() && broadcasts_to(other.shape(), x.shape())) return other;
+  Shape shape = x.shape();
+  if (draw.coin()) {
+    for (int64_t& size : shape) size = draw.coin() ? size : 1;
+  }
+  return fresh(Shape(std::span<const int64_t>(shape).subspan(draw.coin() ? 0 : draw.between(0, x.rank()))));
+}
+
+Tensor Draft::indices(const Shape& shape, int64_t size) const {
+  const int64_t low = draw.between(0, 3) == 0 ? -size : 0;
+  return draw.integers(shape, low, std::max<int64_t>(size - 1, 0), draw.coin() ? DType::int64 : DType::int32);
+}
+
+const Recipe* find_recipe(std::string_view op) {
+  for (const Recipe& recipe : recipes()) {
+    if (std::ranges::find(recipe.ops, op) != recipe.ops.end()) return &recipe;
+  }
+  return nullptr;
+}
+
+void draw_call(const detail::OpRow& row, Draft& draft) {
+  for (const detail::AttrSpec& spec : row.attrs) draw_common(row, spec, draft);
+  if (const auto complete = find_recipe(row.name)->complete) complete(draft);
+}
+
+}  // namespace subgrad::test
