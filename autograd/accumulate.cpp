@@ -29,4 +29,11 @@ void accumulate(Tensor& total, Tensor gradient) {
   total = recorded_sum(total, gradient);
 }
 
+const Tensor* writable_total() {
+  const Tensor* const total = running_total;
+  return total != nullptr && !grad_enabled() && total->defined() && is_exclusive(*total) ? total : nullptr;
+}
+
+void add_in_place(const Tensor& view, const Tensor& part) { add_into(view, view, part); }
+
 }  // namespace subgrad::detail

@@ -219,6 +219,9 @@ class Sweep {
       // A rule may overwrite a gradient that only the sweep holds, so one that the caller will get needs a second
       // handle.
       const std::vector<Tensor> held(upstream.begin(), state.asked_for ? upstream.end() : upstream.begin());
+      const bool offers_total = sources.size() == 1 && observers_.previous() == nullptr;
+      const ScopedValue<const Tensor*> total(running_total,
+                                             offers_total ? &slot(sources[0], node.inputs[0].output) : nullptr);
       Backward backward(node, upstream, inputs);
       const uint32_t writes = writes_to(upstream);
       node.pull_back(backward);

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/accumulate.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/ops/elementwise.hpp>
@@ -77,6 +78,14 @@ Tensor put_back(const Tensor& part, const Shape& whole, const Range& range) {
   });
 }
 
+/// Only the first of many slices of a tensor fills a gradient of its size, so a loop over `x[t]` takes linear time.
+Tensor slice_gradient(const Backward& b, const Range& range) {
+  const Tensor* const total = writable_total();
+  if (total == nullptr) return put_back(b.grad(), b.spec().shape, range);
+  add_in_place(view_range(*total, range), b.grad());
+  return {};
+}
+
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -142,7 +151,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 Tensor slice(const Tensor& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
   Op op("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
   const Range range = resolved_range(x.shape(), axis, start, stop, step);
-  return op.record(view_range(x, range), [=](const Backward& b) { return put_back(b.grad(), b.spec().shape, range); });
+  return op.record(view_range(x, range), [=](const Backward& b) { return slice_gradient(b, range); });
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {

@@ -32,6 +32,31 @@ TEST_CASE("a chain of two million ops needs no deep stack") {
   }
 }
 
+TEST_CASE("a loop over x[t] fills one gradient of the size of x, not one a step") {
+  // A gradient for each step would be over a terabyte of writes.
+  constexpr int64_t steps = 20'000;
+  const Tensor x = variable(broadcast_to(ones({}), {100 * steps, 4}));
+  Tensor total = sum(x);
+  for (int64_t t = 0; t < steps; ++t) total = total + sum(x[100 * t] * 2 + x[0]);
+  total.backward();
+  const Tensor rows = reshape(x.grad(), {steps, 100, 4});
+  CHECK(same(rows(0, 0), full({4}, 3 + steps)));
+  CHECK(same(rows(Slice{1}, 0), full({steps - 1, 4}, 3)));
+  CHECK(all(rows(Slice{}, Slice{1}) == 1).item<bool>());
+}
+
+TEST_CASE("a slice adds its gradient to no tensor that anyone else can see") {
+  const Tensor x = variable(ones({3}));
+  const Tensor upstream = tensor({1.F, 2.F, 3.F});
+  // The sum's gradient reaches x first, and is `upstream` itself.
+  const Tensor first = x(Slice{0, 1});
+  const Tensor y = first + x;
+  for (const bool create_graph : {true, false}) {
+    CHECK(same(detach(grad(y, {x}, {upstream, create_graph})[0]), tensor({7.F, 2.F, 3.F})));
+    CHECK(same(upstream, tensor({1.F, 2.F, 3.F})));
+  }
+}
+
 /// 0 where the C library does not say, as under a sanitizer's allocator.
 int64_t bytes_allocated() {
 #ifdef __GLIBC__
