@@ -15,7 +15,7 @@ T first_state(Recurrence kind) {
     if (kind == Recurrence::tally_min) return infinity;
     if (kind == Recurrence::tally_max || kind == Recurrence::log_sum_exp) return -infinity;
   }
-  return kind == Recurrence::product || kind == Recurrence::other_factors ? 1 : 0;
+  return kind == Recurrence::product ? 1 : 0;
 }
 
 /// The last tile of `bundle` takes the results.

@@ -30,6 +30,8 @@ struct Slack {
   double absolute = 0;
   /// Whether an infinity may stand for a NaN. Which one inf times a slope gives depends on whether that rounds to 0.
   bool any_special = false;
+  /// Whether anything may stand for a NaN: causal attention skips hidden keys, which its composed rule weighs by 0.
+  bool skips_nans = false;
 };
 
 Verdict is_near(const Tensor& actual, const Tensor& expected, const Slack& slack) {
@@ -43,7 +45,7 @@ Verdict is_near(const Tensor& actual, const Tensor& expected, const Slack& slack
     if (got[i] == wanted[i]) continue;
     const double allowed = slack.absolute + slack.relative * std::fabs(wanted[i]);
     if (std::fabs(got[i] - wanted[i]) <= allowed && allowed < inf) continue;
-    if (std::isnan(got[i]) && std::isnan(wanted[i])) continue;
+    if (std::isnan(wanted[i]) && (std::isnan(got[i]) || slack.skips_nans)) continue;
     const bool overflows = !(std::fabs(wanted[i]) + allowed < top);
     if (overflows && (slack.any_special ? !std::isfinite(got[i]) : got[i] * wanted[i] == inf)) continue;
     return {text("element ", i, " is ", got[i], ", expected ", wanted[i], " within ", allowed, " on ",
@@ -72,7 +74,9 @@ StepCall widened(StepCall call, bool gives_floats) {
 /// How far the results and gradients of one step may be from those of float64.
 class Tolerances {
  public:
-  Tolerances(const StepCall& call, const Outcome& exact) : rounding_(find_recipe(call.step.op)->rounding) {
+  Tolerances(const StepCall& call, const Outcome& exact)
+      : rounding_(find_recipe(call.step.op)->rounding),
+        causal_(call.step.op == "attention" && call.step.attrs.flag("causal")) {
     for (const Tensors* tensors : {&call.inputs, &call.upstream}) {
       for (const Tensor& x : *tensors) {
         if (!x.defined()) continue;
@@ -83,6 +87,7 @@ class Tolerances {
       }
     }
     result_size_ = magnitude(exact.results[0]);
+    if (call.step.attrs.has("reverse")) scanned_ = exact.results[0].size(call.step.attrs.integer("axis"));
   }
 
   Slack of_result(const Tensor& exact, DType dtype) const {
@@ -95,21 +100,25 @@ class Tolerances {
   Slack of_gradient(const Tensor& exact) const {
     const double size = rounding_ == Rounding::none ? 1 : input_size_;
     const double terms = magnitude(exact) + size * upstream_size_ * depth(exact);
-    return {0, (item_size(coarsest_) == 2 ? 4 : 32) * ulp(1, coarsest_) * terms, rounding_ != Rounding::none};
+    return {0, (item_size(coarsest_) == 2 ? 4 : 32) * ulp(1, coarsest_) * terms, rounding_ != Rounding::none, causal_};
   }
 
  private:
-  /// Errors grow as the root of the number of terms in an element.
+  /// Errors grow as the root of the number of terms in an element; or as that number, in the plain sums of float64.
   double depth(const Tensor& x) const {
-    return std::sqrt(static_cast<double>(elements_) / static_cast<double>(std::max<int64_t>(x.numel(), 1)));
+    const double terms =
+        static_cast<double>(elements_ * scanned_) / static_cast<double>(std::max<int64_t>(x.numel(), 1));
+    return coarsest_ == wide ? terms : std::sqrt(terms);
   }
 
   Rounding rounding_;
+  bool causal_;
   DType coarsest_ = wide;
   double input_size_ = 1;
   double upstream_size_ = 1;
   double result_size_ = 0;
   int64_t elements_ = 1;
+  int64_t scanned_ = 1;
 };
 
 /// What the plain loops give. They share nothing with the kernels, as float64 does.

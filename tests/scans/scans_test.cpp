@@ -81,6 +81,13 @@ TEST_CASE("a zero factor cuts off an overflow beyond it") {
   CHECK(has_gradient([](const Tensor& v) { return prod(v); }, x, tensor(1.0), about(doubles({0, inf, 0, 0, 0}), 0)));
 }
 
+TEST_CASE("an upstream gradient of zero cuts off an overflow too") {
+  const Tensor x = doubles({3, 1e300, 1e300, 1e300, 3});
+  const Expected nothing = about(zeros_like(x), 0);
+  CHECK(has_gradient([](const Tensor& v) { return prod(v); }, x, tensor(0.0), nothing));
+  CHECK(has_gradient([](const Tensor& v) { return cumprod(v, 0); }, x, zeros_like(x), nothing));
+}
+
 TEST_CASE("products cast their elements to the dtype asked for") {
   CHECK(same(prod(doubles({2.9, 3.9}), all_axes, {.dtype = DType::int8}), tensor(int8_t{6})));
   CHECK(same(cumprod(tensor({1 << 20, 1 << 20}), 0, {.dtype = DType::int64}),

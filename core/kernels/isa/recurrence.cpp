@@ -132,9 +132,11 @@ RecurrenceLoop recurrence_loop<this_isa>(Recurrence kind, DType compute) {
         cell.put(0, total == 0 ? total : gated(cell.get(2), total));
       });
     case Recurrence::other_factors:
-      return loop_of([](auto cell, auto& later, auto&) {
-        const auto total = later == 0 ? later : cell.get(1) * later;
-        later = gated(cell.get(0), later);
+      return loop_of([](auto cell, auto& later, auto& steps) {
+        // g is the first factor, so that a g of 0 cuts off an overflow as any other zero does.
+        const auto total = steps == 0 ? cell.get(1) : later;
+        steps += 1;
+        later = gated(cell.get(0), total);
         cell.put(0, total == 0 ? total : gated(cell.get(2), total));
       });
     case Recurrence::log_sum_exp:
