@@ -15,7 +15,7 @@
 #include <utility>
 
 #ifdef __has_feature
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#if __has_feature(address_sanitizer)
 #define SUBGRAD_SANITIZED
 #endif
 #endif
@@ -23,7 +23,7 @@
 namespace subgrad {
 namespace {
 
-#if defined(SUBGRAD_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(SUBGRAD_SANITIZED) || defined(__SANITIZE_ADDRESS__)
 constexpr size_t smallest_cached = SIZE_MAX;  // reuse and rounding would hide errors from the sanitizer
 constexpr size_t smallest_unlisted = 0;
 #else
