@@ -1,6 +1,7 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/kernels/isa/folds.hpp>
 #include <subgrad/core/kernels/isa/map_loop.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

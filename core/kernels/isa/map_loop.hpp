@@ -2,7 +2,7 @@
 
 // Turns a lambda over batches into a `MapLoop`.
 
-#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/map.hpp>
 
 namespace subgrad::detail::kernels {

@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/isa/exp.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/recurrence.hpp>
 
 namespace subgrad::detail::kernels {

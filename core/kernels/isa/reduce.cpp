@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/isa/folds.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/isa/permutation.hpp>
 #include <subgrad/core/kernels/reduce.hpp>
 

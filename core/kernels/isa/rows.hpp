@@ -1,6 +1,7 @@
 #pragma once
 
 #include <subgrad/core/kernels/isa/folds.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the loops need beyond xsimd 8.1: partial vectors, lane shuffles and changes of width. It is written with the
+// What the loops need beyond xsimd 8.1: lane shuffles and changes of width. It is written with the
 // compiler's vector extensions on a batch's register, which works with every xsimd and every ISA.
 //
 // The files of this folder are compiled once for each ISA, into a namespace named after it. They must not leave a copy
@@ -67,51 +67,6 @@ Batch<T> load(const T* x) {
 template <class T>
 void store(T* out, Batch<T> x) {
   x.store_unaligned(out);
-}
-
-#ifdef __AVX512F__
-/// `count` elements, placed from lane `first` on, with zeros around them.
-template <class T>
-Batch<T> load_partial(const T* x, int64_t count, int64_t first = 0) {
-  const uint64_t mask = ((uint64_t{1} << count) - 1) << first;
-  if constexpr (sizeof(T) == 1) return from_raw<T>(_mm512_maskz_loadu_epi8(mask, x - first));
-  return from_raw<T>(sizeof(T) == 4 ? _mm512_maskz_loadu_epi32(mask, x - first)
-                                    : _mm512_maskz_loadu_epi64(mask, x - first));
-}
-/// Stores `count` lanes, from lane `first` on.
-template <class T>
-void store_partial(T* out, Batch<T> x, int64_t count, int64_t first = 0) {
-  const uint64_t mask = ((uint64_t{1} << count) - 1) << first;
-  const auto bits = __builtin_bit_cast(__m512i, x.data);
-  if constexpr (sizeof(T) == 1) return _mm512_mask_storeu_epi8(out - first, mask, bits);
-  sizeof(T) == 4 ? _mm512_mask_storeu_epi32(out - first, mask, bits)
-                 : _mm512_mask_storeu_epi64(out - first, mask, bits);
-}
-#else
-// The same through a buffer, where there are no mask registers.
-template <class T>
-[[gnu::noinline]] Batch<T> load_partial(const T* x, int64_t count, int64_t first = 0) {
-  T buffer[lanes<T>] = {};
-  std::memcpy(buffer + first, x, count * sizeof(T));
-  return load(buffer);
-}
-template <class T>
-[[gnu::noinline]] void store_partial(T* out, Batch<T> x, int64_t count, int64_t first = 0) {
-  T buffer[lanes<T>];
-  store(buffer, x);
-  std::memcpy(out, buffer + first, count * sizeof(T));
-}
-#endif
-
-// The tail of a row is cheapest as a whole vector that reaches into the next row. These two do that, short of `end`.
-// The caller ignores the lanes that it read in excess, and goes on to overwrite those that it wrote.
-template <class T>
-Batch<T> load_before(const T* x, const T* end) {
-  return end - x >= lanes<T> ? load(x) : load_partial(x, end - x);
-}
-template <class T>
-void store_before(T* out, Batch<T> x, const T* end) {
-  end - out >= lanes<T> ? store(out, x) : store_partial(out, x, end - out);
 }
 
 /// a * b + c, rounded once on every ISA but SSE2. xsimd 8.1 does not fuse it for AVX-512.

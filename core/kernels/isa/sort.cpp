@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/sort.hpp>
 
 namespace subgrad::detail::kernels {

@@ -1,3 +1,4 @@
+#include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/isa/permutation.hpp>
 #include <subgrad/core/kernels/spread.hpp>
 

@@ -1,3 +1,4 @@
+#include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/isa/square.hpp>
 #include <subgrad/core/kernels/transpose.hpp>
 
