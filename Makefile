@@ -8,21 +8,27 @@ CMAKE_ARGS =
 DATA =
 # "no" leaves JAX out of the benchmark.
 JAX = yes
+# The rows that "make matrix" runs. aarch64-cases is one more, a short part of aarch64.
+ROWS = oldest newest aarch64 thread-sanitizer packaging
 JOBS = $(shell getconf _NPROCESSORS_ONLN)
 
 configure = cmake --preset $(1) --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
             -DSUBGRAD_BUILD_BENCH=OFF $(CMAKE_ARGS)
 build = cmake --build --preset $(1) --parallel $(JOBS)
+# Tests run side by side, so their idle threads must sleep, not spin.
+run_tests = OMP_WAIT_POLICY=passive ctest --preset $(1) --parallel $(JOBS) --no-tests=error $(ARGS)
 fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
 fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 
-.PHONY: help demo test sanitize lint bench clean
+.PHONY: help demo test sanitize matrix deb lint bench clean
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      train a maxout network on Fashion-MNIST'
 	@echo 'make test      build everything and run the tests'
 	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
+	@echo 'make matrix    test other compilers, processors and dependencies, and the packages'
+	@echo 'make deb       build a Debian package'
 	@echo 'make lint      check the code with clang-format and clang-tidy'
 	@echo 'make bench     time subgrad beside libtorch and JAX'
 	@echo 'make clean     remove build/'
@@ -34,19 +40,55 @@ demo:
 	@$(call build,release) --target maxout
 	@build/release/examples/maxout $(if $(DATA),--data "$(DATA)") $(ARGS)
 
-# Tests run side by side, so their idle threads must sleep, not spin.
 test: preset = release
 sanitize: preset = sanitizers
-test sanitize:
-	@scripts/setup.sh build test $(if $(DATA),,data)
+row-newest: preset = newest
+test sanitize row-newest:
+	@scripts/setup.sh build components test $(if $(DATA),,data)
 	@$(fetch_data)
 	@$(call configure,$(preset)) $(fashion_mnist)
 	@$(call build,$(preset))
-	@OMP_WAIT_POLICY=passive ctest --preset $(preset) --parallel $(JOBS) $(ARGS)
+	@$(call run_tests,$(preset))
+
+matrix:
+	@failed=; for row in $(ROWS); do \
+	  echo "== $$row"; $(MAKE) --no-print-directory row-$$row || failed="$$failed $$row"; \
+	done; \
+	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; else echo 'Passed: $(ROWS)'; fi
+
+row-oldest: test
+
+row-newest: newest-packages
+newest-packages:
+	@scripts/setup.sh clang
+	@scripts/packages.sh newest
+
+row-aarch64 row-aarch64-cases: row-%:
+	@scripts/setup.sh build aarch64
+	@scripts/packages.sh aarch64
+	@$(call configure,aarch64)
+	@$(call build,$*)
+	@$(call run_tests,$*)
+
+row-thread-sanitizer: row-%:
+	@scripts/setup.sh build clang
+	@$(call configure,$*)
+	@$(call build,$*)
+	@$(call run_tests,$*)
+
+row-packaging: deb
+	@scripts/setup.sh packaging
+	@JOBS=$(JOBS) scripts/packaging.sh build/release
+
+deb:
+	@scripts/setup.sh build components deb
+	@$(call configure,release)
+	@$(call build,release) --target subgrad_installed
+	@cpack --config build/release/CPackConfig.cmake -B build/release
 
 # clang-tidy cannot read GCC's precompiled headers.
 lint:
-	@scripts/setup.sh build lint
+	@scripts/setup.sh build components lint
 	@$(call configure,release) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	@scripts/lint.sh build/lint $(JOBS)
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: setup.sh GROUP...    (build, data, test, lint, bench)
+# Usage: setup.sh GROUP...    (build, components, data, test, lint, bench, clang, aarch64, deb, packaging)
 # Installs the Debian packages that the groups lack, and says which first. Where it cannot, it prints the command.
 set -eu
 
@@ -22,28 +22,46 @@ for group; do
       want libxsimd-dev libeigen3-dev nlohmann-json3-dev libcli11-dev catch2
       has_header omp.h || want libomp-dev
       ;;
+    components)
+      want libonnx-dev libprotobuf-dev
+      has mpicxx || want libopenmpi-dev openmpi-bin
+      ;;
     data) want dataset-fashion-mnist ;;
     test)
       has qemu-x86_64 || want qemu-user
-      want libonnx-dev libprotobuf-dev libonnx-testdata
-      has mpicxx || want libopenmpi-dev openmpi-bin
+      want libonnx-testdata
       ;;
     lint)
       has clang-format || need clang-format
       has clang-tidy || need clang-tidy
       has_header benchmark/benchmark.h || need libbenchmark-dev
-      want libonnx-dev libprotobuf-dev libomp-dev
-      has mpicxx || want libopenmpi-dev openmpi-bin
+      want libomp-dev
       ;;
     bench)
       has_header benchmark/benchmark.h || need libbenchmark-dev
       python3 -c 'import ensurepip' 2>/dev/null || want python3-venv
       ;;
+    clang)
+      has clang++ || need clang
+      want libomp-dev libclang-rt-dev
+      ;;
+    aarch64)
+      has aarch64-linux-gnu-g++ || need g++-aarch64-linux-gnu
+      has qemu-aarch64 || need qemu-user
+      ;;
+    deb)
+      has dpkg-shlibdeps || need dpkg-dev
+      has file || need file
+      ;;
+    packaging)
+      has pkg-config || need pkgconf
+      has ccache || need ccache
+      ;;
     *) echo "setup.sh: unknown group '$group'" >&2 && exit 2 ;;
   esac
 done
 
-# The command for a system without apt. It names everything that any target needs.
+# The command for a system without apt. It names what the demo, the tests, the linters and the benchmark need.
 other_system() {
   if has dnf; then
     echo 'sudo dnf install gcc-c++ cmake ninja-build zlib-devel clang-tools-extra google-benchmark-devel'

@@ -52,7 +52,19 @@ add_script_test(installed_package check_install BUILD=${PROJECT_BINARY_DIR} CONF
                 WORK=${CMAKE_CURRENT_BINARY_DIR}/installed "GENERATOR=${CMAKE_GENERATOR}" CXX=${CMAKE_CXX_COMPILER}
                 "CXX_FLAGS=${CMAKE_CXX_FLAGS}" HAS_CLI=$<TARGET_EXISTS:subgrad_cli>
                 HAS_MPI=$<TARGET_EXISTS:subgrad_mpi> HAS_ONNX=$<TARGET_EXISTS:subgrad_onnx>)
-set_tests_properties(installed_package PROPERTIES ENVIRONMENT "${mpi_environment}")
+set_tests_properties(installed_package PROPERTIES ENVIRONMENT "${mpi_environment}" FIXTURES_SETUP install)
+
+set(wrapped $<TARGET_PROPERTY:subgrad_eigen,INTERFACE_INCLUDE_DIRECTORIES>
+            $<TARGET_PROPERTY:Catch2::Catch2,INTERFACE_INCLUDE_DIRECTORIES> ${MPI_CXX_INCLUDE_DIRS})
+list(JOIN wrapped | wrapped)
+add_script_test(headers_compile_alone check_headers "PREFIX=${CMAKE_CURRENT_BINARY_DIR}/installed/moved here"
+                CXX=${CMAKE_CXX_COMPILER} "INCLUDES=$<JOIN:${wrapped},|>")
+set_tests_properties(headers_compile_alone PROPERTIES FIXTURES_REQUIRED install)
+
+set(root ${CMAKE_CURRENT_BINARY_DIR}/header_fault)
+file(WRITE ${root}/include/subgrad/dependent.hpp "std::string name();\n")
+add_script_test(headers_rejects_missing_include check_headers PREFIX=${root} CXX=${CMAKE_CXX_COMPILER})
+set_tests_properties(headers_rejects_missing_include PROPERTIES PASS_REGULAR_EXPRESSION "dependent.hpp.*CMake Error")
 
 # The demo
 
