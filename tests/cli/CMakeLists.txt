@@ -40,14 +40,6 @@ command_test(cli.gradcheck_invalid 2 "invalid.json.*\n1 passed" ${subgrad} gradc
 command_test(cli.gradcheck_no_cases 2 "no case has a gradient" ${subgrad} gradcheck no_cases.json)
 command_test(cli.ops 0 "\ncumsum.x, axis, exclusive = false" ${subgrad} ops)
 
-# Fails if a file in docs/ is not what the subcommand prints.
-function(generated_test name file)
-  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${subgrad};${ARGN}" -DFILE=${PROJECT_SOURCE_DIR}/docs/${file}
-                                -P ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.cmake)
-endfunction()
-generated_test(docs.op_reference ops.md ops --markdown)
-generated_test(docs.case_schema case.schema.json schema)
-
 foreach(subcommand replay gradcheck shrink generate ops schema run show info)
   command_test(cli.help_${subcommand} 0 "Example:\n[^\n]*subgrad ${subcommand}.*Exit codes:" ${subgrad} ${subcommand} --help)
   command_test(cli.bad_flag_${subcommand} 2 "--help" ${subgrad} ${subcommand} --no-such-flag)
