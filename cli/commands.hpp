@@ -12,6 +12,12 @@ namespace subgrad::cli {
 /// The exit codes of every subcommand.
 enum ExitCode : int { success = 0, check_failed = 1, bad_input = 2 };
 
+inline constexpr const char* exit_code_help =
+    "Exit codes:\n"
+    "  0  the job is done, and every check passed\n"
+    "  1  a check came out wrong\n"
+    "  2  an argument, a file or the output is unusable, or there was nothing to check";
+
 struct ReplayArguments {
   std::vector<std::string> paths;
   ReplayOptions options;

@@ -3,6 +3,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
+#include <subgrad/core/base/words.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -35,11 +36,8 @@ void add_limits(CLI::App& command, CaseLimits& limits) {
   add_limit(command, "--max-work", "COUNT", limits.work, "The most work for one case, in elements read");
 }
 
-/// Ends the help of a subcommand. `failed` is null for one that checks nothing.
-void add_footer(CLI::App& command, const std::string& examples, const char* passed = "done",
-                const char* failed = nullptr, const char* unusable = "the arguments or a file cannot be used") {
-  command.footer("Example:\n  " + examples + "\n\nExit codes:\n  0  " + passed +
-                 (failed != nullptr ? std::string("\n  1  ") + failed : "") + "\n  2  " + unusable);
+void add_footer(CLI::App& command, const std::string& examples) {
+  command.footer("Example:\n  " + examples + "\n\n" + exit_code_help);
 }
 
 void add_filter(CLI::App& command, std::vector<std::string>& filters, const char* description) {
@@ -59,8 +57,7 @@ void add_replay(CLI::App& app, Action& action) {
       ->excludes(list);
   command.add_flag("--json", given->json, "Print the report as JSON");
   add_limits(command, given->options.limits);
-  add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml", "every case passed",
-             "a case failed", "a file is unreadable or invalid, or no case ran");
+  add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml");
   command.callback([=, &action] { action = [=] { return replay_command(*given); }; });
 }
 
@@ -90,9 +87,8 @@ void add_shrink(CLI::App& app, Action& action) {
   add_seconds(command, "--timeout", given->command.timeout_seconds, "For one run of the command");
   add_seconds(command, "--time-limit", given->options.seconds, "Then the smallest case so far is written");
   add_limits(command, given->options.limits);
-  add_footer(
-      command, "subgrad shrink step.json --test nan\n  subgrad shrink step.json --match differ -- ./my_runner {}",
-      "a case that fails was written", "no case fails the test", "the arguments, a file or the command cannot be used");
+  add_footer(command,
+             "subgrad shrink step.json --test nan\n  subgrad shrink step.json --match differ -- ./my_runner {}");
   command.callback([=, &action] { action = [=] { return shrink_command(*given); }; });
 }
 
@@ -134,8 +130,7 @@ void add_gradcheck(CLI::App& app, Action& action) {
       ->capture_default_str();
   command.add_flag("-v,--verbose", given->verbose, "Print the verdict of each case that passes too");
   add_limits(command, given->limits);
-  add_footer(command, "subgrad gradcheck my_case.json", "every gradient passed", "one failed or is undecided",
-             "a file is unreadable or invalid, or no case has a gradient");
+  add_footer(command, "subgrad gradcheck my_case.json");
   command.callback([=, &action] {
     action = [=] { return gradcheck_command(given->paths, given->limits, given->options, given->verbose); };
   });
@@ -144,7 +139,7 @@ void add_gradcheck(CLI::App& app, Action& action) {
 void add_ops(CLI::App& app, Action& action) {
   const auto markdown = std::make_shared<bool>();
   CLI::App& command = *app.add_subcommand("ops", "List the ops that a case may use, with their attributes");
-  command.add_flag("--markdown", *markdown, "Print the op reference of the manual");
+  command.add_flag("--markdown", *markdown, "Print them as a page of the manual");
   add_footer(command, "subgrad ops | grep cum");
   command.callback([=, &action] { action = [=] { return ops_command(*markdown); }; });
 }
@@ -192,10 +187,34 @@ void add_info(CLI::App& app, Action& action) {
   command.callback([&action] { action = info_command; });
 }
 
+/// The cause, and where the help is. A word that was not understood comes first, as it may explain one that is missing.
+std::string usage_error(CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  const std::string help = "; see 'subgrad " + (chosen.empty() ? "" : chosen.front()->get_name() + ' ') + "--help'";
+  std::vector<std::string> unused = app.remaining(/*recurse=*/true);
+  std::erase(unused, "--");
+  if (unused.empty()) return error.what() + help;
+
+  const std::string& word = unused.front();
+  const bool is_flag = word.starts_with('-');
+  if (!is_flag && !chosen.empty()) return "unexpected argument '" + word + "'" + help;
+  std::vector<std::string> known;
+  if (is_flag) {
+    for (const CLI::Option* option : (chosen.empty() ? app : *chosen.front()).get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+  } else {
+    for (const CLI::App* command : app.get_subcommands(nullptr)) known.push_back(command->get_name());
+  }
+  const std::vector<std::string_view> candidates(known.begin(), known.end());
+  return std::string(is_flag ? "unknown flag '" : "unknown subcommand '") + word + "' (the nearest is " +
+         std::string(detail::nearest_word(word, candidates)) + ")" + help;
+}
+
 ExitCode run(int argc, char** argv) {
   CLI::App app("The command line of subgrad, a C++ tensor library with autograd.", "subgrad");
   app.set_version_flag("--version", std::string("subgrad ") + version());
-  app.footer("Example:\n  subgrad replay tests/cases");
+  add_footer(app, "subgrad replay tests/cases\n  subgrad replay --help");
   app.require_subcommand(0, 1);
   Action action;
   add_replay(app, action);
@@ -210,7 +229,9 @@ ExitCode run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? success : bad_input;
+    if (error.get_exit_code() != 0) throw ValueError(usage_error(app, error));
+    app.exit(error);  // prints the help or the version
+    return success;
   }
   if (!action) {
     std::cerr << app.help();
@@ -227,7 +248,10 @@ ExitCode run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return subgrad::cli::run(argc, argv);
+    subgrad::cli::check_output();
+    const subgrad::cli::ExitCode code = subgrad::cli::run(argc, argv);
+    subgrad::cli::check_output();
+    return code;
   } catch (const std::exception& error) {
     subgrad::cli::print_error(error.what());
     return subgrad::cli::bad_input;

@@ -1,4 +1,4 @@
-// The op table as a list for the terminal, and as the op reference of the manual.
+// The op table as a list for the terminal, and as a page of the manual.
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
@@ -13,16 +13,12 @@ namespace {
 
 using namespace detail;
 
-constexpr const char* introduction = R"(# Op reference
+constexpr const char* introduction = R"(# List of ops
 
-<!-- Generated from the op table: subgrad ops --markdown > docs/ops.md -->
+<!-- Generated from the op table: see CONTRIBUTING.md -->
 
-Each op has the same name in C++ and in [case files](case-format.md). In C++ the tensors come first, then the required
-attributes and the axes, then a struct of the other attributes: `cumsum(x, 1, {.reverse = true})`. Three kinds of op
-differ: `dropout(x, 0.2, {.training = false})` takes `p` before its struct, `slice(x, axis, start, stop, step)` has no
-struct, and neither have the ops that make a tensor from a shape, a range or a pattern: `zeros({2, 3}, DType::int32)`,
-`zeros_like(x, DType::int32)`, `arange(0, 10, 2)`, `eye(2, 3)`, `randint(0, 10, {4})`.
-[Semantics](semantics.md) has the rules for dtypes, ties and NaNs.
+These are the ops of [case files](case-format.md) and [graphs](graphs.md). C++ has the same names, with the signatures in
+[the reference](reference.md#ops). [Rules of ops](semantics.md) covers dtypes, NaNs and empty axes.
 
 `[x]` may be left out, `x...` is one or more tensors, and `= value` is the default. An op refuses other dtypes than it
 takes with a `DTypeError`; "numbers" are all but bool. Conditions are bool, and indices are integers.

@@ -1,3 +1,6 @@
+#include <subgrad/core/base/error.hpp>
+
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -23,6 +26,10 @@ std::string coloured(const std::string& words, Colour colour, std::FILE* stream)
 
 void print_error(const std::string& message) {
   std::cerr << coloured("error:", Colour::red, stderr) << ' ' << message << '\n';
+}
+
+void check_output() {
+  if (fcntl(STDOUT_FILENO, F_GETFD) == -1 || !std::cout.flush()) throw IoError("cannot write to the standard output");
 }
 
 }  // namespace subgrad::cli

@@ -13,4 +13,8 @@ std::string coloured(const std::string& words, Colour colour, std::FILE* stream 
 /// Prints one line to the standard error.
 void print_error(const std::string& message);
 
+/// Flushes the standard output, and throws an `IoError` if it is closed or some of it was lost. Call it before any file
+/// is opened too, since that file would take the place of a closed output.
+void check_output();
+
 }  // namespace subgrad::cli
