@@ -25,9 +25,16 @@ struct ReplayArguments {
   bool json = false;
 };
 
+struct GradcheckArguments {
+  std::vector<std::string> paths;
+  std::vector<std::string> filters;
+  CaseLimits limits;
+  GradcheckOptions options;
+  bool verbose = false;
+};
+
 ExitCode replay_command(const ReplayArguments& arguments);
-ExitCode gradcheck_command(const std::vector<std::string>& paths, const CaseLimits& limits,
-                           const GradcheckOptions& options, bool verbose);
+ExitCode gradcheck_command(const GradcheckArguments& arguments);
 ExitCode ops_command(bool markdown);
 ExitCode schema_command();
 ExitCode info_command();

@@ -23,14 +23,14 @@ void print_case(const char* label, Colour colour, const CaseFile& file, size_t i
             << std::flush;
 }
 
-void check_case(const CaseFile& file, size_t index, const GradcheckOptions& options, bool verbose, Tally& tally) {
+void check_case(const CaseFile& file, size_t index, const GradcheckArguments& arguments, Tally& tally) {
   try {
-    const std::optional<GradcheckReport> report = file.gradcheck(index, options);
+    const std::optional<GradcheckReport> report = file.gradcheck(index, arguments.options);
     if (!report) {
       ++tally.skipped;
     } else if (report->passed()) {
       ++tally.passed;
-      if (verbose) print_case("PASSED", Colour::green, file, index, text(*report));
+      if (arguments.verbose) print_case("PASSED", Colour::green, file, index, text(*report));
     } else {
       ++(report->failed() ? tally.failed : tally.undecided);
       print_case(report->failed() ? "FAILED" : "UNDECIDED", Colour::red, file, index, text(*report));
@@ -43,20 +43,24 @@ void check_case(const CaseFile& file, size_t index, const GradcheckOptions& opti
 
 }  // namespace
 
-ExitCode gradcheck_command(const std::vector<std::string>& paths, const CaseLimits& limits,
-                           const GradcheckOptions& options, bool verbose) {
+ExitCode gradcheck_command(const GradcheckArguments& arguments) {
   Tally tally;
   bool is_usable = true;
   const auto check = [&](const CaseFile& file) {
-    for (size_t i = 0; i < file.size(); ++i) check_case(file, i, options, verbose, tally);
+    for (size_t i = 0; i < file.size(); ++i) {
+      if (detail::is_selected(arguments.filters, file.path(), file.name(i))) check_case(file, i, arguments, tally);
+    }
   };
   const auto refuse = [&](const std::string& message) {
     is_usable = false;
     print_error(message);
   };
-  detail::for_each_case_file(paths, limits, check, refuse);
+  detail::for_each_case_file(arguments.paths, arguments.limits, check, refuse);
   const size_t not_passed = tally.failed + tally.undecided;
-  if (is_usable && tally.passed + not_passed == 0) refuse("no case has a gradient to check");
+  if (is_usable && tally.passed + not_passed == 0) {
+    refuse(arguments.filters.empty() || tally.skipped > 0 ? "no case has a gradient to check"
+                                                          : "no case matches the filter");
+  }
 
   const ExitCode code = !is_usable ? bad_input : not_passed > 0 ? check_failed : success;
   const std::string summary = text(tally.passed, " passed, ", tally.failed, " failed, ", tally.undecided,

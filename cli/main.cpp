@@ -20,12 +20,23 @@ namespace {
 /// What the command line asked for, to be run once all of it is parsed.
 using Action = std::function<ExitCode()>;
 
+/// 256Mi for 2^28, which the flag takes back.
+std::string with_prefix(int64_t number) {
+  const char* prefix = "";
+  for (const char* larger : {"Ki", "Mi", "Gi", "Ti"}) {
+    if (number % 1024 != 0) break;
+    number /= 1024;
+    prefix = larger;
+  }
+  return std::to_string(number) + prefix;
+}
+
 void add_limit(CLI::App& command, const char* flag, const char* unit, int64_t& limit, const char* description) {
   command.add_option(flag, limit, description)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->check(CLI::Range(int64_t{1}, std::numeric_limits<int64_t>::max()).description(""))
       ->type_name(unit)
-      ->capture_default_str();
+      ->default_str(with_prefix(limit) + (std::string_view(unit) == "SIZE" ? "B" : ""));
 }
 
 void add_limits(CLI::App& command, CaseLimits& limits) {
@@ -40,6 +51,13 @@ void add_footer(CLI::App& command, const std::string& examples) {
   command.footer("Example:\n  " + examples + "\n\n" + exit_code_help);
 }
 
+/// An empty path, as from a shell variable that is not set, would otherwise count as none given.
+CLI::Option* add_output(CLI::App& command, const char* flag, const char* unit, std::string& path,
+                        const char* description) {
+  const auto check = [](const std::string& word) -> std::string { return word.empty() ? "the path is empty" : ""; };
+  return command.add_option(flag, path, description)->check(check)->type_name(unit);
+}
+
 void add_filter(CLI::App& command, std::vector<std::string>& filters, const char* description) {
   command.add_option("--filter", filters, description)->type_name("TEXT")->allow_extra_args(false);
 }
@@ -52,20 +70,20 @@ void add_replay(CLI::App& app, Action& action) {
       ->type_name("");
   add_filter(command, given->options.filters, "Only the cases with this in their name or path; * is any text");
   CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
-  command.add_option("--junit", given->junit_file, "Also write the report as JUnit XML")
-      ->type_name("FILE")
-      ->excludes(list);
+  add_output(command, "--junit", "FILE", given->junit_file, "Also write the report as JUnit XML")->excludes(list);
   command.add_flag("--json", given->json, "Print the report as JSON");
   add_limits(command, given->options.limits);
   add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml");
   command.callback([=, &action] { action = [=] { return replay_command(*given); }; });
 }
 
-void add_seconds(CLI::App& command, const char* flag, double& seconds, const char* description) {
-  command.add_option(flag, seconds, description)
-      ->check(CLI::Range(1e-3, 1e6).description(""))
-      ->type_name("SECONDS")
-      ->capture_default_str();
+void add_positive(CLI::App& command, const char* flag, const char* unit, double& number, const char* description) {
+  // CLI::Range lets a NaN through.
+  const auto check = [](const std::string& word) {
+    const double value = std::strtod(word.c_str(), nullptr);
+    return value >= 1e-3 && value <= 1e6 ? "" : "give a number from 0.001 to 1000000, not " + word;
+  };
+  command.add_option(flag, number, description)->check(check)->type_name(unit)->capture_default_str();
 }
 
 void add_shrink(CLI::App& app, Action& action) {
@@ -81,11 +99,11 @@ void add_shrink(CLI::App& app, Action& action) {
   command.add_option("--test", given->test, "In place of a command: throws, nan, gradcheck or float64")
       ->type_name("NAME")
       ->excludes(words);
-  command.add_option("-o,--output", given->output, "The file to write; NAME.shrunk.json by default")->type_name("FILE");
+  add_output(command, "-o,--output", "FILE", given->output, "The file to write; NAME.shrunk.json by default");
   add_filter(command, given->options.filters, "Only the cases with this in their name; * is any text");
   command.add_option("--match", given->command.match, "The command fails only if it also prints this")->needs(words);
-  add_seconds(command, "--timeout", given->command.timeout_seconds, "For one run of the command");
-  add_seconds(command, "--time-limit", given->options.seconds, "Then the smallest case so far is written");
+  add_positive(command, "--timeout", "SECONDS", given->command.timeout_seconds, "For one run of the command");
+  add_positive(command, "--time-limit", "SECONDS", given->options.seconds, "Then the smallest case so far is written");
   add_limits(command, given->options.limits);
   add_footer(command,
              "subgrad shrink step.json --test nan\n  subgrad shrink step.json --match differ -- ./my_runner {}");
@@ -100,7 +118,7 @@ void add_generate(CLI::App& app, Action& action) {
       .add_option("GRID", given->input, R"(A file such as {"version": 1, "grids": [{"op": "exp", "shapes": [[3]]}]})")
       ->required()
       ->type_name("");
-  command.add_option("-o,--output", given->output, "The file to write; NAME.cases.json by default")->type_name("FILE");
+  add_output(command, "-o,--output", "FILE", given->output, "The file to write; NAME.cases.json by default");
   add_limit(command, "--max-cases", "COUNT", given->options.max_cases, "The most combinations");
   add_limits(command, given->options.limits);
   add_footer(command, "subgrad generate cumsum_grid.json -o cumsum.json");
@@ -114,26 +132,17 @@ void add_schema(CLI::App& app, Action& action) {
 }
 
 void add_gradcheck(CLI::App& app, Action& action) {
-  struct Arguments {
-    std::vector<std::string> paths;
-    CaseLimits limits;
-    GradcheckOptions options;
-    bool verbose = false;
-  };
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<GradcheckArguments>();
   CLI::App& command = *app.add_subcommand("gradcheck", "Check the gradients of JSON cases against differences");
   command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json")->required()->type_name("");
+  add_filter(command, given->filters, "Only the cases with this in their name or path; * is any text");
   command.add_option("--seed", given->options.seed, "Seeds the directions and upstream gradients")
       ->capture_default_str();
-  command.add_option("--effort", given->options.effort, "Scales the work allowed at kinks")
-      ->check(CLI::Range(1e-3, 1e6).description(""))
-      ->capture_default_str();
+  add_positive(command, "--effort", "FACTOR", given->options.effort, "Scales the work allowed at kinks");
   command.add_flag("-v,--verbose", given->verbose, "Print the verdict of each case that passes too");
   add_limits(command, given->limits);
   add_footer(command, "subgrad gradcheck my_case.json");
-  command.callback([=, &action] {
-    action = [=] { return gradcheck_command(given->paths, given->limits, given->options, given->verbose); };
-  });
+  command.callback([=, &action] { action = [=] { return gradcheck_command(*given); }; });
 }
 
 void add_ops(CLI::App& app, Action& action) {
@@ -158,7 +167,7 @@ void add_run(CLI::App& app, Action& action) {
   command.add_option("--input", arguments->inputs, "What to feed one input")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
-  command.add_option("--output", arguments->output_folder, "The folder for the outputs")->required()->type_name("DIR");
+  add_output(command, "-o,--output", "DIR", arguments->output_folder, "The folder for the outputs")->required();
   command.add_option("--fetch", arguments->fetches, "A value to write, in place of the outputs")
       ->type_name("NAME")
       ->allow_extra_args(false);
@@ -195,7 +204,7 @@ std::string usage_error(CLI::App& app, const CLI::ParseError& error) {
   std::erase(unused, "--");
   if (unused.empty()) return error.what() + help;
 
-  const std::string& word = unused.front();
+  const std::string word = unused.front().substr(0, unused.front().find('='));
   const bool is_flag = word.starts_with('-');
   if (!is_flag && !chosen.empty()) return "unexpected argument '" + word + "'" + help;
   std::vector<std::string> known;
@@ -226,8 +235,14 @@ ExitCode run(int argc, char** argv) {
   add_run(app, action);
   add_show(app, action);
   add_info(app, action);
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   try {
-    app.parse(argc, argv);
+    std::reverse(words.begin(), words.end());  // CLI11 takes them from the back
+    app.parse(words);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) throw ValueError(usage_error(app, error));
     app.exit(error);  // prints the help or the version
@@ -248,9 +263,9 @@ ExitCode run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    subgrad::cli::check_output();
+    subgrad::cli::hold_standard_streams();
     const subgrad::cli::ExitCode code = subgrad::cli::run(argc, argv);
-    subgrad::cli::check_output();
+    subgrad::cli::flush_output();
     return code;
   } catch (const std::exception& error) {
     subgrad::cli::print_error(error.what());

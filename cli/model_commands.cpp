@@ -28,6 +28,7 @@ NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& gra
     const size_t split = input.find('=');
     if (split == std::string::npos) fail<ValueError>("--input takes NAME=FILE.npy, not '", input, "'");
     const std::string name = input.substr(0, split);
+    if (feeds.contains(name)) fail<ValueError>("--input ", name, " is given twice");
     const Tensor feed = read_npy(input.substr(split + 1));
     const auto declared = std::ranges::find(graph.inputs(), name, &Graph::Input::name);
     // NumPy has no bfloat16, so float32 stands for it, here and in the outputs.

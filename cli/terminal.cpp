@@ -28,8 +28,14 @@ void print_error(const std::string& message) {
   std::cerr << coloured("error:", Colour::red, stderr) << ' ' << message << '\n';
 }
 
-void check_output() {
-  if (fcntl(STDOUT_FILENO, F_GETFD) == -1 || !std::cout.flush()) throw IoError("cannot write to the standard output");
+void hold_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) == -1) open("/dev/null", O_RDONLY);  // it gets the lowest free number
+  }
+}
+
+void flush_output() {
+  if (!std::cout.flush()) throw IoError("cannot write to the standard output");
 }
 
 }  // namespace subgrad::cli

@@ -31,6 +31,7 @@ command_test(cli.no_subcommand 2 "replay.*info" ${subgrad})
 command_test(cli.unknown_subcommand 2 "^error: unknown subcommand .rplay. .the nearest is replay" ${subgrad} rplay)
 command_test(cli.misspelt_flag 2 "^error: unknown flag .--ouput. .the nearest is --output" ${subgrad} run a --ouput b)
 command_test(cli.extra_argument 2 "^error: unexpected argument .now" ${subgrad} info now)
+command_test(cli.help_as_a_word 0 "--max-file-bytes SIZE.*256MiB.*subgrad replay tests" ${subgrad} help replay)
 command_test(cli.version 0 "^subgrad ${PROJECT_VERSION}\n$" ${subgrad} --version)
 command_test(cli.gradcheck 0 "^1 passed, 0 failed, 0 undecided, 0 skipped\n$" ${subgrad} gradcheck passing.json)
 command_test(cli.gradcheck_verbose 0 "passed .subgradient." ${subgrad} gradcheck -v --seed 3 passing.json)
@@ -40,6 +41,10 @@ command_test(cli.gradcheck_ties_all 1
 command_test(cli.gradcheck_limit 1 "budget_spent.*limit of 1000 bytes"
              ${subgrad} gradcheck --max-case-bytes 1000 passing.json)
 command_test(cli.gradcheck_invalid 2 "invalid.json.*\n1 passed" ${subgrad} gradcheck invalid.json passing.json)
+command_test(cli.gradcheck_filter 0 "^1 passed, 0 failed, 0 undecided, 0 skipped\n$"
+             ${subgrad} gradcheck --filter passing ../gradcheck_verdicts.json passing.json)
+command_test(cli.gradcheck_filter_nothing 2 "no case matches" ${subgrad} gradcheck --filter absent passing.json)
+command_test(cli.not_a_number 2 "^error: --effort: give a number" ${subgrad} gradcheck --effort nan passing.json)
 command_test(cli.gradcheck_no_cases 2 "no case has a gradient" ${subgrad} gradcheck no_cases.json)
 command_test(cli.ops 0 "\ncumsum.x, axis, exclusive = false" ${subgrad} ops)
 
@@ -54,7 +59,7 @@ foreach(words "gradcheck" "shrink;--test;nan" "generate" "run;--output;${CMAKE_C
   list(GET words 0 subcommand)
   command_test(cli.no_file_${subcommand} 2 "^error: [^\n]*absent.json.*No such file" ${subgrad} ${words} absent.json)
   if(NOT subcommand STREQUAL gradcheck)
-    command_test(cli.folder_${subcommand} 2 "^error: [^\n]*more.*(folder|directory)" ${subgrad} ${words} more)
+    command_test(cli.folder_${subcommand} 2 "^error: [^\n]*more.*(not a regular file|Is a directory)" ${subgrad} ${words} more)
   endif()
 endforeach()
 
@@ -88,6 +93,9 @@ command_test(cli.junit 1 "1 passed, 2 failed" ${subgrad} replay --junit ${out}/r
 command_test(cli.junit_content 0 "<testsuites [^>]*tests=.3. failures=.2." ${CMAKE_COMMAND} -E cat ${out}/report.xml)
 set_tests_properties(cli.junit PROPERTIES FIXTURES_SETUP junit)
 set_tests_properties(cli.junit_content PROPERTIES FIXTURES_REQUIRED junit)
+command_test(cli.junit_with_closed_streams 0 "^<.xml" sh -c "\"$@\" >&- 2>&- || cat \"$0\"" ${out}/closed.xml
+             ${subgrad} replay --junit ${out}/closed.xml invalid.json more)
+command_test(cli.junit_empty_path 2 "the path is empty" sh -c "\"$@\" ''" sh ${subgrad} replay passing.json --junit)
 command_test(cli.junit_name_forgotten 2 "would replace a case file" ${subgrad} replay --junit ${out}/a.json more)
 command_test(cli.junit_no_folder 2 "^error: --junit" ${subgrad} replay --junit absent/report.xml passing.json)
 command_test(cli.shrink 0 "makes a NaN in log.*steps: 2 -> 1, input elements: 4 -> 1,"
@@ -112,6 +120,7 @@ set(run_graph ${subgrad} run ${graphs}/version1.json --output ${CMAKE_CURRENT_BI
 add_test(NAME cli.run COMMAND ${CMAKE_COMMAND} "-DSUBGRAD=${subgrad}" -DFILES=${graphs}
                               -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/run -P ${CMAKE_CURRENT_SOURCE_DIR}/run_model.cmake)
 command_test(cli.run_unfed 2 "nothing was fed for .axes" ${run_graph} --input x=${graphs}/x.npy)
+command_test(cli.run_fed_twice 2 "--input x is given twice" ${run_graph} --input x=${graphs}/x.npy --input x=y.npy)
 command_test(cli.run_unnamed_input 2 "NAME=FILE" ${run_graph} --input x.npy)
 command_test(cli.run_element_limit 2 "limit of 5 elements"
              ${run_graph} --input x=${graphs}/x.npy --fetch scaled --max-elements 5)
