@@ -1,5 +1,4 @@
 #include <span>
-#include <stdexcept>
 
 #include "extract.hpp"
 #include "text.hpp"
@@ -37,9 +36,9 @@ class Extractor {
   }
 
  private:
-  [[noreturn]] void fail(const Block& block, const std::string& message) const {
-    throw std::runtime_error(path_ + ":" + std::to_string(block.line - 1) + ": " + message +
-                             "; see \"The manual\" in CONTRIBUTING.md");
+  /// It fails the test and not the build, so that the other tests still run.
+  void refuse(const Block& block, const std::string& reason) {
+    body_ += origin(block) + "FAIL_CHECK(" + literal(reason + "; see \"The manual\" in CONTRIBUTING.md") + ");\n";
   }
 
   /// With it the compiler and Catch2 name the line of the page.
@@ -69,19 +68,19 @@ class Extractor {
     } else if (block.language == "sh" || block.language == "console") {
       add_commands(block);
     } else {
-      fail(block, "nothing runs this block, and no comment says why");
+      refuse(block, "nothing runs this block, and no comment says why");
     }
   }
 
   void add_file(const Block& block, std::span<const Block> later) {
     bool is_used = false;
     for (const Block& user : later) is_used = is_used || contains(user.text, block.file);
-    if (!is_used) fail(block, "no later block uses " + block.file);
+    if (!is_used) return refuse(block, "no later block uses " + block.file);
     call(block, "save", literal(block.file) + ", " + literal(block.text));
   }
 
   void add_code(const Block& block, bool shows_output) {
-    if (contains(block.text, "\nint main(")) {
+    if (block.is_program()) {
       call(block, "run_program", literal(program_name(path_, result_.programs.size())));
       result_.programs.push_back(origin(block) + block.text);
     } else {
@@ -110,12 +109,13 @@ class Extractor {
 
   void add_commands(const Block& block) {
     const bool shows_output = block.language == "console";
-    if (shows_output && !block.text.starts_with("$ ")) fail(block, "a console block starts with a prompt");
+    if (shows_output && !block.text.starts_with("$ ")) return refuse(block, "a console block starts with a prompt");
     for (const std::string& line : lines_of(block.text)) {
       if (shows_output && !line.starts_with("$ ")) continue;
       const std::string command = line.substr(shows_output ? 2 : 0);
       // Any other command might install, download or take minutes.
-      if (!command.starts_with("subgrad ") && command != "echo $?") fail(block, "the tests do not run " + command);
+      if (!command.starts_with("subgrad ") && command != "echo $?")
+        return refuse(block, "the tests do not run " + command);
     }
     call(block, shows_output ? "run_console" : "run_script", literal(block.text));
   }

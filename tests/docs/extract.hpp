@@ -16,7 +16,7 @@ struct Extract {
   std::vector<std::string> programs;
 };
 
-/// Program i is run as `program_name(path, i)`. A block that nothing would run is a `std::runtime_error`.
+/// Program i is run as `program_name(path, i)`. A block that nothing would run makes the test fail.
 Extract extract(const std::string& path, const Page& page);
 
 /// `docs_start_1` for the first program of `docs/start.md`.

@@ -48,13 +48,16 @@ class PageParser {
       if (trimmed(lines_[read_]) == fence.substr(0, 3)) break;
     }
     ++read_;
-    if (!skip_next_ && !skipped_languages_.contains(block.language)) page_.blocks.push_back(block);
+    const bool is_skipped = skip_next_ || skipped_languages_.contains(block.language);
+    // CMake makes a target of each before any page is parsed.
+    if (is_skipped && block.is_program()) fail("a program cannot be skipped");
+    if (!is_skipped) page_.blocks.push_back(block);
     skip_next_ = false;
   }
 
   void read_comment(const std::string& line) {
     const size_t colon = line.find(':');
-    if (colon == std::string::npos || !line.ends_with("-->")) fail("write a comment as <!-- KIND: TEXT -->");
+    if (colon == std::string::npos || !line.ends_with("-->")) return;
     const std::string kind = trimmed(line.substr(4, colon - 4));
     const std::string value = trimmed(line.substr(colon + 1, line.size() - colon - 4));
     if (value.empty()) fail("the comment says nothing after its colon");
@@ -69,8 +72,6 @@ class PageParser {
       next_.within = value;
     } else if (kind == "given") {
       page_.blocks.push_back({"cpp", value + '\n', static_cast<int>(read_), section_});
-    } else if (!kind.starts_with("Generated")) {
-      fail("unknown comment '" + kind + "'; see CONTRIBUTING.md");
     }
   }
 

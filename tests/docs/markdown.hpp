@@ -19,6 +19,8 @@ struct Block {
   /// What its `file` and `within` comments say.
   std::string file = {};
   std::string within = {};
+
+  bool is_program() const { return text.find("\nint main(") != std::string::npos; }
 };
 
 struct Page {
@@ -30,8 +32,8 @@ struct Page {
   std::vector<std::string> code_spans;
 };
 
-/// An open fence, or a comment that is unknown, empty or without its block, is a `std::runtime_error` that starts with
-/// `name` and the line.
+/// An open fence, a comment without its reason or its block, or a program that is skipped is a `std::runtime_error`
+/// that starts with `name` and the line.
 Page parse_page(const std::string& name, const std::string& markdown);
 
 /// The anchor that GitHub gives the next heading of a page. It is added to `taken`.

@@ -30,6 +30,8 @@ bool has_word(const std::string& text, const std::string& word) {
 
 Extract extracted(const std::string& markdown) { return extract("page.md", parse_page("page.md", markdown)); }
 
+bool is_refused(const std::string& markdown) { return contains(extracted(markdown).test, "FAIL_CHECK"); }
+
 TEST_CASE("every link leads to a file, and to a heading in it") {
   for (const std::string& page : lines_of(pages)) {
     for (const std::string& link : page_at(page).links) {
@@ -136,11 +138,11 @@ TEST_CASE("a block that nothing runs is refused, unless a comment gives the reas
   for (const std::string block : {"```python\nx\n```\n", "```\nx\n```\n", "```text\nx\n```\n", "```sh\nmake\n```\n",
                                   "```console\n$ subgrad info\n$ make\n```\n"}) {
     INFO(block);
-    CHECK_THROWS(extracted(block));
+    CHECK(is_refused(block));
     CHECK_THROWS(extracted("<!-- skip: -->\n" + block));
     CHECK_THROWS(extracted("<!-- skip: a reason -->\nProse.\n" + block));
-    CHECK_THROWS(extracted("<!-- skip: a reason -->\n" + block + block));
-    CHECK_THROWS(extracted("<!-- file: unused.json -->\n" + block));
+    CHECK(is_refused("<!-- skip: a reason -->\n" + block + block));
+    CHECK(is_refused("<!-- file: unused.json -->\n" + block));
     CHECK(extracted("<!-- skip: a reason -->\n\n" + block).test.empty());
   }
 }
