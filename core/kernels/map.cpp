@@ -11,6 +11,7 @@ namespace {
 
 /// Rows shorter than this are packed together, since a call for each would cost more than the packing.
 constexpr int64_t shortest_direct_row = 32;
+constexpr int64_t direct_tile_bytes = 32 << 10;
 
 /// Small operands that need no planning, which is most of what a tiny op would otherwise cost.
 bool as_one_run(const MapKernel& kernel, const Array& out, std::span<const Array> inputs, MapInput* runs) {
@@ -99,7 +100,7 @@ int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const 
                                  : map_packed(kernel, tiles[0], tiles.subspan(1), streamed);
     if (found != 0) tally += found;
   };
-  walk.run(!direct ? tile_elements : streamed ? parallel_grain : 4 * tile_elements, body, kernel.cost);
+  walk.run(!direct ? tile_elements : streamed ? parallel_grain : direct_tile_bytes / item_size(out.dtype), body, kernel.cost);
   return tally;
 }
 
