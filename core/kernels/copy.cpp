@@ -12,7 +12,7 @@ namespace {
 void stream_tile(const Tile& to, const Tile& from) {
   if (!to.is_dense() && (to.col_stride != 1 || to.cols * item_size(to.dtype) < 128)) return transfer(to, from);
   const StreamWriter writer;
-  if (from.dtype == to.dtype && (from.is_dense() || (from.col_stride == 1 && to.cols >= 128)))
+  if (from.dtype == to.dtype && (from.is_dense() || (from.has_contiguous_rows() && to.cols >= 128)))
     return writer.write(to, from);
   TileBuffer buffer;
   const int64_t cols = std::min(to.cols, tile_elements);
@@ -36,9 +36,11 @@ void copy(const Array& out, const Array& in) {
     return transfer(Tile::dense(out.data, out.dtype, 1, count), {in.data, in.dtype, 1, count, 0, step});
   }
   const Array arrays[] = {out, in};
-  TileWalk(arrays).run(
-      out.dtype == in.dtype ? parallel_grain / 2 : tile_elements,
-      [move = is_streamed(out) ? stream_tile : transfer](std::span<const Tile> tiles) { move(tiles[0], tiles[1]); });
+  TileWalk(arrays, TileWalk::Periods::accepted)
+      .run(out.dtype == in.dtype ? parallel_grain / 2 : tile_elements,
+           [move = is_streamed(out) ? stream_tile : transfer](std::span<const Tile> tiles) {
+             move(tiles[0], tiles[1]);
+           });
 }
 
 void fill(const Array& out, Scalar value) {

@@ -30,7 +30,7 @@ bool has_direct_rows(const MapKernel& kernel, const TileWalk& walk, std::span<co
     const bool repeated = i > 0 && walk.col_stride(i) == 0;
     if (arrays[i].dtype != kernel.compute || (walk.col_stride(i) != 1 && !repeated)) return false;
   }
-  return walk.cols() >= shortest_direct_row;
+  return walk.cols() >= shortest_direct_row && !walk.has_periods();
 }
 
 int64_t map_direct_rows(const MapKernel& kernel, const Tile& out, std::span<const Tile> inputs) {
@@ -89,7 +89,7 @@ int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const 
   Array all[TileWalk::max_arrays] = {out};
   std::ranges::copy(inputs, all + 1);
   const std::span<const Array> arrays(all, inputs.size() + 1);
-  const TileWalk walk(arrays);
+  const TileWalk walk(arrays, TileWalk::Periods::accepted);
   const bool direct = has_direct_rows(kernel, walk, arrays);
   // A result that overwrites an input has been read into the cache anyway.
   const bool streamed = is_streamed(out) && std::ranges::find(inputs, out.data, &Array::data) == inputs.end();
@@ -100,7 +100,10 @@ int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const 
                                  : map_packed(kernel, tiles[0], tiles.subspan(1), streamed);
     if (found != 0) tally += found;
   };
-  walk.run(!direct ? tile_elements : streamed ? parallel_grain : direct_tile_bytes / item_size(out.dtype), body, kernel.cost);
+  walk.run(!direct    ? tile_elements
+           : streamed ? parallel_grain
+                      : direct_tile_bytes / item_size(out.dtype),
+           body, kernel.cost);
   return tally;
 }
 

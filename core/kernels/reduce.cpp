@@ -56,8 +56,9 @@ AxisList in_memory_order(AxisList axes, Elements& out, Elements& x) {
 /// One pass, cut into blocks by its shape alone, so that the thread count cannot change a result.
 class Pass {
  public:
-  explicit Pass(AxisList axes) : rest_(std::move(axes)) {
-    choose_block_axes();
+  /// `converts` says that the input is not of the compute dtype.
+  Pass(AxisList axes, bool converts) : rest_(std::move(axes)) {
+    choose_block_axes(converts);
     const Axis& side = rest_.back();
     // Rows go in whole groups of 16, which the loops fold together, unless they are long and few.
     const int64_t rows = std::max<int64_t>(parallel_grain / 2 / folded_.size, side.size >= 128 ? 16 : 1);
@@ -104,16 +105,19 @@ class Pass {
  private:
   const Axis& plane_axis() const { return rest_[rest_.size() - 2]; }
 
-  void choose_block_axes() {
+  void choose_block_axes(bool converts) {
     auto* const longest = std::ranges::max_element(rest_, {}, [](const Axis& a) { return a.reduced ? a.size : 0; });
     if (longest != rest_.end() && longest->reduced) {
       folded_ = *longest;
       rest_.erase_at(longest - rest_.begin());
     }
     if (rest_.empty()) rest_.push_back({});
-    // Blocks of a few elements would be all overhead, so a short fastest axis gives way to the longest one.
-    if (folded_.size * rest_.back().size < 64)
+    // Blocks of a few elements would be all overhead, so a short fastest axis gives way to the longest one, unless a
+    // block can take many small planes where they lie.
+    const bool has_planes = !converts && rest_.size() > 1 && rest_.back().in == 1 && plane_axis().size >= 16;
+    if (folded_.size * rest_.back().size < 64 && !has_planes) {
       std::swap(*std::ranges::max_element(rest_, {}, &Axis::size), rest_.back());
+    }
     const bool along = folded_.size > 1 && (rest_.back().size == 1 || slowness(folded_) < slowness(rest_.back()));
     direction_ = along ? Direction::along_rows : Direction::down_columns;
   }
@@ -155,7 +159,7 @@ class Pass {
 };
 
 void run_passes(const Reduce& how, Elements out, Elements x, AxisList axes) {
-  Pass pass(in_memory_order(std::move(axes), out, x));
+  Pass pass(in_memory_order(std::move(axes), out, x), x.dtype != how.compute);
   if (pass.is_last()) return pass.run(how, out, x);
   const DType total = total_dtype(how.fold, how.compute);
   AxisList next = pass.redirect_to_totals();

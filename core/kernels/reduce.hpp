@@ -24,7 +24,11 @@ struct ReduceLoops {
   void (*start)(void* totals, int64_t count);
   Loop along_rows;
   Loop down_columns;
+  /// Sets `cols` totals for each of `planes`, which are `gap` >= 0 apart and have at most `small_plane_rows`.
+  void (*down_small_planes)(void* totals, const void* x, int64_t planes, int64_t gap, int64_t rows, int64_t cols,
+                            int64_t pitch) = nullptr;
 };
+inline constexpr int64_t small_plane_rows = 32;
 template <Isa>
 ReduceLoops reduce_loops(Fold fold, DType compute);
 

@@ -82,7 +82,12 @@ void reduce_block(const Reduce& how, Direction direction, const Tile& out, const
   const Tile totals = Tile::dense(buffer.bytes, total_dtype(how.fold, how.compute), out.rows, out.cols);
   const int64_t count = out.rows * out.cols;
   const auto fold_as = [&](DType compute) {
-    loops_for(how.fold, compute).start(totals.data, count);
+    const ReduceLoops loops = loops_for(how.fold, compute);
+    loops.start(totals.data, count);
+    const bool ready = x.dtype == compute && x.has_contiguous_rows();
+    if (ready && out.rows > 1 && direction == Direction::down_columns && x.rows <= small_plane_rows) {
+      return loops.down_small_planes(totals.data, x.data, out.rows, plane_stride, x.rows, x.cols, x.row_stride);
+    }
     Tile plane = x;
     for (int64_t row = 0; row < out.rows; ++row) {
       plane.data = x.data + row * plane_stride * item_size(x.dtype);

@@ -6,7 +6,7 @@
 
 namespace subgrad::detail::kernels {
 
-/// out[row, col] = values[row * step], for a dense `out` and elements of 4 or 8 bytes.
+/// out[row, col] = values[row * step + col % period], for a dense `out` of whole periods, and elements of 4 or 8 bytes.
 struct Spread {
   int64_t item_bytes;
   void* out;
@@ -14,6 +14,7 @@ struct Spread {
   int64_t step;
   int64_t rows;
   int64_t cols;
+  int64_t period;
 };
 
 template <Isa>

@@ -34,7 +34,7 @@ void move_elements(Tile to, Tile from) {
     }
   }
   // Copies, since a store of bytes could change anything whose address has been taken.
-  const auto [to_data, to_dtype, rows, cols, to_row, to_col] = to;
+  const auto [to_data, to_dtype, rows, cols, to_row, to_col, to_period] = to;
   const int64_t from_row = from.row_stride;
   const int64_t from_col = from.col_stride;
   for (int64_t row = 0; row < rows; ++row) {
@@ -61,8 +61,12 @@ void move_tile(const Tile& to, const Tile& from) {
   const int64_t size = item_size(to.dtype);
   if (to.is_dense() && from.is_dense()) {
     std::memcpy(to.data, from.data, to.rows * to.cols * size);
-  } else if (size >= 4 && to.is_dense() && from.col_stride == 0) {
-    on_active_isa([&](auto isa) { spread_on<isa>({size, to.data, from.data, from.row_stride, to.rows, to.cols}); });
+  } else if (size >= 4 && to.is_dense() && (from.col_stride == 0 || from.period != 0)) {
+    const Spread spread{size, to.data, from.data, from.row_stride, to.rows, to.cols, std::max<int64_t>(from.period, 1)};
+    on_active_isa([&](auto isa) { spread_on<isa>(spread); });
+  } else if (from.period != 0) {
+    const Tile once{from.data, from.dtype, from.rows, from.period, from.row_stride, 1};
+    for (int64_t col = 0; col < to.cols; col += from.period) move_tile(to.part(0, col, to.rows, from.period), once);
   } else if (to.is_dense() && from.row_stride == 0 && to.rows > 1) {
     move_tile(to.part(0, 0, 1, to.cols), from.part(0, 0, 1, to.cols));
     // One row repeated, as in [n, 3] + [3].
@@ -85,7 +89,7 @@ void move_tile(const Tile& to, const Tile& from) {
 void convert_tile(const Tile& to, const Tile& from) {
   const ConvertLoop convert = on_active_isa([&](auto isa) { return convert_loop<isa>(to.dtype, from.dtype); });
   if (to.is_dense() && from.is_dense()) return convert(to.data, from.data, to.rows * to.cols);
-  if (to.col_stride == 1 && from.col_stride == 1 && to.cols >= 4 * short_row) {
+  if (to.has_contiguous_rows() && from.has_contiguous_rows() && to.cols >= 4 * short_row) {
     for (int64_t row = 0; row < to.rows; ++row) convert(to.at(row, 0), from.at(row, 0), to.cols);
     return;
   }

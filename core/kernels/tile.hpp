@@ -17,6 +17,8 @@ struct Tile {
   int64_t cols;
   int64_t row_stride;
   int64_t col_stride;
+  /// If not 0, each row repeats its first `period` elements, which are contiguous. Such a tile is only read.
+  int64_t period = 0;
 
   static Tile dense(std::byte* data, DType dtype, int64_t rows, int64_t cols) {
     return {data, dtype, rows, cols, cols, 1};
@@ -26,9 +28,9 @@ struct Tile {
     return data + (row * row_stride + col * col_stride) * item_size(dtype);
   }
   Tile part(int64_t row, int64_t col, int64_t part_rows, int64_t part_cols) const {
-    return {at(row, col), dtype, part_rows, part_cols, row_stride, col_stride};
+    return {at(row, col), dtype, part_rows, part_cols, row_stride, col_stride, period};
   }
-  bool has_contiguous_rows() const { return col_stride == 1 || cols == 1; }
+  bool has_contiguous_rows() const { return period == 0 && (col_stride == 1 || cols == 1); }
   bool is_dense() const { return has_contiguous_rows() && (row_stride == cols || rows == 1); }
   bool is_one_value() const { return (col_stride == 0 || cols == 1) && (row_stride == 0 || rows == 1); }
 };

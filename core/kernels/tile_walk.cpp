@@ -13,11 +13,12 @@ struct TileWalk::Grid {
   int64_t tiles;
 };
 
-TileWalk::TileWalk(std::span<const Array> arrays) : arrays_(arrays) {
+TileWalk::TileWalk(std::span<const Array> arrays, Periods periods) : arrays_(arrays) {
   merge_axes();
   if (outer_.empty()) return;
   cols_ = outer_.back();
   outer_.pop_back();
+  if (periods == Periods::accepted && outer_.size() >= 2) join_small_planes();
   if (!outer_.empty()) rows_ = take_row_axis();
 }
 
@@ -39,6 +40,20 @@ void TileWalk::merge_axes() {
     }
     outer_.push_back(axis);
   }
+}
+
+void TileWalk::join_small_planes() {
+  const Axis& middle = outer_.back();
+  if (cols_.size >= 32 || middle.size * cols_.size > tile_elements / 2) return;
+  std::array<int64_t, max_arrays> periods{};
+  for (size_t i = 0; i < arrays_.size(); ++i) {
+    if (middle.strides[i] == cols_.strides[i] * cols_.size && std::abs(cols_.strides[i]) <= 1) continue;
+    if (i == 0 || middle.strides[i] != 0 || cols_.strides[i] != 1) return;
+    periods[i] = cols_.size;
+  }
+  periods_ = periods;
+  cols_.size *= middle.size;
+  outer_.pop_back();
 }
 
 TileWalk::Axis TileWalk::take_row_axis() {
@@ -89,7 +104,8 @@ void TileWalk::run_range(const Grid& grid, int64_t begin, int64_t end, Body body
                        rows_.size,
                        cols_.size,
                        rows_.strides[i],
-                       cols_.strides[i]};
+                       cols_.strides[i],
+                       periods_[i]};
       tiles[i] =
           plane.part(row, col, std::min(grid.tile_rows, plane.rows - row), std::min(grid.tile_cols, plane.cols - col));
     }

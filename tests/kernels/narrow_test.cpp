@@ -25,6 +25,25 @@ TEST_CASE("narrow planes are reduced and scanned down their columns") {
   }
 }
 
+TEST_CASE("many small planes are reduced, and take a broadcast, along their middle axis") {
+  const int64_t cols = GENERATE(2, 3, 7, 16, 17, 31, 33);
+  Draw draw(cols);
+  for (const int64_t rows : {2, 3, 8, 32, 33, 34}) {
+    const DType dtype = draw.one_of(std::array{DType::float32, DType::float32, DType::float64, DType::int8});
+    const Fill fill = draw.coin() ? Fill::noise : Fill::specials;
+    const Tensor x = draw.tensor({draw.between(16, 20) + 2000 / (rows * cols), rows, cols}, dtype, fill);
+    const Tensor y = draw.strided({x.size(0), 1, cols}, dtype, fill);
+    CAPTURE(x.shape(), y.strides(), dtype);
+    REQUIRE(computes([&] { return sum(x, 1); }, reference::sum(x, {1})));
+    REQUIRE(computes([&] { return reduce_max(x, 1); }, reference::extreme(reference::Side::max, x, {1})));
+    REQUIRE(computes([&] { return minimum(x, y); }, reference::extreme_of_pair(reference::Side::min, x, y)));
+    for (const DType to : {dtype, DType::float64}) {
+      const Tensor expected = tensor_of(values_of(y, x.shape()), x.shape(), to);
+      REQUIRE(computes([&] { return contiguous(cast(broadcast_to(y, x.shape()), to)); }, expected));
+    }
+  }
+}
+
 TEST_CASE("a scan down narrow columns carries each column from chunk to chunk") {
   const int64_t cols = GENERATE(2, 3, 7, 11);
   const ScanOptions options{.exclusive = cols > 3, .reverse = GENERATE(false, true)};

@@ -234,6 +234,33 @@ struct Reducer {
     for (; row + 2 <= rows; row += 2) band<2>(totals, x + row * pitch, cols, pitch, end);
     if (row < rows) band<1>(totals, x + row * pitch, cols, pitch, end);
   }
+
+  /// As in [n, 4, 3] over axis 1. A plane's last vector of totals runs on into the next plane's, which overwrite it.
+  [[gnu::flatten]] static void down_small_planes(void* destination, const void* source, int64_t planes, int64_t gap,
+                                                 int64_t rows, int64_t cols, int64_t pitch) {
+    const auto* const x = static_cast<const T*>(source);
+    const T* const end = x + (planes - 1) * gap + (rows - 1) * pitch + cols;
+    const auto fold_rows = [&](const T* at, auto read) {
+      B total = rows % 2 == 1 ? read(at + (rows - 1) * pitch) : neutral();
+      for (int64_t row = 0; row + 1 < rows; row += 2)
+        total = F::combine(total, fold_column<F, 2>(at + row * pitch, pitch, read));
+      return total;
+    };
+    const int64_t last_col = (cols - 1) / width * width;
+    const auto in_tail = first_lanes<T>(cols - last_col);
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      for (int64_t col = 0; col < cols; col += width) {
+        const T* const first = x + plane * gap + col;
+        B total = end - first >= (rows - 1) * pitch + width
+                      ? fold_rows(first, [](const T* at) { return load(at); })
+                      : fold_rows(first, [&](const T* at) { return load_before(at, end); });
+        if (col == last_col) total = xsimd::select(in_tail, total, neutral());
+        Total* place = static_cast<Total*>(destination) + plane * cols + col;
+        for (const Batch<Total>& part : Widened<Total, T>(total).part)
+          store(std::exchange(place, place + lanes<Total>), part);
+      }
+    }
+  }
 };
 
 }  // namespace
@@ -241,7 +268,8 @@ struct Reducer {
 template <>
 ReduceLoops reduce_loops<this_isa>(Fold fold, DType compute) {
   return visit_fold(fold, compute, []<class F, class T>(F, T) {
-    return ReduceLoops{Reducer<F, T>::start, Reducer<F, T>::along_rows, Reducer<F, T>::down_columns};
+    using Loops = Reducer<F, T>;
+    return ReduceLoops{Loops::start, Loops::along_rows, Loops::down_columns, Loops::down_small_planes};
   });
 }
 

@@ -16,6 +16,27 @@ int64_t spread_packed_rows(T* out, const T* values, int64_t rows, int cols) {
   return row;
 }
 
+/// A short run that each row repeats, as in [n, 4, 3] * [n, 1, 3]. Each copy overwrites the excess of the one before.
+template <class T>
+[[gnu::flatten]] void spread_runs(const Spread s) {
+  T* const out = static_cast<T*>(s.out);
+  const T* const end = out + s.rows * s.cols;
+  const auto run = Mask<T>::first(s.period);
+  const bool packs = permutes_natively && 2 * s.period <= lanes<T>;
+  const Permutation<T> repeat([period = static_cast<int>(s.period)](int lane) { return lane % period; });
+  const int64_t stride = packs ? lanes<T> / s.period * s.period : s.period;
+  for (int64_t row = 0; row < s.rows; ++row) {
+    const T* const values = static_cast<const T*>(s.values) + row * s.step;
+    const Batch<T> head = packs ? repeat(run.load(values)) : run.load(values);
+    for (T* at = out + row * s.cols; at < out + (row + 1) * s.cols; at += stride) {
+      store_before(at, head, end);
+      for (int64_t col = lanes<T>; col < s.period; col += lanes<T>) {
+        store_before(at + col, Mask<T>::first(s.period - col).load(values + col), end);
+      }
+    }
+  }
+}
+
 /// A row's last vector runs on into the next row, which then overwrites it.
 template <class T>
 [[gnu::flatten]] void spread(const Spread s) {
@@ -38,6 +59,7 @@ template <class T>
 
 template <>
 void spread_on<this_isa>(const Spread& s) {
+  if (s.period > 1) return s.item_bytes == 4 ? spread_runs<int32_t>(s) : spread_runs<int64_t>(s);
   s.item_bytes == 4 ? spread<int32_t>(s) : spread<int64_t>(s);
 }
 
