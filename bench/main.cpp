@@ -20,7 +20,7 @@ namespace {
 struct Settings {
   std::string python;
   std::string output;
-  int rounds = 3;
+  int rounds = 7;
   std::optional<Runner> peak_of;
 };
 
@@ -127,7 +127,7 @@ void run(const Settings& settings, std::vector<Suite> suites) {
 
 int main(int argc, char** argv) try {
   // The default comes first, so that the user's flag overrides it.
-  std::string min_time = "--benchmark_min_time=0.04";
+  std::string min_time = "--benchmark_min_time=0.015";
   std::vector<char*> arguments{argv[0], min_time.data()};
   arguments.insert(arguments.end(), argv + 1, argv + argc);
   int count = static_cast<int>(arguments.size());
