@@ -141,7 +141,7 @@ TEST_CASE("a block that nothing runs is refused, unless a comment gives the reas
     CHECK(is_refused(block));
     CHECK_THROWS(extracted("<!-- skip: -->\n" + block));
     CHECK_THROWS(extracted("<!-- skip: a reason -->\nProse.\n" + block));
-    CHECK(is_refused("<!-- skip: a reason -->\n" + block + block));
+    CHECK(is_refused("<!-- skip: a reason -->\n```\n```\n" + block));
     CHECK(is_refused("<!-- file: unused.json -->\n" + block));
     CHECK(extracted("<!-- skip: a reason -->\n\n" + block).test.empty());
   }
