@@ -7,14 +7,14 @@
 
 #include <map>
 
-#include "models.hpp"
+#include "library_side.hpp"
 
 namespace bench {
 namespace {
 
 using at::Tensor;
 
-Tensor to_tensor(const Array& array, const std::string& dtype = "float32") {
+Tensor to_tensor(const Array& array, const std::string& dtype) {
   const std::map<std::string, at::ScalarType> dtypes{
       {"uint8", at::kByte}, {"int8", at::kChar},     {"int16", at::kShort},   {"int32", at::kInt},
       {"int64", at::kLong}, {"float32", at::kFloat}, {"float64", at::kDouble}};
@@ -51,40 +51,23 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
   // clang-format on
 }
 
-class OpSide final : public LocalSide {
- public:
-  OpSide(Workload workload, const Inputs& inputs) : workload_(std::move(workload)) {
-    for (const Array& operand : inputs.operands) untracked_.push_back(to_tensor(operand, workload_.dtype));
-    if (!workload_.has_backward()) return;
-    for (const Tensor& operand : untracked_) tracked_.push_back(operand.detach().requires_grad_());
-    upstream_ = to_tensor(inputs.upstream, workload_.dtype);
-  }
-
-  std::vector<Array> results() override {
-    std::vector<Array> arrays{to_array(compute(workload_, untracked_))};
-    if (tracked_.empty()) return arrays;
-    for (const Tensor& gradient : gradients()) arrays.push_back(to_array(gradient));
-    return arrays;
-  }
-
- private:
-  void run(Pass pass) override { pass == Pass::forward ? void(compute(workload_, untracked_)) : void(gradients()); }
-
-  std::vector<Tensor> gradients() const {
-    std::vector<Tensor> all = torch::autograd::grad({compute(workload_, tracked_)}, tracked_, {upstream_});
-    for (Tensor& gradient : all) gradient = gradient.contiguous();
-    return all;
-  }
-
-  Workload workload_;
-  Tensor upstream_;
-  std::vector<Tensor> untracked_;
-  std::vector<Tensor> tracked_;
-};
-
-struct Ops {
+struct Libtorch {
+  using Tensor = at::Tensor;
+  using Adam = torch::optim::Adam;
   using In = const Tensor&;
 
+  static constexpr auto to_tensor = bench::to_tensor;
+  static constexpr auto to_array = bench::to_array;
+  static constexpr auto compute = bench::compute;
+  static Tensor variable(In x) { return x.detach().requires_grad_(); }
+  static Tensor contiguous(In x) { return x.contiguous(); }
+  static auto grad(In y, const std::vector<Tensor>& x, In upstream) {
+    return torch::autograd::grad({y}, x, {upstream});
+  }
+  static Adam adam(const std::vector<Tensor>& parameters, double rate) { return Adam(parameters, rate); }
+  static void clear_grad(Adam& optimizer) { optimizer.zero_grad(); }
+
+  static Tensor cross_entropy(In logits, In labels) { return at::cross_entropy_loss(logits, labels); }
   static Tensor linear(In x, In weight, In bias) { return at::linear(x, weight, bias); }
   static Tensor conv(In x, In weight, In bias) { return at::conv2d(x, weight, bias, 1, 1); }
   static Tensor max_pool(In x) { return at::max_pool2d(x, 2); }
@@ -98,49 +81,10 @@ struct Ops {
   static std::vector<Tensor> thirds(In x) { return x.chunk(3, 2); }
 };
 
-std::vector<Tensor> variables_of(const std::vector<Array>& arrays) {
-  std::vector<Tensor> variables;
-  variables.reserve(arrays.size());
-  for (const Array& array : arrays) variables.push_back(to_tensor(array).requires_grad_());
-  return variables;
-}
-
-class TrainingSide final : public LocalSide {
- public:
-  TrainingSide(Op model, const Inputs& inputs)
-      : model_(model),
-        examples_(to_tensor(inputs.examples, model == Op::transformer ? "int64" : "float32")),
-        labels_(to_tensor(inputs.labels, "int64")),
-        parameters_(variables_of(inputs.operands)),
-        optimizer_(parameters_, training_rate) {}
-
-  std::vector<Array> results() override {
-    std::vector<Array> arrays{to_array(loss())};
-    for (const Tensor& gradient : torch::autograd::grad({loss()}, parameters_)) arrays.push_back(to_array(gradient));
-    return arrays;
-  }
-
- private:
-  Tensor loss() const { return at::cross_entropy_loss(model_logits<Ops>(model_, parameters_, examples_), labels_); }
-
-  void run(Pass /*pass*/) override {
-    optimizer_.zero_grad();
-    loss().backward();
-    optimizer_.step();
-  }
-
-  Op model_;
-  Tensor examples_;
-  Tensor labels_;
-  std::vector<Tensor> parameters_;
-  torch::optim::Adam optimizer_;
-};
-
 }  // namespace
 
 std::unique_ptr<Side> libtorch_side(const Workload& workload, const Inputs& inputs) {
-  if (workload.is_training()) return std::make_unique<TrainingSide>(workload.op, inputs);
-  return std::make_unique<OpSide>(workload, inputs);
+  return library_side<Libtorch>(workload, inputs);
 }
 
 std::string start_libtorch() {

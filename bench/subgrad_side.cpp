@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "models.hpp"
+#include "library_side.hpp"
 
 namespace sg = subgrad;
 
@@ -11,7 +11,7 @@ namespace {
 
 using sg::Tensor;
 
-Tensor to_tensor(const Array& array, const std::string& dtype = "float32") {
+Tensor to_tensor(const Array& array, const std::string& dtype) {
   if (!sg::dtype_named(dtype)) throw std::invalid_argument("'" + dtype + "' is not a dtype");
   return sg::cast(sg::tensor(array.values, array.shape), *sg::dtype_named(dtype));
 }
@@ -35,40 +35,25 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
   // clang-format on
 }
 
-class OpSide final : public LocalSide {
- public:
-  OpSide(Workload workload, const Inputs& inputs) : workload_(std::move(workload)) {
-    for (const Array& operand : inputs.operands) untracked_.push_back(to_tensor(operand, workload_.dtype));
-    if (!workload_.has_backward()) return;
-    for (const Tensor& operand : untracked_) tracked_.push_back(sg::variable(operand));
-    upstream_ = to_tensor(inputs.upstream, workload_.dtype);
-  }
-
-  std::vector<Array> results() override {
-    std::vector<Array> arrays{to_array(compute(workload_, untracked_))};
-    if (tracked_.empty()) return arrays;
-    for (const Tensor& gradient : gradients()) arrays.push_back(to_array(gradient));
-    return arrays;
-  }
-
- private:
-  void run(Pass pass) override { pass == Pass::forward ? void(compute(workload_, untracked_)) : void(gradients()); }
-
-  std::vector<Tensor> gradients() const {
-    std::vector<Tensor> all = sg::grad(compute(workload_, tracked_), tracked_, {.grad_output = upstream_});
-    for (Tensor& gradient : all) gradient = sg::contiguous(gradient);
-    return all;
-  }
-
-  Workload workload_;
-  Tensor upstream_;
-  std::vector<Tensor> untracked_;
-  std::vector<Tensor> tracked_;
-};
-
-struct Ops {
+struct Subgrad {
+  using Tensor = sg::Tensor;
+  using Adam = sg::Adam;
   using In = const Tensor&;
 
+  static constexpr auto to_tensor = bench::to_tensor;
+  static constexpr auto to_array = bench::to_array;
+  static constexpr auto compute = bench::compute;
+  static Tensor variable(In x) { return sg::variable(x); }
+  static Tensor contiguous(In x) { return sg::contiguous(x); }
+  static auto grad(In y, const std::vector<Tensor>& x, In upstream) {
+    return sg::grad(y, x, {.grad_output = upstream});
+  }
+  static Adam adam(const std::vector<Tensor>& parameters, double rate) {
+    return Adam(parameters, {.learning_rate = rate});
+  }
+  static void clear_grad(Adam& optimizer) { optimizer.clear_grad(); }
+
+  static Tensor cross_entropy(In logits, In labels) { return sg::cross_entropy(logits, labels); }
   static Tensor linear(In x, In weight, In bias) { return sg::linear(x, weight, bias); }
   static Tensor conv(In x, In weight, In bias) { return sg::conv2d(x, weight, bias, {.padding = 1}); }
   static Tensor max_pool(In x) { return sg::max_pool2d(x, 2); }
@@ -80,44 +65,6 @@ struct Ops {
   static Tensor reshape(In x, const Sizes& shape) { return sg::reshape(x, shape); }
   static Tensor swap_heads(In x) { return sg::transpose(x, 1, 2); }
   static std::vector<Tensor> thirds(In x) { return sg::split(x, sg::Ints::filled(3, x.size(2) / 3), 2); }
-};
-
-std::vector<Tensor> variables_of(const std::vector<Array>& arrays) {
-  std::vector<Tensor> variables;
-  variables.reserve(arrays.size());
-  for (const Array& array : arrays) variables.push_back(sg::variable(to_tensor(array)));
-  return variables;
-}
-
-class TrainingSide final : public LocalSide {
- public:
-  TrainingSide(Op model, const Inputs& inputs)
-      : model_(model),
-        examples_(to_tensor(inputs.examples, model == Op::transformer ? "int64" : "float32")),
-        labels_(to_tensor(inputs.labels, "int64")),
-        parameters_(variables_of(inputs.operands)),
-        optimizer_(parameters_, {.learning_rate = training_rate}) {}
-
-  std::vector<Array> results() override {
-    std::vector<Array> arrays{to_array(loss())};
-    for (const Tensor& gradient : sg::grad(loss(), parameters_)) arrays.push_back(to_array(gradient));
-    return arrays;
-  }
-
- private:
-  Tensor loss() const { return sg::cross_entropy(model_logits<Ops>(model_, parameters_, examples_), labels_); }
-
-  void run(Pass /*pass*/) override {
-    optimizer_.clear_grad();
-    loss().backward();
-    optimizer_.step();
-  }
-
-  Op model_;
-  Tensor examples_;
-  Tensor labels_;
-  std::vector<Tensor> parameters_;
-  sg::Adam optimizer_;
 };
 
 Inputs model_inputs(Op model) {
@@ -155,8 +102,7 @@ Inputs random_inputs(const Workload& workload) {
 
 std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& inputs) {
   sg::release_cached_memory();
-  if (workload.is_training()) return std::make_unique<TrainingSide>(workload.op, inputs);
-  return std::make_unique<OpSide>(workload, inputs);
+  return library_side<Subgrad>(workload, inputs);
 }
 
 std::string start_subgrad() {

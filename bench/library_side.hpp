@@ -1,0 +1,92 @@
+#pragma once
+
+// The workloads, written once over the calls of either C++ library.
+
+#include "models.hpp"
+
+namespace bench {
+
+template <class Library>
+class OpSide final : public LocalSide {
+ public:
+  OpSide(Workload workload, const Inputs& inputs) : workload_(std::move(workload)) {
+    for (const Array& operand : inputs.operands) untracked_.push_back(Library::to_tensor(operand, workload_.dtype));
+    if (!workload_.has_backward()) return;
+    for (const Tensor& operand : untracked_) tracked_.push_back(Library::variable(operand));
+    upstream_ = Library::to_tensor(inputs.upstream, workload_.dtype);
+  }
+
+  std::vector<Array> results() override {
+    std::vector<Array> arrays{Library::to_array(Library::compute(workload_, untracked_))};
+    if (tracked_.empty()) return arrays;
+    for (const Tensor& gradient : gradients()) arrays.push_back(Library::to_array(gradient));
+    return arrays;
+  }
+
+ private:
+  using Tensor = typename Library::Tensor;
+
+  void run(Pass pass) override {
+    pass == Pass::forward ? void(Library::compute(workload_, untracked_)) : void(gradients());
+  }
+
+  std::vector<Tensor> gradients() const {
+    std::vector<Tensor> all = Library::grad(Library::compute(workload_, tracked_), tracked_, upstream_);
+    for (Tensor& gradient : all) gradient = Library::contiguous(gradient);
+    return all;
+  }
+
+  Workload workload_;
+  Tensor upstream_;
+  std::vector<Tensor> untracked_;
+  std::vector<Tensor> tracked_;
+};
+
+template <class Library>
+class TrainingSide final : public LocalSide {
+ public:
+  TrainingSide(Op model, const Inputs& inputs)
+      : model_(model),
+        examples_(Library::to_tensor(inputs.examples, model == Op::transformer ? "int64" : "float32")),
+        labels_(Library::to_tensor(inputs.labels, "int64")),
+        parameters_(variables_of(inputs.operands)),
+        optimizer_(Library::adam(parameters_, training_rate)) {}
+
+  std::vector<Array> results() override {
+    std::vector<Array> arrays{Library::to_array(loss())};
+    for (const Tensor& gradient : Library::grad(loss(), parameters_, {})) arrays.push_back(Library::to_array(gradient));
+    return arrays;
+  }
+
+ private:
+  using Tensor = typename Library::Tensor;
+
+  static std::vector<Tensor> variables_of(const std::vector<Array>& arrays) {
+    std::vector<Tensor> variables;
+    variables.reserve(arrays.size());
+    for (const Array& array : arrays) variables.push_back(Library::variable(Library::to_tensor(array, "float32")));
+    return variables;
+  }
+
+  Tensor loss() const { return Library::cross_entropy(model_logits<Library>(model_, parameters_, examples_), labels_); }
+
+  void run(Pass /*pass*/) override {
+    Library::clear_grad(optimizer_);
+    loss().backward();
+    optimizer_.step();
+  }
+
+  Op model_;
+  Tensor examples_;
+  Tensor labels_;
+  std::vector<Tensor> parameters_;
+  typename Library::Adam optimizer_;
+};
+
+template <class Library>
+std::unique_ptr<Side> library_side(const Workload& workload, const Inputs& inputs) {
+  if (workload.is_training()) return std::make_unique<TrainingSide<Library>>(workload.op, inputs);
+  return std::make_unique<OpSide<Library>>(workload, inputs);
+}
+
+}  // namespace bench
