@@ -40,7 +40,7 @@ Tensor run_small_map(const kernels::MapKernel& kernel, InputList inputs) {
   Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(kernel.compute));
   std::byte* const data = storage->data();
   kernel.loop(data, runs, layout.numel());
-  return TensorAccess::make(std::move(storage), data, kernel.compute, layout);
+  return TensorAccess::make(std::move(storage), data, kernel.compute, Layout(layout.shape()));
 }
 
 }  // namespace

@@ -50,10 +50,15 @@ Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, 
   const int64_t bytes = x.numel() * item_size(x.dtype());
   const int64_t slabs =
       x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::smallest_streamed_bytes, x.size(0));
-  if (slabs <= 1) send_to_hits(dx, x, extreme, g, ties);
-  for (int64_t slab = 0; slabs > 1 && slab < slabs; ++slab) {
+  if (slabs <= 1) {
+    send_to_hits(dx, x, extreme, g, ties);
+    return dx;
+  }
+  for (int64_t slab = 0; slab < slabs; ++slab) {
+    const int64_t first = x.size(0) * slab / slabs;
+    const int64_t rows = x.size(0) * (slab + 1) / slabs - first;
     const auto part = [&](const Tensor& whole) {
-      return slice(whole, 0, x.size(0) * slab / slabs, x.size(0) * (slab + 1) / slabs);
+      return view_of(whole, layout_of(whole).narrowed(0, rows), first * whole.strides()[0]);
     };
     send_to_hits(part(dx), part(x), part(extreme), part(g), ties);
   }

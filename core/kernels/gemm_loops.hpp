@@ -15,8 +15,9 @@ void plain_gemm(const Product& product);
 
 /// Whether a blocked product is a few rows times a large matrix, which packing would read twice. `shallow_gemm` sweeps
 /// that matrix in place, a few of its rows at a time. It may be cut in any way too, but its bits are its own.
+/// It rounds once for each few rows, so a very long sum is left to `blocked_gemm`.
 inline bool is_shallow(const Product& p) {
-  return p.m <= 12 && !p.b.transposed && p.n >= 256 && p.k >= 64 && p.k * p.n >= 1 << 19;
+  return p.m <= 12 && !p.b.transposed && p.n >= 256 && p.k >= 64 && p.k <= 16384 && p.k * p.n >= 1 << 19;
 }
 void shallow_gemm(const Product& product);
 

@@ -20,7 +20,8 @@ constexpr int64_t fewest_candidates = 512;
 constexpr int64_t widest_vector = 16;
 
 /// A tensor as planes of [size, inner], which are reduced down their columns. Planes may share their results. Each is
-/// read in rows of `width`, a multiple of `inner` that fills vectors, and is cut into chunks of rows and into strips.
+/// read in rows of `width`: `inner`, or if that is short a multiple of it that fills vectors. It is cut into chunks of
+/// rows, and into strips of columns.
 struct Planes {
   Planes(const Shape& shape, AxisSet axes) {
     size_t axis = shape.size();

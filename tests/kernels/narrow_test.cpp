@@ -64,6 +64,10 @@ TEST_CASE("a streamed scan sends each result once, and again where an infinity m
   on_each_isa([&] { CHECK(sum(cumsum(x, 0, options) != expected).item<int>() == 0); });
 }
 
+TEST_CASE("a small result is row-major whatever the strides of its operand's single row") {
+  CHECK((flip(ones({1, 3}), 0) + 1).strides() == Strides{3, 1});
+}
+
 TEST_CASE("a value is spread over its row and no further") {
   const int64_t cols = GENERATE(range(1, 19));
   Draw draw(cols);

@@ -3,6 +3,8 @@
 #include <subgrad/core/kernels/noted_extremes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
+#include <cstring>
+
 #include "support/support.hpp"
 
 namespace subgrad::test {
@@ -65,6 +67,16 @@ TEST_CASE("ties that outnumber the notes get the same gradient") {
   const Site site = GENERATE(Site{{70001}, {0}}, Site{{600, 111}, {0}}, Site{{61, 1153}, {1}});
   check_against_reference(draw.tensor(site.shape, DType::float32, Fill::ties), site.axes, Side::max, Ties::split, draw);
   check_against_reference(full(site.shape, inf, DType::float32), site.axes, Side::min, Ties::split, draw);
+}
+
+TEST_CASE("the bits of a NaN extreme do not depend on where its row lies") {
+  const Tensor x = Draw(32).tensor({8, 1000}, DType::float32, Fill::noise);
+  assign(x(ellipsis, 500), tensor(static_cast<float>(nan)));
+  const Tensor moved = slice(zeros({8, 1003}), 1, 3, 1003);
+  assign(moved, x);
+  on_each_isa([&] {
+    CHECK(std::memcmp(reduce_min(x, 1).data<float>(), reduce_min(moved, 1).data<float>(), 8 * sizeof(float)) == 0);
+  });
 }
 
 TEST_CASE("a tie in one slab of a huge input is split there") {

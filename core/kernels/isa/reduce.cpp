@@ -160,7 +160,10 @@ struct Reducer {
       Raw<Total> before{};
       for (int way = 0; way < group; ++way) before[way] = places[(first + way) * apart];
       const auto rows = fold_lanes<F, Total, group>(Reducer<F, Total>::template fold_each_row<group>(first, whole_row));
-      const Raw<Total> after = raw(F::combine(from_raw<Total>(before), rows));
+      Raw<Total> after = raw(F::combine(from_raw<Total>(before), rows));
+      // A NaN takes bits from the numbers that it meets, and which those are depends on the row's address.
+      if constexpr (aligns && std::is_floating_point_v<T>)
+        after = after == after ? after : raw(B(std::numeric_limits<T>::quiet_NaN()));
       for (int way = 0; way < group; ++way) places[(first + way) * apart] = after[way];
     }
   }
