@@ -69,6 +69,10 @@ Tensor draw_values(const Shape& shape, DType dtype, Domain domain, bool ties) {
     if (!is_whole) return rand(shape, dtype);
     return is_floating(dtype) ? randint(0, 3, shape, dtype) * 0.5 : randint(0, 2, shape, dtype);
   }
+  if (domain == Domain::sine) {
+    if (!is_floating(dtype)) return randint(dtype == DType::uint8 ? 0 : -1, 2, shape, dtype);
+    return ties ? randint(-1, 2, shape, dtype) * 0.5 : cast(rand(shape, DType::float64) * 1.8 - 0.9, dtype);
+  }
   const int64_t most = ties ? 2 : 9;
   if (domain == Domain::positive || domain == Domain::nonzero) {
     Tensor sizes = is_whole ? randint(1, most + 1, shape, dtype) : cast(rand(shape, DType::float64) * 2 + 0.5, dtype);

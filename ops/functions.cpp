@@ -13,6 +13,13 @@ namespace subgrad {
 using namespace detail;
 using kernels::Function;
 
+namespace {
+
+/// Not from 1 - x * x, which loses its digits next to -1 and 1.
+Tensor asin_slope(const Tensor& x) { return rsqrt((1 - x) * (1 + x)); }
+
+}  // namespace
+
 Tensor exp(const Tensor& x) {
   return floating_op("exp", Function::exp, x, Keep::result, [](const Backward& b) { return b.grad() * b.result(); });
 }
@@ -41,6 +48,21 @@ Tensor cos(const Tensor& x) {
                      [](const Backward& b) { return -b.grad() * sin(b.input()); });
 }
 
+Tensor asin(const Tensor& x) {
+  return floating_op("asin", Function::asin, x, Keep::input,
+                     [](const Backward& b) { return b.grad() * asin_slope(b.input()); });
+}
+
+Tensor acos(const Tensor& x) {
+  return floating_op("acos", Function::acos, x, Keep::input,
+                     [](const Backward& b) { return -b.grad() * asin_slope(b.input()); });
+}
+
+Tensor atan(const Tensor& x) {
+  return floating_op("atan", Function::atan, x, Keep::input,
+                     [](const Backward& b) { return b.grad() / (1 + square(b.input())); });
+}
+
 Tensor tanh(const Tensor& x) {
   return floating_op("tanh", Function::tanh, x, Keep::result, [](const Backward& b) {
     const Tensor y = b.result();
@@ -62,6 +84,9 @@ std::vector<OpRow> detail::function_rows() {
       unary_row("log1p", "log(1 + x), accurate near 0.", run_unary<log1p>, Domain::positive),
       unary_row("sin", "The sine of an angle in radians.", run_unary<sin>),
       unary_row("cos", "The cosine of an angle in radians.", run_unary<cos>),
+      unary_row("asin", "The angle from -pi/2 to pi/2 whose sine is x.", run_unary<asin>, Domain::sine),
+      unary_row("acos", "The angle from 0 to pi whose cosine is x.", run_unary<acos>, Domain::sine),
+      unary_row("atan", "The angle from -pi/2 to pi/2 whose tangent is x.", run_unary<atan>),
       unary_row("tanh", "The hyperbolic tangent.", run_unary<tanh>),
       unary_row("erf", "The error function.", run_unary<erf>),
   };

@@ -1,6 +1,7 @@
 // Element-wise ops.
 
 #include <subgrad/core/base/float_limits.hpp>
+#include <subgrad/graph/onnx/counterparts.hpp>
 #include <subgrad/graph/onnx/wire.hpp>
 
 #include <cmath>
@@ -9,42 +10,7 @@
 namespace subgrad::detail::onnx {
 namespace {
 
-/// For the ops that are one of ONNX's under another name.
-const char* onnx_name(const Call& c) {
-  static const std::map<std::string_view, const char*> names = {{"add", "Add"},
-                                                                {"sub", "Sub"},
-                                                                {"mul", "Mul"},
-                                                                {"div", "Div"},
-                                                                {"neg", "Neg"},
-                                                                {"pow", "Pow"},
-                                                                {"abs", "Abs"},
-                                                                {"sign", "Sign"},
-                                                                {"sqrt", "Sqrt"},
-                                                                {"reciprocal", "Reciprocal"},
-                                                                {"floor", "Floor"},
-                                                                {"ceil", "Ceil"},
-                                                                {"round", "Round"},
-                                                                {"exp", "Exp"},
-                                                                {"log", "Log"},
-                                                                {"sin", "Sin"},
-                                                                {"cos", "Cos"},
-                                                                {"tanh", "Tanh"},
-                                                                {"erf", "Erf"},
-                                                                {"relu", "Relu"},
-                                                                {"sigmoid", "Sigmoid"},
-                                                                {"softplus", "Softplus"},
-                                                                {"equal", "Equal"},
-                                                                {"less", "Less"},
-                                                                {"less_equal", "LessOrEqual"},
-                                                                {"greater", "Greater"},
-                                                                {"greater_equal", "GreaterOrEqual"},
-                                                                {"logical_and", "And"},
-                                                                {"logical_or", "Or"},
-                                                                {"logical_not", "Not"},
-                                                                {"minimum", "Min"},
-                                                                {"maximum", "Max"}};
-  return names.at(c.step.op);
-}
+const char* onnx_name(const Call& c) { return counterpart(c.step.op).theirs; }
 
 Wire renamed(const Call& c) { return node(onnx_name(c), {c[0], c[1]}); }
 
@@ -128,9 +94,8 @@ Wire log_add_exp(const Wire& x, const Wire& y) {
 
 Exports math_exports() {
   using enum Work;
-  return {
-      {"add sub mul div neg pow abs sign sqrt reciprocal exp log sin cos tanh erf relu sigmoid softplus", direct,
-       renamed},
+  Exports exports = {
+      {"add sub mul div pow", direct, renamed},
       {"floor ceil round", direct, [](const Call& c) { return is_floating(c.work) ? renamed(c) : c.raw(0); }},
       {"equal less less_equal greater greater_equal", inputs, renamed},
       {"not_equal", inputs, [](const Call& c) { return negated(equal(c[0], c[1])); }},
@@ -151,6 +116,8 @@ Exports math_exports() {
       {"silu", wide, [](const Call& c) { return c[0] * node("Sigmoid", {c[0]}); }},
       {"gelu", wide, gelu},
   };
+  for (const Counterpart& function : plain_functions) exports.emplace_back(function.ours, direct, renamed);
+  return exports;
 }
 
 }  // namespace subgrad::detail::onnx

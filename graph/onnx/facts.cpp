@@ -65,23 +65,24 @@ DType result_dtype(const Step& step, const Facts& facts, size_t output) {
   const auto is = [&](std::string_view ops) { return is_among(step.op, ops); };
   const Attrs attrs = with_defaults(step);
   if (const std::optional<DType> dtype = attrs.optional_dtype()) return *dtype;
-  if (is("equal not_equal less less_equal greater greater_equal logical_and logical_or logical_not isnan isinf "
-         "isfinite any all")) {
-    return DType::boolean;
+  const OpRow& row = *find_step_op(step.op);
+  // A plain function tells its own dtype, so that a new one needs no mention here.
+  if (step.inputs.size() == 1 && row.inputs.size() == 1 && row.attrs.empty()) {
+    const Tensor probe = filled({}, 1, facts.at(step.inputs[0]).dtype);
+    return run_op(row, {&probe, 1}, {}).at(output).dtype();
   }
-  if (is("shape argmin argmax searchsorted one_hot randint randperm multinomial") || (is("sort topk") && output == 1)) {
+  if (is("equal not_equal less less_equal greater greater_equal logical_and logical_or any all")) return DType::boolean;
+  if (is("argmin argmax searchsorted one_hot randint randperm multinomial") || (is("sort topk") && output == 1)) {
     return DType::int64;
   }
   if (is("arange")) return range_dtype(step, facts);
   if (step.inputs.empty()) return DType::float32;
 
-  const std::vector<InputSpec>& specs = find_step_op(step.op)->inputs;
   DType dtype = DType::boolean;
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.inputs[i].empty() || (is("attention") && i == 3)) continue;
     const DType given = facts.at(step.inputs[i]).dtype;
-    if (is_floating(given) || specs[std::min(i, specs.size() - 1)].domain != Domain::index)
-      dtype = promote(dtype, given);
+    if (is_floating(given) || row.input(i).domain != Domain::index) dtype = promote(dtype, given);
   }
   if (is("sum prod cumsum cumprod")) return is_floating(dtype) ? dtype : compute_dtype(dtype);
   if (is("clamp")) {
@@ -91,8 +92,8 @@ DType result_dtype(const Step& step, const Facts& facts, size_t output) {
     if (dtype == DType::boolean) return DType::int64;
   }
   const bool floating = is(
-      "div sqrt rsqrt reciprocal logaddexp exp expm1 log log1p sin cos tanh erf leaky_relu sigmoid silu softplus gelu "
-      "mse_loss binary_cross_entropy_with_logits softmax log_softmax mean logsumexp var stddev norm logcumsumexp");
+      "div logaddexp leaky_relu gelu mse_loss binary_cross_entropy_with_logits softmax log_softmax mean logsumexp var "
+      "stddev norm logcumsumexp");
   return floating ? floating_dtype(dtype) : dtype;
 }
 

@@ -1,6 +1,7 @@
 // Element-wise ops.
 
 #include <subgrad/graph/onnx/builder.hpp>
+#include <subgrad/graph/onnx/counterparts.hpp>
 #include <subgrad/graph/onnx/node.hpp>
 
 #include <cmath>
@@ -9,28 +10,9 @@
 namespace subgrad::detail::onnx {
 namespace {
 
-/// For the ops that are one of ours under another name.
-const char* our_name(const Node& n) {
-  static const std::map<std::string_view, const char*> names = {
-      {"Abs", "abs"},           {"Neg", "neg"},
-      {"Sign", "sign"},         {"Floor", "floor"},
-      {"Ceil", "ceil"},         {"Round", "round"},
-      {"Sqrt", "sqrt"},         {"Reciprocal", "reciprocal"},
-      {"Exp", "exp"},           {"Log", "log"},
-      {"Sin", "sin"},           {"Cos", "cos"},
-      {"Tanh", "tanh"},         {"Erf", "erf"},
-      {"Relu", "relu"},         {"Sigmoid", "sigmoid"},
-      {"Softplus", "softplus"}, {"Not", "logical_not"},
-      {"IsNaN", "isnan"},       {"Add", "add"},
-      {"Mul", "mul"},           {"Equal", "equal"},
-      {"Less", "less"},         {"LessOrEqual", "less_equal"},
-      {"Greater", "greater"},   {"GreaterOrEqual", "greater_equal"},
-      {"And", "logical_and"},   {"Or", "logical_or"},
-      {"Xor", "not_equal"},     {"Min", "minimum"},
-      {"Max", "maximum"},       {"Sum", "add"},
-      {"Mean", "add"}};
-  return names.at(n.def.op);
-}
+const char* our_name(const Node& n) { return counterpart(n.def.op).ours; }
+
+Value plain_function(const Node& n) { return cast(call(our_name(n), {n[0]}), n[0].dtype()); }
 
 /// Before opset 7, the second operand could be placed to start at an axis of the first.
 Value second_operand(const Node& n) {
@@ -63,8 +45,9 @@ Value power(const Node& n) {
 }
 
 Value combine_all(const Node& n) {
+  const char* op = n.is("Sum") || n.is("Mean") ? "add" : our_name(n);
   Value result = n[0];
-  for (size_t i = 1; i < n.inputs.size(); ++i) result = binary(our_name(n), result, n[i]);
+  for (size_t i = 1; i < n.inputs.size(); ++i) result = binary(op, result, n[i]);
   return n.is("Mean") ? result / n.inputs.size() : result;
 }
 
@@ -138,12 +121,12 @@ Value hyperbolic(const Node& n) {
 }  // namespace
 
 Translations math_translations() {
-  return {
-      {"Abs Neg Sign Floor Ceil Round Sqrt Reciprocal Exp Log Sin Cos Tanh Erf Relu Sigmoid Softplus",
-       [](const Node& n) { return cast(call(our_name(n), {n[0]}), n[0].dtype()); }},
+  Translations translations = {
+      {"Floor Ceil Round", plain_function},
       {"Not IsNaN", [](const Node& n) { return call(our_name(n), {n[0]}); }},
-      {"Add Mul Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor",
+      {"Add Mul Equal Less LessOrEqual Greater GreaterOrEqual And Or",
        [](const Node& n) { return binary(our_name(n), n[0], second_operand(n)); }},
+      {"Xor", [](const Node& n) { return binary("not_equal", n[0], second_operand(n)); }},
       {"Sub", subtract},
       {"Div", divide},
       {"Mod", [](const Node& n) { return binary(n.flag("fmod") ? "fmod" : "remainder", n[0], n[1]); }},
@@ -183,6 +166,8 @@ Translations math_translations() {
       {"ThresholdedRelu", [](const Node& n) { return where(n[0] > n.real("alpha", 1), n[0], 0); }, widens},
       {"Shrink", shrink, widens},
   };
+  for (const Counterpart& function : plain_functions) translations.emplace_back(function.theirs, plain_function);
+  return translations;
 }
 
 }  // namespace subgrad::detail::onnx

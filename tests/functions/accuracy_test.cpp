@@ -34,6 +34,9 @@ const Unary functions[] = {
     {"log1p", log1p, [](Real x) { return std::log1p(x); }, 8},
     {"sin", sin, [](Real x) { return std::sin(x); }, 2e6},
     {"cos", cos, [](Real x) { return std::cos(x); }, 2e6},
+    {"asin", asin, [](Real x) { return std::asin(x); }, 1.01},
+    {"acos", acos, [](Real x) { return std::acos(x); }, 1.01},
+    {"atan", atan, [](Real x) { return std::atan(x); }, 20},
     {"tanh", tanh, [](Real x) { return std::tanh(x); }, 22},
     {"erf", erf, [](Real x) { return std::erf(x); }, 7},
     {"sqrt", sqrt, [](Real x) { return std::sqrt(x); }, 4},
@@ -105,6 +108,18 @@ TEST_CASE("sin and cos keep their digits next to their zeros") {
   const Tensor x = tensor_of(angles, {std::ssize(angles)}, GENERATE(DType::float32, DType::float64));
   CHECK(is_accurate(functions[2], x));
   CHECK(is_accurate(functions[3], x));
+}
+
+TEST_CASE("asin and acos keep their digits next to -1 and 1, in value and in slope") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  Reals sines;
+  for (Real gap = ulp(0.5, dtype); gap < 1; gap *= 1.1L) sines.insert(sines.end(), {1 - gap, gap - 1});
+  const Tensor x = tensor_of(sines, {std::ssize(sines)}, dtype);
+  CHECK(is_accurate(functions[4], x));
+  CHECK(is_accurate(functions[5], x));
+  const Reals slopes = reference::map(x, [](Real v) { return 1 / std::sqrt(std::fma(-v, v, 1)); });
+  CHECK(has_gradient(functions[4].op, x, ones_like(x), accurately(slopes, x.shape(), dtype)));
+  CHECK(has_gradient(functions[5].op, x, -ones_like(x), accurately(slopes, x.shape(), dtype)));
 }
 
 TEST_CASE("gelu is within 4 ULP where its roundings add up most") {

@@ -51,6 +51,7 @@ struct Call {
     const bool whole = values == Values::tied || values == Values::small;
     const Real size = whole ? std::max<Real>(std::abs(any), 1) : std::abs(any) + 0.25;
     if (kind == Domain::probability) return whole ? any != 0 : std::abs(any) / 2;
+    if (kind == Domain::sine) return any / 4;
     return kind == Domain::positive ? size : kind == Domain::nonzero ? std::copysign(size, any) : any;
   }
 

@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/functions.hpp>
+#include <subgrad/core/kernels/isa/arcs.hpp>
 #include <subgrad/core/kernels/isa/log.hpp>
 #include <subgrad/core/kernels/isa/map_loop.hpp>
 #include <subgrad/core/kernels/isa/normal.hpp>
@@ -82,6 +83,12 @@ MapLoop function_loop<this_isa>(Function op, DType compute) {
       return float_loop<1>(compute, [](auto x) { return vector_sine<0>(x); });
     case Function::cos:
       return float_loop<1>(compute, [](auto x) { return vector_sine<1>(x); });
+    case Function::asin:
+      return float_loop<1>(compute, [](auto x) { return vector_asin(x); });
+    case Function::acos:
+      return float_loop<1>(compute, [](auto x) { return vector_acos(x); });
+    case Function::atan:
+      return float_loop<1>(compute, [](auto x) { return vector_atan(x); });
     case Function::tanh:
       return float_loop<1>(compute, [](auto x) { return vector_tanh(x); });
     case Function::erf:

@@ -1,0 +1,41 @@
+#pragma once
+
+// The element-wise ops that are one of ONNX's under another name, for both directions.
+
+#include <algorithm>
+#include <string_view>
+
+namespace subgrad::detail::onnx {
+
+struct Counterpart {
+  const char* ours;
+  const char* theirs;
+};
+
+/// Functions of one tensor. A line here is all that the import and the export need.
+inline constexpr Counterpart plain_functions[] = {
+    {"abs", "Abs"},         {"neg", "Neg"},          {"sign", "Sign"}, {"sqrt", "Sqrt"}, {"reciprocal", "Reciprocal"},
+    {"exp", "Exp"},         {"log", "Log"},          {"sin", "Sin"},   {"cos", "Cos"},   {"asin", "Asin"},
+    {"acos", "Acos"},       {"atan", "Atan"},        {"tanh", "Tanh"}, {"erf", "Erf"},   {"relu", "Relu"},
+    {"sigmoid", "Sigmoid"}, {"softplus", "Softplus"}};
+
+/// Those that need more than the name, such as a cast or a rule of broadcasting.
+inline constexpr Counterpart other_counterparts[] = {{"floor", "Floor"},     {"ceil", "Ceil"},
+                                                     {"round", "Round"},     {"isnan", "IsNaN"},
+                                                     {"add", "Add"},         {"sub", "Sub"},
+                                                     {"mul", "Mul"},         {"div", "Div"},
+                                                     {"pow", "Pow"},         {"minimum", "Min"},
+                                                     {"maximum", "Max"},     {"equal", "Equal"},
+                                                     {"less", "Less"},       {"less_equal", "LessOrEqual"},
+                                                     {"greater", "Greater"}, {"greater_equal", "GreaterOrEqual"},
+                                                     {"logical_and", "And"}, {"logical_or", "Or"},
+                                                     {"logical_not", "Not"}};
+
+/// By either of its names, which must be in one of the lists.
+inline const Counterpart& counterpart(std::string_view name) {
+  const auto is_named = [&](const Counterpart& op) { return name == op.ours || name == op.theirs; };
+  const Counterpart* plain = std::ranges::find_if(plain_functions, is_named);
+  return plain != std::end(plain_functions) ? *plain : *std::ranges::find_if(other_counterparts, is_named);
+}
+
+}  // namespace subgrad::detail::onnx
