@@ -35,6 +35,12 @@ struct Row {
   std::vector<std::optional<double>> values;
 };
 
+template <class Table>
+Table& held(const std::unique_ptr<Table>& table) {
+  if (!table) fail<ValueError>("MetricsLog: it was moved from");
+  return *table;
+}
+
 }  // namespace
 
 class MetricsLog::Table {
@@ -163,7 +169,7 @@ MetricsLog::MetricsLog(MetricsLog&&) noexcept = default;
 MetricsLog& MetricsLog::operator=(MetricsLog&&) noexcept = default;
 MetricsLog::~MetricsLog() = default;
 
-void MetricsLog::add(int64_t step, const std::vector<Metric>& metrics) { table_->add(step, metrics); }
+void MetricsLog::add(int64_t step, const std::vector<Metric>& metrics) { held(table_).add(step, metrics); }
 
 Plot MetricsLog::plot(const std::vector<std::string>& names, PlotOptions options) const {
   struct Curve {
@@ -171,10 +177,11 @@ Plot MetricsLog::plot(const std::vector<std::string>& names, PlotOptions options
     std::vector<int64_t> steps = {};
     std::vector<double> values = {};
   };
+  const Table& table = held(table_);
   std::vector<Curve> curves;
   curves.reserve(names.size());
-  for (const std::string& name : names) curves.push_back({table_->column_of(name)});
-  table_->scan([&](const Row& row) {
+  for (const std::string& name : names) curves.push_back({table.column_of(name)});
+  table.scan([&](const Row& row) {
     for (Curve& curve : curves) {
       if (!row.values[curve.column]) continue;
       curve.steps.push_back(row.step);

@@ -74,6 +74,17 @@ TEST_CASE("a log plots all its rows, those from before a resume too") {
         Plot({.x_label = "step"}).line("test", {5000}, {0.5}).line("loss", losses).svg());
 }
 
+TEST_CASE("a log goes on where it was moved to, and refuses calls where it was") {
+  const ScratchFolder folder;
+  std::vector<MetricsLog> logs;
+  logs.emplace_back(folder.path("m"), std::vector<std::string>{"loss"});
+  MetricsLog moved = std::move(logs[0]);
+  moved.add(1, {{"loss", 2}});
+  CHECK(throws<ValueError>([&] { logs[0].add(2, {}); }, {"MetricsLog", "moved from"}));
+  CHECK(throws<ValueError>([&] { logs[0].plot({}); }, {"MetricsLog", "moved from"}));
+  CHECK(content_of(folder.path("m")) == "step,loss\n1,2\n");
+}
+
 TEST_CASE("logs and plots are the same in a locale with a decimal comma") {
   struct German : std::numpunct<char> {
     char do_decimal_point() const override { return ','; }
