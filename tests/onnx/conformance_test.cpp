@@ -12,7 +12,7 @@ TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]
     if (result.name == "test_bernoulli") CHECK(mentions(result.skip_reason, {"random draw"}));
   }
   // Close to the count of today, so that an op cannot slip into being skipped.
-  CHECK(node_tests_passed >= 800);
+  CHECK(node_tests_passed >= 805);
 }
 
 }  // namespace subgrad::test

@@ -164,9 +164,7 @@ const std::vector<Recipe>& recipes() {
         "detach", "shape",    "contiguous", "clone", "cast",       "zeros_like", "ones_like"},
        none},
       {{"cummin", "cummax", "sort"}, none, 1},
-      {{"square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid",
-        "silu", "softplus", "gelu"},
-       pointwise},
+      {{"gelu"}, pointwise},
       {{"sum", "mean", "prod", "logsumexp"}, blended},
       {{"cumsum", "cumprod", "logcumsumexp", "softmax", "log_softmax"}, blended, 1},
       {{"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or"},
@@ -388,7 +386,9 @@ const Recipe* find_recipe(std::string_view op) {
   for (const Recipe& recipe : recipes()) {
     if (std::ranges::find(recipe.ops, op) != recipe.ops.end()) return &recipe;
   }
-  return nullptr;
+  static const Recipe plain_function{{}, pointwise};
+  const detail::OpRow& row = *detail::find_op(op);
+  return row.inputs.size() == 1 && row.attrs.empty() && !row.random ? &plain_function : nullptr;
 }
 
 void draw_call(const detail::OpRow& row, Draft& draft) {

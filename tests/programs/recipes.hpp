@@ -43,7 +43,7 @@ struct Recipe {
   int64_t most_rank = 5;
 };
 
-/// Null for an op that has none.
+/// Null for an op that has none. An op of one input and no attributes needs no entry: it counts as pointwise.
 const Recipe* find_recipe(std::string_view op);
 
 /// New values of any fill and placement.
