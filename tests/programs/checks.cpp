@@ -60,7 +60,7 @@ StepCall widened(StepCall call, bool gives_floats) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     Tensor& x = call.inputs[i];
     if (!x.defined()) continue;
-    const detail::Domain domain = row.inputs[std::min(i, row.inputs.size() - 1)].domain;
+    const detail::Domain domain = row.input(i).domain;
     const bool selects = domain == detail::Domain::index || domain == detail::Domain::condition ||
                          (call.step.op == "attention" && i == 3);
     x = reference::cast(x, floating(x) || (gives_floats && !selects) ? wide : x.dtype());
@@ -71,12 +71,24 @@ StepCall widened(StepCall call, bool gives_floats) {
   return call;
 }
 
+/// A normalization multiplies the terms of its input's gradient by 1 / sqrt(variance + eps) before they cancel.
+double normalization_gain(const StepCall& call) {
+  const bool by_channel = call.step.op == "batch_norm" && call.step.attrs.flag("training");
+  if (!by_channel && call.step.op != "layer_norm") return 1;
+  const Tensor x = cast(detach(call.inputs[0]), wide);
+  if (x.numel() == 0) return 1;
+  const Tensor groups = by_channel ? reshape(transpose(x, 0, 1), {x.size(1), -1}) : x;
+  const Tensor variance = mean(square(groups - mean(groups, -1, {.keepdims = true})), -1);
+  return std::max(1.0, magnitude(rsqrt(variance + NormalizationOptions{}.eps)));
+}
+
 /// How far the results and gradients of one step may be from those of float64.
 class Tolerances {
  public:
   Tolerances(const StepCall& call, const Outcome& exact)
       : rounding_(find_recipe(call.step.op)->rounding),
-        causal_(call.step.op == "attention" && call.step.attrs.flag("causal")) {
+        causal_(call.step.op == "attention" && call.step.attrs.flag("causal")),
+        gain_(normalization_gain(call)) {
     for (const Tensors* tensors : {&call.inputs, &call.upstream}) {
       for (const Tensor& x : *tensors) {
         if (!x.defined()) continue;
@@ -97,8 +109,8 @@ class Tolerances {
     return {2 * ulp(1, dtype), least + 32 * ulp(1, detail::compute_dtype(coarsest_)) * terms};
   }
 
-  Slack of_gradient(const Tensor& exact) const {
-    const double size = rounding_ == Rounding::none ? 1 : input_size_;
+  Slack of_gradient(size_t input, const Tensor& exact) const {
+    const double size = rounding_ == Rounding::none ? 1 : input_size_ * (input == 0 ? gain_ : 1);
     const double terms = magnitude(exact) + size * upstream_size_ * depth(exact);
     return {0, (item_size(coarsest_) == 2 ? 4 : 32) * ulp(1, coarsest_) * terms, rounding_ != Rounding::none, causal_};
   }
@@ -113,6 +125,7 @@ class Tolerances {
 
   Rounding rounding_;
   bool causal_;
+  double gain_;
   DType coarsest_ = wide;
   double input_size_ = 1;
   double upstream_size_ = 1;
@@ -212,7 +225,7 @@ Verdict agrees_with_float64(const StepCall& call) {
     }
     for (size_t i = 0; i < actual.gradients.size(); ++i) {
       if (!actual.gradients[i].defined()) continue;
-      note(verdict, is_near(actual.gradients[i], exact.gradients[i], tolerances.of_gradient(exact.gradients[i])),
+      note(verdict, is_near(actual.gradients[i], exact.gradients[i], tolerances.of_gradient(i, exact.gradients[i])),
            text("the gradient of input ", i));
     }
     if (plain.result)
