@@ -172,5 +172,12 @@ TEST_CASE("a graph is listed and drawn, and its names stay text") {
                  {R"(n1 [label="a\"\\x0a\nfloat32[n, ?]")", R"(n2 -> n3 [label="axes", style=dashed])", "n3 -> n4"}));
 }
 
+TEST_CASE("a drawing stays within what Graphviz reads: UTF-8, and strings of at most 16 KiB") {
+  Graph graph;
+  graph.add_input("caf\xE9 caf\u00e9", {});
+  graph.add_input(std::string(999, 'w') + "\u00e9" + std::string(20000, 'w'), {});
+  CHECK(mentions(to_dot(graph), {"caf\\\\xe9 caf\u00e9", "w\u00e9...\\nfloat32"}));
+}
+
 }  // namespace
 }  // namespace subgrad::test
