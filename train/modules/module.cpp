@@ -44,7 +44,9 @@ Tensor duplicate(const Tensor& x, std::optional<DType> dtype) {
 
 /// Refuses a copy whose members cannot be rebound without harm to the original.
 void check_is_separate(const PartList& copy, const PartList& original, const char* caller) {
-  if (typeid(*copy.parts()[0].module) != typeid(*original.parts()[0].module)) {
+  const Module& copied = *copy.parts()[0].module;
+  const Module& source = *original.parts()[0].module;
+  if (typeid(copied) != typeid(source)) {
     fail<ValueError>(caller, ": the module was passed as one of its base classes, so the copy would lack a part of it");
   }
   std::unordered_set<const Tensor*> members;
