@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <clocale>
 #include <cmath>
 #include <limits>
 
@@ -51,6 +52,22 @@ const char* syntax_advice(std::string_view source, size_t stop) {
   return closes && before != std::string_view::npos && source[before] == ',' ? "; remove the comma before it" : "";
 }
 
+/// The parser reads numbers with `strtod`, and allows for the locale only if its decimal point is one byte long.
+class PlainLocale {
+ public:
+  PlainLocale() : previous_(uselocale(plain())) {}
+  PlainLocale(const PlainLocale&) = delete;
+  ~PlainLocale() { uselocale(previous_); }
+
+ private:
+  static locale_t plain() {
+    static locale_t locale = newlocale(LC_ALL_MASK, "C", nullptr);
+    return locale;
+  }
+
+  locale_t previous_;
+};
+
 /// Frees the tree from its leaves up. The library's own destructor allocates, so it would end the program if it ran
 /// because memory had run out.
 void empty_out(json& node) {
@@ -64,8 +81,8 @@ constexpr double value_bytes = 32;
 constexpr double container_bytes = 64;
 constexpr double key_bytes = 192;
 
-/// A tree may take eight times the limit on its text, and however low that is, 2 GiB.
-double tree_bytes(const Limit& file_limit) { return std::max(8 * static_cast<double>(file_limit.most), 0x1p31); }
+/// A tree may take eight times the limit on its text, and however low that is, 16 MiB.
+double tree_bytes(const Limit& file_limit) { return std::max(8 * static_cast<double>(file_limit.most), 0x1p24); }
 
 /// Builds the tree from the parser's events. The library's own builder keeps the last of two equal keys without a
 /// word, has no limit on depth, and drops the sign of `-0`.
@@ -160,6 +177,7 @@ JsonDocument::JsonDocument(std::string_view source, const Limit& file_limit)
   if (source.find('\0') != std::string_view::npos) {
     throw IoError("the file has zero bytes in it, so it is UTF-16 or not text at all; save it as UTF-8");
   }
+  const PlainLocale locale;
   TreeBuilder builder(*root_, source, file_limit);
   json::sax_parse(source.begin(), source.end(), &builder, json::input_format_t::json, /*strict=*/true,
                   /*ignore_comments=*/true);

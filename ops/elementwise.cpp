@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/ops/copies.hpp>
 #include <subgrad/ops/elementwise.hpp>
 #include <subgrad/ops/reduce.hpp>
@@ -37,6 +38,7 @@ Tensor run_small_map(const kernels::MapKernel& kernel, InputList inputs) {
     if (!alike || body.dtype != kernel.compute || !body.layout.is_contiguous()) return {};
     *run++ = {body.data, scalar};
   }
+  if (Allowance::current != nullptr) Allowance::current->admit(layout.shape());
   Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(kernel.compute));
   std::byte* const data = storage->data();
   kernel.loop(data, runs, layout.numel());

@@ -8,7 +8,7 @@ namespace {
 
 /// The work of making one tensor. It also stands for the memory of its place on the tape, so that millions of tiny ops
 /// meet a limit too.
-constexpr int64_t tensor_cost = 4096;
+constexpr int64_t tensor_cost = 8192;
 
 }  // namespace
 

@@ -122,6 +122,12 @@ TEST_CASE("read_idx refuses a header that claims too much, without allocating it
   CHECK(sg::read_idx(file.path(), {.max_bytes = 6}).numel() == 6);
 }
 
+TEST_CASE("read_idx has a lower limit for what it unpacks") {
+  check_refused(ScratchFile(gzipped()).path(), "5 bytes; raise it with max_unpacked_bytes", {.max_unpacked_bytes = 5});
+  CHECK(sg::read_idx(ScratchFile(gzipped()).path(), {.max_unpacked_bytes = 6}).numel() == 6);
+  CHECK(sg::read_idx(ScratchFile(plain()).path(), {.max_unpacked_bytes = 5}).numel() == 6);
+}
+
 TEST_CASE("read_idx names what is wrong with a file that it cannot use") {
   check_bytes_refused(plain() + "x", "goes on after the 6 bytes");
   check_bytes_refused("<html>Not found</html>", "is not an IDX file");
