@@ -17,6 +17,7 @@ files '*.cpp' '*.hpp' | xargs -0 clang-format --dry-run --Werror || status=1
 # flags may be GCC's, and compiler warnings are the build's job.
 echo 'clang-tidy'
 set -- clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg=-DJAX_WORKER=\"\" \
+  --extra-arg=-DONNX_ML=1 --extra-arg=-DONNX_NAMESPACE=onnx \
   --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/$build/include"
 files '*.cpp' ':!bench/libtorch_side.cpp' | xargs -0 -n 1 -P "$jobs" "$@" || status=1
 if [ -d "$libtorch/include/ATen" ]; then
