@@ -18,8 +18,9 @@ Tensor division_gradient(Division loop, const Backward& b) {
   if (b.index() == 0) return fit_to(b.grad(), b.spec());
   const Tensor& x = b.input(0);
   const Tensor& y = b.input(1);
+  // By the signs, since x / y is 0 for an infinite y, and where it underflows.
   const Tensor quotient =
-      loop == Division::fmod ? where(x / y < 0, -floor_divide(x, -y), floor_divide(x, y)) : floor_divide(x, y);
+      loop == Division::fmod ? where((x < 0) != (y < 0), -floor_divide(x, -y), floor_divide(x, y)) : floor_divide(x, y);
   return -fit_to(b.grad() * quotient, b.spec());
 }
 

@@ -27,7 +27,7 @@ Tensor reduced(const Tensor& losses, Reduction reduction) {
 
 /// Mixes in the loss against a uniform target.
 Tensor smoothed(const Tensor& losses, const Tensor& log_p, int64_t axis, double smoothing) {
-  return smoothing == 0 ? losses : losses * (1 - smoothing) - mean(log_p, axis) * smoothing;
+  return smoothing == 0 || log_p.size(axis) == 0 ? losses : losses * (1 - smoothing) - mean(log_p, axis) * smoothing;
 }
 
 Tensor against_probabilities(const Tensor& logits, const Tensor& target, int64_t axis,

@@ -59,7 +59,8 @@ Tensor base_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
     return scaled_product(exponent, exponent == 2 ? x : pow(x, y - 1), g);
   }
   // Where y is 0 the formula can be 0 times inf. Wherever it is not, a tracked y still needs its slope, 1 / x.
-  const Tensor flat = y.requires_grad() ? logical_and(y == 0, logical_not(isfinite(reciprocal(x)))) : y == 0;
+  Tensor flat = y == 0;
+  if (y.requires_grad()) flat = logical_and(flat, logical_not(logical_and(isfinite(reciprocal(x)), isfinite(g))));
   return where(flat, 0, g * (y * pow(where(flat, 1, x), y - 1)));
 }
 

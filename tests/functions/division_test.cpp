@@ -32,4 +32,10 @@ TEST_CASE("the gradient of a rest for its divisor is minus the quotient") {
   CHECK(same(grad(sum(fmod(x, y)), {y})[0], tensor({-2.0, 2.0, 2.0})));
 }
 
+TEST_CASE("fmod does not depend on a divisor that dwarfs x") {
+  const Tensor x = tensor({-1.0, 1.0, -1e-300, 1e-300});
+  const Tensor y = variable(tensor({inf, -inf, 1e300, -1e300}));
+  CHECK(same(grad(sum(fmod(x, y)), {y})[0], about(zeros_like(x), 0)));
+}
+
 }  // namespace subgrad::test

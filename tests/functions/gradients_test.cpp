@@ -109,6 +109,13 @@ TEST_CASE("pow has PyTorch's gradients at 0") {
   CHECK(has_slopes([](const Tensor& x) { return pow(x, 0); }, y, zero));
 }
 
+TEST_CASE("a power of 0 stops even an infinite gradient, whether the exponent is tracked or not") {
+  const Tensor x = tensor({2.0, -3.0, 0.0});
+  const Tensor upstream = tensor({inf, nan, -inf});
+  for (const Tensor& y : {tensor(0.0), variable(tensor(0.0)), zeros_like(x), variable(zeros_like(x))})
+    CHECK(has_gradient([&](const Tensor& v) { return pow(v, y); }, x, upstream, about(zeros_like(x), 0)));
+}
+
 TEST_CASE("logaddexp has a gradient at the infinities") {
   const Tensor y = tensor({-inf, inf, 0.0, 0.0, -inf});
   CHECK(has_slopes([&](const Tensor& x) { return logaddexp(x, y); }, tensor({-inf, inf, inf, -inf, 3.0}),

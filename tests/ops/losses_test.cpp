@@ -51,6 +51,11 @@ TEST_CASE("cross_entropy stays finite for huge and masked logits") {
   CHECK(has_gradient(loss, x, tensor(1.0), about(tensor<double>({{0.5, -0.5, 0}, {0, 0.25, -0.25}}), 1e-13)));
 }
 
+TEST_CASE("probabilities of no classes have no loss, smoothed or not") {
+  for (const double smoothing : {0.0, 0.25})
+    CHECK(cross_entropy(zeros({2, 0}), zeros({2, 0}), {.label_smoothing = smoothing}).item<float>() == 0);
+}
+
 TEST_CASE("the mean loss of no examples is NaN") {
   CHECK(has_loss(zeros({0, 3}), zeros({0}, DType::int64), {}, full({}, nan)));
   CHECK(has_loss(logits(), tensor({0, 0, 0}), {.ignore_index = 0}, tensor(nan)));
