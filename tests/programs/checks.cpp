@@ -71,67 +71,68 @@ StepCall widened(StepCall call, bool gives_floats) {
   return call;
 }
 
-/// A normalization multiplies the terms of its input's gradient by 1 / sqrt(variance + eps) before they cancel.
-double normalization_gain(const StepCall& call) {
-  const bool by_channel = call.step.op == "batch_norm" && call.step.attrs.flag("training");
-  if (!by_channel && call.step.op != "layer_norm") return 1;
-  const Tensor x = cast(detach(call.inputs[0]), wide);
-  if (x.numel() == 0) return 1;
-  const Tensor groups = by_channel ? reshape(transpose(x, 0, 1), {x.size(1), -1}) : x;
-  const Tensor variance = mean(square(groups - mean(groups, -1, {.keepdims = true})), -1);
-  return std::max(1.0, magnitude(rsqrt(variance + NormalizationOptions{}.eps)));
+/// The elements that each result of a scan or a softmax is made from.
+int64_t line_length(const StepCall& call, const Tensor& result) {
+  const detail::Step& step = call.step;
+  if (step.op == "cross_entropy") return call.inputs[0].size(call.inputs[0].rank() > 1 ? 1 : 0);
+  return step.attrs.has("reverse") || step.op.ends_with("softmax") ? result.size(step.attrs.integer("axis")) : 1;
+}
+
+/// By how much a norm scales its input up, and the rounding errors with it.
+double gain(const StepCall& call) {
+  const bool by_rows = call.step.op == "layer_norm";
+  if (!by_rows && call.step.op != "batch_norm") return 1;
+  const Tensor x = cast(call.inputs[0], wide);
+  Ints axes{by_rows ? -1 : 0};
+  for (int64_t axis = 2; axis < x.rank() && !by_rows; ++axis) axes.push_back(axis);
+  const Tensor variance = by_rows || call.step.attrs.flag("training") ? var(x, axes) : cast(call.inputs[2], wide);
+  return std::max(1.0, magnitude(rsqrt(variance + 1e-5)));
 }
 
 /// How far the results and gradients of one step may be from those of float64.
 class Tolerances {
  public:
-  Tolerances(const StepCall& call, const Outcome& exact)
+  Tolerances(const StepCall& call, const Tensor& result)
       : rounding_(find_recipe(call.step.op)->rounding),
-        causal_(call.step.op == "attention" && call.step.attrs.flag("causal")),
-        gain_(normalization_gain(call)) {
-    for (const Tensors* tensors : {&call.inputs, &call.upstream}) {
-      for (const Tensor& x : *tensors) {
-        if (!x.defined()) continue;
-        double& size = tensors == &call.inputs ? input_size_ : upstream_size_;
-        size = std::max(size, magnitude(x));
-        elements_ = std::max(elements_, x.numel());
-        if (floating(x) && ulp(1, x.dtype()) > ulp(1, coarsest_)) coarsest_ = x.dtype();
-      }
-    }
-    result_size_ = magnitude(exact.results[0]);
-    if (call.step.attrs.has("reverse")) scanned_ = exact.results[0].size(call.step.attrs.integer("axis"));
+        causal_(call.step.op == "attention" && call.step.attrs.flag("causal")) {
+    for (const Tensor& x : call.inputs) take_in(x, input_size_);
+    for (const Tensor& g : call.upstream) take_in(g, upstream_size_);
+    input_size_ = rounding_ == Rounding::none ? 1 : input_size_ * gain(call);
+    terms_ *= static_cast<double>(line_length(call, result));
   }
 
   Slack of_result(const Tensor& exact, DType dtype) const {
     const double least = ulp(0, dtype);
     if (rounding_ == Rounding::pointwise) return {8 * ulp(1, dtype), 8 * least};
-    const double terms = result_size_ + input_size_ * depth(exact);
-    return {2 * ulp(1, dtype), least + 32 * ulp(1, detail::compute_dtype(coarsest_)) * terms};
+    return {2 * ulp(1, dtype), least + 32 * ulp(1, detail::compute_dtype(coarsest_)) * scale(exact, input_size_)};
   }
 
-  Slack of_gradient(size_t input, const Tensor& exact) const {
-    const double size = rounding_ == Rounding::none ? 1 : input_size_ * (input == 0 ? gain_ : 1);
-    const double terms = magnitude(exact) + size * upstream_size_ * depth(exact);
-    return {0, (item_size(coarsest_) == 2 ? 4 : 32) * ulp(1, coarsest_) * terms, rounding_ != Rounding::none, causal_};
+  Slack of_gradient(const Tensor& exact) const {
+    const double roundings = item_size(coarsest_) == 2 ? 4 : 32;
+    return {0, roundings * ulp(1, coarsest_) * scale(exact, input_size_ * upstream_size_), rounding_ != Rounding::none,
+            causal_};
   }
 
  private:
+  void take_in(const Tensor& x, double& size) {
+    if (!x.defined()) return;
+    size = std::max(size, magnitude(x));
+    terms_ = std::max(terms_, static_cast<double>(x.numel()));
+    if (floating(x) && ulp(1, x.dtype()) > ulp(1, coarsest_)) coarsest_ = x.dtype();
+  }
+
   /// Errors grow as the root of the number of terms in an element; or as that number, in the plain sums of float64.
-  double depth(const Tensor& x) const {
-    const double terms =
-        static_cast<double>(elements_ * scanned_) / static_cast<double>(std::max<int64_t>(x.numel(), 1));
-    return coarsest_ == wide ? terms : std::sqrt(terms);
+  double scale(const Tensor& exact, double term) const {
+    const double terms = std::max(1.0, terms_ / static_cast<double>(std::max<int64_t>(exact.numel(), 1)));
+    return coarsest_ == wide ? (magnitude(exact) + term) * terms : magnitude(exact) + term * std::sqrt(terms);
   }
 
   Rounding rounding_;
   bool causal_;
-  double gain_;
   DType coarsest_ = wide;
   double input_size_ = 1;
   double upstream_size_ = 1;
-  double result_size_ = 0;
-  int64_t elements_ = 1;
-  int64_t scanned_ = 1;
+  double terms_ = 1;
 };
 
 /// What the plain loops give. They share nothing with the kernels, as float64 does.
@@ -187,7 +188,7 @@ TensorsByName values_and_gradients(const Program& program) {
   return all;
 }
 
-/// Gradients that are to add up to one, by the identity of their value.
+/// The gradients that reach one value.
 class Shares {
  public:
   void add(const Tensor& gradient) {
@@ -211,7 +212,8 @@ class Shares {
 Verdict agrees_with_float64(const StepCall& call) {
   const Outcome exact = run(widened(call, call.upstream[0].defined()), true);
   const PlainOutcome plain = plain_outcome(call);
-  const Tolerances tolerances(call, exact);
+  const Tolerances tolerances(call, exact.results[0]);
+  const double result_size = magnitude(exact.results[0]);
   const bool rounds = find_recipe(call.step.op)->rounding != Rounding::none;
   Verdict verdict;
   on_each_isa([&] {
@@ -223,9 +225,11 @@ Verdict agrees_with_float64(const StepCall& call) {
                                  : same(y, cast(exact.results[i], y.dtype())),
            text("result ", i));
     }
-    for (size_t i = 0; i < actual.gradients.size(); ++i) {
+    // A rule may read the result, and one that overflowed no longer tells the slope.
+    const bool overflowed = result_size > highest(actual.results[0].dtype());
+    for (size_t i = 0; i < actual.gradients.size() && !overflowed; ++i) {
       if (!actual.gradients[i].defined()) continue;
-      note(verdict, is_near(actual.gradients[i], exact.gradients[i], tolerances.of_gradient(i, exact.gradients[i])),
+      note(verdict, is_near(actual.gradients[i], exact.gradients[i], tolerances.of_gradient(exact.gradients[i])),
            text("the gradient of input ", i));
     }
     if (plain.result)
