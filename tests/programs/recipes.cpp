@@ -368,7 +368,7 @@ Tensor Draft::fresh(const Shape& shape) const {
 }
 
 Tensor Draft::partner() const {
-  const Tensor other = draw.one_of(earlier);
+  Tensor other = draw.one_of(earlier);
   if (draw.coin() && broadcasts_to(other.shape(), x.shape())) return other;
   Shape shape = x.shape();
   if (draw.coin()) {
