@@ -3,6 +3,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/io/atomic_file.hpp>
 
 #include <iostream>
@@ -25,7 +26,7 @@ void print_name(const CaseResult& result) { std::cout << CaseResult{result.file,
 
 ExitCode replay_command(const ReplayArguments& arguments) {
   // In `--junit *.json` the first case file would be taken for the report.
-  if (arguments.junit_file.ends_with(".json")) {
+  if (detail::lower_case(arguments.junit_file).ends_with(".json")) {
     throw ValueError("--junit " + arguments.junit_file + " would replace a case file; name the report like report.xml");
   }
   // Opened first, so that a wrong path does not cost the whole run.

@@ -97,6 +97,7 @@ command_test(cli.junit_with_closed_streams 0 "^<.xml" sh -c "\"$@\" >&- 2>&- || 
              ${subgrad} replay --junit ${out}/closed.xml invalid.json more)
 command_test(cli.junit_empty_path 2 "the path is empty" sh -c "\"$@\" ''" sh ${subgrad} replay passing.json --junit)
 command_test(cli.junit_name_forgotten 2 "would replace a case file" ${subgrad} replay --junit ${out}/a.json more)
+command_test(cli.junit_name_in_capitals 2 "would replace a case file" ${subgrad} replay --junit ${out}/A.JSON more)
 command_test(cli.junit_no_folder 2 "^error: --junit" ${subgrad} replay --junit absent/report.xml passing.json)
 command_test(cli.shrink 0 "makes a NaN in log.*steps: 2 -> 1, input elements: 4 -> 1,"
              ${subgrad} shrink ../nan_case.json --test nan -o ${out}/nan.json)
