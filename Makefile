@@ -10,6 +10,8 @@ DATA =
 JAX = yes
 # The rows that "make matrix" runs. aarch64-cases is one more, a short part of aarch64.
 ROWS = oldest newest aarch64 thread-sanitizer packaging
+# The routes that the packaging row takes; all if none.
+ROUTES =
 JOBS = $(shell getconf _NPROCESSORS_ONLN)
 
 configure = cmake --preset $(1) --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
@@ -78,7 +80,7 @@ row-thread-sanitizer: row-%:
 
 row-packaging: deb
 	@scripts/setup.sh packaging
-	@JOBS=$(JOBS) scripts/packaging.sh build/release
+	@JOBS=$(JOBS) scripts/packaging.sh build/release $(ROUTES)
 
 deb:
 	@scripts/setup.sh build components deb

@@ -79,8 +79,3 @@ if(subgrad_testing)
                        FIND_PACKAGE_ARGS CONFIG)
   FetchContent_MakeAvailable(Catch2)
 endif()
-
-if(PROJECT_IS_TOP_LEVEL)
-  add_library(Eigen3::Eigen ALIAS subgrad_eigen)
-  add_library(nlohmann_json::nlohmann_json ALIAS subgrad_json)
-endif()

@@ -84,7 +84,7 @@ add_custom_command(OUTPUT examples.cpp ${program_sources} DEPENDS docs_tool ${pa
 add_custom_target(docs_sources DEPENDS examples.cpp)
 add_dependencies(docs_tests docs_sources subgrad_cli)
 target_sources(docs_tests PRIVATE reader.cpp ${here}/examples.cpp)
-target_link_libraries(docs_tests PRIVATE Eigen3::Eigen)
+target_link_libraries(docs_tests PRIVATE subgrad_eigen)
 # An example may leave a result unused, and take a name of the one before it.
 set_source_files_properties(${here}/examples.cpp PROPERTIES COMPILE_OPTIONS -w)
 if(TARGET subgrad::onnx)

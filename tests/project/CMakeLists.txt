@@ -38,8 +38,8 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsan
   endforeach()
 
   add_library(isa_faults OBJECT isa_faults.cpp)
-  # clang-tidy gives consumer/ the flags of this, its nearest neighbour.
-  target_link_libraries(isa_faults PRIVATE subgrad::subgrad)
+  # clang-tidy gives consumer/ and user/ the flags of this, their nearest neighbour.
+  target_link_libraries(isa_faults PRIVATE subgrad::subgrad subgrad_eigen)
   add_isa_test(isa_objects_rejects_weak_symbol avx2 isa_faults)
   expect_error(isa_objects_rejects_weak_symbol "weak symbol untagged")
   add_isa_test(isa_objects_rejects_initialiser avx2 isa_faults)
