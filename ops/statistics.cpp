@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
+#include <subgrad/core/kernels/map_sum.hpp>
 #include <subgrad/core/kernels/statistics.hpp>
 #include <subgrad/ops/arithmetic.hpp>
 #include <subgrad/ops/copies.hpp>
@@ -37,7 +38,7 @@ Tensor total_of(const kernels::MapKernel& term, InputList inputs, AxisSet axes) 
   Tensor total = uninitialized(shape, term.compute);
   SmallVector<kernels::Array, 3> arrays;
   for (const Tensor& input : inputs) arrays.push_back(array_of(input));
-  kernels::sum_terms(term, array_of(total), arrays, axes);
+  kernels::map_sum(term, array_of(total), arrays, arrays[0].layout->shape(), axes);
   return total;
 }
 

@@ -3,6 +3,7 @@
 #include <subgrad/core/kernels/arithmetic.hpp>
 #include <subgrad/core/kernels/dispatch.hpp>
 #include <subgrad/core/kernels/functions.hpp>
+#include <subgrad/core/kernels/statistics.hpp>
 
 namespace subgrad::detail::kernels {
 
@@ -20,6 +21,11 @@ MapKernel map_kernel(Activation op, DType compute) {
 
 MapKernel map_kernel(Function op, DType compute) {
   return {on_active_isa([&](auto isa) { return function_loop<isa>(op, compute); }), compute, 4};
+}
+
+MapKernel map_kernel(Statistic op, DType compute) {
+  return {on_active_isa([&](auto isa) { return statistic_loop<isa>(op, compute); }), compute,
+          op >= Statistic::shifted_exp ? 3 : 1};
 }
 
 }  // namespace subgrad::detail::kernels

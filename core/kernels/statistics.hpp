@@ -1,6 +1,5 @@
 #pragma once
 
-#include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/map.hpp>
 
@@ -21,9 +20,5 @@ template <Isa>
 MapLoop statistic_loop(Statistic op, DType compute);
 
 MapKernel map_kernel(Statistic op, DType compute);
-
-/// Sums `term` of the inputs over `axes` into the contiguous `out`, a block at a time, so that the terms stay in cache.
-/// The first input is not empty; the others have its rank and broadcast to it.
-void sum_terms(const MapKernel& term, const Array& out, std::span<const Array> inputs, AxisSet axes);
 
 }  // namespace subgrad::detail::kernels

@@ -64,7 +64,7 @@ TEST_CASE("small planes that share a block each keep their own totals") {
   }
 }
 
-TEST_CASE("a broadcast gradient that is summed by slabs is that of the composed rule") {
+TEST_CASE("a broadcast gradient that is summed by blocks is that of the composed rule") {
   const Shape other = GENERATE(Shape{}, Shape{67}, Shape{5, 1}, Shape{1003, 1, 1}, Shape{1003, 1, 67});
   const Tensor x = whole_numbers({1003, 5, 67});
   const Tensor y = whole_numbers(other);
