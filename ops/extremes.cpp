@@ -9,6 +9,7 @@
 #include <subgrad/ops/gather.hpp>
 #include <subgrad/ops/logic.hpp>
 #include <subgrad/ops/map_sum.hpp>
+#include <subgrad/ops/merged_axes.hpp>
 #include <subgrad/ops/reduction.hpp>
 #include <subgrad/ops/rows.hpp>
 #include <subgrad/ops/views.hpp>
@@ -84,39 +85,8 @@ Tensor reduce_with_notes(Op& op, Fold fold, const Tensor& x, AxisSet axes, bool 
   return extreme;
 }
 
-/// Sees a tensor as [outer, candidates, inner], with the candidates for each result in the order of preference.
-class Ranking {
- public:
-  Ranking(const Shape& shape, AxisSet axes, Ties ties) : flipped_(ties == Ties::last ? axes.list() : Ints()) {
-    // The reduced axes gather at the last of them, which moves nothing if they are neighbours.
-    const size_t end = axes.empty() ? 0 : axes.list().back() + 1;
-    const auto add = [&](size_t part, size_t axis) {
-      order_.push_back(static_cast<int64_t>(axis));
-      permuted_.push_back(shape[axis]);
-      merged_[part] *= shape[axis];
-    };
-    for (const bool reduced : {false, true}) {
-      for (size_t axis = 0; axis < end; ++axis) {
-        if (axes.has(axis) == reduced) add(reduced ? 1 : 0, axis);
-      }
-    }
-    for (size_t axis = end; axis < shape.size(); ++axis) add(2, axis);
-  }
-
-  Tensor apply(const Tensor& x) const { return reshape(permute(flip(x, flipped_), order_), merged_); }
-  Tensor undo(const Tensor& ranked) const {
-    Ints back = order_;
-    for (size_t axis = 0; axis < order_.size(); ++axis) back[order_[axis]] = static_cast<int64_t>(axis);
-    return flip(permute(reshape(ranked, permuted_), back), flipped_);
-  }
-  const Shape& shape() const { return merged_; }
-
- private:
-  Ints flipped_;
-  Ints order_;
-  Shape permuted_;
-  Shape merged_{1, 1, 1};
-};
+/// Puts the candidates for each result in the order of preference, and back.
+Tensor by_preference(const Tensor& x, AxisSet axes, Ties ties) { return ties == Ties::last ? flip(x, axes.list()) : x; }
 
 /// The adjoint of `take_along_axis` for one index along axis 1.
 Tensor place_at(const Tensor& values, const Tensor& indices, const Shape& shape) {
@@ -130,13 +100,14 @@ Tensor place_at(const Tensor& values, const Tensor& indices, const Shape& shape)
 /// For `first` and `last`, the winners' indices are kept in place of the input.
 Tensor record_winners(Op& op, const Tensor& x, Tensor extreme, AxisSet axes, Ties ties) {
   const DType compute = compute_dtype(x.dtype());
-  const Tensor ranked = dense(Ranking(x.shape(), axes, ties).apply(x), compute);
+  const Tensor ranked = dense(MergedAxes(x.shape(), axes).merge(by_preference(x, axes, ties)), compute);
   const Tensor winners = uninitialized({ranked.size(0), 1, ranked.size(2)}, DType::int64);
   kernels::find_extremes(array_of(winners), array_of(ranked), array_of(dense(extreme, compute)), 1);
   op.keep(winners);
   return op.record(std::move(extreme), [=](const Backward& b) {
-    const Ranking ranking(b.spec().shape, axes, ties);
-    return ranking.undo(place_at(reshape(b.grad(), b.kept().shape()), b.kept(), ranking.shape()));
+    const MergedAxes merged(b.spec().shape, axes);
+    const Tensor placed = place_at(reshape(b.grad(), merged.result_shape()), b.kept(), merged.shape());
+    return by_preference(merged.restore(placed), axes, ties);
   });
 }
 

@@ -1,5 +1,6 @@
 #include <subgrad/core/kernels/product.hpp>
 #include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/merged_axes.hpp>
 #include <subgrad/ops/product.hpp>
 #include <subgrad/ops/reduction.hpp>
 #include <subgrad/ops/rows.hpp>
@@ -34,39 +35,6 @@ Tensor fused_gradient(Recurrence kind, const Tensor& x, const Tensor& g, Course 
   const Tensor before = products_before(x, course);
   return run_recurrence(kind, x.dtype(), {x, g, before}, course.turned());
 }
-
-/// Sees a tensor as [outer, count, inner], with all the reduced axes in the middle. That is a view if they are
-/// adjacent.
-class MergedAxes {
- public:
-  MergedAxes(const Shape& shape, AxisSet axes) {
-    const Ints reduced = axes.list();
-    const size_t split = reduced.empty() ? 0 : static_cast<size_t>(reduced.back());
-    for (size_t part = 0; part < 3; ++part) {
-      for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (part != (axes.has(axis) ? 1U : axis < split ? 0U : 2U)) continue;
-        order_.push_back(static_cast<int64_t>(axis));
-        permuted_.push_back(shape[axis]);
-        merged_[part] *= shape[axis];
-      }
-    }
-  }
-
-  int64_t count() const { return merged_[1]; }
-  Shape result_shape() const { return {merged_[0], 1, merged_[2]}; }
-
-  Tensor merge(const Tensor& x) const { return reshape(permute(x, order_), merged_); }
-  Tensor restore(const Tensor& x) const {
-    Ints inverse = order_;
-    for (size_t axis = 0; axis < order_.size(); ++axis) inverse[order_[axis]] = static_cast<int64_t>(axis);
-    return permute(reshape(x, permuted_), inverse);
-  }
-
- private:
-  Ints order_;
-  Shape permuted_;
-  Shape merged_{1, 1, 1};
-};
 
 Tensor run_product(const Tensor& x, AxisSet axes, bool keepdims, DType dtype) {
   const Shape shape = reduced_shape(x.shape(), axes, keepdims);

@@ -28,7 +28,7 @@ template <class T>
     for (int64_t col = 0; col < t.cols; col += lanes<T>) {
       T* const out = static_cast<T*>(t.out) + col * out_pitch + row;
       const T* const x = static_cast<const T*>(t.x) + row * pitch + col;
-      if (rows < lanes<T> || col + lanes < T >> t.cols) {
+      if (rows < lanes<T> || t.cols - col < lanes<T>) {
         edge_square(out, x, t, rows, least(lanes<T>, t.cols - col), t.padded ? lanes<T> : rows);
         continue;
       }

@@ -1,19 +1,14 @@
-#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/isa/float_parts.hpp>
 #include <subgrad/core/kernels/update.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
 
 template <class T>
-Batch<T> everywhere(double value) {
-  return Batch<T>(static_cast<T>(value));
-}
-
-template <class T>
 class Statistic {
  public:
   Statistic(std::byte* run, Blend blend)
-      : data_(reinterpret_cast<T*>(run)), keep_(everywhere<T>(blend.keep)), take_(everywhere<T>(blend.take)) {}
+      : data_(reinterpret_cast<T*>(run)), keep_(splat<T>(blend.keep)), take_(splat<T>(blend.take)) {}
 
   bool present() const { return data_ != nullptr; }
   Batch<T> kept(Batch<T> x) const { return keep_ * x; }
@@ -45,8 +40,8 @@ template <class T, Rule rule>
   const Statistic<T> first(runs[2], rule == Rule::sgd ? step.velocity : step.mean);
   const Statistic<T> square(runs[3], step.square);
   const Statistic<T> third(runs[4], step.velocity);
-  const B rate = everywhere<T>(step.rate), penalty = everywhere<T>(step.penalty), shrink = everywhere<T>(step.shrink);
-  const B root_scale = everywhere<T>(step.root_scale), eps = everywhere<T>(step.eps), zero(T{0});
+  const B rate = splat<T>(step.rate), penalty = splat<T>(step.penalty), shrink = splat<T>(step.shrink);
+  const B root_scale = splat<T>(step.root_scale), eps = splat<T>(step.eps), zero(T{0});
   const bool penalised = step.penalty != 0;
   const bool nesterov = step.nesterov;
 
