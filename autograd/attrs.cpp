@@ -1,4 +1,5 @@
 #include <subgrad/autograd/attrs.hpp>
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 #include <algorithm>
@@ -76,6 +77,7 @@ std::optional<DType> Attrs::optional_dtype(std::string_view name) const {
 Axes Attrs::axes(std::string_view name) const { return has(name) ? Axes(integers(name)) : Axes(all_axes); }
 
 std::string to_string(const AttrValue& value) {
+  if (const auto* real = std::get_if<double>(&value)) return detail::digits_of(*real, std::chars_format::general);
   return std::visit([](const auto& held) { return detail::text(held); }, value);
 }
 

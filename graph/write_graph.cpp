@@ -122,7 +122,10 @@ void require_utf8(const std::string& name, const std::string& path) {
 }
 
 void require_utf8_names(const Graph& graph, const std::string& path) {
-  for (const Graph::Input& input : graph.inputs()) require_utf8(input.name, path);
+  for (const Graph::Input& input : graph.inputs()) {
+    require_utf8(input.name, path);
+    for (const Dim& dim : input.shape.dims()) require_utf8(dim.name, path);
+  }
   for (const auto& [name, x] : graph.constants()) require_utf8(name, path);
   for (const auto& [name, x] : graph.parameters()) require_utf8(name, path);
   for (const Graph::Output& output : graph.outputs()) require_utf8(output.name, path);

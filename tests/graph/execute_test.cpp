@@ -9,6 +9,11 @@ using detail::run_step;
 using detail::Step;
 using detail::Values;
 
+TEST_CASE("a real attribute prints with all the digits that tell it from its neighbours") {
+  CHECK(to_string(AttrValue(0.12345678)) == "0.12345678");
+  CHECK(to_string(AttrValue(0.0001)) == "0.0001");
+}
+
 TEST_CASE("an attribute follows the tensor that it is linked to") {
   const Step step{.op = "sum", .inputs = {"x"}, .outputs = {"y"}, .linked_attrs = {{"axes", "a"}, {"keepdims", "k"}}};
   Values values{{"x", tensor({{1, 2}, {3, 4}})}, {"a", tensor({0})}, {"k", tensor(false)}};

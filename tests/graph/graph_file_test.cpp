@@ -72,6 +72,9 @@ TEST_CASE("a write that fails leaves the old graph whole, and one that works lea
   Graph misnamed;
   misnamed.add_input("\xff", {});
   CHECK(throws<IoError>([&] { write_graph(path, misnamed); }, {"UTF-8"}));
+  Graph misnamed_axis;
+  misnamed_axis.add_input("x", {"\xff", 2});
+  CHECK(throws<IoError>([&] { write_graph(path, misnamed_axis); }, {"UTF-8"}));
   CHECK(folder.names() == before);
   CHECK(same(read_graph(path).run()["w"], full({1000}, 1)));
 
