@@ -10,7 +10,7 @@ namespace {
 
 Sequential network(uint64_t seed) {
   manual_seed(seed);
-  return cast(Sequential{Linear(3, 8), subgrad::tanh, LayerNorm({8}), Linear(8, 4)}, DType::float64);
+  return cast(Sequential{Linear(3, 8), subgrad::tanh, LayerNorm(8), Linear(8, 4)}, DType::float64);
 }
 
 /// 6 does not divide 25, so an epoch ends in a batch of one example: some ranks have none.

@@ -16,6 +16,20 @@
 #include <limits>
 #include <utility>
 
+#ifdef __aarch64__
+// For float, xsimd refines an estimate, as 32-bit Arm must. That is inexact, and wrong at infinity, -0 and subnormals.
+namespace xsimd::kernel {
+template <>
+inline batch<float> div<default_arch>(const batch<float>& a, const batch<float>& b, requires_arch<neon>) noexcept {
+  return vdivq_f32(a, b);
+}
+template <>
+inline batch<float> sqrt<default_arch>(const batch<float>& x, requires_arch<neon>) noexcept {
+  return vsqrtq_f32(x);
+}
+}  // namespace xsimd::kernel
+#endif
+
 namespace subgrad::detail::kernels {
 
 inline constexpr Isa this_isa = Isa::SUBGRAD_THIS_ISA;
