@@ -11,6 +11,7 @@ macro(find_own_libraries)
   foreach(package Eigen3 xsimd nlohmann_json)
     find_package(${package} REQUIRED CONFIG PATHS ${OWN_LIBRARIES} NO_DEFAULT_PATH)
   endforeach()
+  set_target_properties(xsimd PROPERTIES INTERFACE_LINK_LIBRARIES "") # Debian's names xtl, and does not look for it
 endmacro()
 
 if(ROUTE STREQUAL "find_package")
