@@ -1,4 +1,5 @@
 #include <subgrad/autograd/op.hpp>
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/ops/creation.hpp>
 #include <subgrad/ops/rows.hpp>
@@ -26,6 +27,7 @@ Tensor generated(int64_t count, DType dtype, ValueAt value_at) {
   Tensor y = uninitialized({count}, dtype);
   if (count > 0) check_fits(value_at(0), dtype);
   if (count > 0) check_fits(value_at(count - 1), dtype);
+  spend_work(count);
   visit_dtype(dtype, [&]<class T>(T) {
     T* const values = reinterpret_cast<T*>(array_of(y).data);
     for (int64_t i = 0; i < count; ++i) values[i] = convert<T>(value_at(i));

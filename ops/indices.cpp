@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/indices.hpp>
@@ -27,6 +28,7 @@ Tensor as_int64(const Tensor& indices, const char* what) {
 
 std::optional<int64_t> index_outside(const Tensor& indices, int64_t low, int64_t high) {
   const Tensor stored = dense(without_repeats(indices), DType::int64);
+  spend_work(stored.numel());
   const std::span values(stored.data<int64_t>(), static_cast<size_t>(stored.numel()));
   const auto found = std::ranges::find_if(values, [&](int64_t index) { return index < low || index > high; });
   return found != values.end() ? std::optional(*found) : std::nullopt;

@@ -74,4 +74,9 @@ class Allowance {
   ScopedValue<Allowance*> scope_{current, this};
 };
 
+/// States the work of a loop that does not go through `parallel_for`, before it starts.
+inline void spend_work(int64_t count, int64_t cost = 1) {
+  if (Allowance::current != nullptr) Allowance::current->spend(count, cost);
+}
+
 }  // namespace subgrad::detail

@@ -73,7 +73,7 @@ void set_num_threads(int count) {
 }
 
 void detail::parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
-  if (Allowance::current != nullptr) Allowance::current->spend(count, cost);
+  spend_work(count, cost);
   // `cost` covers the kernels that the body calls, on whichever thread.
   const ScopedValue<Allowance*> paid(Allowance::current, nullptr);
 #ifdef _OPENMP

@@ -58,6 +58,21 @@ TEST_CASE("huge work on small tensors is refused before it starts") {
   CHECK(mentions(failure(products, {.work = 5'000'000}), {"steps[2]", "CaseLimits::work"}));
 }
 
+TEST_CASE("a range is charged for its elements") {
+  const std::string range =
+      R"("steps": [{"op": "arange", "attrs": {"start": 0, "stop": 1000000, "step": 1}, "outputs": ["y"]}])";
+  CHECK(mentions(failure(case_of({}, range), {.work = 500'000}), {"arange", "--max-work"}));
+}
+
+TEST_CASE("checking indices is charged even if they gather nothing") {
+  std::string steps = R"("steps": [{"op": "cast", "inputs": ["v0"], "attrs": {"dtype": "int64"}, "outputs": ["n"]},
+                                   {"op": "zeros", "attrs": {"shape": [0, 3]}, "outputs": ["x"]})";
+  for (int i = 0; i < 20; ++i) {
+    steps += text(R"(, {"op": "take", "inputs": ["x", "n"], "attrs": {"axis": 1}, "outputs": ["y)", i, R"("]})");
+  }
+  CHECK(mentions(failure(case_of({1'000'000}, steps + "]"), {.work = 10'000'000}), {"take", "--max-work"}));
+}
+
 TEST_CASE("derivatives of derivatives meet the limit on work, however small their tensors are") {
   std::string steps = R"("steps": [{"op": "tanh", "inputs": ["v0"], "outputs": ["v1"]})";
   for (int i = 1; i < 60; ++i) {
