@@ -130,6 +130,16 @@ HeldCase case_for(const Combination& point, int64_t seed) {
   return test;
 }
 
+/// A view takes no memory of its own, but is written out in full.
+void count_written(const HeldCase& test, Tally& written) {
+  for (const TensorsByName* tensors : {&test.inputs, &test.expected, &test.grad_outputs, &test.expected_grads}) {
+    for (const auto& [name, x] : *tensors) {
+      if (written.admits(x.numel() * item_size(x.dtype()))) continue;
+      throw Error(text("case ", json_string(test.name), ": the tensors to write are above ", written.limit));
+    }
+  }
+}
+
 GridFile read_grid_file(const std::string& path, const GenerateOptions& options) {
   const std::string content = read_up_to(path, options.limits.file_bytes);
   try {
@@ -163,9 +173,11 @@ GenerateReport generate_file(const std::string& input, const std::string& output
   GenerateReport report;
   std::vector<HeldCase> cases;
   const Allowance allowance(run_limits(options.limits));
+  Tally written{allowance.limits().bytes};
   for (const Grid& grid : file.grids) {
     for (size_t index = 0; index < static_cast<size_t>(grid.combinations()); ++index) {
       const HeldCase& test = cases.emplace_back(case_for(combination_at(grid, index), file.seed));
+      count_written(test, written);
       if (!test.error.empty() && report.errors++ == 0)
         report.first_error = text(json_string(test.name), ": ", test.note);
     }

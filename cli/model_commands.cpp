@@ -1,5 +1,6 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/autograd/label_text.hpp>
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/npy.hpp>
@@ -54,6 +55,14 @@ std::string file_name_for(const std::string& output, size_t number) {
   return (name.size() > longest ? name.substr(0, longest) + "~" + std::to_string(number) : name) + ".npy";
 }
 
+/// A view takes no memory in the run, but is written out in full.
+void require_within(const NamedTensors& results, const RunLimits& limits) {
+  detail::Tally written{{limits.run_bytes, "bytes", "RunLimits::run_bytes", "--max-run-bytes"}};
+  for (const auto& [name, x] : results) {
+    if (!written.admits(x.numel() * item_size(x.dtype()))) fail<ValueError>("the outputs are above ", written.limit);
+  }
+}
+
 }  // namespace
 
 ExitCode run_command(const RunArguments& arguments) {
@@ -61,6 +70,7 @@ ExitCode run_command(const RunArguments& arguments) {
   const NamedTensors feeds = read_feeds(arguments.inputs, graph);
   const NoGrad untracked;
   const NamedTensors results = graph.run(feeds, arguments.fetches, arguments.run_limits);
+  require_within(results, arguments.run_limits);
 
   const std::filesystem::path folder = arguments.output_folder;
   std::error_code error;

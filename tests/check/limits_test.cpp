@@ -131,6 +131,15 @@ TEST_CASE("the cases of a grid share their limits") {
   CHECK(throws<Error>([&] { generate(one, {.work = 1000}); }, {"--max-work"}));
 }
 
+TEST_CASE("a grid cannot write more than its limit through views") {
+  const ScratchFolder folder;
+  const std::string grid = folder.write("grid.json", R"({"version": 1, "grids": [
+      {"op": "broadcast_to", "gradients": false, "shapes": [[1]], "attrs": {"shape": [[100000]]}}]})");
+  CHECK(throws<Error>([&] { detail::generate_file(grid, folder.path("out.json"), {{.case_bytes = 100'000}}); },
+                      {"to write", "--max-case-bytes"}));
+  CHECK(folder.names().size() == 1);
+}
+
 // A sanitizer ends the program at such a request.
 #ifdef __has_feature
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)

@@ -125,6 +125,8 @@ command_test(cli.run_fed_twice 2 "--input x is given twice" ${run_graph} --input
 command_test(cli.run_unnamed_input 2 "NAME=FILE" ${run_graph} --input x.npy)
 command_test(cli.run_element_limit 2 "limit of 5 elements"
              ${run_graph} --input x=${graphs}/x.npy --fetch scaled --max-elements 5)
+command_test(cli.run_output_limit 2 "outputs are above the limit of 8 bytes" ${subgrad} run ${graphs}/identity.json
+             --input x=${graphs}/y.npy --max-run-bytes 8 --output ${out}/unwritten)
 command_test(cli.show 0 "^input x: float32.batch.*scaled = mul.x, w." ${subgrad} show ${graphs}/version1.json)
 command_test(cli.show_dot 0 "^digraph" ${subgrad} show --dot ${graphs}/version1.json)
 command_test(cli.show_not_a_graph 2 "passing.json.*unknown key .cases" ${subgrad} show passing.json)
