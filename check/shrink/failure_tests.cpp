@@ -77,9 +77,8 @@ std::optional<Finding> find_nan(const HeldCase& test, const Evaluation& run) {
 }
 
 std::optional<Finding> find_wrong_gradient(const HeldCase& test, const CaseLimits& limits) {
-  // The text is our own, so only the limits on tensors apply.
-  const CaseLimits for_text{std::numeric_limits<int64_t>::max(), limits.elements, limits.case_bytes, limits.steps,
-                            limits.work};
+  CaseLimits for_text = limits;
+  for_text.file_bytes = std::numeric_limits<int64_t>::max();  // the text is our own
   const std::optional<GradcheckReport> report =
       CaseFile::parse(cases_to_json({&test, 1}), test.name, for_text).gradcheck(0);
   if (!report || !report->failed()) return std::nullopt;
