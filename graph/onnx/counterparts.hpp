@@ -2,7 +2,9 @@
 
 // The element-wise ops that are one of ONNX's under another name, for both directions.
 
-#include <algorithm>
+#include <span>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 
 namespace subgrad::detail::onnx {
@@ -33,9 +35,13 @@ inline constexpr Counterpart other_counterparts[] = {{"floor", "Floor"},     {"c
 
 /// By either of its names, which must be in one of the lists.
 inline const Counterpart& counterpart(std::string_view name) {
-  const auto is_named = [&](const Counterpart& op) { return name == op.ours || name == op.theirs; };
-  const Counterpart* plain = std::ranges::find_if(plain_functions, is_named);
-  return plain != std::end(plain_functions) ? *plain : *std::ranges::find_if(other_counterparts, is_named);
+  using List = std::span<const Counterpart>;
+  for (const List list : {List(plain_functions), List(other_counterparts)}) {
+    for (const Counterpart& op : list) {
+      if (name == op.ours || name == op.theirs) return op;
+    }
+  }
+  throw std::logic_error(std::string(name) + " is in no list of counterparts");
 }
 
 }  // namespace subgrad::detail::onnx
