@@ -16,9 +16,9 @@ cd build/fuzz/work
 # The strings in some sources, one word a line.
 words() { grep -oh '"[A-Za-z_][A-Za-z0-9_ ]*"' "$@" | tr -d '"' | tr ' ' '\n' | grep . | sort -u; }
 
-if [ ! -d corpus ]; then
+if [ ! -f seeded ]; then
   for reader in npy safetensors idx cases grids graphs onnx; do mkdir -p corpus/$reader; done
-  words "$root"/graph/onnx/import*.cpp | grep '^[A-Z]' >onnx_ops
+  words "$root"/graph/onnx/import*.cpp "$root"/graph/onnx/counterparts.hpp | grep '^[A-Z]' >onnx_ops
   # Those that the importer reads from a node, or compares with.
   grep -hE '\bn\.|\(n, |== "' "$root"/graph/onnx/import_*.cpp | words >onnx_words
   words "$root"/io/*_header.cpp "$root"/io/safetensors_json.cpp "$root"/check/read_case.cpp "$root"/check/grid.cpp \
@@ -28,6 +28,7 @@ if [ ! -d corpus ]; then
   cp "$root"/tests/graph/files/*.json corpus/graphs
   cp "$root"/tests/cli/cumsum_grid.json corpus/grids
   "$programs/fuzz_seeds" "$root"/tests/cases/*/*.json
+  touch seeded
 fi
 
 length="-max_total_time=$seconds"

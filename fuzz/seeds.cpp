@@ -51,7 +51,7 @@ void store_sample(const OpRow& row, const Sample& sample) {
   json graph{{"version", 1}, {"steps", json::array({step})}, {"outputs", json::array({"y"})}};
   json grid{{"op", row.name}};
   for (size_t i = 0; i < sample.shapes.size(); ++i) {
-    const Domain domain = row.inputs[std::min(i, row.inputs.size() - 1)].domain;
+    const Domain domain = row.input(i).domain;
     const char* dtype = domain == Domain::index ? "int64" : domain == Domain::condition ? "bool" : "float32";
     const json shape = sample.shapes[i].to_vector();
     test["inputs"][text("x", i)] = {{"dtype", dtype}, {"shape", shape}, {"data", 1}};
