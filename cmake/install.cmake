@@ -18,6 +18,7 @@ function(subgrad_install_library target)
   install(EXPORT ${name}-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
 
   file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  set(libs "")
   if(BUILD_SHARED_LIBS)
     set(libs "\nLibs.private:")
   endif()
