@@ -11,7 +11,7 @@ TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]
     if (result.passed() && result.file.ends_with("/node/" + result.name)) ++node_tests_passed;
     if (result.name == "test_bernoulli") CHECK(mentions(result.skip_reason, {"random draw"}));
   }
-  // Close to the count of today, so that an op cannot slip into being skipped.
+  // Close to the number that pass, so that an op cannot slip into being skipped.
   CHECK(node_tests_passed >= 805);
 }
 

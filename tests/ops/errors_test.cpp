@@ -78,7 +78,7 @@ TEST_CASE("a bad value is a ValueError that shows it") {
   CHECK(throws<ValueError>([] { exp(Tensor()); }, {"undefined"}));
 }
 
-TEST_CASE("a bad index that a worker thread meets reaches the caller") {
+TEST_CASE("the last of many indices is checked at any thread count") {
   const Tensor indices = zeros({300000}, DType::int64);
   assign(slice(indices, 0, -1), 77);
   at_each_thread_count([&] { CHECK(throws<ValueError>([&] { take(zeros({3}), indices); }, {"take:", "77"})); });
