@@ -134,7 +134,7 @@ TEST_CASE("the cases of a grid share their limits") {
 TEST_CASE("a grid cannot write more than its limit through views") {
   const ScratchFolder folder;
   const std::string grid = folder.write("grid.json", R"({"version": 1, "grids": [
-      {"op": "broadcast_to", "gradients": false, "shapes": [[1]], "attrs": {"shape": [[100000]]}}]})");
+      {"op": "broadcast_to", "gradients": false, "shapes": [[1]], "attrs": {"shape": [[20000], [20001]]}}]})");
   CHECK(throws<Error>([&] { detail::generate_file(grid, folder.path("out.json"), {{.case_bytes = 100'000}}); },
                       {"to write", "--max-case-bytes"}));
   CHECK(folder.names().size() == 1);
