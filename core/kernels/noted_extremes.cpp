@@ -114,19 +114,19 @@ class Search {
     const int64_t per_group = ceil_div(planes_.blocks(), 32);
     std::vector<std::vector<Hit>> groups(ceil_div(planes_.blocks(), per_group));
     // Scalar work on ties that the whole search may do.
-    std::atomic<int64_t> allowance = planes_.count * planes_.size * planes_.inner / 64;
+    std::atomic<int64_t> budget = planes_.count * planes_.size * planes_.inner / 64;
     parallel_for(std::ssize(groups), per_group * planes_.block_elements() / 4, [&](int64_t begin, int64_t end) {
       std::vector<Stretch> stretches;
-      for (int64_t group = begin; group < end && allowance >= 0; ++group) {
+      for (int64_t group = begin; group < end && budget >= 0; ++group) {
         stretches.clear();
         int64_t excess = 0;
         for (int64_t index = group * per_group; index < std::min((group + 1) * per_group, planes_.blocks()); ++index) {
           excess += add_stretches(stretches, planes_.block(index));
         }
-        if (excess == 0 || (allowance -= excess) >= 0) groups[group] = hits_in(stretches);
+        if (excess == 0 || (budget -= excess) >= 0) groups[group] = hits_in(stretches);
       }
     });
-    if (allowance < 0) groups.clear();
+    if (budget < 0) groups.clear();
     return groups;
   }
 

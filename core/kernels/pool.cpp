@@ -26,7 +26,8 @@ class Tiling {
   int64_t stack_cost() const {
     const int64_t taps =
         std::min(window_.rows.taps, window_.rows.size) * std::min(window_.cols.taps, window_.cols.size);
-    return 2 * stack_ * window_.positions() * std::min(taps, parallel_grain);
+    const int64_t per_tap = 2 * stack_ * window_.positions();
+    return per_tap * std::min(taps, INT64_MAX / per_tap);
   }
 
   PoolTask narrowed(PoolTask task, int64_t stack, int64_t band) const {

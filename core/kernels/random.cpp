@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/dispatch.hpp>
 #include <subgrad/core/kernels/random.hpp>
@@ -92,6 +93,7 @@ void fill_integers(const Array& out, Stream stream, int64_t low, uint64_t range)
 
 void fill_permutation(const Array& out, Stream stream) {
   // Fisher and Yates's shuffle, from the inside out: each element holds its random bits until its turn comes.
+  spend_work(out.layout->numel(), 32);  // each swap may miss the cache
   fill_integers(out, stream, 0, UINT64_MAX);
   auto* const order = reinterpret_cast<uint64_t*>(out.data);
   for (uint64_t i = 0; i < static_cast<uint64_t>(out.layout->numel()); ++i) {

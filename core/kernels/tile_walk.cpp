@@ -1,3 +1,4 @@
+#include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/tile_walk.hpp>
 
@@ -121,6 +122,7 @@ void TileWalk::run(int64_t limit, Body body, int64_t cost) const {
 
 void TileWalk::run_in_order(int64_t limit, Body body) const {
   const Grid tiles = grid(limit);
+  spend_work(tiles.tiles, tiles.tile_rows * tiles.tile_cols);
   run_range(tiles, 0, tiles.tiles, body);
 }
 

@@ -64,6 +64,21 @@ TEST_CASE("a range is charged for its elements") {
   CHECK(mentions(failure(case_of({}, range), {.work = 500'000}), {"arange", "--max-work"}));
 }
 
+TEST_CASE("a pool is charged for every tap of a large window") {
+  const std::string pool = R"("steps": [{"op": "avg_pool2d", "inputs": ["v0"], "outputs": ["y"],
+                                         "attrs": {"kernel": [1081], "stride": [1]}}])";
+  CHECK(mentions(failure(case_of({1, 1, 1100, 1100}, pool), {.work = 100'000'000}), {"avg_pool2d", "--max-work"}));
+}
+
+TEST_CASE("a scatter that runs in order is charged for its broadcast indices") {
+  const std::string scatter = R"("steps": [
+      {"op": "broadcast_to", "inputs": ["v0"], "attrs": {"shape": [5000000]}, "outputs": ["source"]},
+      {"op": "zeros", "attrs": {"shape": [1], "dtype": "int64"}, "outputs": ["zero"]},
+      {"op": "broadcast_to", "inputs": ["zero"], "attrs": {"shape": [5000000]}, "outputs": ["index"]},
+      {"op": "scatter_add", "inputs": ["v0", "index", "source"], "attrs": {"axis": 0}, "outputs": ["y"]}])";
+  CHECK(mentions(failure(case_of({1}, scatter), {.work = 1'000'000}), {"scatter_add", "--max-work"}));
+}
+
 TEST_CASE("checking indices is charged even if they gather nothing") {
   std::string steps = R"("steps": [{"op": "cast", "inputs": ["v0"], "attrs": {"dtype": "int64"}, "outputs": ["n"]},
                                    {"op": "zeros", "attrs": {"shape": [0, 3]}, "outputs": ["x"]})";
