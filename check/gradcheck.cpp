@@ -1,3 +1,4 @@
+#include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/compare.hpp>
@@ -141,9 +142,11 @@ GradcheckReport check_as_recorded(Check check, const Problem& problem, const Ten
   }
 }
 
-GradcheckReport check_captured(Check check, const Problem& problem) {
+GradcheckReport check_captured(Check check, Problem problem) {
   for (size_t i = 0; i < problem.inputs.size(); ++i) {
-    if (!is_tracked(problem.inputs[i])) {
+    if (problem.inputs[i].defined() && is_frozen(problem.inputs[i])) {
+      problem.varied[i] = false;
+    } else if (!is_tracked(problem.inputs[i])) {
       fail<AutogradError>("gradcheck: the function takes no arguments, so input ", i,
                           " must be a variable that it captures, but it is not tracked");
     }
@@ -197,7 +200,7 @@ GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs
   PrivateStream stream({.seed = options.seed});
   Problem problem{f.call, inputs, {}, options};
   for (const Tensor& input : inputs) problem.varied.push_back(is_float(input));
-  return f.captures ? check_captured(check, problem) : check_called(check, std::move(problem));
+  return f.captures ? check_captured(check, std::move(problem)) : check_called(check, std::move(problem));
 }
 
 }  // namespace

@@ -75,7 +75,8 @@ GradcheckReport check_second_order(const CheckedFunction& f, const std::vector<T
 
 /// Checks the gradient of `f` for its floating inputs; the others are passed through. `f` returns a tensor or a vector
 /// of them, and takes a `std::vector<Tensor>` or a tensor for each input. If it takes nothing, the inputs are variables
-/// that it has captured, such as a model's parameters. No input, gradient or random stream is changed.
+/// that it has captured, such as a model's parameters; frozen ones are held constant. No input, gradient or random
+/// stream is changed.
 template <class F>
 [[nodiscard]] GradcheckReport gradcheck(F&& f, const std::vector<Tensor>& inputs,
                                         const GradcheckOptions& options = {}) {

@@ -75,6 +75,21 @@ TEST_CASE("a function of nothing is checked for the variables that it captures")
   CHECK(is(gradcheck([&] { return exp(b); }, b), tape_differs));
 }
 
+TEST_CASE("frozen parameters are held constant, and the others are checked") {
+  Linear first(3, 4);
+  Linear second(4, 2);
+  first.freeze();
+  const Tensor x = tensor({{0.3F, -1.2F, 0.8F}});
+  const Tensors all{first.weight, first.bias, second.weight, second.bias};
+  const auto loss = [&](const Unary& activation) { return activation(second(tanh(first(x)))); };
+
+  CHECK(is(gradcheck([&] { return loss(tanh); }, all), right_as_recorded));
+  CHECK(is(gradgradcheck([&] { return loss(tanh); }, all), right_as_recorded));
+  CHECK(is(gradcheck([&] { return loss(with_slope(tanh, 2)); }, all), wrong_gradient));
+  second.freeze();
+  CHECK(is(gradcheck([&] { return loss(tanh); }, all), nothing_to_check));
+}
+
 TEST_CASE("a function that uses the captured variable in place of its argument does not pass") {
   const Tensor w = variable(tensor({1.F, 2.F}));
   CHECK(is(gradcheck([&](const Tensors&) { return exp(w); }, {w}), nothing_to_check));
