@@ -1,6 +1,7 @@
 #include <subgrad/autograd/op.hpp>
 
 #include <algorithm>
+#include <exception>
 
 namespace subgrad::detail {
 
@@ -18,9 +19,16 @@ void OpScope::capture(AttrList attrs) {
 void OpScope::report(std::span<const Tensor> results) {
   call_->outputs.assign(results.begin(), results.end());
   const NoGrad unrecorded;
+  // One that throws, as the anomaly mode does, must not hide the op from a recorder further out.
+  std::exception_ptr first_error;
   for (Observer* observer = Observer::innermost; observer != nullptr; observer = observer->outer()) {
-    observer->on_call(*call_);
+    try {
+      observer->on_call(*call_);
+    } catch (...) {
+      if (!first_error) first_error = std::current_exception();
+    }
   }
+  if (first_error) std::rethrow_exception(first_error);
 }
 
 void Op::link(Node* node, std::span<Tensor> results) {

@@ -123,6 +123,19 @@ TEST_CASE("a backward pass that throws is still written") {
   CHECK(isnan(read_back(folder.path("case.json")).expected_grads.at("x")).item<bool>());
 }
 
+TEST_CASE("the op at which the anomaly mode throws is recorded, whichever was opened first") {
+  const ScratchFolder folder;
+  std::optional<AnomalyMode> outer;
+  if (GENERATE(false, true)) outer.emplace();
+  const CaseRecorder recorder;
+  std::optional<AnomalyMode> inner;
+  if (!outer) inner.emplace();
+  CHECK_THROWS_AS(log(tensor({-1.F}) + 0), AutogradError);
+  inner.reset();
+  recorder.write(folder.path("case.json"));
+  CHECK(read_back(folder.path("case.json")).steps.back().op == "log");
+}
+
 TEST_CASE("recording leaves the random stream as it would be, and an empty recording is an error") {
   const ScratchFolder folder;
   const auto draws = [] {
