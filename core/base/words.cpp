@@ -41,7 +41,9 @@ std::string_view nearest_word(std::string_view word, std::span<const std::string
   const std::string typed = lower_case(word.substr(0, longest));
   std::vector<size_t> distances;
   for (const std::string_view candidate : candidates) {
-    distances.push_back(edit_distance(typed, lower_case(candidate.substr(0, longest))));
+    const std::string valid = lower_case(candidate.substr(0, longest));
+    // Its last word alone, as "max" for "reduce_max", counts as less than one wrong letter.
+    distances.push_back(valid.ends_with("_" + typed) ? 1 : edit_distance(typed, valid));
   }
   return candidates[std::ranges::min_element(distances) - distances.begin()];
 }

@@ -22,6 +22,7 @@ TEST_CASE("a byte-order mark, CRLF and comments change nothing") {
 TEST_CASE("an unknown name is refused with the file, the case, the path and the nearest name") {
   CHECK(refused(edited("cumsum", "cumsun"),
                 {R"(f.json: case "total": cases[0].steps[0].op: unknown op "cumsun"; the nearest is "cumsum")"}));
+  CHECK(refused(edited("cumsum", "max"), {"nearest is \"reduce_max\""}));
   CHECK(refused(edited("axis", "axes"), {"cases[0].steps[0].attrs.axes", "nearest is \"axis\""}));
   CHECK(refused(edited("expected", "Expect"), {"\"total\"", "cases[0].Expect", "nearest is \"expected\""}));
   CHECK(refused(edited("outputs", "output"), {"steps[0].output", "nearest is \"outputs\""}));
