@@ -25,7 +25,7 @@ constexpr int64_t vector_bytes = 16;
 #endif
 using Vector [[gnu::vector_size(vector_bytes)]] = float;
 
-volatile float sink = 0;
+thread_local volatile float sink = 0;
 
 int64_t product_of(const Sizes& sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());

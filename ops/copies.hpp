@@ -9,7 +9,7 @@ Tensor contiguous(const Tensor& x);
 /// A contiguous copy that shares nothing with `x`.
 Tensor clone(const Tensor& x);
 /// The values as `dtype`; no copy if they are that already. Floats round to nearest, and integers wrap.
-/// A float becomes an integer by dropping its fraction; NaN gives 0.
+/// A float drops its fraction, saturates at 32 bits (64 for int64), and then wraps; NaN gives 0.
 Tensor cast(const Tensor& x, DType dtype);
 
 }  // namespace subgrad

@@ -13,8 +13,8 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis = 0);
 Tensor stack(const std::vector<Tensor>& parts, int64_t axis = 0);
 /// Views of consecutive pieces along `axis`. The `sizes` must add up to its length.
 std::vector<Tensor> split(const Tensor& x, const Ints& sizes, int64_t axis = 0);
-/// The view at each index along `axis`, without that axis. Their gradients are joined once, where each `x[i]` would
-/// fill a tensor the size of `x`.
+/// The view at each index along `axis`, without that axis. Their gradients are joined once, under `create_graph` too,
+/// where each `x[i]` would fill a tensor the size of `x`.
 std::vector<Tensor> unbind(const Tensor& x, int64_t axis = 0);
 
 /// `x` repeated along each axis. As in NumPy, `repeats` and the shape are aligned at their ends.

@@ -34,6 +34,7 @@ class Mask {
     narrow ? _mm512_mask_storeu_epi32(out, bits_, words) : _mm512_mask_storeu_epi64(out, bits_, words);
   }
   Batch<T> select(Batch<T> inside, Batch<T> outside) const {
+    static_assert(sizeof(T) >= 4);
     const auto a = __builtin_bit_cast(__m512i, outside.data);
     const auto b = __builtin_bit_cast(__m512i, inside.data);
     return from_raw<T>(narrow ? _mm512_mask_blend_epi32(bits_, a, b) : _mm512_mask_blend_epi64(bits_, a, b));
