@@ -74,9 +74,12 @@ TEST_CASE("the bits of a NaN extreme do not depend on where its row lies") {
   assign(x(ellipsis, 500), tensor(static_cast<float>(nan)));
   const Tensor moved = slice(zeros({8, 1003}), 1, 3, 1003);
   assign(moved, x);
-  on_each_isa([&] {
-    CHECK(std::memcmp(reduce_min(x, 1).data<float>(), reduce_min(moved, 1).data<float>(), 8 * sizeof(float)) == 0);
-  });
+  const auto bits = [](const Tensor& rows) {
+    std::array<uint32_t, 8> words{};
+    std::memcpy(words.data(), reduce_min(rows, 1).data<float>(), sizeof(words));
+    return words;
+  };
+  on_each_isa([&] { CHECK(bits(x) == bits(moved)); });
 }
 
 TEST_CASE("a tie in one slab of a huge input is split there") {
