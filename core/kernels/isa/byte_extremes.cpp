@@ -7,11 +7,15 @@ namespace subgrad::detail::kernels {
 namespace {
 
 template <class F, class T>
-void along_rows(void* totals, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
+[[gnu::flatten]] void along_rows(void* totals, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
   for (int64_t row = 0; row < rows; ++row) {
     const T* const x = static_cast<const T*>(source) + row * pitch;
     Batch<T> best = load(x + cols - lanes<T>);  // an element may be seen twice
-    for (int64_t col = 0; col + lanes<T> < cols; col += lanes<T>) best = F::combine(best, load(x + col));
+    int64_t col = 0;
+    for (; col + 4 * lanes<T> <= cols; col += 4 * lanes<T>) {
+      best = F::combine(best, fold_column<F, 4>(x + col, lanes<T>, load<T>));
+    }
+    for (; col + lanes<T> < cols; col += lanes<T>) best = F::combine(best, load(x + col));
     T each[lanes<T>];
     store(each, best);
     T total = F::template neutral<T>;
@@ -21,16 +25,16 @@ void along_rows(void* totals, const void* source, int64_t rows, int64_t cols, in
 }
 
 template <class F, class T>
-void down_columns(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
+[[gnu::flatten]] void down_columns(void* destination, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
   auto* const totals = static_cast<T*>(destination);
   for (int64_t first = 0; first < rows; first += 8) {
     const T* const x = static_cast<const T*>(source) + first * pitch;
     const int64_t last = least(8, rows - first) - 1;
     for (int64_t next = 0; next < cols; next += lanes<T>) {
       const int64_t col = least(next, cols - lanes<T>);
-      Batch<T> best = load((first > 0 ? totals : x) + col);
-      for (int64_t row = 0; row < 8; ++row) best = F::combine(best, load(x + least(row, last) * pitch + col));
-      store(totals + col, best);
+      const Batch<T> best =
+          fold_column<F, 8>(0, 1, [&](int64_t row) { return load(x + least(row, last) * pitch + col); });
+      store(totals + col, first > 0 ? F::combine(best, load(totals + col)) : best);
     }
   }
 }

@@ -44,6 +44,18 @@ Batch<T> float_extreme(Batch<T> a, Batch<T> b) {
 #endif
 }
 
+template <bool Larger, class T>
+Batch<T> lane_extreme(Batch<T> a, Batch<T> b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return float_extreme<Larger>(a, b);
+  } else {
+    // Only with named operands does GCC see a min or a max here, and not a comparison and a blend.
+    const Raw<T> x = raw(a);
+    const Raw<T> y = raw(b);
+    return from_raw<T>(Larger ? (x > y ? x : y) : (x < y ? x : y));
+  }
+}
+
 struct Min {
   template <class T>
   using Total = T;
@@ -54,11 +66,7 @@ struct Min {
 
   template <class T>
   static Batch<T> combine(Batch<T> a, Batch<T> b) {
-    if constexpr (std::is_floating_point_v<T>) {
-      return float_extreme<false>(a, b);
-    } else {
-      return from_raw<T>(raw(a) < raw(b) ? raw(a) : raw(b));
-    }
+    return lane_extreme<false>(a, b);
   }
 };
 
@@ -72,11 +80,7 @@ struct Max {
 
   template <class T>
   static Batch<T> combine(Batch<T> a, Batch<T> b) {
-    if constexpr (std::is_floating_point_v<T>) {
-      return float_extreme<true>(a, b);
-    } else {
-      return from_raw<T>(raw(a) > raw(b) ? raw(a) : raw(b));
-    }
+    return lane_extreme<true>(a, b);
   }
 };
 
