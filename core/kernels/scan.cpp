@@ -30,7 +30,7 @@ class ScanPlan {
 
   void run() const {
     if (dims_.inner >= 2 * strip) return run_strips();
-    if (plane() < 4 * parallel_grain || (dims_.outer >= 4 && !is_streamed(out_))) return run_planes();
+    if (plane() < 4 * parallel_grain || dims_.outer >= 4) return run_planes();
     for (int64_t outer = 0; outer < dims_.outer; ++outer) run_chunks(outer * plane());
   }
 
@@ -68,8 +68,8 @@ class ScanPlan {
     block.out = staged.data();
     block.on_progress = &on_progress;
     if (!loops_.by_prefixes(how_, block)) {
-      loops_.down_columns(how_, block);
       sent = 0;
+      loops_.down_columns(how_, block);
     }
     send_up_to(bytes);
   }

@@ -28,7 +28,8 @@ struct ScanBlock {
   const void* start;
   /// How far on, in the order of the scan, the input is fetched meanwhile.
   int64_t ahead = 0;
-  /// If not null, it may be told now and then how many results are done, in the order of the scan.
+  /// If not null, it may be told now and then how many results are done, in the order of the scan. The block must be
+  /// dense for that.
   const FunctionRef<void(int64_t)>* on_progress = nullptr;
 };
 

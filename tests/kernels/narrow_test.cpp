@@ -51,6 +51,32 @@ TEST_CASE("a scan down narrow columns carries each column from chunk to chunk") 
   CHECK(computes([&] { return cumsum(x, 0, options); }, reference::cumsum(x, 0, options.exclusive, options.reverse)));
 }
 
+TEST_CASE("many planes are scanned alike on both sides of the longest that is one block") {
+  const int64_t cols = GENERATE(1, 2, 3, 5, 9);
+  Draw draw(cols);
+  for (const int64_t lanes : {2, 4, 8, 16}) {
+    const int64_t longest = std::max<int64_t>(lanes / cols, 1) * 16;
+    for (const int64_t rows : {lanes / cols + 1, longest - 1, longest, longest + 1}) {
+      const Tensor x = draw.tensor({11, rows, cols}, draw.one_of(vector_dtypes), Fill::noise);
+      const ScanOptions options{.exclusive = draw.coin(), .reverse = draw.coin()};
+      CAPTURE(x.shape(), x.dtype(), options.exclusive, options.reverse);
+      REQUIRE(
+          computes([&] { return cumsum(x, 1, options); }, reference::cumsum(x, 1, options.exclusive, options.reverse)));
+    }
+  }
+}
+
+TEST_CASE("planes that are streamed while they are scanned each arrive whole") {
+  const auto [rows, cols] = GENERATE(table<int64_t, int64_t>({{4, 5}, {33, 31}, {211, 129}, {1003, 200}}));
+  const ScanOptions options{.reverse = GENERATE(false, true)};
+  const int64_t planes = detail::kernels::smallest_streamed_bytes / 4 / (rows * cols) + 1;
+  const Tensor tops = reshape(cast(remainder(arange(planes * cols), 1009), DType::float32), {planes, 1, cols});
+  const Tensor steps = unsqueeze(cast(arange(rows), DType::float32) + 1, 1);
+  const Tensor x = clone(broadcast_to(tops, {planes, rows, cols}));
+  const Tensor expected = tops * (options.reverse ? flip(steps, 0) : steps);
+  on_each_isa([&] { CHECK(sum(cumsum(x, 1, options) != expected).item<int>() == 0); });
+}
+
 TEST_CASE("a streamed scan sends each result once, and again where an infinity makes it start over") {
   const int64_t cols = GENERATE(1, 3);
   const ScanOptions options{.reverse = GENERATE(false, true)};

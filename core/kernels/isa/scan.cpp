@@ -40,11 +40,9 @@ class PrefixScanner {
     };
     const Total start = start_of(0);
     const B first_base(static_cast<T>(start));
-    for (int64_t position = packed_rows(); position < count_; position += length_) {
-      if (length_ <= width) {
-        step(position, neutral(), first_base, scan);
-        continue;
-      }
+    const int64_t packed = packed_rows();
+    if (length_ <= width * block_depth) return short_planes(packed, width, first_base, scan);
+    for (int64_t position = 0; position < count_; position += length_) {
       Batch<Total> carry(start);
       for (int64_t done = 0; done < length_; done += width * block_depth) {
         const B base(static_cast<T>(first_lane(carry)));
@@ -80,14 +78,13 @@ class PrefixScanner {
       }
       return Scanned{exclusive_ ? earlier(x, 0) : x, last_row(x)};
     };
+    if (length_ <= stride * block_depth) return short_planes(0, stride, rounded(starts), scan);
     for (int64_t position = 0; position < count_; position += length_) {
       Total carry[width];
       std::memcpy(carry, starts, sizeof(carry));
       for (int64_t done = 0; done < length_; done += stride * block_depth) {
-        Raw<T> base{};
-        for (int lane = 0; lane < width; ++lane) base[lane] = static_cast<T>(carry[lane]);
         const int64_t count = least(length_ - done, stride * block_depth);
-        fold_into<F>(carry, steps(position + done, count, stride, from_raw<T>(base), scan));
+        fold_into<F>(carry, steps(position + done, count, stride, rounded(carry), scan));
       }
     }
     return is_sound();
@@ -109,6 +106,11 @@ class PrefixScanner {
   bool is_sound() const { return !may_overflow || xsimd::all(zero_if_finite_ == B(T{0})); }
 
   static B neutral() { return B(F::template neutral<T>); }
+  static B rounded(const Total (&totals)[width]) {
+    Raw<T> narrow{};
+    for (int lane = 0; lane < width; ++lane) narrow[lane] = static_cast<T>(totals[lane]);
+    return from_raw<T>(narrow);
+  }
   /// From a lane to its place in the order of the scan, and back.
   static constexpr int turn(int lane) { return Reverse ? width - 1 - lane : lane; }
 
@@ -191,6 +193,17 @@ class PrefixScanner {
     return local;
   }
 
+  /// Planes of one block each, from `position` on. They need no wider carry, which would cost more than their sums.
+  template <class ScanVector>
+  bool short_planes(int64_t position, int stride, B base, const ScanVector& scan) {
+    for (; position + length_ + width <= count_ && on_progress_ == nullptr; position += length_) {
+      B local = neutral();
+      for (int64_t done = 0; done < length_; done += stride) local = step<true>(position + done, local, base, scan);
+    }
+    for (; position < count_; position += length_) steps(position, length_, stride, base, scan);
+    return is_sound();
+  }
+
   T* out_;
   const T* x_;
   int64_t length_;
@@ -233,9 +246,10 @@ Batch<T> narrowed(Batch<Wide> x) {
 /// where that is cheap, and else one by one.
 template <class F, class T, class Total>
 [[gnu::flatten]] void scan_band(T* out, const T* x, Total* totals, int64_t rows, int64_t cols, int64_t step,
-                                bool exclusive) {
+                                int64_t ahead, bool exclusive) {
   const auto down = [&](Batch<Total> total, int64_t at, auto read, auto write) {
     for (int64_t row = 0; row < rows; ++row, at += step) {
+      __builtin_prefetch(x + at + ahead, 0, 2);
       const Batch<Total> before = total;
       total = F::combine(total, read(x + at));
       write(out + at, exclusive ? before : total);
@@ -270,13 +284,19 @@ void down_columns(const Scan& how, const ScanBlock& block) {
   const int64_t step = how.reverse ? -block.pitch : block.pitch;
   // Few rows at a time if they are far apart: more streams than that would evict each other from the cache.
   const int64_t band = block.pitch > 64 ? 4 : block.pitch > 8 ? 16 : 64;
+  // The processor does not foresee reads that go down a band and up again.
+  const int64_t ahead = (block.ahead / block.pitch + band) * step;
   Total totals[tile_elements];
-  for (int64_t plane = 0; plane < block.planes; ++plane) {
+  for (int64_t done = 0, all = block.planes * block.length; done < all; done += block.length) {
     for (int64_t col = 0; col < block.cols; ++col) totals[col] = start != nullptr ? start[col] : opening<F, Total>(how);
-    const int64_t first = (plane * block.length + (how.reverse ? block.length - 1 : 0)) * block.pitch;
+    const int64_t first = (how.reverse ? all - 1 - done : done) * block.pitch;
     for (int64_t row = 0; row < block.length; row += band) {
+      const int64_t rows = least(band, block.length - row);
       scan_band<F>(static_cast<T*>(block.out) + first + row * step, static_cast<const T*>(block.x) + first + row * step,
-                   totals, least(band, block.length - row), block.cols, step, how.exclusive);
+                   totals, rows, block.cols, step, ahead, how.exclusive);
+      if (block.on_progress != nullptr && rows * block.cols >= 8 * lanes<T>) {
+        (*block.on_progress)((done + row + rows) * block.cols);
+      }
     }
   }
 }
