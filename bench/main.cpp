@@ -39,12 +39,18 @@ void check_openmp_runtimes() {
     throw std::runtime_error("two OpenMP runtimes are loaded: " + runtimes[0] + ", " + runtimes[1]);
 }
 
-std::string processor_name() {
+std::string processor_field(const std::string& key) {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
+    if (line.starts_with(key + '\t')) return line.substr(line.find(':') + 2);
   }
   return "unknown";
+}
+
+/// A virtual machine may give no more than a brand as the name.
+std::string processor_name() {
+  return processor_field("model name") + ", family " + processor_field("cpu family") + ", model " +
+         processor_field("model");
 }
 
 std::string describe_run(const Settings& settings) {

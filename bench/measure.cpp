@@ -96,8 +96,10 @@ std::optional<double> Row::ratio(Pass pass) const {
 Row measure(const Suite& suite, const Workload& workload, int rounds) {
   const Inputs inputs = random_inputs(workload);
   std::map<Runner, std::unique_ptr<Side>> sides;
-  for (const Runner runner : suite.runners) sides[runner] = make_side(runner, workload, inputs);
-  if (sides.size() > 1) {
+  for (const Runner runner : suite.runners) {
+    if (runner != Runner::plain || workload.has_forward()) sides[runner] = make_side(runner, workload, inputs);
+  }
+  if (sides.contains(Runner::libtorch)) {
     const std::vector<Array> ours = sides[Runner::subgrad]->results();
     for (const auto& [runner, side] : sides) {
       if (runner != Runner::subgrad) check_agreement(workload, runner, ours, side->results());
@@ -120,7 +122,8 @@ Row measure(const Suite& suite, const Workload& workload, int rounds) {
     row.microseconds[key] = values[values.size() / 2];
   }
   for (const Runner runner : suite.runners) {
-    if (suite.measures_memory) row.peak_megabytes[runner] = peak_in_fresh_process(runner, workload);
+    if (suite.measures_memory && runner != Runner::plain)
+      row.peak_megabytes[runner] = peak_in_fresh_process(runner, workload);
   }
   return row;
 }

@@ -47,7 +47,7 @@ std::vector<Suite> standard_suites() {
       {"float64", "The op rows in float64", parse_all(op_rows, ":float64"), pair},
       {"int32", "The op rows in int32", parse_all(op_rows, ":int32"), pair},
       {"int8", "The op rows in int8", parse_all(op_rows, ":int8"), pair},
-      {"scale", "Ten times the size", parse_all(tenfold), {Runner::subgrad}, true},
+      {"scale", "Ten times the size", parse_all(tenfold), {Runner::subgrad, Runner::plain}, true},
   };
 }
 
