@@ -55,13 +55,20 @@ class Buffer {
   std::unique_ptr<void, Free> data_;
 };
 
-/// As eight streams, which is the fastest way to read that we know.
+/// The fastest way to read that we know: as eight streams, but on AMD as one.
 void read(const Buffer& x) {
+#ifdef __x86_64__
+  const bool one_stream = __builtin_cpu_is("amd");
+#else
+  const bool one_stream = false;
+#endif
   const Vector* const part = x.part();
   const int64_t length = x.part_vectors() / 8;
+  const int64_t apart = one_stream ? 1 : length;
+  const int64_t step = one_stream ? 8 : 1;
   Vector sums[8] = {};
   for (int64_t i = 0; i < length; ++i) {
-    for (int stream = 0; stream < 8; ++stream) sums[stream] += part[stream * length + i];
+    for (int stream = 0; stream < 8; ++stream) sums[stream] += part[stream * apart + i * step];
   }
   for (int stream = 1; stream < 8; ++stream) sums[0] += sums[stream];
   sink = sums[0][0];

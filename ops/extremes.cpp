@@ -50,7 +50,7 @@ Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, 
   // A huge input nearly always holds a tie somewhere. Taken in slabs, only the slab with the tie pays for it.
   const int64_t bytes = x.numel() * item_size(x.dtype());
   const int64_t slabs =
-      x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::smallest_streamed_bytes, x.size(0));
+      x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::memory_habits().smallest_streamed_bytes, x.size(0));
   if (slabs <= 1) {
     send_to_hits(dx, x, extreme, g, ties);
     return dx;

@@ -1,6 +1,7 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/copy.hpp>
 #include <subgrad/core/kernels/dispatch.hpp>
+#include <subgrad/core/kernels/memory_habits.hpp>
 #include <subgrad/core/kernels/noted_extremes.hpp>
 #include <subgrad/core/kernels/reduce.hpp>
 #include <subgrad/core/kernels/tile.hpp>
@@ -221,7 +222,7 @@ void reduce_with_notes(Fold fold, const Array& out, const Array& notes, const Ar
   const int64_t size = item_size(x.dtype);
   constexpr int64_t most_streams = 8;
   // The rows of a wide band are distant streams already.
-  const int64_t streams = planes.width <= 256 ? most_streams : 1;
+  const int64_t streams = planes.width <= 256 && !memory_habits().one_stream ? most_streams : 1;
   parallel_for(planes.blocks(), planes.block_elements(), [&](int64_t begin, int64_t end) {
     const int64_t turns = ceil_div(end - begin, streams);
     for (int64_t turn = 0; turn < turns; ++turn) {

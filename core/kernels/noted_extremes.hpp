@@ -43,7 +43,7 @@ struct NotedBlock {
   void* bands;
 };
 
-/// Takes the blocks side by side, since memory serves several distant streams faster than one.
+/// Takes the blocks side by side, for processors that read several distant streams faster than one.
 using NoteLoop = void (*)(const NotedBlock* blocks, int64_t count, int64_t pitch);
 template <Isa>
 NoteLoop note_loop(Fold fold, DType compute);

@@ -5,14 +5,14 @@
 
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/memory_habits.hpp>
 #include <subgrad/core/kernels/tile.hpp>
 
 namespace subgrad::detail::kernels {
 
-inline constexpr int64_t smallest_streamed_bytes = int64_t{12} << 20;
-
 inline bool is_streamed(const Array& out) {
-  return out.layout->numel() * item_size(out.dtype) >= smallest_streamed_bytes && out.layout->is_contiguous();
+  return out.layout->numel() * item_size(out.dtype) >= memory_habits().smallest_streamed_bytes &&
+         out.layout->is_contiguous();
 }
 
 /// Writes past the cache. Other threads may see the bytes only once it is destroyed.

@@ -1,5 +1,6 @@
 // The paths that only results too large for the cache take. Each is held against the same op on small parts.
 
+#include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/kernels/stream.hpp>
 
 #include "support/support.hpp"
@@ -7,7 +8,7 @@
 namespace subgrad::test {
 namespace {
 
-constexpr int64_t streamed_floats = detail::kernels::smallest_streamed_bytes / 4;
+const int64_t streamed_floats = detail::kernels::memory_habits().smallest_streamed_bytes / 4;
 
 /// Small whole numbers, whose sums are exact in any order.
 Tensor whole_numbers(const Shape& shape) { return cast(randint(-3, 4, shape, DType::int8), DType::float32); }
@@ -52,6 +53,19 @@ TEST_CASE("long rows that are read side by side each keep their own total") {
       draw.tensor(GENERATE(Shape{131, 1101}, Shape{43, 301}), GENERATE(DType::float32, DType::int64), Fill::noise);
   CHECK(computes([&] { return sum(x, 1); }, reference::sum(x, {1})));
   CHECK(computes([&] { return reduce_min(x, 1); }, reference::extreme(reference::Side::min, x, {1})));
+}
+
+TEST_CASE("an extreme is found at every place of a long row, in one stream or in eight") {
+  const detail::ScopedValue streams(detail::kernels::memory_habits().one_stream, GENERATE(false, true));
+  const DType dtype = GENERATE(DType::float32, DType::int64, DType::int8);
+  // Row i has its extreme at place i, and an odd length starts the rows at every alignment.
+  const int64_t cols = GENERATE(1023, 1024, 2047, 2048, 2177);
+  const Tensor x = cast(unsqueeze(arange(cols), 1) == arange(cols), dtype);
+  const Tensor negated = -x;
+  on_each_isa([&] {
+    CHECK(same(reduce_max(x, 1), ones({cols}, dtype)));
+    CHECK(same(reduce_min(negated, 1), -ones({cols}, dtype)));
+  });
 }
 
 TEST_CASE("small planes that share a block each keep their own totals") {

@@ -1,5 +1,7 @@
 // A long min or max notes where its hits lie, and its gradient looks nowhere else.
 
+#include <subgrad/core/base/scoped_value.hpp>
+#include <subgrad/core/kernels/memory_habits.hpp>
 #include <subgrad/core/kernels/noted_extremes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
@@ -48,6 +50,7 @@ TEST_CASE("noted extremes and their gradients match the reference") {
   const Site site = GENERATE(Site{{65536}, {0}}, Site{{70001}, {0}}, Site{{64, 1024}, {1}}, Site{{61, 1153}, {1}},
                              Site{{30011, 3}, {0}}, Site{{3, 1, 1031, 31}, {1, 2}}, Site{{5, 513, 33}, {1}},
                              Site{{3, 7, 2, 41, 43}, {0, 3, 4}}, Site{{2, 3, 2, 1100, 5}, {1, 3}});
+  const detail::ScopedValue streams(detail::kernels::memory_habits().one_stream, GENERATE(false, true));
   Draw draw(numel(site.shape));
   for (const Real planted : {Real{9}, Real{nan}}) {
     const Side side = draw.coin() ? Side::min : Side::max;
@@ -70,9 +73,10 @@ TEST_CASE("ties that outnumber the notes get the same gradient") {
 }
 
 TEST_CASE("the bits of a NaN extreme do not depend on where its row lies") {
-  const Tensor x = Draw(32).tensor({8, 1000}, DType::float32, Fill::noise);
+  const detail::ScopedValue streams(detail::kernels::memory_habits().one_stream, GENERATE(false, true));
+  const Tensor x = Draw(32).tensor({8, 3000}, DType::float32, Fill::noise);
   assign(x(ellipsis, 500), tensor(static_cast<float>(nan)));
-  const Tensor moved = slice(zeros({8, 1003}), 1, 3, 1003);
+  const Tensor moved = slice(zeros({8, 3003}), 1, 3, 3003);
   assign(moved, x);
   const auto bits = [](const Tensor& rows) {
     std::array<uint32_t, 8> words{};

@@ -13,7 +13,10 @@ template <class F, class T>
     Batch<T> best = load(x + cols - lanes<T>);  // an element may be seen twice
     int64_t col = 0;
     for (; col + 4 * lanes<T> <= cols; col += 4 * lanes<T>) {
-      best = F::combine(best, fold_column<F, 4>(x + col, lanes<T>, load<T>));
+      best = F::combine(best, fold_column<F, 4>(x + col, lanes<T>, [](const T* at) {
+                          __builtin_prefetch(at + 4096);
+                          return load(at);
+                        }));
     }
     for (; col + lanes<T> < cols; col += lanes<T>) best = F::combine(best, load(x + col));
     T each[lanes<T>];

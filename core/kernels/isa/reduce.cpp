@@ -1,6 +1,7 @@
 #include <subgrad/core/kernels/isa/folds.hpp>
 #include <subgrad/core/kernels/isa/mask.hpp>
 #include <subgrad/core/kernels/isa/permutation.hpp>
+#include <subgrad/core/kernels/memory_habits.hpp>
 #include <subgrad/core/kernels/reduce.hpp>
 
 namespace subgrad::detail::kernels {
@@ -99,7 +100,7 @@ struct Reducer {
   }
 
   /// Folds `ways` runs of `steps` vectors side by side, and hands each block's folds to `take`. That hides the latency
-  /// of a combine, and memory serves several distant streams faster than one.
+  /// of a combine, and some processors read several distant streams faster than one.
   template <class Take>
   static void fold_streams(const T* const (&starts)[ways], int64_t stride, int64_t steps, const Take& take) {
     for (int64_t step = 0; step < steps;) {
@@ -136,6 +137,26 @@ struct Reducer {
     *place = first_lane(F::combine(Batch<Total>(*place), Batch<Total>(total.value())));
   }
 
+  /// The extreme of a row, read in order. It may see an element twice, so its loads are aligned whatever the row.
+  [[gnu::flatten]] static void row_as_one_stream(Total* place, const T* x, int64_t cols) {
+    const auto fetching_ahead = [](const T* at) {
+      __builtin_prefetch(at + 4096 / sizeof(T));
+      return load(at);
+    };
+    B best = F::combine(load(x), fold_column<F, ways>(x + cols - ways * width, width, load<T>));
+    int64_t col = width - reinterpret_cast<uintptr_t>(x) / sizeof(T) % width;
+    for (; col + ways * width < cols; col += ways * width) {
+      best = F::combine(best, fold_column<F, ways>(x + col, width, fetching_ahead));
+    }
+    *place = first_lane(with_plain_nans(F::combine(B(*place), fold_lanes<F>(best))));
+  }
+
+  /// A NaN takes bits from the numbers that it meets, and under aligned loads those depend on the row's address.
+  static B with_plain_nans(B extremes) {
+    if constexpr (!std::is_floating_point_v<T>) return extremes;
+    return xsimd::select(extremes == extremes, extremes, B(std::numeric_limits<T>::quiet_NaN()));
+  }
+
   /// Rows that lie `apart` rows from each other, one a stream.
   [[gnu::flatten]] static void distant_rows(Total* places, const T* x, int64_t apart, int64_t cols, int64_t pitch) {
     // An extreme may see an element twice, so its loads can be aligned whatever the row. A sum's bits would change.
@@ -160,10 +181,9 @@ struct Reducer {
       Raw<Total> before{};
       for (int way = 0; way < group; ++way) before[way] = places[(first + way) * apart];
       const auto rows = fold_lanes<F, Total, group>(Reducer<F, Total>::template fold_each_row<group>(first, whole_row));
-      Raw<Total> after = raw(F::combine(from_raw<Total>(before), rows));
-      // A NaN takes bits from the numbers that it meets, and which those are depends on the row's address.
-      if constexpr (aligns && std::is_floating_point_v<T>)
-        after = after == after ? after : raw(B(std::numeric_limits<T>::quiet_NaN()));
+      Batch<Total> both = F::combine(from_raw<Total>(before), rows);
+      if constexpr (aligns) both = with_plain_nans(both);
+      const Raw<Total> after = raw(both);
       for (int way = 0; way < group; ++way) places[(first + way) * apart] = after[way];
     }
   }
@@ -172,6 +192,12 @@ struct Reducer {
     auto* const totals = static_cast<Total*>(destination);
     const auto* const x = static_cast<const T*>(source);
     if (cols <= width * block_depth) return short_rows(totals, x, rows, cols, pitch);
+    if constexpr (!std::is_same_v<F, Sum>) {
+      if (cols * sizeof(T) >= 8192 && memory_habits().one_stream) {
+        for (int64_t row = 0; row < rows; ++row) row_as_one_stream(totals + row, x + row * pitch, cols);
+        return;
+      }
+    }
     const int64_t apart = rows / ways;
     for (int64_t row = 0; row < apart; ++row) distant_rows(totals + row, x + row * pitch, apart, cols, pitch);
     for (int64_t row = apart * ways; row < rows; ++row) long_row(totals + row, x + row * pitch, cols);
