@@ -108,8 +108,9 @@ auto fold_column(Place at, int64_t pitch, const Read& read) {
   if constexpr (Count == 1) {
     return read(at);
   } else {
-    return F::combine(fold_column<F, Count / 2>(at, pitch, read),
-                      fold_column<F, Count / 2>(at + Count / 2 * pitch, pitch, read));
+    // As two arguments, GCC would read the later half first, and Zen 4 reads memory in that order at half the speed.
+    const auto earlier = fold_column<F, Count / 2>(at, pitch, read);
+    return F::combine(earlier, fold_column<F, Count / 2>(at + Count / 2 * pitch, pitch, read));
   }
 }
 
