@@ -31,22 +31,22 @@ template <class T>
 int64_t pass_extreme(void* destination, const MapInput* inputs, int64_t count) {
   T* const out = static_cast<T*>(destination);
   T spare[3][lanes<T>];
-  const MapSource<T> x(inputs[0], spare[0]);
-  const MapSource<T> extreme(inputs[1], spare[1]);
-  const MapSource<T> g(inputs[2], spare[2]);
+  MapSource<T> x(inputs[0], spare[0]);
+  MapSource<T> extreme(inputs[1], spare[1]);
+  MapSource<T> g(inputs[2], spare[2]);
   const auto is_hit = [](Batch<T> value, Batch<T> best) { return (value == best) | xsimd::isnan(value); };
   const Batch<T> one(T{1});
   Batch<T> hits(T{0});  // exact, since a call covers far fewer than 2^24 elements
   int64_t i = 0;
   for (; i + lanes<T> <= count; i += lanes<T>) {
-    const auto hit = is_hit(x.at(i), extreme.at(i));
+    const auto hit = is_hit(x.next(), extreme.next());
     hits += only_where(hit, one);
-    store(out + i, only_where(hit, g.at(i)));
+    store(out + i, only_where(hit, g.next()));
   }
   if (const int64_t left = count - i; left > 0) {
-    const auto hit = is_hit(x.partial_at(i, left), extreme.partial_at(i, left)) & first_lanes<T>(left);
+    const auto hit = is_hit(x.last(left), extreme.last(left)) & first_lanes<T>(left);
     hits += only_where(hit, one);
-    store_partial(out + i, only_where(hit, g.partial_at(i, left)), left);
+    store_partial(out + i, only_where(hit, g.last(left)), left);
   }
   return static_cast<int64_t>(first_lane(fold_lanes<Sum>(hits)));
 }

@@ -8,22 +8,22 @@
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {
 
-/// An input of a loop. A repeated one points at a vector of its value and masks its index to 0, so that one loop
+/// An input of a loop. A repeated one points at a vector of its value and steps by 0, so that one loop
 /// serves every mix of runs and single values.
 template <class T>
 class MapSource {
  public:
   MapSource(const MapInput& input, T* spare)
-      : data_(static_cast<const T*>(input.data)), mask_(input.repeated ? 0 : -1) {
+      : data_(static_cast<const T*>(input.data)), step_(input.repeated ? 0 : lanes<T>) {
     if (input.repeated) store(spare, Batch<T>(*std::exchange(data_, spare)));
   }
 
-  Batch<T> at(int64_t i) const { return load(data_ + (i & mask_)); }
-  Batch<T> partial_at(int64_t i, int64_t count) const { return mask_ == 0 ? at(0) : load_partial(data_ + i, count); }
+  Batch<T> next() { return load(std::exchange(data_, data_ + step_)); }
+  Batch<T> last(int64_t count) const { return step_ == 0 ? load(data_) : load_partial(data_, count); }
 
  private:
   const T* data_;
-  int64_t mask_;
+  int64_t step_;
 };
 
 /// The tail runs as a padded vector through the same code, so that an element's result does not depend on its place.
@@ -31,10 +31,11 @@ template <class T, class F, size_t... I>
 [[gnu::flatten]] int64_t map_with(void* destination, const MapInput* inputs, int64_t count) {
   T* const out = static_cast<T*>(destination);
   T spare[sizeof...(I)][lanes<T>];
-  const MapSource<T> sources[] = {{inputs[I], spare[I]}...};
+  MapSource<T> sources[] = {{inputs[I], spare[I]}...};
   int64_t i = 0;
-  for (; i + lanes<T> <= count; i += lanes<T>) store<T>(out + i, F{}(sources[I].at(i)...));
-  if (i < count) store_partial<T>(out + i, F{}(sources[I].partial_at(i, count - i)...), count - i);
+#pragma GCC unroll 2
+  for (; i + lanes<T> <= count; i += lanes<T>) store<T>(out + i, F{}(sources[I].next()...));
+  if (i < count) store_partial<T>(out + i, F{}(sources[I].last(count - i)...), count - i);
   return 0;
 }
 
