@@ -15,9 +15,9 @@ bool is_amd() {
 }  // namespace
 
 MemoryHabits& memory_habits() {
-  constexpr MemoryHabits zen_5{.one_stream = true, .smallest_streamed_bytes = int64_t{24} << 20};
+  constexpr MemoryHabits zen{.one_stream = true, .smallest_streamed_bytes = int64_t{24} << 20};
   constexpr MemoryHabits ice_lake{.one_stream = false, .smallest_streamed_bytes = int64_t{12} << 20};
-  static MemoryHabits habits = is_amd() ? zen_5 : ice_lake;
+  static MemoryHabits habits = is_amd() ? zen : ice_lake;
   return habits;
 }
 

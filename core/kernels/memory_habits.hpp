@@ -7,13 +7,13 @@
 namespace subgrad::detail::kernels {
 
 struct MemoryHabits {
-  /// Whether a min or max reads memory faster as one stream that it fetches ahead than as eight.
+  /// Whether a min or max reads memory faster as one stream than as eight.
   bool one_stream;
   /// The smallest result that is worth writing past the cache.
   int64_t smallest_streamed_bytes;
 };
 
-/// As measured on one processor of this one's maker. Only tests change them.
+/// As measured on processors of this one's maker. Only tests change them.
 MemoryHabits& memory_habits();
 
 }  // namespace subgrad::detail::kernels

@@ -68,6 +68,29 @@ TEST_CASE("an extreme is found at every place of a long row, in one stream or in
   });
 }
 
+TEST_CASE("a maximum that is taken by groups sees a NaN, a +0 or an infinity at every place") {
+  const detail::ScopedValue streams(detail::kernels::memory_habits().one_stream, GENERATE(false, true));
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const int64_t n = GENERATE(65, 577, 1031);
+  const Tensor diagonal = unsqueeze(arange(n), 1) == arange(n);
+  // A row of -inf with one +inf has a sum of NaN, though it holds none.
+  for (const auto& [background, largest] : {std::pair<Real, Real>{1, nan}, {-0.0, 0.0}, {-1, -0.0}, {-inf, inf}}) {
+    CAPTURE(dtype, n, background, largest);
+    const Tensor x = where(diagonal, tensor_of({largest}, {}, dtype), tensor_of({background}, {}, dtype));
+    const Tensor expected = tensor_of(Reals(n, largest), {n}, dtype);
+    on_each_isa([&] {
+      CHECK(same(reduce_max(x, 0), expected));
+      CHECK(same(reduce_max(x, 1), expected));
+    });
+  }
+}
+
+TEST_CASE("bands from the eighths of a block take each row once") {
+  const int64_t rows = GENERATE(7, 8, 9, 15, 16, 23, 71, 130);
+  const Tensor x = whole_numbers({rows, GENERATE(9, 16, 37, 100)});
+  CHECK(computes([&] { return sum(x, 0); }, reference::sum(x, {0})));
+}
+
 TEST_CASE("small planes that share a block each keep their own totals") {
   Draw draw(21);
   const Shape shape = GENERATE(Shape{701, 9, 3}, Shape{3, 61, 139, 2}, Shape{90, 2, 24}, Shape{90, 24, 5});

@@ -10,15 +10,13 @@ template <class F, class T>
 [[gnu::flatten]] void along_rows(void* totals, const void* source, int64_t rows, int64_t cols, int64_t pitch) {
   for (int64_t row = 0; row < rows; ++row) {
     const T* const x = static_cast<const T*>(source) + row * pitch;
-    Batch<T> best = load(x + cols - lanes<T>);  // an element may be seen twice
+    Batch<T> best(F::template neutral<T>);
     int64_t col = 0;
     for (; col + 4 * lanes<T> <= cols; col += 4 * lanes<T>) {
-      best = F::combine(best, fold_column<F, 4>(x + col, lanes<T>, [](const T* at) {
-                          __builtin_prefetch(at + 4096);
-                          return load(at);
-                        }));
+      best = F::combine(best, fold_column<F, 4>(x + col, lanes<T>, load<T>));
     }
-    for (; col + lanes<T> < cols; col += lanes<T>) best = F::combine(best, load(x + col));
+    // An element may be seen twice.
+    for (; col < cols; col += lanes<T>) best = F::combine(best, load(x + least(col, cols - lanes<T>)));
     T each[lanes<T>];
     store(each, best);
     T total = F::template neutral<T>;

@@ -35,6 +35,8 @@ Batch<T> float_extreme(Batch<T> a, Batch<T> b) {
   } else {
     return _mm512_mask_range_pd(nan, _mm512_cmp_pd_mask(a, b, _CMP_ORD_Q), a, b, choice);
   }
+#elif defined(__aarch64__)
+  return Larger ? xsimd::max(a, b) : xsimd::min(a, b);  // Arm's instructions follow these rules
 #else
   // With a NaN or two zeros, x86's min and max return one operand by position, so both orders are taken and merged.
   if constexpr (!Larger) return xsimd::min(a, b) | xsimd::min(b, a);
@@ -102,16 +104,39 @@ Batch<T> fold_lanes(Batch<T> x) {
   }
 }
 
-/// The fold of `read(at)` at `Count` places that are `pitch` apart, as a tree.
-template <class F, int Count, class Place, class Read>
-auto fold_column(Place at, int64_t pitch, const Read& read) {
+/// `merge` of `read(at)` at `Count` places that are `pitch` apart, as a tree.
+template <int Count, class Place, class Read, class Merge>
+auto merge_column(Place at, int64_t pitch, const Read& read, const Merge& merge) {
   if constexpr (Count == 1) {
     return read(at);
   } else {
     // As two arguments, GCC would read the later half first, and Zen 4 reads memory in that order at half the speed.
-    const auto earlier = fold_column<F, Count / 2>(at, pitch, read);
-    return F::combine(earlier, fold_column<F, Count / 2>(at + Count / 2 * pitch, pitch, read));
+    const auto earlier = merge_column<Count / 2>(at, pitch, read, merge);
+    return merge(earlier, merge_column<Count / 2>(at + Count / 2 * pitch, pitch, read, merge));
   }
+}
+
+/// Before AVX-512, the exact maximum of floats takes five instructions a vector. That of a group takes about two.
+template <class F, class T>
+inline constexpr bool folds_faster_in_groups =
+    (this_isa == Isa::sse2 || this_isa == Isa::avx2) && std::is_same_v<F, Max>&& std::is_floating_point_v<T>;
+
+/// The fold of `read(at)` at `Count` places that are `pitch` apart.
+template <class F, int Count, class Place, class Read>
+auto fold_column(Place at, int64_t pitch, const Read& read) {
+  using B = decltype(read(at));
+  using T = typename B::value_type;
+  if constexpr (folds_faster_in_groups<F, T> && Count >= 8) {
+    // x86's own maximum is right unless it met a NaN, which the sum shows, or gives -0, which may have beaten a +0.
+    using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+    const B largest = merge_column<Count>(at, pitch, read, [](B a, B b) { return xsimd::max(a, b); });
+    const B sum = merge_column<Count>(at, pitch, read, Sum::combine<T>);
+    const auto doubts =
+        (raw(sum) != raw(sum)) | (raw(from_raw<Bits>(raw(largest))) == std::numeric_limits<Bits>::min());
+    if (!xsimd::any(xsimd::batch_bool<T>(from_raw<T>(doubts).data))) [[likely]]
+      return largest;
+  }
+  return merge_column<Count>(at, pitch, read, F::template combine<T>);
 }
 
 /// Folds each lane of `x` into its own total in memory.

@@ -11,6 +11,13 @@ namespace {
 constexpr int64_t block_depth = 16;
 constexpr int ways = 8;
 
+/// For rows shorter than a vector, whose shuffles keep the processor from reading far ahead by itself.
+template <class T>
+Batch<T> load_fetching_ahead(const T* x) {
+  __builtin_prefetch(x + 4096 / sizeof(T), 0, 2);
+  return load(x);
+}
+
 template <class F, class T>
 struct Reducer {
   using B = Batch<T>;
@@ -78,23 +85,21 @@ struct Reducer {
     const T* const end = x + (rows - 1) * pitch + cols;
     const int64_t whole = (cols - 1) / width * width;
     const auto in_tail = first_lanes<T>(cols - whole);
-    const auto with_whole = [&](const T* row, B tail) {
-      B total = xsimd::select(in_tail, tail, neutral());
+    // The tail comes last: reads that step backwards throw the processor's prefetching off.
+    const auto fold_row = [&](const T* row) {
+      B total = neutral();
       for (int64_t col = 0; col < whole; col += width) total = F::combine(total, load(row + col));
-      return total;
+      return F::combine(total, xsimd::select(in_tail, load_before(row + whole, end), neutral()));
     };
     int64_t row = pitch == cols ? packed_rows(totals, x, rows, cols) : 0;
     for (; whole == 0 && row + width <= rows && (row + width - 1) * pitch + width <= end - x; row += width) {
       fold_into<F>(totals + row, fold_each_row<width>(row, [&](int64_t r) {
-                     return xsimd::select(in_tail, load(x + r * pitch), neutral());
+                     return xsimd::select(in_tail, load_fetching_ahead(x + r * pitch), neutral());
                    }));
     }
     for (; row < rows; row += width) {
       B vectors[width];
-      for (int64_t r = 0; r < width; ++r) {
-        const T* const first = x + least(row + r, rows - 1) * pitch;
-        vectors[r] = row + r < rows ? with_whole(first, load_before(first + whole, end)) : neutral();
-      }
+      for (int64_t r = 0; r < width; ++r) vectors[r] = row + r < rows ? fold_row(x + (row + r) * pitch) : neutral();
       fold_into<F>(totals + row, fold_each_row<width>(0, [&](int64_t r) { return vectors[r]; }));
     }
   }
@@ -105,9 +110,15 @@ struct Reducer {
   static void fold_streams(const T* const (&starts)[ways], int64_t stride, int64_t steps, const Take& take) {
     for (int64_t step = 0; step < steps;) {
       B parts[ways];
-      for (int way = 0; way < ways; ++way) parts[way] = load(starts[way] + step * stride);
-      for (const int64_t stop = least(steps, step++ + block_depth); step < stop; ++step) {
-        for (int way = 0; way < ways; ++way) parts[way] = F::combine(parts[way], load(starts[way] + step * stride));
+      if (folds_faster_in_groups<F, T> && steps >= 8) {
+        const int64_t first = least(step, steps - 8) * stride;  // an extreme may see an element twice
+        for (int way = 0; way < ways; ++way) parts[way] = fold_column<F, 8>(starts[way] + first, stride, load<T>);
+        step += 8;
+      } else {
+        for (int way = 0; way < ways; ++way) parts[way] = load(starts[way] + step * stride);
+        for (const int64_t stop = least(steps, step++ + block_depth); step < stop; ++step) {
+          for (int way = 0; way < ways; ++way) parts[way] = F::combine(parts[way], load(starts[way] + step * stride));
+        }
       }
       take(parts);
     }
@@ -139,15 +150,12 @@ struct Reducer {
 
   /// The extreme of a row, read in order. It may see an element twice, so its loads are aligned whatever the row.
   [[gnu::flatten]] static void row_as_one_stream(Total* place, const T* x, int64_t cols) {
-    const auto fetching_ahead = [](const T* at) {
-      __builtin_prefetch(at + 4096 / sizeof(T));
-      return load(at);
-    };
-    B best = F::combine(load(x), fold_column<F, ways>(x + cols - ways * width, width, load<T>));
+    B best = load(x);
     int64_t col = width - reinterpret_cast<uintptr_t>(x) / sizeof(T) % width;
     for (; col + ways * width < cols; col += ways * width) {
-      best = F::combine(best, fold_column<F, ways>(x + col, width, fetching_ahead));
+      best = F::combine(best, fold_column<F, ways>(x + col, width, load<T>));
     }
+    best = F::combine(best, fold_column<F, ways>(x + cols - ways * width, width, load<T>));
     *place = first_lane(with_plain_nans(F::combine(B(*place), fold_lanes<F>(best))));
   }
 
@@ -208,7 +216,7 @@ struct Reducer {
   [[gnu::flatten]] static void band(Total* totals, const T* x, int64_t cols, int64_t pitch, const T* end) {
     int64_t col = 0;
     for (; col + width <= cols; col += width) {
-      fold_into<F>(totals + col, fold_column<F, Count>(x + col, pitch, [](const T* at) { return load(at); }));
+      fold_into<F>(totals + col, fold_column<F, Count>(x + col, pitch, load<T>));
     }
     if (col < cols) {
       const B tail = fold_column<F, Count>(x + col, pitch, [&](const T* at) { return load_before(at, end); });
@@ -224,7 +232,7 @@ struct Reducer {
     while (has_band()) {
       B total = neutral();
       for (int64_t depth = 0; depth < block_depth && has_band(); ++depth, row += 8) {
-        total = F::combine(total, fold_column<F, 8>(x + row * pitch, pitch, [](const T* at) { return load(at); }));
+        total = F::combine(total, fold_column<F, 8>(x + row * pitch, pitch, load<T>));
       }
       fold_into<F>(totals, xsimd::select(first_lanes<T>(cols), total, neutral()));
     }
@@ -237,9 +245,12 @@ struct Reducer {
     for (int64_t at = 0; at < count;) {
       const int64_t stop = least(count, at + 2 * block_depth * stride);
       B total = neutral();
+      B other = neutral();
       for (; at < stop && at + stride + width <= count; at += 2 * stride) {
-        total = F::combine(total, F::combine(load(x + at), load(x + at + stride)));
+        total = F::combine(total, load_fetching_ahead(x + at));
+        other = F::combine(other, load_fetching_ahead(x + at + stride));
       }
+      total = F::combine(total, other);
       for (; at < stop; at += stride) {
         total = F::combine(total, xsimd::select(first_lanes<T>(count - at), load_before(x + at, x + count), neutral()));
       }
@@ -259,7 +270,11 @@ struct Reducer {
     }
     const T* const end = x + (rows - 1) * pitch + cols;
     int64_t row = cols < width ? narrow_band(totals, x, rows, cols, pitch) : 0;
-    for (; row + 8 <= rows; row += 8) band<8>(totals, x + row * pitch, cols, pitch, end);
+    // A band takes a row from each eighth of the block. Short rows side by side would be no streams that the processor
+    // can foresee.
+    const int64_t apart = (rows - row) / 8;
+    for (int64_t i = 0; i < apart; ++i) band<8>(totals, x + (row + i) * pitch, cols, apart * pitch, end);
+    row += 8 * apart;
     for (; row + 2 <= rows; row += 2) band<2>(totals, x + row * pitch, cols, pitch, end);
     if (row < rows) band<1>(totals, x + row * pitch, cols, pitch, end);
   }
@@ -270,8 +285,8 @@ struct Reducer {
     const auto* const x = static_cast<const T*>(source);
     const T* const end = x + (planes - 1) * gap + (rows - 1) * pitch + cols;
     const auto fold_rows = [&](const T* at, auto read) {
-      B total = rows % 2 == 1 ? read(at + (rows - 1) * pitch) : neutral();
-      for (int64_t row = 0; row + 1 < rows; row += 2)
+      B total = rows % 2 == 1 ? read(at) : neutral();
+      for (int64_t row = rows % 2; row < rows; row += 2)
         total = F::combine(total, fold_column<F, 2>(at + row * pitch, pitch, read));
       return total;
     };
@@ -281,7 +296,7 @@ struct Reducer {
       for (int64_t col = 0; col < cols; col += width) {
         const T* const first = x + plane * gap + col;
         B total = end - first >= (rows - 1) * pitch + width
-                      ? fold_rows(first, [](const T* at) { return load(at); })
+                      ? fold_rows(first, load<T>)
                       : fold_rows(first, [&](const T* at) { return load_before(at, end); });
         if (col == last_col) total = xsimd::select(in_tail, total, neutral());
         Total* place = static_cast<Total*>(destination) + plane * cols + col;
