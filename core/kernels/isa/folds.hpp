@@ -3,7 +3,7 @@
 // Each `Fold` as a type: the element that changes nothing, and how two vectors combine.
 
 #include <subgrad/core/kernels/fold.hpp>
-#include <subgrad/core/kernels/isa/simd.hpp>
+#include <subgrad/core/kernels/isa/float_parts.hpp>
 
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {
@@ -128,11 +128,9 @@ auto fold_column(Place at, int64_t pitch, const Read& read) {
   using T = typename B::value_type;
   if constexpr (folds_faster_in_groups<F, T> && Count >= 8) {
     // x86's own maximum is right unless it met a NaN, which the sum shows, or gives -0, which may have beaten a +0.
-    using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
     const B largest = merge_column<Count>(at, pitch, read, [](B a, B b) { return xsimd::max(a, b); });
     const B sum = merge_column<Count>(at, pitch, read, Sum::combine<T>);
-    const auto doubts =
-        (raw(sum) != raw(sum)) | (raw(from_raw<Bits>(raw(largest))) == std::numeric_limits<Bits>::min());
+    const auto doubts = (raw(sum) != raw(sum)) | (bits_of(largest) == bits_of(splat<T>(-0.0)));
     if (!xsimd::any(xsimd::batch_bool<T>(from_raw<T>(doubts).data))) [[likely]]
       return largest;
   }

@@ -13,8 +13,12 @@ constexpr int ways = 8;
 
 /// For rows shorter than a vector, whose shuffles keep the processor from reading far ahead by itself.
 template <class T>
-Batch<T> load_fetching_ahead(const T* x) {
+[[gnu::always_inline]] inline void fetch_next_page(const T* x) {
   __builtin_prefetch(x + 4096 / sizeof(T), 0, 2);
+}
+template <class T>
+Batch<T> load_fetching_ahead(const T* x) {
+  fetch_next_page(x);
   return load(x);
 }
 
@@ -72,8 +76,7 @@ struct Reducer {
       if (cols != Cols) return packed_rows<Cols - 1>(totals, x, rows, cols);
       constexpr int padded = Cols > 4 ? 8 : Cols > 2 ? 4 : 2;
       for (; (row + width) * Cols + (padded > Cols ? width : 0) <= rows * Cols; row += width) {
-        for (int line = 0; line < Cols; ++line)
-          __builtin_prefetch(x + row * Cols + line * width + 4096 / sizeof(T), 0, 2);
+        for (int line = 0; line < Cols; ++line) fetch_next_page(x + row * Cols + line * width);
         fold_into<F>(totals + row, fold_packed_rows<Cols, padded>(x + row * Cols));
       }
     }
@@ -211,7 +214,7 @@ struct Reducer {
     for (int64_t row = apart * ways; row < rows; ++row) long_row(totals + row, x + row * pitch, cols);
   }
 
-  /// Sweeps `Count` rows side by side, so that memory is read in order and the totals are touched once for them all.
+  /// Sweeps `Count` rows side by side, so that the totals are touched once for them all.
   template <int Count>
   [[gnu::flatten]] static void band(Total* totals, const T* x, int64_t cols, int64_t pitch, const T* end) {
     int64_t col = 0;
