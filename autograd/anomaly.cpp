@@ -1,7 +1,7 @@
 #include <subgrad/autograd/anomaly.hpp>
-#include <subgrad/autograd/nan_check.hpp>
-#include <subgrad/autograd/observer.hpp>
-#include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/autograd/engine/nan_check.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
+#include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/elements.hpp>

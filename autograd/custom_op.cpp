@@ -1,5 +1,5 @@
 #include <subgrad/autograd/custom_op.hpp>
-#include <subgrad/autograd/op.hpp>
+#include <subgrad/autograd/engine/op.hpp>
 
 namespace subgrad {
 

@@ -1,7 +1,7 @@
+#include <subgrad/autograd/engine/node.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
+#include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/grad.hpp>
-#include <subgrad/autograd/node.hpp>
-#include <subgrad/autograd/observer.hpp>
-#include <subgrad/autograd/sweep.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/trace_watch.hpp>
 

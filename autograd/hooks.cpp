@@ -1,7 +1,7 @@
-#include <subgrad/autograd/annex.hpp>
+#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/hooks.hpp>
-#include <subgrad/autograd/variable.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 namespace subgrad {

@@ -1,5 +1,5 @@
+#include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/tape.hpp>
-#include <subgrad/autograd/tape_order.hpp>
 
 namespace subgrad {
 

@@ -9,7 +9,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
 #include <cmath>

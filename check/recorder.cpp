@@ -2,13 +2,13 @@
 // from an op that is not among them, is a grad_output, and one that leaves them for an input is expected. So a case
 // holds what it states wherever it is cut.
 
-#include <subgrad/autograd/accumulate.hpp>
-#include <subgrad/autograd/annex.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/autograd/sweep_observer.hpp>
-#include <subgrad/check/recorded_steps.hpp>
+#include <subgrad/check/cases/recorded_steps.hpp>
+#include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/recorder.hpp>
-#include <subgrad/check/write_case.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/core/random_source.hpp>
 

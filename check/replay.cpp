@@ -1,4 +1,4 @@
-#include <subgrad/check/case_paths.hpp>
+#include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/check/replay.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/json.hpp>

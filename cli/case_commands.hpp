@@ -2,7 +2,7 @@
 
 // The subcommands that write case files.
 
-#include <subgrad/check/generate.hpp>
+#include <subgrad/check/cases/generate.hpp>
 #include <subgrad/check/shrink/command.hpp>
 #include <subgrad/check/shrink/shrink.hpp>
 

@@ -1,5 +1,5 @@
-#include <subgrad/check/case_schema.hpp>
-#include <subgrad/check/report_formats.hpp>
+#include <subgrad/check/cases/case_schema.hpp>
+#include <subgrad/check/cases/report_formats.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>

@@ -1,4 +1,4 @@
-#include <subgrad/check/case_paths.hpp>
+#include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 #include <iostream>

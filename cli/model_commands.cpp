@@ -1,10 +1,10 @@
+#include <subgrad/autograd/engine/label_text.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/autograd/label_text.hpp>
 #include <subgrad/core/base/allowance.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/npy.hpp>
-#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
 #include <filesystem>

@@ -2,7 +2,7 @@
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
-#include <subgrad/ops/table.hpp>
+#include <subgrad/ops/table/table.hpp>
 
 #include <iostream>
 

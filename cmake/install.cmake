@@ -58,6 +58,7 @@ if(TARGET subgrad_cli)
 endif()
 
 install(CODE "set(subgrad_source_dir \"${PROJECT_SOURCE_DIR}\")
+              set(subgrad_forwards_dir \"${subgrad_forwards_dir}\")
               set(subgrad_header_dir \"${CMAKE_INSTALL_INCLUDEDIR}\")
               set(subgrad_entry_headers ${subgrad_entry_headers})")
 install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/install_headers.cmake)

@@ -1,4 +1,5 @@
-# Runs at install time. A header is public if an entry header in include/subgrad/ reaches it, and only those are copied.
+# Runs at install time. A header is public if an entry header in include/subgrad/ reaches it, and only those are copied,
+# with the forwards from their old paths.
 
 cmake_policy(VERSION 3.24)
 
@@ -24,6 +25,15 @@ function(subgrad_install_headers source_dir destination)
     list(TRANSFORM includes REPLACE "^#include <subgrad/([^>]+)>.*" "\\1")
     list(APPEND pending ${includes})
   endwhile()
+
+  file(GLOB_RECURSE forwards RELATIVE ${subgrad_forwards_dir} ${subgrad_forwards_dir}/*.hpp)
+  foreach(forward IN LISTS forwards)
+    file(READ ${subgrad_forwards_dir}/${forward} content)
+    if(content MATCHES "<subgrad/([^>]+)>" AND CMAKE_MATCH_1 IN_LIST installed)
+      cmake_path(GET forward PARENT_PATH folder)
+      file(INSTALL ${subgrad_forwards_dir}/${forward} DESTINATION ${destination}/${folder})
+    endif()
+  endforeach()
   set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)
 endfunction()
 

@@ -1,4 +1,4 @@
-# Compiles core/kernels/isa/ once for each instruction set.
+# Compiles core/kernels/cpu/isa/ once for each instruction set.
 #
 # The linker keeps one copy of each inline function, whichever processor it was compiled for. So the namespaces of xsimd
 # and Eigen are renamed for each ISA, and these files are optimised in every build type, which inlines the standard
@@ -28,7 +28,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,-]*address")
   set(subgrad_sanitizer_flags -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,object-size,pointer-overflow)
 endif()
 
-file(GLOB subgrad_isa_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/kernels/isa/*.cpp)
+file(GLOB subgrad_isa_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/kernels/cpu/isa/*.cpp)
 foreach(isa IN LISTS subgrad_isas)
   set(target subgrad_${isa})
   add_library(${target} OBJECT ${subgrad_isa_sources})

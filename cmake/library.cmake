@@ -1,6 +1,6 @@
 # The `subgrad` library: every source in the layer folders, but for the per-ISA loops and the optional components.
 
-set(subgrad_layers core autograd ops io transforms graph train check)
+set(subgrad_layers core autograd ops io transforms graph train check onnx)
 
 # Includes are spelled <subgrad/core/tensor.hpp>, so the build tree links each layer under a subgrad/ of its own.
 set(subgrad_include_dirs ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
@@ -8,10 +8,20 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/subgrad)
 set(subgrad_sources)
 foreach(layer IN LISTS subgrad_layers)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${PROJECT_BINARY_DIR}/include/subgrad/${layer} SYMBOLIC)
-  file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${layer}/*.cpp)
+  file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/*.cpp)
   list(APPEND subgrad_sources ${layer_sources})
 endforeach()
-list(FILTER subgrad_sources EXCLUDE REGEX "/(core/kernels/isa|train/mpi|graph/onnx|check/onnx)/[^/]*$")
+list(FILTER subgrad_sources EXCLUDE REGEX "^(core/kernels/cpu/isa|train/mpi|onnx)/")
+
+# A header that has moved since a release stays includable under its old path, through a one-line forward.
+set(subgrad_forwards_dir ${PROJECT_BINARY_DIR}/forwards)
+set(subgrad_moved_headers ${CMAKE_CURRENT_LIST_DIR}/moved_headers.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${subgrad_moved_headers})
+file(STRINGS ${subgrad_moved_headers} subgrad_moves REGEX "^[^#]")
+foreach(move IN LISTS subgrad_moves)
+  string(REGEX MATCH "^([^ ]+) (.+)$" move ${move})
+  file(CONFIGURE OUTPUT ${subgrad_forwards_dir}/subgrad/${CMAKE_MATCH_1} CONTENT "#include <subgrad/${CMAKE_MATCH_2}>\n")
+endforeach()
 
 # Turns on the warnings that all of the project's own code is held to.
 function(subgrad_warnings target)
@@ -28,7 +38,7 @@ set_target_properties(subgrad PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${
 subgrad_warnings(subgrad)
 target_compile_features(subgrad PUBLIC cxx_std_20)
 target_compile_options(subgrad PRIVATE -ffp-contract=off -fno-semantic-interposition)
-target_include_directories(subgrad PUBLIC "$<BUILD_INTERFACE:${subgrad_include_dirs}>")
+target_include_directories(subgrad PUBLIC "$<BUILD_INTERFACE:${subgrad_include_dirs};${subgrad_forwards_dir}>")
 target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_json> ZLIB::ZLIB Threads::Threads)
 if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
   target_link_libraries(subgrad PRIVATE OpenMP::OpenMP_CXX)

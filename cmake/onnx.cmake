@@ -13,8 +13,7 @@ if(NOT ONNX_FOUND)
   return()
 endif()
 
-file(GLOB subgrad_onnx_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/graph/onnx/*.cpp
-                                                 ${PROJECT_SOURCE_DIR}/check/onnx/*.cpp)
+file(GLOB_RECURSE subgrad_onnx_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/onnx/*.cpp)
 add_library(subgrad_onnx ${subgrad_onnx_sources})
 add_library(subgrad::onnx ALIAS subgrad_onnx)
 set_target_properties(subgrad_onnx PROPERTIES EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})

@@ -1,4 +1,4 @@
-#include <subgrad/check/report_formats.hpp>
+#include <subgrad/check/cases/report_formats.hpp>
 
 #include "harness.hpp"
 

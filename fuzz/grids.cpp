@@ -1,4 +1,4 @@
-#include <subgrad/check/generate.hpp>
+#include <subgrad/check/cases/generate.hpp>
 
 #include "harness.hpp"
 

@@ -5,7 +5,7 @@
 #include <subgrad/check/replay.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/graph.hpp>
-#include <subgrad/ops/creation.hpp>
+#include <subgrad/ops/shape/creation.hpp>
 
 #include <cstdio>
 #include <cstdlib>

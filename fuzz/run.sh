@@ -18,9 +18,9 @@ words() { grep -oh '"[A-Za-z_][A-Za-z0-9_ ]*"' "$@" | tr -d '"' | tr ' ' '\n' | 
 
 if [ ! -f seeded ]; then
   for reader in npy safetensors idx cases grids graphs onnx; do mkdir -p corpus/$reader; done
-  words "$root"/graph/onnx/import*.cpp "$root"/graph/onnx/counterparts.hpp | grep '^[A-Z]' >onnx_ops
+  words "$root"/onnx/import/*.cpp "$root"/onnx/counterparts.hpp | grep '^[A-Z]' >onnx_ops
   # Those that the importer reads from a node, or compares with.
-  grep -hE '\bn\.|\(n, |== "' "$root"/graph/onnx/import_*.cpp | words >onnx_words
+  grep -hE '\bn\.|\(n, |== "' "$root"/onnx/import/*.cpp | words >onnx_words
   words "$root"/io/*_header.cpp "$root"/io/safetensors_json.cpp "$root"/check/read_case.cpp "$root"/check/grid.cpp \
     "$root"/graph/read_graph.cpp "$root"/graph/*_json.cpp | sed 's/.*/"&"/' >dictionary
   cp "$root"/tests/io/samples/*.npy corpus/npy

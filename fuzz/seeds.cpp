@@ -7,7 +7,7 @@
 #include <subgrad/io/tensor_file.hpp>
 #ifdef SUBGRAD_HAS_ONNX
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/graph/onnx/model.hpp>
+#include <subgrad/onnx/model.hpp>
 #endif
 
 #include <nlohmann/json.hpp>

@@ -6,7 +6,7 @@
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/json.hpp>
-#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
 #include <new>

@@ -2,7 +2,7 @@
 
 // The one executor of steps. Its caller owns the values, and so decides which steps run and when a value is dropped.
 
-#include <subgrad/autograd/sweep.hpp>
+#include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/graph/step.hpp>
 
 #include <string>

@@ -6,8 +6,8 @@
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/graph.hpp>
 #include <subgrad/graph/json.hpp>
-#include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/views.hpp>
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include <subgrad/autograd/label_text.hpp>
+#include <subgrad/autograd/engine/label_text.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/graph.hpp>
 

@@ -2,9 +2,9 @@
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/graph/sizes.hpp>
 #include <subgrad/graph/trace.hpp>
-#include <subgrad/ops/creation.hpp>
-#include <subgrad/ops/join.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/join.hpp>
+#include <subgrad/ops/shape/views.hpp>
 
 namespace subgrad::detail {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <subgrad/autograd/attrs.hpp>
-#include <subgrad/ops/table.hpp>
+#include <subgrad/ops/table/table.hpp>
 
 #include <string>
 #include <string_view>

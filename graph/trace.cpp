@@ -1,6 +1,6 @@
+#include <subgrad/autograd/engine/node.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/autograd/node.hpp>
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <subgrad/autograd/observer.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/graph/step.hpp>
 
 #include <functional>

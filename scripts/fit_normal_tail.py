@@ -1,4 +1,4 @@
-"""Prints the coefficients of core/kernels/isa/normal.hpp. Needs mpmath.
+"""Prints the coefficients of core/kernels/cpu/isa/normal.hpp. Needs mpmath.
 
 The normal distribution's tail beyond t is exp(-t^2 / 2) / (2 D(t)), with D(t) = 1 + t + t P(t) / Q(t).
 P and Q are fitted for the least relative error of D, by least squares that are reweighted towards the worst points.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <subgrad/io/named_tensors.hpp>
-#include <subgrad/train/data_loader.hpp>
-#include <subgrad/train/optimizer.hpp>
+#include <subgrad/train/data/data_loader.hpp>
+#include <subgrad/train/optim/optimizer.hpp>
 
 #include <concepts>
 #include <functional>

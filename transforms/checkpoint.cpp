@@ -1,10 +1,10 @@
 // The ops of a checkpointed function stay on the tape, and only their saved values are taken out. So captured
 // parameters, hooks and higher orders need no care. The second call builds a second tape just to copy the values from.
 
-#include <subgrad/autograd/annex.hpp>
+#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
+#include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/autograd/observer.hpp>
-#include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/random_source.hpp>

@@ -1,13 +1,13 @@
+#include <subgrad/autograd/engine/nan_check.hpp>
+#include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/autograd/nan_check.hpp>
-#include <subgrad/autograd/sweep.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/creation.hpp>
-#include <subgrad/ops/join.hpp>
-#include <subgrad/ops/logic.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/join.hpp>
+#include <subgrad/ops/shape/views.hpp>
 #include <subgrad/transforms/derivatives.hpp>
 
 namespace subgrad {

@@ -1,9 +1,9 @@
+#include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/autograd/tape_order.hpp>
 #include <subgrad/check/gradcheck/recording.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/table.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/table/table.hpp>
 
 #include <algorithm>
 #include <map>

@@ -2,7 +2,7 @@
 
 // The ops that one call of a function ran, to be looked at one by one or run again on other values.
 
-#include <subgrad/autograd/observer.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/check/gradcheck/subject.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>

@@ -2,7 +2,7 @@
 #include <subgrad/check/gradcheck/stand_in.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/copy.hpp>
+#include <subgrad/core/kernels/cpu/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <algorithm>

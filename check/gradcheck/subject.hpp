@@ -3,7 +3,7 @@
 // The function under test, seen as a map from one flat vector of float64 to another. An offset from the inputs, and a
 // gradient, are in units of each element's own scale, so that one step and one tolerance suit them all.
 
-#include <subgrad/autograd/sweep.hpp>
+#include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/gradcheck/reals.hpp>
 #include <subgrad/core/base/axes.hpp>

@@ -1,4 +1,4 @@
-#include <subgrad/autograd/tape_order.hpp>
+#include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/check/gradcheck/upstream.hpp>
 #include <subgrad/core/base/fail.hpp>
 

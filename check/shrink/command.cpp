@@ -1,5 +1,5 @@
+#include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/command.hpp>
-#include <subgrad/check/write_case.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/descriptor.hpp>
 

@@ -1,9 +1,9 @@
-#include <subgrad/autograd/accumulate.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/check/shrink/cuts.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/ops/join.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/shape/join.hpp>
+#include <subgrad/ops/shape/views.hpp>
 
 namespace subgrad::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 // The smaller cases that can be made of a case. Whether one still fails is for the shrinker to find out.
 
-#include <subgrad/check/held_case.hpp>
+#include <subgrad/check/cases/held_case.hpp>
 
 namespace subgrad::detail {
 

@@ -1,6 +1,6 @@
-#include <subgrad/autograd/nan_check.hpp>
+#include <subgrad/autograd/engine/nan_check.hpp>
+#include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/failure_tests.hpp>
-#include <subgrad/check/write_case.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 
 // What it means for a case to fail, for the shrinker.
 
-#include <subgrad/check/held_case.hpp>
+#include <subgrad/check/cases/held_case.hpp>
 
 #include <functional>
 #include <optional>

@@ -1,7 +1,7 @@
-#include <subgrad/check/case_paths.hpp>
+#include <subgrad/check/cases/case_paths.hpp>
+#include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/cuts.hpp>
 #include <subgrad/check/shrink/shrink.hpp>
-#include <subgrad/check/write_case.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/io/atomic_file.hpp>
 

@@ -32,14 +32,14 @@
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/checkpoint.hpp>
-#include <subgrad/train/clip.hpp>
-#include <subgrad/train/data_loader.hpp>
-#include <subgrad/train/metrics_log.hpp>
+#include <subgrad/train/data/data_loader.hpp>
 #include <subgrad/train/modules/modules.hpp>
-#include <subgrad/train/optimizers.hpp>
-#include <subgrad/train/plot.hpp>
-#include <subgrad/train/progress.hpp>
-#include <subgrad/train/schedule.hpp>
+#include <subgrad/train/optim/clip.hpp>
+#include <subgrad/train/optim/optimizers.hpp>
+#include <subgrad/train/optim/schedule.hpp>
+#include <subgrad/train/report/metrics_log.hpp>
+#include <subgrad/train/report/plot.hpp>
+#include <subgrad/train/report/progress.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 #include <subgrad/transforms/derivatives.hpp>
 

@@ -1,4 +1,4 @@
-#include "written_cases.hpp"
+#include "check/written_cases.hpp"
 
 namespace subgrad::test {
 namespace {

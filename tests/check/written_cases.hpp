@@ -1,6 +1,6 @@
 #pragma once
 
-#include <subgrad/check/held_case.hpp>
+#include <subgrad/check/cases/held_case.hpp>
 
 #include "support/scratch_folder.hpp"
 #include "support/support.hpp"

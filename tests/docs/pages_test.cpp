@@ -1,6 +1,6 @@
 // What the pages point at, and the tools that read them. The tests of their examples are generated; see extract.hpp.
 
-#include <subgrad/ops/table.hpp>
+#include <subgrad/ops/table/table.hpp>
 
 #include <filesystem>
 

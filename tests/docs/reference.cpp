@@ -33,10 +33,10 @@ const Part parts[] = {
     {"Autograd", "See [Autograd and ties](autograd.md).", {"autograd/grad", "autograd/", "transforms/"}},
     {"Checks", "See [Gradient checks](gradcheck.md) and [Replay](replay.md).", {"check/gradcheck", "check/"}},
     {"Modules", "See [Training](training.md).", {"train/modules/module.", "train/modules/"}},
-    {"Training", "See [Optimizers, data and checkpoints](optimizers.md).", {"train/optimizer", "train/"}},
+    {"Training", "See [Optimizers, data and checkpoints](optimizers.md).", {"train/optim/optimizer", "train/"}},
     {"Files", "See [Files](files.md).", {"io/"}},
     {"Graphs", "See [Graphs](graphs.md).", {"graph/", "autograd/attrs."}},
-    {"ONNX", "Include `<subgrad/onnx.hpp>`; see [ONNX](onnx.md).", {"graph/onnx/", "check/onnx/"}},
+    {"ONNX", "Include `<subgrad/onnx.hpp>`; see [ONNX](onnx.md).", {"onnx/"}},
     {"MPI", "Include `<subgrad/mpi.hpp>`; see [MPI](distributed.md).", {"train/mpi/group.", "train/mpi/"}},
     {"Other libraries", "Include `<subgrad/catch2.hpp>` or `<subgrad/eigen.hpp>`.", {"include/"}},
 };
@@ -64,7 +64,7 @@ std::string longest_start(const std::string& path) {
   return longest;
 }
 
-/// "Data loader" for train/data_loader.hpp.
+/// "Data loader" for train/data/data_loader.hpp.
 std::string title_of(const std::string& path) {
   std::string title = replaced(replaced(path.substr(path.rfind('/') + 1), ".hpp", ""), "_", " ");
   title[0] = static_cast<char>(std::toupper(title[0]));

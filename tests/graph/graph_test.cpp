@@ -1,4 +1,4 @@
-#include <subgrad/autograd/observer.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <sstream>

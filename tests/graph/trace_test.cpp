@@ -1,6 +1,6 @@
 #include <subgrad/core/tensor_access.hpp>
 
-#include "table/samples.hpp"
+#include "ops/table/samples.hpp"
 
 namespace subgrad::test {
 namespace {

@@ -1,9 +1,9 @@
-#include <subgrad/graph/onnx/facts.hpp>
+#include <subgrad/onnx/facts.hpp>
 
 #include "../../examples/cnn_model.hpp"
 #include "../../examples/transformer_model.hpp"
 #include "onnx/models.hpp"
-#include "table/samples.hpp"
+#include "ops/table/samples.hpp"
 
 namespace subgrad::test {
 namespace {

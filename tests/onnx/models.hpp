@@ -1,7 +1,7 @@
 #pragma once
 
-#include <subgrad/graph/onnx/model.hpp>
 #include <subgrad/onnx.hpp>
+#include <subgrad/onnx/model.hpp>
 
 #include "support/scratch_folder.hpp"
 #include "support/support.hpp"

@@ -1,6 +1,6 @@
 // Writes the steps of random programs as cases, for against_pytorch.py.
 
-#include <subgrad/check/write_case.hpp>
+#include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 #include <cstdlib>

@@ -1,5 +1,5 @@
 #include <subgrad/autograd/grad.hpp>
-#include <subgrad/check/case.hpp>
+#include <subgrad/check/cases/case.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/step_json.hpp>
 

@@ -61,7 +61,14 @@ add_script_test(headers_compile_alone check_headers "PREFIX=${CMAKE_CURRENT_BINA
                 CXX=${CMAKE_CXX_COMPILER} "INCLUDES=$<JOIN:${wrapped},|>")
 set_tests_properties(headers_compile_alone PROPERTIES FIXTURES_REQUIRED install)
 
+set(released LIST=${CMAKE_CURRENT_SOURCE_DIR}/released_headers.txt)
+add_script_test(released_headers_stay check_released_headers "PREFIX=${CMAKE_CURRENT_BINARY_DIR}/installed/moved here"
+                ${released} "WITHOUT=^$$<$<NOT:$<TARGET_EXISTS:subgrad_mpi>>:|mpi>$<$<NOT:$<TARGET_EXISTS:subgrad_onnx>>:|onnx>")
+set_tests_properties(released_headers_stay PROPERTIES FIXTURES_REQUIRED install)
+
 set(root ${CMAKE_CURRENT_BINARY_DIR}/header_fault)
+add_script_test(released_headers_rejects_a_gap check_released_headers PREFIX=${root} ${released})
+expect_error(released_headers_rejects_a_gap "ops/reduce.hpp was released")
 file(WRITE ${root}/include/subgrad/dependent.hpp "std::string name();\n")
 add_script_test(headers_rejects_missing_include check_headers PREFIX=${root} CXX=${CMAKE_CXX_COMPILER})
 set_tests_properties(headers_rejects_missing_include PROPERTIES PASS_REGULAR_EXPRESSION "dependent.hpp.*CMake Error")

@@ -1,9 +1,9 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/reduce.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 #include <numeric>
 

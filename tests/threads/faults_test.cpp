@@ -1,7 +1,7 @@
 // An exception from a user's code, or from a worker, reaches the caller as it was thrown, and leaves nothing behind.
 
-#include <subgrad/autograd/observer.hpp>
-#include <subgrad/autograd/sweep_observer.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
+#include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/threads.hpp>
 

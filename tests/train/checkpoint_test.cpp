@@ -164,7 +164,7 @@ TEST_CASE("a kill or a full disk during a save leaves the last checkpoint whole"
 }
 
 TEST_CASE("a file of format version 1 still resumes its run") {
-  Run resumed(SUBGRAD_TESTS_DIR "/train/data/checkpoint_v1.safetensors", 99);
+  Run resumed(SUBGRAD_TESTS_DIR "/train/files/checkpoint_v1.safetensors", 99);
   resumed.checkpoint.load();
   CHECK(resumed.loader.position() == LoaderPosition{1, 6});
   CHECK(resumed.sgd.learning_rate() == 5e-4);

@@ -1,4 +1,4 @@
-#include <subgrad/ops/table.hpp>
+#include <subgrad/ops/table/table.hpp>
 
 #include <thread>
 

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
-#include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/random.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/random/random.hpp>
 #include <subgrad/train/modules/setup.hpp>
 
 #include <cmath>

@@ -1,6 +1,6 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/sizes.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/shape/views.hpp>
 #include <subgrad/train/modules/setup.hpp>
 #include <subgrad/train/modules/spatial.hpp>
 #include <subgrad/train/settings.hpp>

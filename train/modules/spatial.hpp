@@ -2,8 +2,8 @@
 
 // Layers that slide a window: convolutions and pools.
 
-#include <subgrad/ops/conv.hpp>
-#include <subgrad/ops/pool.hpp>
+#include <subgrad/ops/nn/conv.hpp>
+#include <subgrad/ops/nn/pool.hpp>
 #include <subgrad/train/modules/module.hpp>
 
 namespace subgrad {

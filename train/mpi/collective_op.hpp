@@ -2,9 +2,9 @@
 
 // What the collective ops share.
 
-#include <subgrad/autograd/op.hpp>
+#include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/base/axes.hpp>
-#include <subgrad/ops/extremes.hpp>
+#include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/train/mpi/wire.hpp>
 
 #include <string_view>

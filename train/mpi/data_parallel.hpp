@@ -1,7 +1,7 @@
 #pragma once
 
 #include <subgrad/train/checkpoint.hpp>
-#include <subgrad/train/data_loader.hpp>
+#include <subgrad/train/data/data_loader.hpp>
 #include <subgrad/train/modules/module.hpp>
 #include <subgrad/train/mpi/group.hpp>
 

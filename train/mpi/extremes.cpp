@@ -1,12 +1,12 @@
 // Minima and maxima across ranks, with the tie rules of one process.
 
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/creation.hpp>
-#include <subgrad/ops/logic.hpp>
-#include <subgrad/ops/reduction.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/reduce/reduction.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/views.hpp>
 #include <subgrad/train/mpi/collective_op.hpp>
 #include <subgrad/train/mpi/collectives.hpp>
 

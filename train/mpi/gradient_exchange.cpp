@@ -1,9 +1,9 @@
-#include <subgrad/autograd/variable.hpp>
+#include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/copy.hpp>
+#include <subgrad/core/kernels/cpu/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/copies.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/mpi/gradient_exchange.hpp>
 
 namespace subgrad::detail {

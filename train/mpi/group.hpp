@@ -1,7 +1,7 @@
 #pragma once
 
 #include <subgrad/core/base/error.hpp>
-#include <subgrad/train/data_loader.hpp>
+#include <subgrad/train/data/data_loader.hpp>
 
 #include <cstdint>
 #include <functional>

@@ -1,6 +1,6 @@
-#include <subgrad/ops/arithmetic.hpp>
-#include <subgrad/ops/copies.hpp>
-#include <subgrad/ops/reduction.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/reduce/reduction.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/mpi/collective_op.hpp>
 #include <subgrad/train/mpi/collectives.hpp>
 #include <subgrad/train/mpi/sharded.hpp>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <subgrad/ops/extremes.hpp>
-#include <subgrad/ops/reduce.hpp>
-#include <subgrad/ops/scan.hpp>
+#include <subgrad/ops/reduce/extremes.hpp>
+#include <subgrad/ops/reduce/scan.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/train/mpi/group.hpp>
 
 namespace subgrad::mpi {

@@ -1,7 +1,7 @@
 // In place of the two files that call MPI, this lets the same program build where there is none. Its group is of one.
 
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/ops/views.hpp>
+#include <subgrad/ops/shape/views.hpp>
 #include <subgrad/train/mpi/wire.hpp>
 
 namespace subgrad {

@@ -7,7 +7,7 @@ target_link_libraries(fixed_api PRIVATE subgrad::subgrad)
 
 if(HAS_MPI)
   find_package(subgrad REQUIRED COMPONENTS mpi)
-  add_executable(mpi_job ../../mpi/job.cpp)
+  add_executable(mpi_job ../../train/mpi/job.cpp)
   target_link_libraries(mpi_job PRIVATE subgrad::mpi)
 endif()
 

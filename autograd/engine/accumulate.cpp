@@ -1,0 +1,39 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+
+namespace subgrad::detail {
+namespace {
+
+void add_into(const Tensor& out, const Tensor& x, const Tensor& y) {
+  const kernels::Array terms[] = {array_of(x), array_of(y)};
+  kernels::map(map_kernel(kernels::Arithmetic::add, compute_dtype(out.dtype())), array_of(out), terms);
+}
+
+Tensor recorded_sum(const Tensor& x, const Tensor& y) {
+  Op op("add", {x, y});
+  Tensor sum = uninitialized(x.shape(), x.dtype());
+  add_into(sum, x, y);
+  return op.record(std::move(sum), [](const Backward& b) { return b.grad(); });
+}
+
+}  // namespace
+
+void accumulate(Tensor& total, Tensor gradient) {
+  if (!total.defined()) {
+    total = std::move(gradient);
+    return;
+  }
+  if (!is_exclusive(total)) std::swap(total, gradient);
+  if (!grad_enabled() && is_exclusive(total)) return add_into(total, total, gradient);
+  total = recorded_sum(total, gradient);
+}
+
+const Tensor* writable_total() {
+  const Tensor* const total = running_total;
+  return total != nullptr && !grad_enabled() && total->defined() && is_exclusive(*total) ? total : nullptr;
+}
+
+void add_in_place(const Tensor& view, const Tensor& part) { add_into(view, view, part); }
+
+}  // namespace subgrad::detail

@@ -1,0 +1,92 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/variable.hpp>
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/trace_watch.hpp>
+
+namespace subgrad {
+namespace detail {
+
+void Variable::collect(Tensor gradient) {
+  const std::lock_guard lock(mutex_);
+  accumulate(gradient_, std::move(gradient));
+  // Optimizers write to gradients, so each variable's must be its own.
+  if (!is_exclusive(gradient_)) gradient_ = copy_of(gradient_, gradient_.dtype());
+}
+
+Tensor Variable::gradient() const {
+  const std::lock_guard lock(mutex_);
+  return gradient_;
+}
+
+void Variable::set_gradient(Tensor gradient) {
+  const std::lock_guard lock(mutex_);
+  gradient_ = std::move(gradient);
+}
+
+}  // namespace detail
+
+namespace {
+
+/// Where the gradient of `x` collects; null unless it is a variable or was given to `keep_grad`.
+detail::Variable* find_collector(const Tensor& x) {
+  if (!x.requires_grad()) return nullptr;
+  detail::Node* const node = detail::node_of(x);
+  if (node->is_variable()) return static_cast<detail::Variable*>(node);
+  detail::Annex* const annex = node->find_annex();
+  if (annex == nullptr) return nullptr;
+  const size_t output = detail::body_of(x).output;
+  const std::lock_guard lock(annex->mutex);
+  return output < annex->keepers.size() ? static_cast<detail::Variable*>(annex->keepers[output].get()) : nullptr;
+}
+
+detail::Variable& variable_of(const Tensor& x, const char* caller) {
+  detail::Variable* const collector = find_collector(x);
+  if (collector == nullptr) {
+    detail::fail<AutogradError>(caller, ": only a variable collects a gradient, and this tensor is ",
+                                x.requires_grad()
+                                    ? "the result of an op; ask sg::grad for its gradient, or call sg::keep_grad first"
+                                    : "not tracked; make it with sg::variable");
+  }
+  return *collector;
+}
+
+}  // namespace
+
+Tensor variable(const Tensor& values) {
+  if (!is_floating(values.dtype())) {
+    detail::fail<DTypeError>("variable: a tensor of ", values.dtype(), " cannot have a gradient; cast it to a float");
+  }
+  Tensor leaf =
+      detail::attach(detail::alias_of(values), detail::Ref<detail::History>::adopt(new detail::Variable(values)));
+  if (detail::TraceWatch* const watch = detail::trace_watch()) watch->on_variable(values, leaf);
+  return leaf;
+}
+
+bool is_variable(const Tensor& x) { return x.requires_grad() && detail::node_of(x)->is_variable(); }
+
+void set_grad(const Tensor& x, const Tensor& gradient) {
+  detail::Variable& leaf = variable_of(x, "set_grad");
+  if (gradient.shape() != x.shape()) {
+    detail::fail<ShapeError>("set_grad: the gradient has shape ", gradient.shape(), ", the variable ", x.shape());
+  }
+  if (gradient.dtype() != x.dtype()) {
+    detail::fail<DTypeError>("set_grad: the gradient is ", gradient.dtype(), ", the variable ", x.dtype());
+  }
+  leaf.set_gradient(detail::copy_of(gradient, x.dtype()));
+}
+
+Tensor Tensor::grad() const {
+  const Tensor gradient = variable_of(*this, "grad").gradient();
+  return gradient.defined() ? gradient : detail::filled(shape(), 0, dtype());
+}
+
+bool Tensor::has_grad() const {
+  const detail::Variable* const collector = find_collector(*this);
+  return collector != nullptr && collector->gradient().defined();
+}
+
+void Tensor::clear_grad() const { variable_of(*this, "clear_grad").set_gradient({}); }
+
+}  // namespace subgrad

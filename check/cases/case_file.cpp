@@ -1,0 +1,98 @@
+#include <subgrad/check/cases/case.hpp>
+#include <subgrad/check/cases/case_limits.hpp>
+#include <subgrad/graph/tensor_files.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <new>
+#include <system_error>
+
+namespace subgrad {
+namespace {
+
+using detail::text;
+
+[[noreturn]] void fail_out_of_memory(const std::string& path, size_t bytes) {
+  throw IoError(text(path, ": out of memory while reading ", bytes, " bytes of JSON"));
+}
+
+}  // namespace
+
+std::string detail::read_up_to(const std::string& path, int64_t limit) {
+  const auto close = [](std::FILE* open) { std::fclose(open); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  std::string content;
+  std::array<char, 16384> block{};
+  while (file && std::ssize(content) <= limit) {
+    const size_t count = std::fread(block.data(), 1, block.size(), file.get());
+    try {
+      content.append(block.data(), count);
+    } catch (const std::bad_alloc&) {
+      subgrad::fail_out_of_memory(path, content.size() + count);
+    }
+    if (count < block.size()) break;
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    throw IoError(text(path, ": cannot read the file: ", std::generic_category().message(errno)));
+  }
+  return content;
+}
+
+struct CaseFile::Content {
+  std::string path;
+  CaseLimits limits;
+  detail::JsonDocument document;
+  std::vector<detail::Case> cases;
+
+  static std::shared_ptr<const Content> parse(std::string_view json, const std::string& label, const CaseLimits& limits,
+                                              detail::TensorFiles* files);
+
+  const detail::Case& at(size_t index) const {
+    if (index >= cases.size()) detail::fail<ValueError>(path, ": there is no case ", index, " among ", cases.size());
+    return cases[index];
+  }
+};
+
+CaseFile::CaseFile(std::shared_ptr<const Content> content) : content_(std::move(content)) {}
+
+CaseFile CaseFile::read(const std::string& path, const CaseLimits& limits) {
+  detail::TensorFiles files(path, std::min(limits.file_bytes, SafetensorsOptions().max_header_bytes));
+  return CaseFile(Content::parse(detail::read_up_to(path, limits.file_bytes), path, limits, &files));
+}
+
+CaseFile CaseFile::parse(std::string_view json, const std::string& label, const CaseLimits& limits) {
+  return CaseFile(Content::parse(json, label, limits, nullptr));
+}
+
+std::shared_ptr<const CaseFile::Content> CaseFile::Content::parse(std::string_view json, const std::string& label,
+                                                                  const CaseLimits& limits,
+                                                                  detail::TensorFiles* files) {
+  try {
+    const detail::JsonDocument document(json, detail::file_limit(limits));
+    return std::make_shared<Content>(Content{label, limits, document, read_cases(document.root(), limits, files)});
+  } catch (const Error& error) {
+    throw IoError(text(label, ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    fail_out_of_memory(label, json.size());
+  }
+}
+
+const detail::Case& detail::case_at(const CaseFile& file, size_t index) { return file.content_->at(index); }
+
+const std::string& CaseFile::path() const { return content_->path; }
+
+size_t CaseFile::size() const { return content_->cases.size(); }
+
+const std::string& CaseFile::name(size_t index) const { return content_->at(index).name; }
+
+CaseResult CaseFile::run(size_t index) const {
+  return {content_->path, name(index), run_case(content_->at(index), content_->limits)};
+}
+
+std::optional<GradcheckReport> CaseFile::gradcheck(size_t index, const GradcheckOptions& options) const {
+  return gradcheck_case(content_->at(index), content_->limits, options);
+}
+
+}  // namespace subgrad

@@ -1,0 +1,192 @@
+#include <subgrad/check/cases/case_limits.hpp>
+#include <subgrad/check/cases/generate.hpp>
+#include <subgrad/check/cases/grid.hpp>
+#include <subgrad/check/cases/write_case.hpp>
+#include <subgrad/core/base/version.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/index/sort.hpp>
+#include <subgrad/ops/random/random.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+
+#include <new>
+
+namespace subgrad::detail {
+namespace {
+
+/// One point of a grid.
+struct Combination {
+  const Grid& grid;
+  const CallShapes& shapes;
+  DType dtype;
+  bool ties;
+  Attrs attrs;
+};
+
+/// Counts through the lists as through the digits of a number, the attributes fastest.
+Combination combination_at(const Grid& grid, size_t index) {
+  const auto digit = [&](size_t base) { return std::exchange(index, index / base) % base; };
+  std::vector<size_t> chosen(grid.attrs.size());
+  for (size_t i = chosen.size(); i-- > 0;) chosen[i] = digit(grid.attrs[i].values.size());
+  Attrs attrs;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (const std::optional<AttrValue>& value = grid.attrs[i].values[chosen[i]]) attrs.set(grid.attrs[i].name, *value);
+  }
+  const bool ties = grid.ties[digit(grid.ties.size())];
+  const DType dtype = grid.dtypes[digit(grid.dtypes.size())];
+  return {grid, grid.shapes[index], dtype, ties, attrs};
+}
+
+std::string case_name(const Combination& point) {
+  std::string name = point.grid.row->name;
+  if (!point.shapes.empty()) name += text(' ', point.dtype);
+  for (const std::optional<Shape>& shape : point.shapes) name += shape ? text(' ', *shape) : " none";
+  for (const Attrs::Entry& attr : point.attrs) name += text(' ', attr.name, '=', to_string(attr.value));
+  return point.ties ? name + " ties" : name;
+}
+
+/// FNV-1a of the name, so that a case keeps its values when the grid grows around it.
+uint64_t seed_for(int64_t seed, const std::string& name) {
+  uint64_t hash = 14695981039346656037U;
+  for (const unsigned char byte : text(seed, ' ', name)) hash = (hash ^ byte) * 1099511628211U;
+  return hash;
+}
+
+/// How many things an index can choose from: the classes, or the elements along the op's axis, which is else axis 1.
+int64_t index_bound(const Combination& point) {
+  if (point.attrs.has("classes")) return point.attrs.integer("classes");
+  const Shape shape = point.shapes[0].value_or(Shape());
+  const auto rank = static_cast<int64_t>(shape.size());
+  const int64_t axis = point.attrs.optional_integer("axis").value_or(std::min<int64_t>(1, rank - 1));
+  return axis >= -rank && axis < rank ? shape[static_cast<size_t>((axis + rank) % rank)] : 1;
+}
+
+/// Whole numbers, or floats in a range on which no op overflows.
+Tensor draw_values(const Shape& shape, DType dtype, Domain domain, bool ties) {
+  if (dtype == DType::boolean) return randint(0, 2, shape, dtype);
+  const bool is_whole = ties || !is_floating(dtype);
+  if (domain == Domain::probability) {
+    if (!is_whole) return rand(shape, dtype);
+    return is_floating(dtype) ? randint(0, 3, shape, dtype) * 0.5 : randint(0, 2, shape, dtype);
+  }
+  if (domain == Domain::sine) {
+    if (!is_floating(dtype)) return randint(dtype == DType::uint8 ? 0 : -1, 2, shape, dtype);
+    return ties ? randint(-1, 2, shape, dtype) * 0.5 : cast(rand(shape, DType::float64) * 1.8 - 0.9, dtype);
+  }
+  const int64_t most = ties ? 2 : 9;
+  if (domain == Domain::positive || domain == Domain::nonzero) {
+    Tensor sizes = is_whole ? randint(1, most + 1, shape, dtype) : cast(rand(shape, DType::float64) * 2 + 0.5, dtype);
+    if (domain == Domain::positive || dtype == DType::uint8) return sizes;
+    return where(randint(0, 2, shape, DType::boolean), sizes, -sizes);
+  }
+  return is_whole ? randint(dtype == DType::uint8 ? 0 : -most, most + 1, shape, dtype)
+                  : cast(rand(shape, DType::float64) * 4 - 2, dtype);
+}
+
+Tensor draw_input(const Combination& point, const Shape& shape, Domain domain) {
+  if (domain == Domain::index) return randint(0, std::max<int64_t>(index_bound(point), 1), shape);
+  Tensor values = draw_values(shape, domain == Domain::condition ? DType::boolean : point.dtype, domain, point.ties);
+  return domain == Domain::sorted && !shape.empty() ? sort(values).values : values;
+}
+
+HeldCase call_for(const Combination& point) {
+  const OpRow& row = *point.grid.row;
+  HeldCase test{.tolerance = point.grid.tolerance};
+  Step& step = test.steps.emplace_back(Step{row.name, {}, {}, point.attrs});
+  for (size_t i = 0; i < point.shapes.size(); ++i) {
+    const InputSpec& spec = row.input(i);
+    const std::optional<Shape>& shape = point.shapes[i];
+    step.inputs.push_back(!shape ? "" : spec.count == InputSpec::Count::one_or_more ? text(spec.name, i) : spec.name);
+    if (shape) test.inputs[step.inputs.back()] = draw_input(point, *shape, spec.domain);
+  }
+  // An op with no fixed count of results gives one for each of its `sizes`.
+  const size_t count = row.outputs > 0 ? static_cast<size_t>(row.outputs) : point.attrs.integers("sizes").size();
+  for (size_t i = 0; i < std::max<size_t>(count, 1); ++i)
+    step.outputs.push_back(count > 1 ? text("result", i) : "result");
+  return test;
+}
+
+/// One that the op refuses expects that kind of error, and has the message as its note.
+HeldCase case_for(const Combination& point, int64_t seed) {
+  const std::string name = case_name(point);
+  PrivateStream stream({.seed = seed_for(seed, name)});
+  HeldCase test = call_for(point);
+  test.name = name;
+  for (const auto& [input, x] : test.inputs) {
+    if (point.grid.gradients && is_floating(x.dtype())) test.expected_grads[input] = {};
+  }
+  Evaluation run = evaluate_in_allowance(test);
+  // That run seeded the first result with ones, which would hide a gradient that goes to the wrong place.
+  for (const std::string& output : test.steps[0].outputs) {
+    const Tensor y = run.values.contains(output) ? run.values.at(output) : Tensor();
+    if (!y.defined() || !y.requires_grad()) continue;
+    test.grad_outputs[output] = draw_values(y.shape(), y.dtype(), Domain::nonzero, point.ties);
+  }
+  if (test.grad_outputs.empty()) test.expected_grads.clear();
+  run = evaluate_in_allowance(test);
+  if (!run.error.empty() && run.error_kind.empty()) throw Error(text("case ", json_string(name), ": ", run.error));
+  expect(test, run);
+  test.note = run.error;
+  return test;
+}
+
+/// A view takes no memory of its own, but is written out in full.
+void count_written(const HeldCase& test, Tally& written) {
+  for (const TensorsByName* tensors : {&test.inputs, &test.expected, &test.grad_outputs, &test.expected_grads}) {
+    for (const auto& [name, x] : *tensors) {
+      if (written.admits(x.numel() * item_size(x.dtype()))) continue;
+      throw Error(text("case ", json_string(test.name), ": the tensors to write are above ", written.limit));
+    }
+  }
+}
+
+GridFile read_grid_file(const std::string& path, const GenerateOptions& options) {
+  const std::string content = read_up_to(path, options.limits.file_bytes);
+  try {
+    GridFile file = read_grids(JsonDocument(content, file_limit(options.limits)).root(), options.limits);
+    double count = 0;
+    double bytes = 0;
+    for (const Grid& grid : file.grids) {
+      count += grid.combinations();
+      bytes += grid.input_bytes();
+    }
+    if (count > static_cast<double>(options.max_cases)) {
+      throw IoError(text("there are ", element_text(count, DType::float64), " combinations, above the limit of ",
+                         options.max_cases, "; split the grid, or raise --max-cases"));
+    }
+    if (bytes > static_cast<double>(options.limits.case_bytes)) {
+      throw IoError(text("the inputs of all the cases are above ", run_limits(options.limits).bytes));
+    }
+    return file;
+  } catch (const IoError& error) {
+    throw IoError(text(path, ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    throw IoError(text(path, ": out of memory while reading ", content.size(), " bytes of JSON"));
+  }
+}
+
+}  // namespace
+
+GenerateReport generate_file(const std::string& input, const std::string& output, const GenerateOptions& options) {
+  const GridFile file = read_grid_file(input, options);
+  require_spared(input, output);
+  GenerateReport report;
+  std::vector<HeldCase> cases;
+  const Allowance allowance(run_limits(options.limits));
+  Tally written{allowance.limits().bytes};
+  for (const Grid& grid : file.grids) {
+    for (size_t index = 0; index < static_cast<size_t>(grid.combinations()); ++index) {
+      const HeldCase& test = cases.emplace_back(case_for(combination_at(grid, index), file.seed));
+      count_written(test, written);
+      if (!test.error.empty() && report.errors++ == 0)
+        report.first_error = text(json_string(test.name), ": ", test.note);
+    }
+  }
+  write_cases("generate", output, cases,
+              text("Generated with seed ", file.seed, ". subgrad ", version(),
+                   " computed the expected values and gradients, so they are no independent check of subgrad."));
+  report.cases = cases.size();
+  return report;
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,86 @@
+#include <subgrad/check/cases/report_formats.hpp>
+#include <subgrad/core/base/digits.hpp>
+#include <subgrad/graph/json.hpp>
+#include <subgrad/io/xml_text.hpp>
+
+#include <algorithm>
+#include <span>
+
+namespace subgrad::detail {
+namespace {
+
+/// Without an exponent, which JUnit's readers refuse.
+std::string seconds_text(double seconds) { return digits_of(seconds, std::chars_format::fixed, 6); }
+
+/// A parser would turn a plain line break or tab in an attribute into a space.
+std::string attribute(const char* name, std::string_view value) {
+  std::string xml = text(' ', name, "=\"");
+  for (const char c : xml_text(value)) {
+    c == '\n' || c == '\r' || c == '\t' ? xml.append(text("&#", int{c}, ';')) : xml.append(1, c);
+  }
+  return xml + '"';
+}
+
+std::string counts(std::span<const CaseResult> cases, size_t errors) {
+  double seconds = 0;
+  for (const CaseResult& result : cases) seconds += result.seconds;
+  return attribute("tests", text(cases.size() + errors)) +
+         attribute("failures", text(std::ranges::count_if(cases, &CaseResult::failed))) +
+         attribute("errors", text(errors)) +
+         attribute("skipped", text(std::ranges::count_if(cases, &CaseResult::skipped))) +
+         attribute("time", seconds_text(seconds));
+}
+
+std::string junit_case(const CaseResult& result) {
+  std::string inner;
+  if (result.skipped()) inner = text("<skipped", attribute("message", result.skip_reason), "/>");
+  if (result.failed()) {
+    inner = text("<failure", attribute("message", result.failures.front()), '>');
+    for (const std::string& failure : result.failures) inner += xml_text(failure) + '\n';
+    inner += "</failure>";
+  }
+  return text("    <testcase", attribute("classname", result.file), attribute("name", result.name),
+              attribute("time", seconds_text(result.seconds)), '>', inner, "</testcase>\n");
+}
+
+std::string json_case(const CaseResult& result) {
+  const std::string outcome = result.failed()    ? R"("failed", "failures": )" + json_strings(result.failures)
+                              : result.skipped() ? R"("skipped", "reason": )" + json_string(result.skip_reason)
+                                                 : R"("passed")";
+  return text(R"({"file": )", json_string(result.file), R"(, "name": )", json_string(result.name), R"(, "seconds": )",
+              seconds_text(result.seconds), R"(, "outcome": )", outcome, '}');
+}
+
+}  // namespace
+
+std::string report_to_junit(const ReplayReport& report) {
+  std::string xml = text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"subgrad replay\"",
+                         counts(report.cases, report.errors.size()), ">\n");
+  for (auto first = report.cases.begin(); first != report.cases.end();) {
+    const auto last =
+        std::find_if(first, report.cases.end(), [&](const CaseResult& result) { return result.file != first->file; });
+    xml += text("  <testsuite", attribute("name", first->file), counts({first, last}, 0), ">\n");
+    for (; first != last; ++first) xml += junit_case(*first);
+    xml += "  </testsuite>\n";
+  }
+  if (!report.errors.empty()) {
+    xml += text("  <testsuite name=\"errors\"", counts({}, report.errors.size()), ">\n");
+    for (const std::string& error : report.errors) {
+      xml += text("    <testcase classname=\"errors\"", attribute("name", error), "><error",
+                  attribute("message", error), "/></testcase>\n");
+    }
+    xml += "  </testsuite>\n";
+  }
+  return xml + "</testsuites>\n";
+}
+
+std::string report_to_json(const ReplayReport& report) {
+  std::string json = text(R"({"version": 1, "passed": )", report.passed_count(), R"(, "failed": )",
+                          report.failed_count(), R"(, "skipped": )", report.skipped_count(), R"(, "errors": )",
+                          json_strings(report.errors), R"(, "cases": [)");
+  for (const CaseResult& result : report.cases)
+    json += text(&result == report.cases.data() ? "\n  " : ",\n  ", json_case(result));
+  return json + "\n]}\n";
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <subgrad/check/cases/held_case.hpp>
+
+namespace subgrad::detail {
+
+/// The text of a case file that holds all its tensors.
+std::string cases_to_json(std::span<const HeldCase> cases);
+
+/// Writes a case file, and its large tensors, if it has any, to `tensor_file_for(path)`. `writer` is for errors to
+/// name.
+void write_cases(const char* writer, const std::string& path, std::span<const HeldCase> cases, const std::string& note);
+
+/// The whole name is kept, so that `model.json` does not take the place of a user's `model.safetensors`.
+inline std::string tensor_file_for(const std::string& path) { return path + ".safetensors"; }
+
+/// Throws a `ValueError` if writing a case file to `path` would replace `input`, under whatever name.
+void require_spared(const std::string& input, const std::string& path);
+
+}  // namespace subgrad::detail

@@ -1,0 +1,128 @@
+#include <subgrad/core/kernels/cpu/activations.hpp>
+#include <subgrad/core/kernels/cpu/isa/log.hpp>
+#include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
+#include <subgrad/core/kernels/cpu/isa/normal.hpp>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+// silu and both forms of gelu are x F(x) for a symmetric distribution F. That is relu(x) less a dip t F(-t) at t = |x|,
+// which is computed to its own last digits. So the negative tail is accurate, and infinities give the limits.
+
+template <class T>
+Batch<T> relu_less(Batch<T> x, Batch<T> dip) {
+  return signed_like(at_least(x, 0) - dip, x);
+}
+
+/// The gradient at `x`, from the slope at -|x|.
+template <class T>
+Batch<T> mirrored_gradient(Batch<T> x, Batch<T> slope, Batch<T> g) {
+  return g * xsimd::select(x < splat<T>(0), slope, splat<T>(1) - slope);
+}
+
+/// t sigmoid(-z), from e^-z.
+template <class T>
+Batch<T> logistic_dip(Batch<T> t, const Exponential<T>& power) {
+  return power.times(t / (power.value() + splat<T>(1)));
+}
+
+/// The slope at -t of x sigmoid(z(x)), from e^-z and `stretch`, which is t z'(t).
+template <class T>
+Batch<T> logistic_slope(Batch<T> stretch, const Exponential<T>& power) {
+  const Batch<T> share = splat<T>(1) / (power.value() + splat<T>(1));
+  return power.times(share * (splat<T>(1) - stretch * share));
+}
+
+template <class T>
+Batch<T> silu(Batch<T> x) {
+  return relu_less(x, logistic_dip(at_most(xsimd::abs(x), decay_limit<T>), decay(x)));
+}
+
+template <class T>
+Batch<T> silu_gradient(Batch<T> x, Batch<T> g) {
+  return mirrored_gradient(x, logistic_slope(at_most(xsimd::abs(x), decay_limit<T>), decay(x)), g);
+}
+
+template <class T>
+Batch<T> gelu(Batch<T> x) {
+  const Batch<T> t = at_most(xsimd::abs(x), tail_limit<T>);
+  const NormalTail<T> tail(t);
+  const Exponential<T> bell(exact_product(t, t * splat<T>(-0.5)));
+  return relu_less(x, bell.times(tail.t_q / (tail.divisor + tail.divisor)));
+}
+
+template <class T>
+Batch<T> gelu_gradient(Batch<T> x, Batch<T> g) {
+  const Batch<T> t = at_most(xsimd::abs(x), tail_limit<T>);
+  const NormalTail<T> tail(t);
+  const Exponential<T> bell(t * t * splat<T>(-0.5));
+  const Batch<T> factor = mul_add(t, splat<T>(-normal_peak), tail.q / (tail.divisor + tail.divisor));
+  return mirrored_gradient(x, bell.times(factor), g);
+}
+
+template <class T>
+inline constexpr double gelu_tanh_limit = is_single<T> ? 11 : 21.6;
+
+template <class T>
+Batch<T> gelu_tanh(Batch<T> x) {
+  const Batch<T> t = at_most(xsimd::abs(x), gelu_tanh_limit<T>);
+  const Doubled<T> linear = Doubled<T>::constant(-gelu_linear, 9.96930880911092e-17);
+  const Doubled<T> cubic = Doubled<T>::constant(-gelu_cubic, 6.175149918155315e-19);
+  return relu_less(x, logistic_dip(t, Exponential<T>((linear + cubic * exact_product(t, t)) * t)));
+}
+
+template <class T>
+Batch<T> gelu_tanh_gradient(Batch<T> x, Batch<T> g) {
+  const Batch<T> t = at_most(xsimd::abs(x), gelu_tanh_limit<T>);
+  const Exponential<T> power(t * mul_add(t * t, splat<T>(-gelu_cubic), splat<T>(-gelu_linear)));
+  const Batch<T> stretch = t * mul_add(t * t, splat<T>(3 * gelu_cubic), splat<T>(gelu_linear));
+  return mirrored_gradient(x, logistic_slope(stretch, power), g);
+}
+
+template <class T>
+Batch<T> binary_loss(Batch<T> x, Batch<T> target) {
+  const Batch<T> miss = xsimd::select(x > splat<T>(0), splat<T>(1) - target, target);
+  // An infinite logit on the right side costs nothing.
+  return xsimd::select(miss == splat<T>(0), miss, miss * xsimd::abs(x)) + softplus_excess(x);
+}
+
+template <class T>
+Batch<T> binary_loss_gradient(Batch<T> x, Batch<T> target, Batch<T> g) {
+  const Batch<T> small = vector_sigmoid(x | splat<T>(-0.0));
+  return g * xsimd::select(x > splat<T>(0), splat<T>(1) - target - small, small - target);
+}
+
+}  // namespace
+
+template <>
+MapLoop activation_loop<this_isa>(Activation op, DType compute) {
+  switch (op) {
+    case Activation::sigmoid:
+      return float_loop<1>(compute, [](auto x) { return vector_sigmoid(x); });
+    case Activation::silu:
+      return float_loop<1>(compute, [](auto x) { return silu(x); });
+    case Activation::softplus:
+      return float_loop<1>(compute, [](auto x) { return at_least(x, 0) + softplus_excess(x); });
+    case Activation::gelu:
+      return float_loop<1>(compute, [](auto x) { return gelu(x); });
+    case Activation::gelu_tanh:
+      return float_loop<1>(compute, [](auto x) { return gelu_tanh(x); });
+    case Activation::sigmoid_gradient:
+      return float_loop<2>(compute, []<class B>(B y, B g) { return g * (y * (B(1.F) - y)); });
+    case Activation::silu_gradient:
+      return float_loop<2>(compute, [](auto x, auto g) { return silu_gradient(x, g); });
+    case Activation::softplus_gradient:
+      return float_loop<2>(compute, [](auto x, auto g) { return g * vector_sigmoid(x); });
+    case Activation::gelu_gradient:
+      return float_loop<2>(compute, [](auto x, auto g) { return gelu_gradient(x, g); });
+    case Activation::gelu_tanh_gradient:
+      return float_loop<2>(compute, [](auto x, auto g) { return gelu_tanh_gradient(x, g); });
+    case Activation::binary_loss:
+      return float_loop<2>(compute, [](auto x, auto target) { return binary_loss(x, target); });
+    case Activation::binary_loss_gradient:
+      return float_loop<3>(compute, [](auto x, auto target, auto g) { return binary_loss_gradient(x, target, g); });
+  }
+  return nullptr;
+}
+
+}  // namespace subgrad::detail::kernels

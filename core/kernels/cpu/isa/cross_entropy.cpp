@@ -1,0 +1,78 @@
+#include <subgrad/core/kernels/cpu/cross_entropy.hpp>
+#include <subgrad/core/kernels/cpu/isa/exp.hpp>
+#include <subgrad/core/kernels/cpu/isa/rows.hpp>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+/// The softmax of a row is exp(x - largest) / total.
+template <class T>
+struct Normalizer {
+  T largest;
+  T total;
+};
+
+/// The label of a row, or -1 if it is not a class.
+int64_t label_of(const LabelledRange& range, int64_t index) {
+  const int64_t label = reinterpret_cast<const int64_t*>(range.rows.labels.data)[index];
+  return label >= 0 && label < range.classes ? label : -1;
+}
+
+template <class T>
+[[gnu::flatten]] void forward(void* destination, const LabelledRange& range) {
+  auto* const losses = static_cast<T*>(destination);
+  const auto* const x = reinterpret_cast<const T*>(range.rows.logits.data);
+  auto* const normalizers = reinterpret_cast<Normalizer<T>*>(range.rows.normalizers.data);
+  const double smoothing = range.rows.smoothing;
+  for (int64_t index = range.begin; index < range.end; ++index) {
+    const int64_t label = label_of(range, index);
+    if (label < 0) {
+      losses[index] = 0;
+      continue;
+    }
+    const Row<T> row(index, range.end, range.classes);
+    const T largest = row.template fold<Max>([&](int64_t col) { return row.read(x, col); });
+    const auto shifted = [&](int64_t col) { return row.read(x, col) - Batch<T>(largest); };
+    const double total = row.template fold<Sum>([&](int64_t col) { return vector_exp(shifted(col)); });
+    double target = static_cast<double>(x[index * range.classes + label]) - largest;
+    if (smoothing != 0) {
+      const double mean = row.template fold<Sum>(shifted) / static_cast<double>(range.classes);
+      target = target * (1 - smoothing) + mean * smoothing;
+    }
+    losses[index] = static_cast<T>(__builtin_log(total) - target);
+    normalizers[index] = {largest, static_cast<T>(total)};
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void backward(void* destination, const LabelledRange& range, const void* gradient) {
+  using B = Batch<T>;
+  auto* const out = static_cast<T*>(destination);
+  const auto* const x = reinterpret_cast<const T*>(range.rows.logits.data);
+  const auto* const normalizers = reinterpret_cast<const Normalizer<T>*>(range.rows.normalizers.data);
+  const auto for_each_class = static_cast<T>(range.rows.smoothing / static_cast<double>(range.classes));
+  const auto for_label = static_cast<T>(1 - range.rows.smoothing);
+  for (int64_t index = range.begin; index < range.end; ++index) {
+    const Row<T> row(index, range.end, range.classes);
+    const int64_t label = label_of(range, index);
+    if (label < 0) {
+      row.each([&](int64_t col) { row.write(out, col, B(T{0})); });
+      continue;
+    }
+    const T g = static_cast<const T*>(gradient)[index];
+    const B largest(normalizers[index].largest);
+    const B scale(g / normalizers[index].total);
+    const B offset(-g * for_each_class);
+    row.each([&](int64_t col) { row.write(out, col, mul_add(vector_exp(row.read(x, col) - largest), scale, offset)); });
+    out[index * range.classes + label] -= g * for_label;
+  }
+}
+
+}  // namespace
+
+template <>
+CrossEntropyLoops cross_entropy_loops<this_isa>(DType compute) {
+  return visit_float(compute, []<class T>(T) { return CrossEntropyLoops{forward<T>, backward<T>}; });
+}
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,124 @@
+#include <subgrad/core/kernels/cpu/gemm_loops.hpp>
+#include <subgrad/core/kernels/cpu/isa/mask.hpp>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+// A tile of the result stays in registers for the whole depth: 24 of 32, or 12 of 16.
+constexpr int tile_rows = 6;
+constexpr int tile_vectors = this_isa == Isa::avx512 || this_isa == Isa::neon ? 4 : 2;
+
+template <class T>
+void pack(void* panels, int64_t width, const void* source, int64_t pitch, int64_t rows, int64_t cols) {
+  if (cols < lanes<T>) {
+    const auto inside = Mask<T>::first(cols);
+    for (int64_t row = 0; row < rows; ++row) {
+      store(static_cast<T*>(panels) + row * width, inside.load(static_cast<const T*>(source) + row * pitch));
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t first = 0; first < cols; first += width) {
+      const T* const x = static_cast<const T*>(source) + row * pitch + first;
+      T* const out = static_cast<T*>(panels) + first * rows + row * width;
+      each_vector<T>(least(width, cols - first), [&](int64_t col, Mask<T> mask) {
+        __builtin_prefetch(x + 8 * pitch + col, 0, 2);  // the processor does not foresee short runs that lie far apart
+        store(out + col, mask.load(x + col));
+      });
+    }
+  }
+}
+
+struct Place {
+  int64_t row;
+  int64_t col;
+  int64_t rows;
+  int64_t cols;
+};
+
+/// One tile of the result. With an odd number of rows, the last is computed twice.
+template <class T, int Rows, int Vectors>
+[[gnu::noinline, gnu::flatten]] void tile(const PanelProduct& p, const T* b, const Place& place) {
+  const auto [first_row, first_col, rows, cols] = place;
+  const int64_t out_pitch = p.out_pitch;
+  T* const out = static_cast<T*>(p.out) + first_row * out_pitch + first_col;
+  const T* a_rows[Rows];
+  Batch<T> sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    const int64_t row = r < Rows - 1 ? r : rows - 1;
+    a_rows[r] = static_cast<const T*>(p.a) + (first_row + row) * p.a_row_step;
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] = Batch<T>(T{0});
+      __builtin_prefetch(out + row * out_pitch + v * lanes<T>, 1);
+    }
+  }
+
+  const int64_t a_step = p.a_depth_step;
+  const int64_t b_step = p.b_pitch;
+#pragma GCC unroll 2
+  for (int64_t left = p.depth, at = 0; left > 0; --left, at += a_step, b += b_step) {
+    Batch<T> across[Vectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes<T>);
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+      const Batch<T> factor(a_rows[r][at]);
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = mul_add(factor, across[v], sums[r][v]);
+    }
+  }
+
+  const auto* const addend = static_cast<const T*>(p.addend);
+  const int64_t addend_pitch = p.addend_pitch;
+  const int64_t tail = cols - (Vectors - 1) * lanes<T>;
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    if (r == Rows - 1 && rows < Rows) break;
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      T* const at = out + r * out_pitch + v * lanes<T>;
+      const int64_t from = (first_row + r) * addend_pitch + first_col + v * lanes<T>;
+      if (v < Vectors - 1 || tail == lanes<T>) {
+        store(at, addend != nullptr ? sums[r][v] + load(addend + from) : sums[r][v]);
+      } else {
+        store_partial(at, addend != nullptr ? sums[r][v] + load_partial(addend + from, tail) : sums[r][v], tail);
+      }
+    }
+  }
+}
+
+template <class T, int Vectors = tile_vectors>
+void fitting_tile(const PanelProduct& p, const T* b, const Place& place) {
+  if constexpr (Vectors > 1) {
+    if (place.cols <= (Vectors - 1) * lanes<T>) return fitting_tile<T, Vectors - 1>(p, b, place);
+  }
+  if (place.rows > 4) return tile<T, tile_rows, Vectors>(p, b, place);
+  place.rows > 2 ? tile<T, 4, Vectors>(p, b, place) : tile<T, 2, Vectors>(p, b, place);
+}
+
+/// A strip of `a` stays in the first-level cache while the panels of `b` stream past it.
+template <class T>
+void multiply(const PanelProduct& p) {
+  constexpr int64_t width = tile_vectors * lanes<T>;
+  for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
+    rows = p.rows - row == 8 ? 4 : least(tile_rows, p.rows - row);  // two rows alone would wait on their own sums
+    const T* b = static_cast<const T*>(p.b);
+    for (int64_t col = 0; col < p.cols; col += width, b += p.b_panel_step) {
+      fitting_tile(p, b, {row, col, rows, least(width, p.cols - col)});
+    }
+  }
+}
+
+}  // namespace
+
+template <>
+GemmLoops gemm_loops<this_isa>(DType compute) {
+  return visit_float(compute, []<class T>(T) {
+    return GemmLoops{lanes<T>, tile_vectors * lanes<T>, this_isa == Isa::avx512 ? 512 << 10 : 256 << 10, pack<T>,
+                     multiply<T>};
+  });
+}
+
+}  // namespace subgrad::detail::kernels

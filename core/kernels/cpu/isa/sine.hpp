@@ -1,0 +1,59 @@
+#pragma once
+
+#include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
+
+namespace subgrad::detail::kernels {
+inline namespace SUBGRAD_THIS_ISA {
+
+constexpr double sine_coefficient(int k) { return (k % 2 == 0 ? 1 : -1) * inverse_factorial(2 * k + 1); }
+constexpr double cosine_coefficient(int k) { return (k % 2 == 0 ? 1 : -1) * inverse_factorial(2 * k); }
+
+/// x - n pi / 2, for n below 2^20. It works in float64, with pi / 2 in parts so short that n times them is exact.
+template <class T>
+Batch<T> less_quarter_turns(Batch<T> x, Batch<T> n) {
+  using Wide = Raw<double, lanes<T>>;
+  const Wide turns = __builtin_convertvector(raw(n), Wide);
+  Wide rest = __builtin_convertvector(raw(x), Wide) - turns * 0x1.921fb544p+0;
+  if constexpr (is_single<T>) {
+    rest -= turns * 0x1.0b4611a626331p-34;
+  } else {
+    rest = rest - turns * 0x1.0b4611a6p-34 - turns * 0x1.3198a2ep-69 - turns * 0x1.b839a252049c1p-104;
+  }
+  return from_raw<T>(__builtin_convertvector(rest, Raw<T>));
+}
+
+/// Replaces the lanes of `y` whose `x` is beyond `limit`. The C library holds the many digits of pi that they need.
+template <class T>
+[[gnu::noinline, gnu::cold]] Batch<T> with_huge_angles(Batch<T> y, Batch<T> x, T limit, bool cosine) {
+  Raw<T> result = raw(y);
+  for (int lane = 0; lane < lanes<T>; ++lane) {
+    const double angle = raw(x)[lane];
+    if (__builtin_fabs(angle) > limit)
+      result[lane] = static_cast<T>(cosine ? __builtin_cos(angle) : __builtin_sin(angle));
+  }
+  return from_raw<T>(result);
+}
+
+/// sin(x + Quarters pi / 2): the sine for 0, and the cosine for 1.
+template <int Quarters, class T>
+Batch<T> vector_sine(Batch<T> x) {
+  const Batch<T> size = xsimd::abs(x);
+  const Batch<T> shifted = mul_add(size, splat<T>(0.6366197723675814), splat<T>(integer_shift<T>));
+  const Batch<T> r = less_quarter_turns(size, shifted - splat<T>(integer_shift<T>));
+  const Batch<T> z = r * r;
+  constexpr int terms = is_single<T> ? 4 : 8;
+  const Batch<T> sine = mul_add(r * z, polynomial<sine_coefficient, 1, terms>(z), r);
+  const Batch<T> cosine = polynomial<cosine_coefficient, 0, terms + 1>(z);
+
+  const auto quadrant = bits_of(shifted) + Quarters;
+  const auto odd = -(quadrant & 1);
+  const auto sign = quadrant >> 1 << (8 * sizeof(T) - 1);
+  Batch<T> y = from_raw<T>(((bits_of(cosine) & odd) | (bits_of(sine) & ~odd)) ^ sign);
+  if constexpr (Quarters == 0) y = y ^ (x & splat<T>(-0.0));
+
+  constexpr T limit = is_single<T> ? 0x1p17 : 0x1p20;
+  return xsimd::any(size > splat<T>(limit)) ? with_huge_angles(y, x, limit, Quarters == 1) : y;
+}
+
+}  // namespace SUBGRAD_THIS_ISA
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,182 @@
+// Reductions, scans and sorting.
+
+#include <subgrad/onnx/export/wire.hpp>
+
+#include <cmath>
+
+namespace subgrad::detail::onnx {
+namespace {
+
+/// How many elements each result of the reduction takes.
+Wire count(const Call& c, const Wire& x) {
+  const Wire axes = c.list("axes");
+  return cast(axes ? node("ReduceProd", {node("Gather", {sizes(x), axes})}, {{"keepdims", 0}}) : node("Size", {x}),
+              x.dtype);
+}
+
+Wire reduced(const Call& c, const char* op, const Wire& x, bool keepdims) {
+  Attributes attrs = {{"keepdims", keepdims ? 1 : 0}};
+  const bool linked = link_of(c.step, "axes") != nullptr;
+  if (op == std::string_view("ReduceSum") || linked) {
+    const Wire axes = c.list("axes");
+    attrs["noop_with_empty_axes"] = axes ? 1 : 0;
+    // In this opset only a sum takes its axes from a tensor. The one other op that is asked to is the mean.
+    const Wire total = node("ReduceSum", {x, axes}, attrs);
+    return op == std::string_view("ReduceSum") ? total : total / count(c, x);
+  }
+  if (!c.attrs.has("axes")) return node(op, {x}, attrs);
+  // To these nodes an empty list would mean all axes.
+  if (c.attrs.integers("axes").empty()) return node(op, {trailing(x, 1)}, {{"axes", Ints{-1}}, {"keepdims", 0}});
+  attrs["axes"] = c.attrs.integers("axes");
+  return node(op, {x}, attrs);
+}
+
+Wire reduced(const Call& c, const char* op, const Wire& x) { return reduced(c, op, x, c.attrs.flag("keepdims")); }
+
+/// As `work`, by way of the dtype that the step asks for.
+Wire terms(const Call& c) { return cast(cast(c.raw(0), c.attrs.optional_dtype().value_or(c.work)), c.work); }
+
+Wire mean(const Call& c) {
+  return reduced(c, "ReduceMean", is_floating(c.fact().dtype) ? terms(c) : cast(c.raw(0), DType::float64));
+}
+
+Wire spread(const Call& c) {
+  const Wire x = c[0];
+  const Wire deviation = x - reduced(c, "ReduceMean", x, true);
+  const Wire variance = reduced(c, "ReduceSum", deviation * deviation) /
+                        node("Max", {count(c, x) - c.attrs.real("correction"), x.like(0)});
+  return c.is("var") ? variance : node("Sqrt", {variance});
+}
+
+Wire norm(const Call& c) {
+  const Wire x = c[0];
+  const double p = c.attrs.real("p");
+  if (p == 1 || p == 2) return reduced(c, p == 1 ? "ReduceL1" : "ReduceL2", x);
+  if (p == 0) return reduced(c, "ReduceSum", cast(negated(equal(x, 0)), x.dtype));
+  if (std::isinf(p)) return reduced(c, p > 0 ? "ReduceMax" : "ReduceMin", node("Abs", {x}));
+  return node("Pow", {reduced(c, "ReduceSum", node("Pow", {node("Abs", {x}), x.like(p)})), x.like(1 / p)});
+}
+
+Wire truth(const Call& c) {
+  const Wire holds = cast(c.raw(0), DType::boolean);
+  const Wire found = reduced(c, "ReduceSum", cast(c.is("any") ? holds : negated(holds), DType::int64));
+  return c.is("any") ? found > 0 : equal(found, 0);
+}
+
+Wire arg_extreme(const Call& c) {
+  const char* const op = c.is("argmin") ? "ArgMin" : "ArgMax";
+  const Wire x = c[0];
+  const bool keepdims = c.attrs.flag("keepdims");
+  if (c.attrs.has("axis")) return node(op, {x}, {{"axis", c.attrs.integer("axis")}, {"keepdims", keepdims ? 1 : 0}});
+  const Wire index = node(op, {reshape(x, x.ints({-1}))}, {{"keepdims", 0}});
+  return keepdims ? trailing(index, c.fact().rank()) : index;
+}
+
+/// Opset 17 has no scan but the sum. The others double the reach of each element until it spans the axis.
+class Doubling {
+ public:
+  explicit Doubling(const Call& c)
+      : result_(c.facts.at(c.step.outputs[0])), axis_(c.attrs.integer("axis")), reverse_(c.attrs.flag("reverse")) {
+    if (length() == any_size) unsupported("along an axis of free size");
+  }
+
+  int64_t length() const { return result_.size(axis_); }
+
+  /// Each element moves on by `distance`, and `fill` takes the places that they leave.
+  Wire shifted(const Wire& x, int64_t distance, Scalar fill) const {
+    Ints pads = Ints::filled(2 * result_.rank(), 0);
+    pads[checked_axis(axis_, *result_.shape) + (reverse_ ? result_.rank() : 0)] = distance;
+    const int64_t start = reverse_ ? distance : 0;
+    return node("Slice", {node("Pad", {x, x.ints(pads), x.like(fill)}), x.ints({start}), x.ints({start + length()}),
+                          x.ints({axis_})});
+  }
+
+ private:
+  const Fact& result_;
+  int64_t axis_;
+  bool reverse_;
+};
+
+/// What a scan gives for no elements.
+Scalar identity_of(const Call& c) {
+  if (c.is("cumprod")) return 1;
+  const DType dtype = c.fact().dtype;
+  const bool low = c.is("cummax logcumsumexp");
+  if (is_floating(c.work)) return low ? -HUGE_VAL : HUGE_VAL;
+  if (dtype == DType::boolean || dtype == DType::uint8) return low ? 0 : dtype == DType::uint8 ? 255 : 1;
+  const int64_t highest = INT64_MAX >> (64 - 8 * item_size(dtype));
+  return low ? -highest - 1 : highest;
+}
+
+Wire running(const Call& c) {
+  const Doubling scan(c);
+  Wire y = terms(c);
+  for (int64_t reach = 1; reach < scan.length(); reach *= 2) {
+    const Wire earlier = scan.shifted(y, reach, identity_of(c));
+    y = c.is("logcumsumexp") ? log_add_exp(y, earlier)
+                             : node(c.is("cumprod")  ? "Mul"
+                                    : c.is("cummin") ? "Min"
+                                                     : "Max",
+                                    {y, earlier});
+  }
+  return c.attrs.flag("exclusive") ? scan.shifted(y, 1, identity_of(c)) : y;
+}
+
+Wire linear_scan(const Call& c) {
+  const Doubling scan(c);
+  Wire a = node("Expand", {c[0], sizes(c.raw(1))});
+  Wire h = node("Expand", {c[1], sizes(a)});
+  for (int64_t reach = 1; reach < scan.length(); reach *= 2) {
+    if (reach > 1) a = a * scan.shifted(a, reach / 2, 1);
+    h = a * scan.shifted(h, reach, 0) + h;
+  }
+  return h;
+}
+
+Wires top_k(const Call& c) {
+  const Wire x = c[0];
+  const int64_t axis = c.attrs.integer("axis");
+  const bool largest = c.attrs.flag(c.is("sort") ? "descending" : "largest");
+  return c.emitter.add("TopK", {x, c.is("sort") ? trailing(size(x, axis), 1) : c.list("k")},
+                       {{"axis", axis}, {"largest", largest ? 1 : 0}}, {x.dtype, DType::int64});
+}
+
+Wire searchsorted(const Call& c) {
+  const Wire sorted = c.fact().rank() == 1 ? c[0] : unsqueeze(c[0], {-2});
+  const Wire before = node(c.attrs.flag("right") ? "LessOrEqual" : "Less", {sorted, trailing(c[1], 1)});
+  return node("ReduceSum", {cast(before, DType::int64), sorted.ints({-1})}, {{"keepdims", 0}});
+}
+
+}  // namespace
+
+Exports reduction_exports() {
+  using enum Work;
+  return {
+      {"sum", direct, [](const Call& c) { return reduced(c, "ReduceSum", terms(c)); }, "axes"},
+      {"mean", direct, mean, "axes"},
+      {"prod", direct, [](const Call& c) { return reduced(c, "ReduceProd", terms(c)); }},
+      {"reduce_min reduce_max", direct,
+       [](const Call& c) { return reduced(c, c.is("reduce_min") ? "ReduceMin" : "ReduceMax", c[0]); }},
+      {"logsumexp", direct, [](const Call& c) { return reduced(c, "ReduceLogSumExp", c[0]); }},
+      {"var stddev", wide, spread, "axes"},
+      {"norm", wide, norm},
+      {"any all", result, truth, "axes"},
+      {"argmin argmax", inputs, arg_extreme},
+      {"softmax log_softmax", direct,
+       [](const Call& c) {
+         return node(c.is("softmax") ? "Softmax" : "LogSoftmax", {c[0]}, {{"axis", c.attrs.integer("axis")}});
+       }},
+      {"cumsum", wide,
+       [](const Call& c) {
+         return node("CumSum", {terms(c), c.scalar("axis", DType::int64)},
+                     {{"exclusive", c.attrs.flag("exclusive") ? 1 : 0}, {"reverse", c.attrs.flag("reverse") ? 1 : 0}});
+       },
+       "axis"},
+      {"cumprod cummin cummax logcumsumexp", wide, running},
+      {"linear_scan", wide, linear_scan},
+      {"sort topk", wide, top_k, "k"},
+      {"searchsorted", inputs, searchsorted},
+  };
+}
+
+}  // namespace subgrad::detail::onnx

@@ -1,0 +1,168 @@
+#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/execute.hpp>
+#include <subgrad/onnx/facts.hpp>
+#include <subgrad/onnx/model.hpp>
+#include <subgrad/onnx/result_shape.hpp>
+
+#include <algorithm>
+
+namespace subgrad::detail::onnx {
+namespace {
+
+/// Enough for shape arithmetic, and little enough that a small file cannot ask for much memory.
+constexpr int64_t largest_folded = 256;
+constexpr int64_t most_folded_work = int64_t{1} << 24;
+
+Fact fact_of_entries(const Tensor& entries) {
+  if (std::ranges::count(entries.to_vector<int64_t>(), unknown_entry) == 0) return fact_of(entries);
+  return {DType::int64, entries.shape(), {}, entries};
+}
+
+/// Undefined unless the value is a small int64 tensor.
+Tensor entries_of(const Fact& fact) {
+  const auto is_small = [](int64_t size) { return size >= 0 && size <= largest_folded; };
+  if (fact.dtype != DType::int64 || !fact.shape || fact.rank() > 1 || !std::ranges::all_of(*fact.shape, is_small))
+    return {};
+  return fact.value.defined()     ? fact.value
+         : fact.entries.defined() ? fact.entries
+                                  : filled(*fact.shape, unknown_entry, DType::int64);
+}
+
+/// Runs the step if all that it reads is known and its results are small, or if it only moves entries of such lists.
+bool fold(const Step& step, Facts& facts) {
+  if (step.op == "shape" && facts.at(step.inputs[0]).shape) {
+    std::vector<int64_t> sizes = facts.at(step.inputs[0]).shape->to_vector();
+    std::ranges::replace(sizes, any_size, unknown_entry);
+    facts[step.outputs[0]] = fact_of_entries(tensor(sizes));
+    return true;
+  }
+  if (!step.linked_attrs.empty() || step.op == grad_step || find_op(step.op)->random) return false;
+  const auto is_known = [&](const std::string& name) { return name.empty() || facts.at(name).value.defined(); };
+  const bool partly = !std::ranges::all_of(step.inputs, is_known);
+  const bool moves = is_among(step.op, "slice concat stack squeeze unsqueeze reshape") ||
+                     (step.op == "take" && is_known(step.inputs[1]));
+  if (partly && !moves) return false;
+  Values values;
+  for (const std::string& name : step.inputs) {
+    if (name.empty()) continue;
+    const Tensor& value = values[name] = partly ? entries_of(facts.at(name)) : facts.at(name).value;
+    if (!value.defined() || value.numel() > largest_folded) return false;
+  }
+  try {
+    const Allowance small({.elements = {largest_folded}, .work = {most_folded_work}});
+    run_step(step, values);
+  } catch (const LimitError&) {
+    return false;
+  }
+  for (const std::string& name : step.outputs)
+    facts[name] = partly ? fact_of_entries(values.at(name)) : fact_of(values.at(name));
+  return true;
+}
+
+DType result_dtype(const Step& step, const Facts& facts, size_t output) {
+  const auto is = [&](std::string_view ops) { return is_among(step.op, ops); };
+  const Attrs attrs = with_defaults(step);
+  if (const std::optional<DType> dtype = attrs.optional_dtype()) return *dtype;
+  const OpRow& row = *find_step_op(step.op);
+  // A plain function tells its own dtype, so that a new one needs no mention here.
+  if (step.inputs.size() == 1 && row.inputs.size() == 1 && row.attrs.empty()) {
+    const Tensor probe = filled({}, 1, facts.at(step.inputs[0]).dtype);
+    return run_op(row, {&probe, 1}, {}).at(output).dtype();
+  }
+  if (is("equal not_equal less less_equal greater greater_equal logical_and logical_or any all")) return DType::boolean;
+  if (is("argmin argmax searchsorted one_hot randint randperm multinomial") || (is("sort topk") && output == 1)) {
+    return DType::int64;
+  }
+  if (is("arange")) return range_dtype(step, facts);
+  if (step.inputs.empty()) return DType::float32;
+
+  DType dtype = DType::boolean;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (step.inputs[i].empty() || (is("attention") && i == 3)) continue;
+    const DType given = facts.at(step.inputs[i]).dtype;
+    if (is_floating(given) || row.input(i).domain != Domain::index) dtype = promote(dtype, given);
+  }
+  if (is("sum prod cumsum cumprod")) return is_floating(dtype) ? dtype : compute_dtype(dtype);
+  if (is("clamp")) {
+    for (const Attrs::Entry& bound : attrs) {
+      if (std::holds_alternative<double>(bound.value)) return floating_dtype(dtype);
+    }
+    if (dtype == DType::boolean) return DType::int64;
+  }
+  const bool floating = is(
+      "div logaddexp leaky_relu gelu mse_loss binary_cross_entropy_with_logits softmax log_softmax mean logsumexp var "
+      "stddev norm logcumsumexp");
+  return floating ? floating_dtype(dtype) : dtype;
+}
+
+}  // namespace
+
+int64_t Fact::rank() const {
+  if (!shape) unsupported("with an input of unknown rank");
+  return std::ssize(*shape);
+}
+
+int64_t Fact::size(int64_t axis) const { return shape ? (*shape)[checked_axis(axis, *shape)] : any_size; }
+
+Fact fact_of(const Tensor& constant) { return {constant.dtype(), constant.shape(), constant}; }
+
+Fact fact_of(const PartialShape& shape, DType dtype) {
+  if (!shape.has_rank()) return {dtype};
+  Shape sizes;
+  Shape least;
+  for (const Dim& dim : shape.dims()) {
+    sizes.push_back(dim.size);
+    least.push_back(dim.is_free() ? 1 : dim.size);
+  }
+  numel(least);  // which refuses a shape that cannot exist
+  return {dtype, sizes};
+}
+
+void infer(Step& step, Facts& facts) {
+  std::erase_if(step.linked_attrs, [&](const LinkedAttr& link) {
+    const Tensor& value = facts.at(link.from).value;
+    if (value.defined()) step.attrs.set(link.name, attr_from(*find_step_op(step.op), link.name, value));
+    return value.defined();
+  });
+  if (fold(step, facts)) return;
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    Fact fact{result_dtype(step, facts, i), result_shape(step, facts, i)};
+    facts[step.outputs[i]] = std::move(fact);
+  }
+}
+
+Attrs with_defaults(const Step& step) {
+  Attrs attrs = step.attrs;
+  for (const AttrSpec& spec : find_step_op(step.op)->attrs) {
+    if (spec.fallback && !attrs.has(spec.name) && link_of(step, spec.name) == nullptr)
+      attrs.set(spec.name, *spec.fallback);
+  }
+  return attrs;
+}
+
+const std::string* link_of(const Step& step, std::string_view attr) {
+  const auto found = std::ranges::find(step.linked_attrs, attr, &LinkedAttr::name);
+  return found != step.linked_attrs.end() ? &found->from : nullptr;
+}
+
+DType range_dtype(const Step& step, const Facts& facts) {
+  const Attrs attrs = with_defaults(step);
+  for (const char* name : {"start", "stop", "step"}) {
+    const std::string* link = link_of(step, name);
+    if (is_floating(link != nullptr ? facts.at(*link).dtype : attrs.number(name).dtype())) return DType::float32;
+  }
+  return DType::int64;
+}
+
+bool is_among(std::string_view word, std::string_view words) {
+  for (size_t start = 0; start < words.size();) {
+    const size_t end = std::min(words.find(' ', start), words.size());
+    if (words.substr(start, end - start) == word) return true;
+    start = end + 1;
+  }
+  return false;
+}
+
+}  // namespace subgrad::detail::onnx

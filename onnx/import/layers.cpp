@@ -1,0 +1,168 @@
+// Products, normalizations, losses and quantization.
+
+#include <subgrad/onnx/import/node.hpp>
+
+namespace subgrad::detail::onnx {
+namespace {
+
+double epsilon(const Node& n) { return n.real("epsilon", 1e-5F); }
+
+/// Whether `x` is sure to be a vector that does not broadcast.
+bool is_full_vector(Value x) { return x.fact().shape && x.rank() == 1 && x.fact().size(0) > 1; }
+
+Value gemm(const Node& n) {
+  const auto transposed_if = [](bool flag, Value x) { return flag ? call("transpose", {x}) : x; };
+  const Value a = transposed_if(n.flag("transA"), n[0]);
+  const double alpha = n.real("alpha", 1);
+  const double beta = n.real("beta", 1);
+  const Value c = beta == 0 ? Value() : n.optional(2);
+  if (alpha == 1 && beta == 1 && c && is_full_vector(c))
+    return call("linear", {a, transposed_if(!n.flag("transB"), n[1]), c});
+  const auto scaled = [](Value x, double factor) {
+    return (factor == 1 || is_floating(x.dtype()) ? x : cast(x, DType::float64)) * factor;
+  };
+  const Value product = scaled(call("matmul", {a, transposed_if(n.flag("transB"), n[1])}), alpha);
+  return cast(c ? product + scaled(c, beta) : product, a.dtype());
+}
+
+ValueList batch_normalization(const Node& n) {
+  if (!n.flag("spatial", true)) unsupported("that is not spatial");
+  if (n.opset < 14 && n.wants(1)) unsupported("in training before opset 14");
+  const Value x = n[0];
+  const bool training = n.flag("training_mode");
+  const Value y = call("batch_norm", {x, n[3], n[4], n[1], n[2]}, {{"eps", epsilon(n)}, {"training", training}});
+  if (!training) return {cast(y, x.dtype())};
+  Ints axes = axes_between(0, x.rank());
+  axes.erase_at(x.axis(1));
+  const double momentum = n.real("momentum", 0.9F);
+  const auto running = [&](Value old, const char* op) {
+    return cast(old * momentum + call(op, {call("detach", {x})}, {{"axes", axes}}) * (1 - momentum), old.dtype());
+  };
+  return {cast(y, x.dtype()), running(n[3], "mean"), running(n[4], "var")};
+}
+
+ValueList layer_normalization(const Node& n) {
+  const Value x = n[0];
+  const char* const op = n.is("RMSNormalization") ? "rms_norm" : "layer_norm";
+  const int64_t axis = n.integer("axis", -1);
+  const bool last = axis == -1 || x.axis(axis) == x.rank() - 1;
+  const Value bias = n.optional(2);
+  Value y;
+  if (last && is_full_vector(n[1]) && (!bias || is_full_vector(bias))) {
+    y = call(op, {x, n[1], bias}, {{"eps", epsilon(n)}});
+  } else {
+    y = call(op, {reshape(x, {sizes(x, 0, axis), count(x, axis)})}, {{"eps", epsilon(n)}});
+    y = reshape(y, {sizes(x)}) * n[1] + (bias ? Term(bias) : Term(0));
+  }
+  y = cast(y, n[1].dtype());
+  if (!n.wants(1) && !n.wants(2)) return {y};
+  const Value stashed = cast(x, n.dtype("stash_type", DType::float32));
+  const Ints axes = axes_between(x.axis(axis), x.rank());
+  const auto over = [&](const char* statistic) {
+    return call(statistic, {stashed}, {{"axes", axes}, {"keepdims", true}});
+  };
+  return {y, over("mean"), call("rsqrt", {over("var") + epsilon(n)})};
+}
+
+Value group_normalization(const Node& n) {
+  const Value x = n[0];
+  const Value groups = n.is("InstanceNormalization") ? size(x, 1) : constant(n.positive("num_groups"), DType::int64);
+  const Value grouped = reshape(x, {size(x, 0), groups, floor_divide(count(x, 1), groups)});
+  const Value y = call("layer_norm", {grouped}, {{"eps", epsilon(n)}});
+  const auto affine = [&](Value z) { return z * trailing(n[1], z.rank() - 2) + trailing(n[2], z.rank() - 2); };
+  // Before opset 21, the scale and the bias have an element for each group, not for each channel.
+  return n.is("InstanceNormalization") || n.opset < 21 ? reshape(affine(y), {sizes(x)})
+                                                       : affine(reshape(y, {sizes(x)}));
+}
+
+Value negative_log_likelihood(const Node& n, Value log_probabilities) {
+  const Value labels = cast(n[1], DType::int64);
+  const Value counted = n.has("ignore_index") ? binary("not_equal", labels, n.get<int64_t>("ignore_index"))
+                                              : call("ones_like", {labels}, {{"dtype", DType::boolean}});
+  const Value classes = where(counted, labels, 0);
+  const Value weights = n.optional(2) ? where(counted, take(n[2], classes, 0), 0) : cast(counted, n[0].dtype());
+  const Value picked = call("take_along_axis", {log_probabilities, unsqueeze(classes, 1)}, {{"axis", 1}});
+  const Value losses = where(counted, call("squeeze", {picked}, {{"axes", Ints{1}}}), 0) * weights * -1;
+  const std::string reduction = n.choice("reduction", "mean sum none");
+  if (reduction == "none") return losses;
+  return reduction == "sum" ? call("sum", {losses}) : call("sum", {losses}) / call("sum", {weights});
+}
+
+ValueList softmax_cross_entropy(const Node& n) {
+  const Value log_probabilities = call("log_softmax", {n[0]}, {{"axis", 1}});
+  if (n.optional(2)) return {negative_log_likelihood(n, log_probabilities), log_probabilities};
+  const auto ignored = n.has("ignore_index") ? std::optional(n.get<int64_t>("ignore_index")) : std::nullopt;
+  return {call("cross_entropy", {n[0], n[1]},
+               {{"ignore_index", ignored}, {"reduction", n.choice("reduction", "mean sum none")}}),
+          log_probabilities};
+}
+
+/// A scale or a zero point, laid against `x`: one for all, one for each place along the axis, or one for each block.
+Value against(const Node& n, Value x, Value setting) {
+  const int64_t axis = n.integer("axis", 1);
+  if (n.integer("block_size", 0) > 0)
+    return take(setting, floor_divide(iota(size(x, axis)), n.positive("block_size")), axis);
+  return count(setting).is(1) ? reshape(setting, {integers({})}) : trailing(setting, x.rank() - 1 - x.axis(axis));
+}
+
+Value quantize(const Node& n) {
+  const DType dtype = n.optional(2)            ? n[2].dtype()
+                      : n.flag("output_dtype") ? n.dtype("output_dtype", {})
+                                               : DType::uint8;
+  if (!is_integer(dtype)) unsupported("to ", dtype);
+  const DType precision = n.flag("precision") ? n.dtype("precision", {}) : n[1].dtype();
+  Value y = cast(call("round", {cast(n[0], precision) / cast(against(n, n[0], n[1]), precision)}), DType::float64);
+  if (n.optional(2)) y = y + against(n, n[0], n[2]);
+  const double steps = item_size(dtype) == 1 ? 256 : 65536;
+  const double lowest = dtype == DType::uint8 ? 0 : -steps / 2;
+  return cast(call("clamp", {y}, {{"min", lowest}, {"max", lowest + steps - 1}}), dtype);
+}
+
+Value dequantize(const Node& n) {
+  const Value steps = cast(n[0], DType::int32) - (n.optional(2) ? Term(against(n, n[0], n[2])) : Term(0));
+  const DType dtype = n.flag("output_dtype") ? n.dtype("output_dtype", {}) : n[1].dtype();
+  return cast(cast(steps, DType::float32) * against(n, n[0], n[1]), dtype);
+}
+
+/// To uint8, over the range of the values and 0.
+ValueList quantize_dynamically(const Node& n) {
+  const auto byte = [](Value x) { return call("clamp", {x}, {{"min", 0}, {"max", 255}}); };
+  const Value low = minimum(call("reduce_min", {n[0]}), 0);
+  const Value range = maximum(call("reduce_max", {n[0]}), 0) - low;
+  const Value scale = where(equal(range, 0), 1, range / 255);
+  const Value zero = byte(call("round", {0 - low / scale}));
+  return {cast(byte(call("round", {n[0] / scale}) + zero), DType::uint8), scale, cast(zero, DType::uint8)};
+}
+
+Value matmul_integer(const Node& n) {
+  const Value a = cast(n[0], DType::int32);
+  const Value b = cast(n[1], DType::int32);
+  // A vector of zero points has one for each row of the first matrix, or for each column of the second.
+  return call("matmul",
+              {n.optional(2) ? a - trailing(n[2], n[2].rank() == 1 ? 1 : 0) : a, n.optional(3) ? b - n[3] : b});
+}
+
+}  // namespace
+
+Translations layer_translations() {
+  return {
+      {"MatMul",
+       [](const Node& n) {
+         return call("matmul", {n[0], n[1]});
+       }},
+      {"Gemm", gemm, widens},
+      {"BatchNormalization", batch_normalization, {.first_setting = 3}},
+      {"LayerNormalization RMSNormalization", layer_normalization},
+      {"InstanceNormalization GroupNormalization", group_normalization, widens},
+      {"NegativeLogLikelihoodLoss",
+       [](const Node& n) { return negative_log_likelihood(n, n[0]); },
+       {.widens = true, .first_setting = 1}},
+      {"SoftmaxCrossEntropyLoss", softmax_cross_entropy, {.widens = true, .first_setting = 1}},
+      {"QuantizeLinear", quantize, {.first_setting = 1}},
+      {"DequantizeLinear", dequantize, {.first_setting = 1}},
+      {"DynamicQuantizeLinear", quantize_dynamically},
+      {"MatMulInteger", matmul_integer},
+  };
+}
+
+}  // namespace subgrad::detail::onnx

@@ -1,0 +1,220 @@
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/io/paths.hpp>
+#include <subgrad/io/tensor_file.hpp>
+#include <subgrad/onnx/model.hpp>
+
+#include <onnx/onnx_pb.h>
+
+#include <bit>
+#include <charconv>
+#include <climits>
+
+namespace subgrad::detail::onnx {
+namespace {
+
+namespace proto = ::ONNX_NAMESPACE;
+
+static_assert(std::endian::native == std::endian::little, "raw_data is copied as it lies");
+
+void parse(const std::string& path, const ModelLimits& limits, const char* what,
+           google::protobuf::MessageLite& message) {
+  const TensorFile file(what, path);
+  const Limit limit = limits.file.most < INT_MAX ? limits.file : Limit{INT_MAX, "bytes that protobuf can read"};
+  if (file.size() > limit.most) fail<IoError>("the file's ", file.size(), " bytes are above ", limit);
+  try {
+    if (message.ParseFromString(file.bytes(0, file.size()))) return;
+  } catch (const std::bad_alloc&) {
+    message.Clear();
+    fail<IoError>("out of memory for the file's ", file.size(), " bytes");
+  }
+  fail<IoError>("the file is not an ", what, ", or is cut short, or nests deeper than protobuf's limit of 100 levels");
+}
+
+int64_t byte_count(const std::string& digits) {
+  int64_t count = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
+  if (error != std::errc() || end != digits.data() + digits.size() || count < 0) {
+    fail<IoError>(in_quotes(digits), " is not a count of bytes");
+  }
+  return count;
+}
+
+template <class T>
+Tensor from_field(const google::protobuf::RepeatedField<T>& field, const Shape& shape) {
+  if (field.size() != numel(shape)) fail<IoError>("its ", field.size(), " values do not fill shape ", shape);
+  return tensor_from(field.data(), field.size(), dtype_of<T>, shape);
+}
+
+/// For a tensor whose values are in the field of their type.
+Tensor from_fields(const proto::TensorProto& stored, DType dtype, const Shape& shape) {
+  if (dtype == DType::float32) return from_field(stored.float_data(), shape);
+  if (dtype == DType::float64) return from_field(stored.double_data(), shape);
+  if (dtype == DType::int64) return from_field(stored.int64_data(), shape);
+  const Tensor wide = from_field(stored.int32_data(), shape);
+  if (!is_floating(dtype)) return dense(wide, dtype);
+  const Tensor bits = dense(wide, DType::int16);
+  return tensor_from(bits.data<int16_t>(), bits.numel(), dtype, shape);
+}
+
+PartialShape read_shape(const proto::TypeProto::Tensor& type) {
+  if (!type.has_shape()) return unknown_rank;
+  std::vector<Dim> dims;
+  for (const auto& dim : type.shape().dim()) {
+    // A name is dropped where exporters use it for "unknown", since it would tie the axes that share it.
+    const bool named = !dim.dim_param().empty() && dim.dim_param() != "?" && dim.dim_param() != "None";
+    dims.push_back(named ? Dim(dim.dim_param())
+                         : Dim(dim.has_dim_value() ? std::max(dim.dim_value(), any_size) : any_size));
+  }
+  return dims;
+}
+
+/// Only the inputs of the main graph must state their type.
+Graph::Input read_port(const proto::ValueInfoProto& port) {
+  const proto::TypeProto& type = port.type();
+  if (type.has_sequence_type()) unsupported("sequences");
+  if (type.has_map_type()) unsupported("maps");
+  if (type.has_optional_type()) unsupported("optional values");
+  if (type.has_sparse_tensor_type()) unsupported("sparse tensors");
+  if (type.tensor_type().elem_type() == 0) return {port.name(), unknown_rank, {}};
+  return {port.name(), read_shape(type.tensor_type()), dtype_of_code(type.tensor_type().elem_type())};
+}
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+class Reader {
+ public:
+  Reader(std::string path, const ModelLimits& limits) : path_(std::move(path)), tensors_{limits.tensors} {}
+
+  Tensor read(const proto::TensorProto& stored) {
+    const DType dtype = dtype_of_code(stored.data_type());
+    try {
+      const Shape shape(std::span(stored.dims().data(), stored.dims().size()));
+      const int64_t bytes = numel(shape) * item_size(dtype);
+      if (!tensors_.admits(bytes)) fail<IoError>("its shape ", shape, " takes the tensors above ", tensors_.limit);
+      if (stored.data_location() == proto::TensorProto::EXTERNAL) return read_external(stored, {dtype, shape});
+      if (!stored.has_raw_data()) return from_fields(stored, dtype, shape);
+      const std::string& raw = stored.raw_data();
+      if (std::ssize(raw) != bytes)
+        fail<IoError>("it has ", raw.size(), " bytes, but ", dtype, shape, " takes ", bytes);
+      // A bool may be any byte here, and only 0 or 1 in a tensor.
+      return dense(tensor_from(raw.data(), numel(shape), dtype == DType::boolean ? DType::uint8 : dtype, shape), dtype);
+    } catch (const Error& error) {
+      fail<IoError>("tensor ", in_quotes(stored.name()), ": ", error.what());
+    }
+  }
+
+  Body read(const proto::GraphProto& graph) {
+    Body body;
+    std::set<std::string> initialized;
+    for (const proto::TensorProto& stored : graph.initializer()) {
+      if (!initialized.insert(stored.name()).second) fail<IoError>(in_quotes(stored.name()), " is defined twice");
+      unless_lacking([&] { body.initializers.add(stored.name(), read(stored)); });
+    }
+    if (graph.sparse_initializer_size() > 0) lacking.insert("sparse tensors");
+    for (const proto::ValueInfoProto& port : graph.input()) {
+      if (!initialized.contains(port.name())) unless_lacking([&] { body.inputs.push_back(read_port(port)); });
+    }
+    for (const proto::ValueInfoProto& port : graph.output()) {
+      unless_lacking([&] { body.outputs.push_back(read_port(port)); });
+    }
+    for (const proto::NodeProto& node : graph.node()) {
+      NodeDef def{is_default_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type(),
+                  {node.input().begin(), node.input().end()},
+                  {node.output().begin(), node.output().end()},
+                  {},
+                  node.name()};
+      for (const proto::AttributeProto& attr : node.attribute()) {
+        unless_lacking([&] { def.attrs.emplace(attr.name(), read(attr)); });
+      }
+      body.nodes.push_back(std::move(def));
+    }
+    return body;
+  }
+
+  std::set<std::string> lacking;
+
+ private:
+  template <class F>
+  void unless_lacking(F read_part) {
+    try {
+      read_part();
+    } catch (const OnnxUnsupportedError& error) {
+      lacking.insert(error.what());
+    }
+  }
+
+  Attribute read(const proto::AttributeProto& attr) {
+    switch (attr.type()) {
+      case proto::AttributeProto::INT:
+        return attr.i();
+      case proto::AttributeProto::FLOAT:
+        return double{attr.f()};
+      case proto::AttributeProto::STRING:
+        return attr.s();
+      case proto::AttributeProto::INTS:
+        return Ints(std::span(attr.ints().data(), attr.ints().size()));
+      case proto::AttributeProto::FLOATS:
+        return std::vector<double>(attr.floats().begin(), attr.floats().end());
+      case proto::AttributeProto::STRINGS:
+        return std::vector<std::string>(attr.strings().begin(), attr.strings().end());
+      case proto::AttributeProto::TENSOR:
+        return read(attr.t());
+      case proto::AttributeProto::GRAPH:
+        return std::make_shared<const Body>(read(attr.g()));  // protobuf has bounded the depth
+      case proto::AttributeProto::UNDEFINED:
+        fail<IoError>("the attribute ", in_quotes(attr.name()), " has no type");
+      default:
+        unsupported("attributes of type ", proto::AttributeProto::AttributeType_Name(attr.type()));
+    }
+  }
+
+  Tensor read_external(const proto::TensorProto& stored, StoredTensor place) const {
+    std::string location;
+    for (const auto& entry : stored.external_data()) {
+      if (entry.key() == "location") location = entry.value();
+      if (entry.key() == "offset") place.offset = byte_count(entry.value());
+      if (entry.key() == "length" && byte_count(entry.value()) != place.bytes()) {
+        fail<IoError>("it has ", entry.value(), " bytes, but ", place.dtype, place.shape, " takes ", place.bytes());
+      }
+    }
+    const TensorFile file("external data", path_beside(path_, location));
+    if (place.bytes() > file.size() - place.offset) {
+      file.refuse("has ", file.size(), " bytes, too few for ", place.bytes(), " at offset ", place.offset);
+    }
+    return file.read(place);
+  }
+
+  std::string path_;
+  Tally tensors_;
+};
+
+}  // namespace
+
+Model read_model(const std::string& path, const ModelLimits& limits) {
+  proto::ModelProto stored;
+  parse(path, limits, "ONNX model", stored);
+  if (!stored.has_graph()) fail<IoError>("the file is not an ONNX model: it has no graph");
+  if (stored.opset_import().empty() && stored.ir_version() >= 3)
+    fail<IoError>("the model does not say which opset it uses");
+  int64_t opset = 1;
+  for (const auto& imported : stored.opset_import()) {
+    if (is_default_domain(imported.domain())) opset = imported.version();
+  }
+  if (opset < 1) fail<IoError>("there is no opset ", opset);
+  Reader reader(path, limits);
+  Body body = reader.read(stored.graph());
+  for (const proto::ValueInfoProto& port : stored.graph().input()) {
+    if (reader.lacking.empty() && port.type().tensor_type().elem_type() == 0)
+      fail<IoError>("the input ", in_quotes(port.name()), " has no dtype");
+  }
+  return {opset, std::move(body), std::move(reader.lacking)};
+}
+
+Tensor read_tensor(const std::string& path, const ModelLimits& limits) {
+  proto::TensorProto stored;
+  parse(path, limits, "ONNX tensor", stored);
+  return Reader(path, limits).read(stored);
+}
+
+}  // namespace subgrad::detail::onnx

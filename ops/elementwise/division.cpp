@@ -1,0 +1,56 @@
+#include <subgrad/core/kernels/cpu/division.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/division.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Division;
+
+namespace {
+
+/// The rest is x - quotient * y, and the quotient is constant between its jumps.
+Tensor division_gradient(Division loop, const Backward& b) {
+  if (loop == Division::floor_divide) return fit_to(where(filled({}, false, DType::boolean), b.grad(), 0), b.spec());
+  if (b.index() == 0) return fit_to(b.grad(), b.spec());
+  const Tensor& x = b.input(0);
+  const Tensor& y = b.input(1);
+  // By the signs, since x / y is 0 for an infinite y, and where it underflows.
+  const Tensor quotient =
+      loop == Division::fmod ? where((x < 0) != (y < 0), -floor_divide(x, -y), floor_divide(x, y)) : floor_divide(x, y);
+  return -fit_to(b.grad() * quotient, b.spec());
+}
+
+Tensor divide(const char* name, Division loop, const Operand& first, const Operand& second) {
+  const auto run = [=](const Tensor& x, const Tensor& y) {
+    Op op(name, {x, y});
+    const DType dtype = promote(x.dtype(), y.dtype());
+    require_number(dtype);
+    if (loop != Division::floor_divide && op.wants(1)) op.keep_inputs();
+    return op.record(map(loop, dtype, {x, y}), [=](const Backward& b) { return division_gradient(loop, b); });
+  };
+  return on_tensors(first, second, run, OutOfRange::is_refused, name);
+}
+
+OpRow division_row(const char* name, const char* summary, Run run) {
+  return binary_row(name, summary, run, Domain::real, Domain::nonzero, DTypes::numbers);
+}
+
+}  // namespace
+
+Tensor floor_divide(const Operand& x, const Operand& y) { return divide("floor_divide", Division::floor_divide, x, y); }
+Tensor remainder(const Operand& x, const Operand& y) { return divide("remainder", Division::remainder, x, y); }
+Tensor fmod(const Operand& x, const Operand& y) { return divide("fmod", Division::fmod, x, y); }
+
+std::vector<OpRow> detail::division_rows() {
+  return {
+      division_row("floor_divide", "x / y rounded down; integers stay integers.", run_binary<floor_divide>),
+      division_row("remainder", "What floor_divide leaves over; it has the sign of y.", run_binary<remainder>),
+      division_row("fmod", "What a quotient rounded towards zero leaves over; it has the sign of x.", run_binary<fmod>),
+  };
+}
+
+}  // namespace subgrad

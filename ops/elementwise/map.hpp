@@ -1,0 +1,68 @@
+#pragma once
+
+// What the element-wise families share: operands, broadcasting, and fitting a gradient back to its input.
+
+#include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/core/kernels/cpu/map.hpp>
+#include <subgrad/ops/operand.hpp>
+
+namespace subgrad::detail {
+
+/// `kernel` of the inputs, broadcast together, as a new tensor of `dtype`.
+Tensor run_map(const kernels::MapKernel& kernel, DType dtype, InputList inputs);
+
+/// The loop `op`, computed as `dtype` is, with a result of `dtype`.
+template <class Loop>
+Tensor map(Loop op, DType dtype, InputList inputs) {
+  return run_map(map_kernel(op, compute_dtype(dtype)), dtype, inputs);
+}
+
+/// The shape that all the inputs broadcast to.
+Shape common_shape(InputList inputs);
+
+/// A number as a scalar tensor, at the precision that `dtype` computes in. For the parameters of a loop.
+inline Tensor parameter(Scalar value, DType dtype) { return filled({}, value, compute_dtype(dtype)); }
+
+/// The axes of `whole` along which `part` is broadcast to it.
+AxisSet broadcast_axes(const Shape& part, const Shape& whole);
+
+/// Sums a gradient over the axes that `input` was broadcast along, and casts it to the dtype of `input`.
+Tensor fit_to(Tensor gradient, const Spec& input);
+
+/// Throws unless `x` is floating.
+void require_floating(const Tensor& x, const char* what = "the input");
+/// Throws if `dtype` is bool.
+void require_number(DType dtype);
+
+/// The dtype of a result that mixes two operands.
+DType result_dtype(const Operand& x, const Operand& y);
+
+/// What a C++ number becomes when it is outside the range of an integer tensor beside it.
+enum class OutOfRange : uint8_t { wraps, widens, is_refused };
+
+/// Two operands as tensors. A number beside a half tensor becomes float32, so that `x * 1e-9` is not `x * 0`.
+class TensorPair {
+ public:
+  /// A number is refused before its op has opened, so that error takes the op's name from `op`.
+  TensorPair(const Operand& x, const Operand& y, OutOfRange policy, const char* op);
+
+  Tensor x;
+  Tensor y;
+
+  /// Takes a floating result back to the half type that a number may have widened.
+  Tensor narrowed(Tensor result) const;
+
+ private:
+  DType dtype_;
+};
+
+/// Calls `op` with the operands as tensors. With `is_refused`, give its `name`.
+template <class F>
+Tensor on_tensors(const Operand& x, const Operand& y, F op, OutOfRange policy = OutOfRange::wraps,
+                  const char* name = nullptr) {
+  if (x.tensor() != nullptr && y.tensor() != nullptr) return op(*x.tensor(), *y.tensor());
+  const TensorPair pair(x, y, policy, name);
+  return pair.narrowed(op(pair.x, pair.y));
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,142 @@
+#include <subgrad/core/kernels/cpu/algebra.hpp>
+#include <subgrad/core/kernels/cpu/functions.hpp>
+#include <subgrad/ops/elementwise/activations.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/functions.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/elementwise/unary.hpp>
+#include <subgrad/ops/index/indices.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+#include <limits>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Algebra;
+using kernels::Function;
+
+namespace {
+
+/// factor * x * y, for `y` of the dtype of the result.
+Tensor scaled_product(double factor, const Tensor& x, const Tensor& y) {
+  if (!Backward::may_fuse()) return x * factor * y;
+  const Tensor number = parameter(factor, y.dtype());
+  return map(Algebra::triple_product, y.dtype(), {x, number, y});
+}
+
+Tensor integer_power(const Tensor& x, const Tensor& y, DType dtype) {
+  require_number(dtype);
+  if (is_integer(y.dtype())) {
+    if (const std::optional<int64_t> exponent = index_outside(as_int64(y), 0, INT64_MAX))
+      fail<ValueError>("an integer cannot have the negative exponent ", *exponent, "; make either operand floating");
+  }
+  return map(Algebra::integer_power, dtype, {x, y});
+}
+
+Tensor floating_power(const Tensor& x, const Tensor& y, DType dtype) {
+  constexpr std::pair<double, Algebra> shortcuts[] = {{2, Algebra::square},       {3, Algebra::cube},
+                                                      {-1, Algebra::reciprocal},  {-2, Algebra::inverse_square},
+                                                      {0.5, Algebra::half_power}, {-0.5, Algebra::inverse_half_power}};
+  if (y.rank() == 0) {
+    const auto exponent = y.item<double>();
+    if (exponent == 1) return copy_of(x, dtype);
+    for (const auto& [known, loop] : shortcuts) {
+      if (exponent == known) return map(loop, dtype, {x});
+    }
+  }
+  return map(Function::pow, dtype, {x, y});
+}
+
+/// g y x^(y - 1), for `x` and `y` of one dtype.
+Tensor base_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
+  if (Backward::may_fuse() && y.rank() == 0) {
+    const auto exponent = y.item<double>();
+    if (exponent == 0) return filled(g.shape(), 0, g.dtype());
+    return scaled_product(exponent, exponent == 2 ? x : pow(x, y - 1), g);
+  }
+  // Where y is 0 the formula can be 0 times inf. Wherever it is not, a tracked y still needs its slope, 1 / x.
+  Tensor flat = y == 0;
+  if (y.requires_grad()) flat = logical_and(flat, logical_not(logical_and(isfinite(reciprocal(x)), isfinite(g))));
+  return where(flat, 0, g * (y * pow(where(flat, 1, x), y - 1)));
+}
+
+Tensor power_gradient(const Backward& b) {
+  const DType dtype = compute_dtype(b.grad().dtype());
+  const Tensor x = cast(b.input(0), dtype);
+  const Tensor y = cast(b.input(1), dtype);
+  if (b.index() == 0) return fit_to(base_gradient(x, y, b.grad()), b.spec());
+  return fit_to(b.grad() * (b.result() * log(where(logical_and(x == 0, y >= 0), 1, x))), b.spec());
+}
+
+Tensor logaddexp_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
+  if (Backward::may_fuse()) return map(Function::logaddexp_gradient, g.dtype(), {x, y, g});
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  // Like infinities have no difference: two +inf share the gradient, and two -inf get none.
+  const Tensor difference = where(logical_and(x == y, isinf(x)), 0, cast(x, compute_dtype(g.dtype())) - y);
+  return g * sigmoid(where(logical_and(x == -infinity, y == -infinity), -infinity, difference));
+}
+
+}  // namespace
+
+Tensor pow(const Operand& base, const Operand& exponent) {
+  const auto raise = [](const Tensor& x, const Tensor& y) {
+    Op op("pow", {x, y});
+    const DType dtype = promote(x.dtype(), y.dtype());
+    op.keep_inputs();
+    if (op.wants(1)) op.keep_result();
+    return op.record((is_floating(dtype) ? floating_power : integer_power)(x, y, dtype), power_gradient);
+  };
+  return on_tensors(base, exponent, raise, OutOfRange::is_refused, "pow");
+}
+
+Tensor square(const Tensor& x) {
+  Op op("square", {x});
+  op.keep_input();
+  return op.record(map(Algebra::square, x.dtype(), {x}),
+                   [](const Backward& b) { return scaled_product(2, b.input(), b.grad()); });
+}
+
+Tensor sqrt(const Tensor& x) {
+  return floating_op("sqrt", Algebra::sqrt, x, Keep::result,
+                     [](const Backward& b) { return b.grad() / (b.result() * 2); });
+}
+
+Tensor rsqrt(const Tensor& x) {
+  return floating_op("rsqrt", Algebra::rsqrt, x, Keep::result,
+                     [](const Backward& b) { return scaled_product(-0.5, pow(b.result(), 3), b.grad()); });
+}
+
+Tensor reciprocal(const Tensor& x) {
+  return floating_op("reciprocal", Algebra::reciprocal, x, Keep::result,
+                     [](const Backward& b) { return scaled_product(-1, b.grad() * b.result(), b.result()); });
+}
+
+Tensor logaddexp(const Operand& first, const Operand& second) {
+  const auto combine = [](const Tensor& x, const Tensor& y) {
+    Op op("logaddexp", {x, y});
+    op.keep_inputs();
+    return op.record(
+        map(Function::logaddexp, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}), [](const Backward& b) {
+          return fit_to(logaddexp_gradient(b.input(b.index()), b.input(1 - b.index()), b.grad()), b.spec());
+        });
+  };
+  return on_tensors(first, second, combine, OutOfRange::widens);
+}
+
+std::vector<OpRow> detail::power_rows() {
+  return {
+      binary_row("pow", "x to the power of y; exact for integers.", run_binary<pow>, Domain::positive, Domain::positive,
+                 DTypes::numbers),
+      unary_row("square", "x * x, in the dtype of x: bool stays bool.", run_unary<square>),
+      unary_row("sqrt", "The square root.", run_unary<sqrt>, Domain::positive),
+      unary_row("rsqrt", "1 / sqrt(x).", run_unary<rsqrt>, Domain::positive),
+      unary_row("reciprocal", "1 / x.", run_unary<reciprocal>, Domain::nonzero),
+      binary_row("logaddexp", "log(exp(x) + exp(y)), without overflow.", run_binary<logaddexp>),
+  };
+}
+
+}  // namespace subgrad

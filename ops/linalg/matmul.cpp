@@ -1,0 +1,129 @@
+#include <subgrad/core/kernels/cpu/matmul.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/linalg/matmul.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+Shape without_last(const Shape& shape, size_t count) {
+  return Shape(std::span<const int64_t>(shape).first(shape.size() - count));
+}
+
+Tensor as_matrices(const Tensor& x, DType compute) {
+  return x.dtype() == compute && kernels::is_matrix_layout(layout_of(x)) ? x : copy_of(x, compute);
+}
+
+/// A stack of matrices as one tall matrix.
+Tensor stacked_rows(const Tensor& x) {
+  return x.rank() == 2 ? x : reshape(x, {numel(without_last(x.shape(), 1)), x.size(-1)});
+}
+
+/// The product, plus a row of `bias`, as a new tensor of the dtype that `dtype` computes in.
+Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor& bias = {}) {
+  Shape shape = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
+  shape.push_back(x.size(-2));
+  shape.push_back(y.size(-1));
+  if (x.numel() == 0 || y.numel() == 0) {
+    return bias.defined() ? copy_of(broadcast_to(bias, shape), compute_dtype(dtype))
+                          : filled(shape, 0, compute_dtype(dtype));
+  }
+  const Tensor row = bias.defined() ? dense(bias, compute_dtype(dtype)) : Tensor();
+  const kernels::Array addend = row.defined() ? array_of(row) : kernels::Array();
+  Tensor product = uninitialized(shape, compute_dtype(dtype));
+  // One large product is faster than a stack of small ones by the same matrix.
+  const bool stacks = y.rank() == 2;
+  kernels::matmul(array_of(stacks ? stacked_rows(product) : product),
+                  array_of(as_matrices(stacks ? stacked_rows(x) : x, product.dtype())),
+                  array_of(as_matrices(y, product.dtype())), row.defined() ? &addend : nullptr);
+  return product;
+}
+
+Tensor run_matmul(const Tensor& x, const Tensor& y) {
+  const DType dtype = promote(x.dtype(), y.dtype());
+  return dense(wide_product(x, y, dtype), dtype);
+}
+
+Tensor run_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const DType dtype = promote(promote(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : x.dtype());
+  const Tensor y = wide_product(stacked_rows(x), transpose(weight), dtype, bias);
+  Shape shape = x.shape();
+  shape.back() = weight.size(0);
+  return dense(x.rank() == 2 ? y : view_of(y, Layout(shape)), dtype);
+}
+
+void linear_rule(Backward& b) {
+  const Tensor g = stacked_rows(b.grad());
+  if (b.wants(0)) b.give(0, fit_to(reshape(matmul(g, b.input(1)), b.spec(0).shape), b.spec(0)));
+  if (b.wants(1)) b.give(1, fit_to(matmul(transpose(g), stacked_rows(b.input(0))), b.spec(1)));
+  if (b.wants(2)) b.give(2, fit_to(g, b.spec(2)));
+}
+
+/// The product of operands of two axes or more.
+Tensor matrix_product(const Tensor& x, const Tensor& y) {
+  Op op("matmul", {x, y});
+  op.keep_factors();
+  return op.record(run_matmul(x, y), [](const Backward& b) {
+    if (b.index() == 0) return fit_to(matmul(b.grad(), transpose(b.input(1))), b.spec());
+    // For a single matrix, the sum over the stack is part of the product.
+    if (b.spec().shape.size() == 2)
+      return fit_to(matmul(transpose(stacked_rows(b.input(0))), stacked_rows(b.grad())), b.spec());
+    return fit_to(matmul(transpose(b.input(0)), b.grad()), b.spec());
+  });
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& x, const Tensor& y) {
+  ComposedOp op("matmul", {x, y});
+  if (x.rank() == 0 || y.rank() == 0)
+    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " include a scalar; use mul");
+  if (const int64_t rows = y.size(y.rank() == 1 ? 0 : -2); x.size(-1) != rows) {
+    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " differ in their inner sizes, ", x.size(-1), " and ",
+                     rows);
+  }
+  Tensor product = matrix_product(x.rank() == 1 ? unsqueeze(x, 0) : x, y.rank() == 1 ? unsqueeze(y, 1) : y);
+  if (x.rank() == 1) product = squeeze(product, -2);
+  return op.result(y.rank() == 1 ? squeeze(product, -1) : product);
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  Op op("linear", {x, weight, bias});
+  if (weight.rank() != 2) fail<ShapeError>("the weight must have shape [outputs, inputs], not ", weight.shape());
+  if (x.rank() == 0 || x.size(-1) != weight.size(1)) {
+    fail<ShapeError>("a weight of shape ", weight.shape(), " needs an input whose last axis has size ", weight.size(1),
+                     ", not one of shape ", x.shape());
+  }
+  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
+    fail<ShapeError>("a weight of shape ", weight.shape(), " needs a bias of shape [", weight.size(0), "], not ",
+                     bias.shape());
+  }
+  op.keep_factors();
+  return op.record(run_linear(x, weight, bias), linear_rule);
+}
+
+std::vector<OpRow> detail::matmul_rows() {
+  return {
+      {.name = "matmul",
+       .summary = "The matrix product, with NumPy's rules for vectors and leading axes.",
+       .inputs = {{"x"}, {"y"}},
+       .run = run_binary<matmul>,
+       .samples = {{{{3, 4}, {4, 2}}},
+                   {{{2, 3, 4}, {4, 2}}},
+                   {{{2, 1, 2, 3}, {2, 3, 2}}},
+                   {{Shape{3}, {2, 3, 2}}},
+                   {{Shape{3}, Shape{3}}}}},
+      {.name = "linear",
+       .summary = "x times the transposed weight, plus the bias.",
+       .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},
+       .run = [](Inputs x, const Attrs&) -> Outputs { return {linear(x[0], x[1], x[2])}; },
+       .samples = {{{{3, 4}, {2, 4}, Shape{2}}}, {{{2, 3, 4}, {2, 4}}}, {{Shape{3}, {2, 3}, Shape{2}}}}},
+  };
+}
+
+}  // namespace subgrad

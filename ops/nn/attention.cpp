@@ -1,0 +1,197 @@
+#include <subgrad/core/kernels/cpu/attention.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/linalg/matmul.hpp>
+#include <subgrad/ops/nn/attention.hpp>
+#include <subgrad/ops/nn/attention_weights.hpp>
+#include <subgrad/ops/nn/layer_inputs.hpp>
+#include <subgrad/ops/nn/softmax.hpp>
+#include <subgrad/ops/reduce/extremes.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+#include <cmath>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+constexpr double hidden = -std::numeric_limits<double>::infinity();
+
+struct Operands {
+  Tensor q;
+  Tensor k;
+  Tensor v;
+  Tensor mask;
+
+  bool has_empty() const { return q.numel() == 0 || k.numel() == 0 || v.numel() == 0; }
+};
+
+struct Settings {
+  /// The leading axes of the result.
+  Shape heads;
+  DType compute;
+  bool causal;
+  double scale;
+
+  Shape matrices(int64_t rows, int64_t cols) const {
+    Shape shape = heads;
+    shape.push_back(rows);
+    shape.push_back(cols);
+    return shape;
+  }
+};
+
+Shape leading_axes(const Tensor& x) { return Shape(std::span<const int64_t>(x.shape()).first(x.shape().size() - 2)); }
+
+Settings checked_settings(const Operands& in, DType dtype, const AttentionOptions& options) {
+  if (in.q.rank() < 2 || in.k.rank() < 2 || in.v.rank() < 2 || in.q.size(-1) != in.k.size(-1) ||
+      in.k.size(-2) != in.v.size(-2)) {
+    fail<ShapeError>("q, k and v must be [..., queries, width], [..., keys, width] and [..., keys, any], not ",
+                     in.q.shape(), ", ", in.k.shape(), " and ", in.v.shape());
+  }
+  const double scale = options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(in.q.size(-1)))));
+  if (!std::isfinite(scale)) fail<ValueError>("the scale must be finite, not ", scale);
+  Settings settings{broadcast_shapes(broadcast_shapes(leading_axes(in.q), leading_axes(in.k)), leading_axes(in.v)),
+                    compute_dtype(dtype), options.causal, scale};
+  if (in.mask.defined()) {
+    if (is_integer(in.mask.dtype())) fail<DTypeError>("the mask must be bool or floating, not ", in.mask.dtype());
+    const Shape scores = settings.matrices(in.q.size(-2), in.k.size(-2));
+    if (broadcast_shapes(in.mask.shape(), scores) != scores) {
+      fail<ShapeError>("a mask of shape ", in.mask.shape(), " does not broadcast to the scores, ", scores);
+    }
+  }
+  return settings;
+}
+
+Tensor additive(const Tensor& mask, DType compute) {
+  return mask.dtype() == DType::boolean ? where(mask, parameter(0, compute), hidden) : cast(mask, compute);
+}
+
+// In recorded ops.
+
+Tensor composed_weights(const Operands& in, const Settings& settings) {
+  Tensor scores = matmul(cast(in.q, settings.compute), transpose(cast(in.k, settings.compute))) * settings.scale;
+  if (in.mask.defined()) scores = scores + additive(in.mask, settings.compute);
+  if (settings.causal) scores = where(arange(in.k.size(-2)) <= unsqueeze(arange(in.q.size(-2)), 1), scores, hidden);
+  return weights_from_scores(scores);
+}
+
+void composed_rule(Backward& b, const Operands& in, const Settings& settings) {
+  const auto wide = [&](const Tensor& x) { return cast(x, settings.compute); };
+  const Tensor g = wide(b.grad());
+  const Tensor weights = composed_weights(in, settings);
+  if (b.wants(2)) b.give(2, fit_to(matmul(transpose(weights), g), b.spec(2)));
+  const Tensor dweights = matmul(g, transpose(wide(in.v)));
+  const Tensor dscores = weights * (dweights - sum(weights * dweights, -1, {.keepdims = true}));
+  if (b.wants(0)) b.give(0, fit_to(matmul(dscores, wide(in.k)) * settings.scale, b.spec(0)));
+  if (b.wants(1)) b.give(1, fit_to(matmul(transpose(dscores), wide(in.q)) * settings.scale, b.spec(1)));
+  if (b.wants(3)) b.give(3, fit_to(dscores, b.spec(3)));
+}
+
+// On the kernels.
+
+/// `x` as the kernels take it, copied only if its rows do not lie so.
+Tensor by_heads(const Tensor& x, const Settings& settings) {
+  const Strides& strides = x.strides();
+  const bool fits = x.dtype() == settings.compute && (x.size(-1) == 1 || strides.back() == 1) &&
+                    (x.size(-2) == 1 || strides[strides.size() - 2] >= x.size(-1));
+  return broadcast_to(fits ? x : copy_of(x, settings.compute), settings.matrices(x.size(-2), x.size(-1)));
+}
+
+/// A new matrix for each head, with the rows of `model`. The heads are interleaved if its are.
+Tensor new_by_heads(const Tensor& model, int64_t cols, const Settings& settings) {
+  Shape shape = settings.matrices(model.size(-2), cols);
+  const size_t rows = shape.size() - 2;
+  const Strides& strides = model.strides();
+  if (rows == 0 || strides[rows - 1] <= 0 || strides[rows - 1] >= strides[rows])
+    return uninitialized(shape, settings.compute);
+  std::swap(shape[rows - 1], shape[rows]);
+  return transpose(uninitialized(shape, settings.compute), -3, -2);
+}
+
+struct KernelOperands : Operands {
+  KernelOperands(const Operands& in, const Settings& settings)
+      : Operands{by_heads(in.q, settings), by_heads(in.k, settings), by_heads(in.v, settings), {}},
+        attention{array_of(q), array_of(k), array_of(v), {}, settings.causal, settings.scale} {
+    if (!in.mask.defined()) return;
+    mask = additive(in.mask, settings.compute);
+    const int64_t keys = k.size(-2);
+    if (mask.rank() == 0 || mask.size(-1) != keys || mask.strides().back() != 1) {
+      mask = copy_of(broadcast_to(mask, broadcast_shapes(mask.shape(), {keys})), settings.compute);
+    }
+    mask = broadcast_to(mask, settings.matrices(q.size(-2), keys));
+    attention.mask = array_of(mask);
+  }
+
+  kernels::Attention attention;
+};
+
+Tensor run_attention(const Operands& in, const Settings& settings) {
+  const Shape shape = settings.matrices(in.q.size(-2), in.v.size(-1));
+  if (in.k.size(-2) == 0 || numel(shape) == 0) return filled(shape, 0, settings.compute);
+  if (in.q.size(-1) == 0) {
+    // Without a width every product is 0, as it is for a width of one zero.
+    const auto blank = [&](const Tensor& x) { return filled({x.size(-2), 1}, 0, settings.compute); };
+    return run_attention({blank(in.q), blank(in.k), in.v, in.mask}, settings);
+  }
+  const KernelOperands ready(in, settings);
+  Tensor out = new_by_heads(ready.q, in.v.size(-1), settings);
+  kernels::attend(ready.attention, array_of(out));
+  return out;
+}
+
+void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
+  const KernelOperands ready(in, settings);
+  const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), settings); };
+  const Tensor gradients[] = {like(ready.q), like(ready.k), like(ready.v)};
+  kernels::attend_backward(ready.attention, array_of(gradients[0]), array_of(gradients[1]), array_of(gradients[2]),
+                           array_of(by_heads(b.grad(), settings)));
+  for (size_t i = 0; i < 3; ++i) {
+    if (b.wants(i)) b.give(i, fit_to(gradients[i], b.spec(i)));
+  }
+}
+
+}  // namespace
+
+Tensor detail::weights_from_scores(const Tensor& scores) {
+  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
+  return where(blind, 0, softmax(where(blind, 0, scores)));
+}
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
+  Op op("attention", {q, k, v, options.mask}, {{"causal", options.causal}, {"scale", options.scale}});
+  const DType dtype = floating_result({q, k, v});
+  const Operands operands{q, k, v, options.mask};
+  const Settings settings = checked_settings(operands, dtype, options);
+  op.keep_inputs();
+  return op.record(cast(run_attention(operands, settings), dtype), [settings](Backward& b) {
+    const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
+    (Backward::may_fuse() && !b.wants(3) && !in.has_empty() ? fused_rule : composed_rule)(b, in, settings);
+  });
+}
+
+std::vector<OpRow> detail::attention_rows() {
+  return {
+      {.name = "attention",
+       .summary = "softmax(q k^T * scale + mask) v over the last two axes. A bool mask is true where a query may look.",
+       .inputs = {{"q"}, {"k"}, {"v"}, {"mask", Domain::real, InputSpec::Count::optional}},
+       .attrs = {attr("causal", false), optional_attr("scale", Kind::number)},
+       .dtypes = DTypes::floats,
+       .run = [](Inputs x, const Attrs& a) -> Outputs {
+         const std::optional<double> scale = a.has("scale") ? std::optional(a.real("scale")) : std::nullopt;
+         return {attention(x[0], x[1], x[2], {a.flag("causal"), x[3], scale})};
+       },
+       .samples = {{{{2, 3, 2}, {2, 4, 2}, {2, 4, 3}}},
+                   {{{2, 2, 3, 2}, {2, 1, 3, 2}, {3, 2}}, {{"causal", true}}},
+                   {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}}}},
+  };
+}
+
+}  // namespace subgrad

@@ -1,0 +1,178 @@
+// The sum of y * conv(x, weight) is linear in each of the three. So the convolution and its two adjoints each give one
+// of them from the other two, and the derivatives of any of these ops are the other two.
+
+#include <subgrad/core/kernels/cpu/conv.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/nn/conv.hpp>
+#include <subgrad/ops/nn/layer_inputs.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+struct Geometry {
+  kernels::Convolution conv;
+  Shape x;
+  Shape weight;
+  Shape y;
+  size_t filter_axis;
+
+  bool is_empty() const { return numel(x) == 0 || numel(weight) == 0; }
+  /// The shape in which the bias broadcasts to `y`.
+  Shape bias() const {
+    Shape shape = Shape::filled(y.size() - filter_axis, 1);
+    shape[0] = y[filter_axis];
+    return shape;
+  }
+};
+
+Geometry checked_geometry(size_t axes, const Shape& x, const Shape& weight, const ConvOptions& options) {
+  if (x.size() != axes + 1 && x.size() != axes + 2) {
+    fail<ShapeError>("the input must have rank ", axes + 2, ", or ", axes + 1, " without a batch, not shape ", x);
+  }
+  if (weight.size() != axes + 2) fail<ShapeError>("the weight must have rank ", axes + 2, ", not shape ", weight);
+  const int64_t groups = options.groups;
+  if (groups < 1) fail<ValueError>("groups must be at least 1, not ", groups);
+  if (weight[0] % groups != 0) fail<ShapeError>(weight[0], " filters do not divide into ", groups, " groups");
+  const size_t filter_axis = x.size() - axes - 1;
+  if (x[filter_axis] % groups != 0 || x[filter_axis] / groups != weight[1]) {
+    fail<ShapeError>("an input of shape ", x, " has ", x[filter_axis], " channels, but a weight of shape ", weight,
+                     " takes ", weight[1], " in each of ", groups, groups == 1 ? " group" : " groups");
+  }
+  const Ints kernel(std::span<const int64_t>(weight).last(axes));
+  const kernels::Window window = checked_window(x, axes, {kernel, options.stride, options.padding, options.dilation});
+  Shape y = x;
+  y[filter_axis] = weight[0];
+  if (axes == 2) y[filter_axis + 1] = window.rows.positions;
+  y.back() = window.cols.positions;
+  return {{filter_axis == 1 ? x[0] : 1, groups, weight[1], weight[0] / groups, window}, x, weight, y, filter_axis};
+}
+
+Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const DType dtype = floating_result({x, weight, bias});
+  if (geometry.is_empty()) {
+    return bias.defined() ? copy_of(broadcast_to(reshape(bias, geometry.bias()), geometry.y), dtype)
+                          : filled(geometry.y, 0, dtype);
+  }
+  const Tensor y = uninitialized(geometry.y, compute_dtype(dtype));
+  const Tensor dense_bias = bias.defined() ? dense(bias, y.dtype()) : Tensor();
+  const kernels::Array biases = bias.defined() ? array_of(dense_bias) : kernels::Array{};
+  kernels::convolve(geometry.conv, array_of(y), array_of(dense(x, y.dtype())), array_of(dense(weight, y.dtype())),
+                    bias.defined() ? &biases : nullptr);
+  return dense(y, dtype);
+}
+
+Tensor run_transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
+  const DType dtype = promote(y.dtype(), weight.dtype());
+  if (geometry.is_empty()) return filled(geometry.x, 0, dtype);
+  const Tensor x = uninitialized(geometry.x, compute_dtype(dtype));
+  kernels::convolve_transposed(geometry.conv, array_of(x), array_of(dense(y, x.dtype())),
+                               array_of(dense(weight, x.dtype())));
+  return dense(x, dtype);
+}
+
+Tensor run_correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
+  const DType dtype = promote(x.dtype(), y.dtype());
+  if (geometry.is_empty()) return filled(geometry.weight, 0, dtype);
+  const kernels::Convolution& conv = geometry.conv;
+  const DType compute = compute_dtype(dtype);
+  const int64_t parts = kernels::correlation_parts(conv, compute);
+  const Tensor terms = uninitialized({parts, conv.groups, conv.channels * conv.window.taps(), conv.filters}, compute);
+  kernels::correlate(conv, array_of(terms), array_of(dense(x, compute)), array_of(dense(y, compute)));
+  return reshape(dense(transpose(parts == 1 ? terms : sum(terms, 0)), dtype), geometry.weight);
+}
+
+Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight);
+Tensor correlate(const Geometry& geometry, const Tensor& x, const Tensor& y);
+
+Tensor record_convolve(Op& op, const Geometry& geometry, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  op.keep_factors();
+  return op.record(run_convolve(geometry, x, weight, bias), [geometry](const Backward& b) {
+    if (b.index() == 0) return cast(transposed(geometry, b.grad(), b.input(1)), b.spec().dtype);
+    if (b.index() == 1) return cast(correlate(geometry, b.input(0), b.grad()), b.spec().dtype);
+    Spec broadcast = b.spec();
+    broadcast.shape = geometry.bias();
+    return reshape(fit_to(b.grad(), broadcast), b.spec().shape);
+  });
+}
+
+Tensor convolve(const Geometry& geometry, const Tensor& x, const Tensor& weight) {
+  Op op("convolve", {x, weight});
+  return record_convolve(op, geometry, x, weight, {});
+}
+
+Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
+  Op op("convolve_transposed", {y, weight});
+  op.keep_factors();
+  return op.record(run_transposed(geometry, y, weight), [geometry](const Backward& b) {
+    return cast(b.index() == 0 ? convolve(geometry, b.grad(), b.input(1)) : correlate(geometry, b.grad(), b.input(0)),
+                b.spec().dtype);
+  });
+}
+
+Tensor correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
+  Op op("correlate", {x, y});
+  op.keep_factors();
+  return op.record(run_correlate(geometry, x, y), [geometry](const Backward& b) {
+    return cast(b.index() == 0 ? transposed(geometry, b.input(1), b.grad()) : convolve(geometry, b.input(0), b.grad()),
+                b.spec().dtype);
+  });
+}
+
+Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
+            const ConvOptions& options) {
+  Op op(name, {x, weight, bias},
+        {{"stride", options.stride.list()},
+         {"padding", options.padding.list()},
+         {"dilation", options.dilation.list()},
+         {"groups", options.groups}});
+  const Geometry geometry = checked_geometry(axes, x.shape(), weight.shape(), options);
+  require_vector(bias, weight.size(0), "bias");
+  return record_convolve(op, geometry, x, weight, bias);
+}
+
+using Conv = Tensor (*)(const Tensor&, const Tensor&, const Tensor&, const ConvOptions&);
+
+template <Conv F>
+OpRow conv_row(const char* name, const char* summary, std::initializer_list<Sample> samples) {
+  return {.name = name,
+          .summary = summary,
+          .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},
+          .attrs = {attr("stride", Ints{1}), attr("padding", Ints{0}), attr("dilation", Ints{1}), attr("groups", 1)},
+          .dtypes = DTypes::floats,
+          .run = [](Inputs x, const Attrs& a) -> Outputs {
+            return {F(x[0], x[1], x[2],
+                      {a.integers("stride"), a.integers("padding"), a.integers("dilation"), a.integer("groups")})};
+          },
+          .samples = samples};
+}
+
+}  // namespace
+
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return conv("conv1d", 1, x, weight, bias, options);
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return conv("conv2d", 2, x, weight, bias, options);
+}
+
+std::vector<OpRow> detail::conv_rows() {
+  return {
+      conv_row<conv1d>("conv1d", "Slides filters along the last axis of [batch, channels, length].",
+                       {{{{2, 2, 5}, {3, 2, 2}, Shape{3}}},
+                        {{{4, 7}, {2, 2, 3}}, {{"stride", 2}, {"padding", 2}, {"dilation", 2}, {"groups", 2}}}}),
+      conv_row<conv2d>("conv2d", "Slides filters over the last two axes of [batch, channels, height, width].",
+                       {{{{2, 2, 3, 3}, {2, 2, 2, 2}, Shape{2}}},
+                        {{{1, 2, 4, 4}, {4, 1, 3, 2}},
+                         {{"stride", Ints{2, 1}}, {"padding", 1}, {"dilation", Ints{1, 2}}, {"groups", 2}}}}),
+  };
+}
+
+}  // namespace subgrad

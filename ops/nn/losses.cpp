@@ -1,0 +1,195 @@
+#include <subgrad/core/kernels/cpu/activations.hpp>
+#include <subgrad/core/kernels/cpu/cross_entropy.hpp>
+#include <subgrad/ops/elementwise/activations.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/index/indices.hpp>
+#include <subgrad/ops/nn/losses.hpp>
+#include <subgrad/ops/nn/softmax.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Activation;
+
+namespace {
+
+Tensor reduced(const Tensor& losses, Reduction reduction) {
+  return reduction == Reduction::none ? losses : reduction == Reduction::sum ? sum(losses) : mean(losses);
+}
+
+/// Mixes in the loss against a uniform target.
+Tensor smoothed(const Tensor& losses, const Tensor& log_p, int64_t axis, double smoothing) {
+  return smoothing == 0 || log_p.size(axis) == 0 ? losses : losses * (1 - smoothing) - mean(log_p, axis) * smoothing;
+}
+
+Tensor against_probabilities(const Tensor& logits, const Tensor& target, int64_t axis,
+                             const CrossEntropyOptions& options) {
+  if (target.shape() != logits.shape()) {
+    fail<ShapeError>("a floating target holds probabilities, so its shape ", target.shape(),
+                     " must be that of the logits, ", logits.shape(), "; labels must be integers");
+  }
+  if (options.ignore_index) fail<ValueError>("ignore_index needs labels, but the target holds probabilities");
+  const Tensor log_p = log_softmax(logits, axis);
+  // A class that is masked with -inf and has no probability adds nothing, where the product would be NaN.
+  const Tensor terms = target * where(logical_and(target == 0, isinf(log_p)), 0, log_p);
+  return reduced(smoothed(-sum(terms, axis), log_p, axis, options.label_smoothing), options.reduction);
+}
+
+/// g times the softmax of `x` less the target, along the last axis. Rows with the label -1 get 0.
+Tensor composed_label_gradient(const Tensor& x, const Tensor& labels, double smoothing, const Tensor& g) {
+  const int64_t classes = x.size(-1);
+  const Tensor column = unsqueeze(labels, -1);
+  const Tensor counts = column >= 0;
+  const Tensor target =
+      cast(column == arange(classes), x.dtype()) * (1 - smoothing) + smoothing / static_cast<double>(classes);
+  return where(counts, (softmax(where(counts, x, 0)) - target) * unsqueeze(g, -1), 0);
+}
+
+/// The loss of each example, for logits of a compute dtype with the classes last, and labels that are -1 where ignored.
+Tensor label_losses(const Tensor& logits, const Tensor& labels, double smoothing) {
+  Op op("cross_entropy", {logits, labels});
+  const Tensor normalizers = uninitialized({labels.numel(), 2}, logits.dtype());
+  Tensor losses = uninitialized(labels.shape(), logits.dtype());
+  kernels::cross_entropy(array_of(losses), {array_of(logits), array_of(labels), array_of(normalizers), smoothing});
+  op.keep_inputs();
+  op.keep(normalizers);
+  return op.record(std::move(losses), [smoothing](const Backward& b) {
+    const Tensor& x = b.input(0);
+    if (!Backward::may_fuse()) return composed_label_gradient(x, b.input(1), smoothing, b.grad());
+    Tensor dx = uninitialized(x.shape(), x.dtype());
+    kernels::cross_entropy_backward(array_of(dx), {array_of(x), array_of(b.input(1)), array_of(b.kept()), smoothing},
+                                    array_of(dense(b.grad(), x.dtype())));
+    return dx;
+  });
+}
+
+/// `logits` with the classes moved from axis 1 to the end, and contiguous.
+Tensor with_classes_last(const Tensor& logits) {
+  if (logits.rank() <= 2) return logits.is_contiguous() ? logits : contiguous(logits);
+  Ints order{0};
+  for (int64_t axis = 2; axis < logits.rank(); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return contiguous(permute(logits, order));
+}
+
+Tensor against_labels(const Tensor& logits, const Tensor& target, int64_t axis, const CrossEntropyOptions& options) {
+  Shape expected = logits.shape();
+  expected.erase_at(axis);
+  if (target.shape() != expected) {
+    fail<ShapeError>("logits of shape ", logits.shape(), " need labels of shape ", expected, ", not ", target.shape());
+  }
+  const Tensor labels = dense(as_int64(target, "labels"), DType::int64);
+  const Tensor counts = options.ignore_index ? labels != *options.ignore_index : Tensor();
+  if (const std::optional<int64_t> label =
+          index_outside(counts.defined() ? where(counts, labels, 0) : labels, 0, logits.size(axis) - 1)) {
+    fail<ValueError>("label ", *label, " is out of range for ", logits.size(axis),
+                     " classes; to skip it, set ignore_index");
+  }
+  const Tensor losses = label_losses(with_classes_last(logits), counts.defined() ? where(counts, labels, -1) : labels,
+                                     options.label_smoothing);
+  if (counts.defined() && options.reduction == Reduction::mean) return sum(losses) / sum(counts);
+  return reduced(losses, options.reduction);
+}
+
+Tensor binary_losses(const Tensor& logits, const Tensor& target) {
+  Op op("binary_cross_entropy_with_logits", {logits, target});
+  op.keep_inputs();
+  return op.record(map(Activation::binary_loss, logits.dtype(), {logits, target}), [](const Backward& b) {
+    const Tensor& x = b.input(0);
+    const Tensor& g = b.grad();
+    if (b.index() == 1) return fit_to(-g * x, b.spec());
+    if (Backward::may_fuse())
+      return fit_to(map(Activation::binary_loss_gradient, g.dtype(), {x, b.input(1), g}), b.spec());
+    return fit_to(g * (sigmoid(x) - b.input(1)), b.spec());
+  });
+}
+
+Tensor squared_errors(const Tensor& x, const Tensor& target) { return square(x - target); }
+
+/// A loss that `losses` gives element by element, from `x` in the dtype to compute in.
+Tensor paired_loss(const char* name, Tensor (*losses)(const Tensor&, const Tensor&), const Tensor& x,
+                   const Tensor& target, Reduction reduction) {
+  ComposedOp op(name, {x, target}, {{"reduction", reduction}});
+  const Shape shape = common_shape({x, target});
+  if (shape != x.shape() && shape != target.shape()) {
+    fail<ShapeError>("shapes ", x.shape(), " and ", target.shape(), " would both be repeated, to ", shape,
+                     "; reshape one to the other");
+  }
+  const DType dtype = floating_dtype(promote(x.dtype(), target.dtype()));
+  return op.result(cast(reduced(losses(cast(x, compute_dtype(dtype)), target), reduction), dtype));
+}
+
+AttrSpec reduction_attr() { return choice_attr("reduction", Reduction::mean, Reduction::none); }
+
+template <auto F>
+OpRow paired_row(const char* name, const char* summary, InputSpec x, Domain target) {
+  return {.name = name,
+          .summary = summary,
+          .inputs = {x, {"target", target}},
+          .attrs = {reduction_attr()},
+          .run = [](Inputs v, const Attrs& a) -> Outputs {
+            return {F(v[0], v[1], {choice_of<Reduction>(a, "reduction")})};
+          },
+          .samples = {{{{3, 5}, {3, 5}}},
+                      {{{2, 3}, Shape{3}}, {{"reduction", Reduction::sum}}},
+                      {{Shape{4}, Shape{4}}, {{"reduction", Reduction::none}}}}};
+}
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  ComposedOp op("cross_entropy", {logits, target},
+                {{"ignore_index", options.ignore_index},
+                 {"label_smoothing", options.label_smoothing},
+                 {"reduction", options.reduction}});
+  require_floating(logits, "the logits");
+  if (logits.rank() == 0) fail<ShapeError>("the logits are a scalar, and need an axis of classes");
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    fail<ValueError>("label_smoothing must be from 0 to 1, not ", options.label_smoothing);
+  }
+  const int64_t axis = logits.rank() == 1 ? 0 : 1;
+  const Tensor wide = cast(logits, compute_dtype(logits.dtype()));
+  const Tensor loss =
+      (is_floating(target.dtype()) ? against_probabilities : against_labels)(wide, target, axis, options);
+  return op.result(cast(loss, promote(logits.dtype(), target.dtype())));
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  return paired_loss("mse_loss", squared_errors, x, target, options.reduction);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const LossOptions& options) {
+  return paired_loss("binary_cross_entropy_with_logits", binary_losses, logits, target, options.reduction);
+}
+
+std::vector<OpRow> detail::loss_rows() {
+  return {
+      {.name = "cross_entropy",
+       .summary = "The negative log-likelihood of labels, or of probabilities, under the softmax of axis 1.",
+       .inputs = {{"logits"}, {"target", Domain::index}},
+       .attrs = {optional_attr("ignore_index", Kind::integer), attr("label_smoothing", 0.0), reduction_attr()},
+       .dtypes = DTypes::floats,
+       .run = [](Inputs x, const Attrs& a) -> Outputs {
+         return {cross_entropy(
+             x[0], x[1],
+             {a.optional_integer("ignore_index"), a.real("label_smoothing"), choice_of<Reduction>(a, "reduction")})};
+       },
+       .samples = {{{{4, 3}, Shape{4}}},
+                   {{{6, 3}, Shape{6}}, {{"ignore_index", 1}, {"label_smoothing", 0.2}}},
+                   {{{2, 3, 2}, {2, 2}}, {{"reduction", Reduction::none}}}}},
+      paired_row<mse_loss>("mse_loss", "The squared difference from the target.", {"x"}, Domain::real),
+      paired_row<binary_cross_entropy_with_logits>(
+          "binary_cross_entropy_with_logits",
+          "The cross-entropy of sigmoid(logits) against the probability of class 1.", {"logits"}, Domain::probability),
+  };
+}
+
+}  // namespace subgrad

@@ -1,0 +1,217 @@
+#include <subgrad/core/base/function_ref.hpp>
+#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/normalize.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/nn/layer_inputs.hpp>
+#include <subgrad/ops/nn/normalization.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Statistics;
+
+namespace {
+
+/// The places of an op's inputs, after `x`. One that it lacks is `absent`.
+struct Places {
+  static constexpr size_t absent = 0;
+  size_t weight;
+  size_t bias;
+};
+constexpr size_t mean_place = 1;
+constexpr size_t var_place = 2;
+
+/// One call: `x` is seen as [outer, groups, inner], and each group is normalized alone.
+struct Plan {
+  AroundAxis shape;
+  bool along_inner;
+  Statistics source;
+  double eps;
+  DType dtype;
+  Places places;
+
+  DType compute() const { return compute_dtype(dtype); }
+  int64_t parameter_size() const { return along_inner ? shape.inner : shape.size; }
+  /// A weight or a bias as the kernels take it.
+  Tensor parameter_or(const Tensor& given, double neutral) const {
+    return given.defined() ? dense(given, compute()) : filled({parameter_size()}, neutral, compute());
+  }
+  kernels::Normalization for_kernel(const Tensor& x, const Tensor& weight, const Tensor& statistics) const {
+    return {
+        compute(), shape, along_inner, source, eps, array_of(x).data, array_of(weight).data, array_of(statistics).data};
+  }
+};
+
+Tensor row_of(const Tensor& matrix, int64_t row) {
+  return view_of(matrix, Layout({matrix.size(1)}), row * matrix.size(1));
+}
+
+void give_if_wanted(Backward& b, size_t place, FunctionRef<Tensor()> gradient) {
+  if (place != Places::absent && b.wants(place)) b.give(place, cast(gradient(), b.spec(place).dtype));
+}
+
+void composed_rule(Backward& b, const Plan& plan) {
+  const Ints within{0, 2};
+  const Ints across = plan.along_inner ? Ints{0, 1} : within;
+  const auto grouped = [&](const Tensor& x) {
+    return reshape(cast(x, plan.compute()), {plan.shape.outer, plan.shape.size, plan.shape.inner});
+  };
+  const auto aligned = [&](const Tensor& x) { return unsqueeze(cast(x, plan.compute()), plan.along_inner ? 0 : 1); };
+  const auto group_mean = [&](const Tensor& x) { return mean(x, within, {.keepdims = true}); };
+  const bool given = plan.source == Statistics::given;
+
+  // The rough centre of the forward pass is only a shift, which keeps data far from zero accurate.
+  Tensor centred = grouped(b.input(0)) - unsqueeze(given ? b.input(mean_place) : row_of(b.kept(), 0), 1);
+  if (plan.source == Statistics::moments) centred = centred - group_mean(centred);
+  const Tensor scale = rsqrt((given ? aligned(b.input(var_place)) : group_mean(centred * centred)) + plan.eps);
+  const Tensor unit = centred * scale;
+
+  const Tensor g = grouped(b.grad());
+  give_if_wanted(b, plan.places.weight, [&] { return sum(g * unit, across); });
+  give_if_wanted(b, plan.places.bias, [&] { return sum(g, across); });
+  const Tensor& weight = b.input(plan.places.weight);
+  Tensor dx = (weight.defined() ? g * aligned(weight) : g) * scale;
+  if (given) {
+    give_if_wanted(b, mean_place, [&] { return -sum(dx, within); });
+    give_if_wanted(b, var_place, [&] { return sum(dx * unit * scale, within) * -0.5; });
+  } else {
+    dx = (plan.source == Statistics::moments ? dx - group_mean(dx) : dx) - unit * group_mean(dx * unit);
+  }
+  if (b.wants(0)) b.give(0, cast(reshape(dx, b.spec(0).shape), b.spec(0).dtype));
+}
+
+void fused_rule(Backward& b, const Plan& plan) {
+  const Tensor x = dense(b.input(0), plan.compute());
+  const Tensor weight = plan.parameter_or(b.input(plan.places.weight), 1);
+  const kernels::Normalization norm = plan.for_kernel(x, weight, b.kept());
+  const Tensor dx = uninitialized(x.shape(), x.dtype());
+  const Tensor terms = uninitialized({kernels::normalization_parts(norm), 2, plan.parameter_size()}, x.dtype());
+  kernels::normalize_backward(norm, array_of(dx).data, array_of(terms).data, array_of(dense(b.grad(), x.dtype())).data);
+  if (b.wants(0)) b.give(0, cast(dx, b.spec(0).dtype));
+  give_if_wanted(b, plan.places.weight, [&] { return sum(slice(terms, 1, 0, 1), {0, 1}); });
+  give_if_wanted(b, plan.places.bias, [&] { return sum(slice(terms, 1, 1, 2), {0, 1}); });
+}
+
+/// Runs the kernel and records the op. `statistics` is filled in, unless the plan says that they are given.
+Tensor record_normalized(Op& op, const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                         const Tensor& statistics) {
+  if (!(plan.eps >= 0)) fail<ValueError>("eps must be 0 or more, not ", plan.eps);
+  require_vector(weight, plan.parameter_size(), "weight");
+  require_vector(bias, plan.parameter_size(), "bias");
+  Tensor y = uninitialized(x.shape(), plan.compute());
+  if (y.numel() > 0) {
+    kernels::normalize(plan.for_kernel(dense(x, y.dtype()), plan.parameter_or(weight, 1), statistics), array_of(y).data,
+                       array_of(plan.parameter_or(bias, -0.0)).data);
+  }
+  op.keep_input();
+  op.keep_input(plan.places.weight);
+  op.keep(statistics);
+  return op.record(dense(y, plan.dtype), [plan](Backward& b) {
+    if (b.grad().numel() == 0) return;
+    const bool wants_statistics = plan.source == Statistics::given && (b.wants(mean_place) || b.wants(var_place));
+    (Backward::may_fuse() && !wants_statistics ? fused_rule : composed_rule)(b, plan);
+  });
+}
+
+Tensor normalize_rows(Op& op, Statistics source, double eps, const Tensor& x, const Tensor& weight,
+                      const Tensor& bias) {
+  const DType dtype = floating_result({x, weight, bias});
+  if (x.rank() == 0) fail<ShapeError>("the input is a scalar, and needs an axis to normalize");
+  const int64_t rows = x.numel() == 0 ? 0 : x.numel() / x.size(-1);
+  const Plan plan{{1, rows, x.size(-1)}, true, source, eps, dtype, {1, bias.defined() ? 2 : Places::absent}};
+  return record_normalized(op, plan, x, weight, bias, uninitialized({3, rows}, plan.compute()));
+}
+
+/// `batch_norm`, which leaves in `statistics` those that it used.
+Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var, const Tensor& weight,
+                          const Tensor& bias, const BatchNormOptions& options, Tensor& statistics) {
+  Op op("batch_norm", {x, mean, var, weight, bias}, {{"eps", options.eps}, {"training", options.training}});
+  const DType dtype = floating_result({x, mean, var, weight, bias});
+  if (x.rank() < 2) fail<ShapeError>("the input must be [batch, channels, ...], not of shape ", x.shape());
+  const Plan plan{around_axis(x.shape(), 1),
+                  false,
+                  options.training ? Statistics::moments : Statistics::given,
+                  options.eps,
+                  dtype,
+                  {3, 4}};
+  require_vector(mean, x.size(1), "mean");
+  require_vector(var, x.size(1), "variance");
+  statistics = filled({3, x.size(1)}, 0, plan.compute());
+  if (options.training) {
+    if (plan.shape.outer == 1 && plan.shape.inner == 1) {
+      fail<ValueError>("training needs more than one value for each channel, but the input has shape ", x.shape());
+    }
+  } else {
+    if (!mean.defined() || !var.defined()) fail<ValueError>("outside training, the mean and the variance are required");
+    kernels::copy(array_of(row_of(statistics, 0)), array_of(mean));
+    kernels::copy(array_of(row_of(statistics, 2)), array_of(var));
+    op.keep_input(mean_place);
+    op.keep_input(var_place);
+  }
+  return record_normalized(op, plan, x, weight, bias, statistics);
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const NormalizationOptions& options) {
+  Op op("layer_norm", {x, weight, bias}, {{"eps", options.eps}});
+  return normalize_rows(op, Statistics::moments, options.eps, x, weight, bias);
+}
+
+Tensor rms_norm(const Tensor& x, const Tensor& weight, const NormalizationOptions& options) {
+  Op op("rms_norm", {x, weight}, {{"eps", options.eps}});
+  return normalize_rows(op, Statistics::mean_square, options.eps, x, weight, {});
+}
+
+Tensor batch_norm(const Tensor& x, const Tensor& mean, const Tensor& var, const Tensor& weight, const Tensor& bias,
+                  const BatchNormOptions& options) {
+  Tensor statistics;
+  return normalize_channels(x, mean, var, weight, bias, options, statistics);
+}
+
+NormalizedBatch detail::normalize_batch(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  Tensor statistics;
+  Tensor y = normalize_channels(x, {}, {}, weight, bias, {eps, true}, statistics);
+  return {std::move(y), row_of(statistics, 0) + row_of(statistics, 1), row_of(statistics, 2)};
+}
+
+std::vector<OpRow> detail::normalization_rows() {
+  const auto optional = [](const char* name, Domain domain = Domain::real) {
+    return InputSpec{name, domain, InputSpec::Count::optional};
+  };
+  return {
+      {.name = "layer_norm",
+       .summary = "Takes the last axis to mean 0 and variance 1, then scales and shifts it.",
+       .inputs = {{"x"}, optional("weight"), optional("bias")},
+       .attrs = {attr("eps", 1e-5)},
+       .dtypes = DTypes::floats,
+       .run = [](Inputs x, const Attrs& a) -> Outputs { return {layer_norm(x[0], x[1], x[2], {a.real("eps")})}; },
+       .samples = {{{{3, 5}, Shape{5}, Shape{5}}}, {{{2, 2, 4}}, {{"eps", 0.1}}}}},
+      {.name = "rms_norm",
+       .summary = "Takes the last axis to a mean square of 1, then scales it.",
+       .inputs = {{"x"}, optional("weight")},
+       .attrs = {attr("eps", 1e-5)},
+       .dtypes = DTypes::floats,
+       .run = [](Inputs x, const Attrs& a) -> Outputs { return {rms_norm(x[0], x[1], {a.real("eps")})}; },
+       .samples = {{{{3, 5}, Shape{5}}}, {{{2, 2, 4}}, {{"eps", 0.1}}}}},
+      {.name = "batch_norm",
+       .summary = "Normalizes each channel of axis 1 by the given statistics, or in training by those of the batch.",
+       .inputs = {{"x"}, optional("mean"), optional("var", Domain::positive), optional("weight"), optional("bias")},
+       .attrs = {attr("eps", 1e-5), attr("training", false)},
+       .dtypes = DTypes::floats,
+       .run = [](Inputs x, const Attrs& a) -> Outputs {
+         return {batch_norm(x[0], x[1], x[2], x[3], x[4], {a.real("eps"), a.flag("training")})};
+       },
+       .samples = {{{{2, 3, 2}, Shape{3}, Shape{3}, Shape{3}, Shape{3}}},
+                   {{{2, 2, 3}, Shape{2}, Shape{2}, Shape{2}, Shape{2}}, {{"training", true}}},
+                   {{{5, 3}}, {{"training", true}, {"eps", 0.1}}}}},
+  };
+}
+
+}  // namespace subgrad

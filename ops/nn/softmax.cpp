@@ -1,0 +1,68 @@
+#include <subgrad/core/kernels/cpu/softmax.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/functions.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/nn/softmax.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Softmax;
+
+namespace {
+
+/// `x` as the kernels take it: contiguous, in its compute dtype, with `axis` last.
+Tensor as_rows(const Tensor& x, int64_t axis) {
+  return dense(transpose(x, axis, -1), compute_dtype(floating_dtype(x.dtype())));
+}
+
+Tensor from_rows(const Tensor& rows, int64_t axis, DType dtype) { return dense(transpose(rows, axis, -1), dtype); }
+
+Tensor softmax_gradient(Softmax kind, const Tensor& y, const Tensor& g, int64_t axis) {
+  if (Backward::may_fuse()) {
+    const Tensor rows = as_rows(y, axis);
+    const Tensor dx = uninitialized(rows.shape(), rows.dtype());
+    kernels::softmax_backward(kind, array_of(dx), array_of(rows), array_of(as_rows(g, axis)));
+    return from_rows(dx, axis, y.dtype());
+  }
+  if (kind == Softmax::log) return g - exp(y) * sum(g, axis, {.keepdims = true});
+  return (g - sum(g * y, axis, {.keepdims = true})) * y;
+}
+
+Tensor run_softmax(const char* name, Softmax kind, const Tensor& x, int64_t axis) {
+  Op op(name, {x}, {{"axis", axis}});
+  const Tensor rows = as_rows(x, axis);
+  const Tensor y = uninitialized(rows.shape(), rows.dtype());
+  kernels::softmax(kind, array_of(y), array_of(rows));
+  op.keep_result();
+  return op.record(from_rows(y, axis, floating_dtype(x.dtype())),
+                   [=](const Backward& b) { return softmax_gradient(kind, b.result(), b.grad(), axis); });
+}
+
+template <auto F>
+OpRow softmax_row(const char* name, const char* summary) {
+  return {.name = name,
+          .summary = summary,
+          .inputs = {{"x"}},
+          .attrs = {attr("axis", -1)},
+          .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], a.integer("axis"))}; },
+          .samples = {{{{3, 5}}}, {{{2, 3, 4}}, {{"axis", 1}}}}};
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, int64_t axis) { return run_softmax("softmax", Softmax::plain, x, axis); }
+
+Tensor log_softmax(const Tensor& x, int64_t axis) { return run_softmax("log_softmax", Softmax::log, x, axis); }
+
+std::vector<OpRow> detail::softmax_rows() {
+  return {
+      softmax_row<softmax>("softmax", "exp(x) / sum(exp(x)) along an axis, without overflow."),
+      softmax_row<log_softmax>("log_softmax", "x - log(sum(exp(x))) along an axis, without overflow."),
+  };
+}
+
+}  // namespace subgrad

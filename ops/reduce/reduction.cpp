@@ -1,0 +1,46 @@
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/reduce/reduction.hpp>
+#include <subgrad/ops/shape/views.hpp>
+
+#include <limits>
+
+namespace subgrad::detail {
+
+using kernels::Fold;
+
+Scalar identity_of(Fold fold, DType dtype) {
+  if (fold == Fold::sum) return 0;
+  return visit_dtype(dtype, [&]<class T>(T) -> Scalar {
+    if constexpr (std::is_integral_v<T>) {
+      return fold == Fold::min ? std::numeric_limits<T>::max() : std::numeric_limits<T>::min();
+    } else {
+      return (fold == Fold::min ? 1 : -1) * std::numeric_limits<double>::infinity();
+    }
+  });
+}
+
+Tensor run_reduce(const kernels::Reduce& how, const Tensor& x, AxisSet axes, bool keepdims, DType dtype) {
+  const Shape shape = reduced_shape(x.shape(), axes, keepdims);
+  if (x.numel() == 0) {
+    return filled(shape, how.divisor == 0 ? std::numeric_limits<double>::quiet_NaN() : identity_of(how.fold, dtype),
+                  dtype);
+  }
+  Tensor result = uninitialized(shape, dtype);
+  kernels::reduce(how, array_of(result), array_of(x), axes);
+  return result;
+}
+
+Tensor with_kept_axes(const Tensor& reduced, const Shape& input, AxisSet axes) {
+  return reduced.shape().size() == input.size() ? reduced : reshape(reduced, reduced_shape(input, axes, true));
+}
+
+DType sum_dtype(const Tensor& x, std::optional<DType> asked) {
+  return asked.value_or(is_floating(x.dtype()) ? x.dtype() : compute_dtype(x.dtype()));
+}
+
+Tensor cast_for_kernel(const Tensor& x, DType dtype) {
+  // The kernels convert to the compute dtype as they read, so only a narrower one takes a copy.
+  return x.dtype() == dtype || dtype == compute_dtype(dtype) ? x : copy_of(x, dtype);
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+// What the reductions and scans share.
+
+#include <subgrad/core/base/axes.hpp>
+#include <subgrad/core/base/scalar.hpp>
+#include <subgrad/core/kernels/cpu/reduce.hpp>
+#include <subgrad/core/tensor.hpp>
+
+#include <optional>
+
+namespace subgrad::detail {
+
+/// The fold of no elements of `dtype`.
+Scalar identity_of(kernels::Fold fold, DType dtype);
+
+/// `x` folded over `axes`, as a new untracked tensor of `dtype`.
+Tensor run_reduce(const kernels::Reduce& how, const Tensor& x, AxisSet axes, bool keepdims, DType dtype);
+
+/// A reduction's result, or its gradient, as a view with the reduced axes of `input` back in place at size 1.
+Tensor with_kept_axes(const Tensor& reduced, const Shape& input, AxisSet axes);
+
+/// The dtype of a sum or a product of `x`: the one asked for, or else that of `x`, with at least 32 bits for integers.
+DType sum_dtype(const Tensor& x, std::optional<DType> asked);
+
+/// `x`, ready for a kernel that computes a result of `dtype` from its elements cast to `dtype`.
+Tensor cast_for_kernel(const Tensor& x, DType dtype);
+
+}  // namespace subgrad::detail

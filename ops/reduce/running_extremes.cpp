@@ -1,0 +1,93 @@
+#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/reduce/reduction.hpp>
+#include <subgrad/ops/reduce/scan.hpp>
+#include <subgrad/ops/reduce/scan_axis.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+using kernels::Fold;
+using kernels::Recurrence;
+
+// A line falls into runs that share one extreme. An element that holds the extreme of its run is a hit, and takes
+// gradient from the results between it and the end of that run.
+
+namespace {
+
+/// The rule for ties, in the order of the scan.
+Recurrence route_of(Ties ties, bool reverse) {
+  if (ties == Ties::split) return Recurrence::to_each_in_shares;
+  if (ties == Ties::all) return Recurrence::to_each;
+  return (ties == Ties::first) != reverse ? Recurrence::to_earliest : Recurrence::to_latest;
+}
+
+Tensor composed_gradient(Fold fold, const Tensor& x, const Tensor& g, Course course, Recurrence route) {
+  const Tensor extreme =
+      (fold == Fold::min ? cummin : cummax)(detach(x), course.signed_axis(), {false, course.reverse});
+  const Tensor hits = logical_or(x == extreme, isnan(x));
+  const Tensor before = course.earlier(extreme);
+  const Tensor continues = logical_or(extreme == before, isnan(before));
+  const DType compute = compute_dtype(g.dtype());
+  const Tensor count = gated_scan(continues, cast(hits, DType::float64), course);
+  const Tensor shares = route == Recurrence::to_each_in_shares ? g / count : cast(g, compute);
+  const Tensor passes_back = route == Recurrence::to_latest ? logical_not(hits) : continues;
+  const Tensor totals = gated_scan(course.turned().earlier(passes_back), shares, course.turned());
+  return where(route == Recurrence::to_earliest ? logical_and(hits, count == 1) : hits, totals, 0);
+}
+
+Tensor fused_gradient(Fold fold, const Tensor& x, const Tensor& g, Course course, Recurrence route) {
+  const Tensor tally = run_recurrence(fold == Fold::min ? Recurrence::tally_min : Recurrence::tally_max,
+                                      compute_dtype(x.dtype()), {x}, course);
+  return run_recurrence(route, x.dtype(), {tally, g}, course.turned());
+}
+
+Tensor running_extreme(const char* name, Fold fold, const Tensor& x, int64_t axis, const ExtremeScanOptions& options) {
+  Op op(name, {x},
+        {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}, {"ties", options.ties}});
+  const Course course{checked_axis(axis, x.shape()), options.reverse};
+  Tensor y = run_scan({fold, options.exclusive, options.reverse}, x, axis, x.dtype());
+  // The kernel's identity is that of the compute dtype, which a narrow integer wraps.
+  if (options.exclusive && x.dtype() != compute_dtype(x.dtype())) {
+    kernels::fill(array_of(course.first(y)), identity_of(fold, x.dtype()));
+  }
+  op.keep_input();
+  return op.record(std::move(y), [=](const Backward& b) {
+    return scan_gradient(b, course, options.exclusive, [&](const Tensor& used, const Tensor& g) {
+      return (Backward::may_fuse() ? fused_gradient : composed_gradient)(fold, used, g, course,
+                                                                         route_of(options.ties, options.reverse));
+    });
+  });
+}
+
+template <auto F>
+OpRow running_extreme_row(const char* name, const char* summary) {
+  return scan_row(name, summary,
+                  [](Inputs x, const Attrs& a) -> Outputs {
+                    return {F(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse"), ties_of(a)})};
+                  },
+                  {ties_attr()}, {{{"ties", Ties::first}}, {{"ties", Ties::last}}});
+}
+
+}  // namespace
+
+Tensor cummin(const Tensor& x, int64_t axis, const ExtremeScanOptions& options) {
+  return running_extreme("cummin", Fold::min, x, axis, options);
+}
+
+Tensor cummax(const Tensor& x, int64_t axis, const ExtremeScanOptions& options) {
+  return running_extreme("cummax", Fold::max, x, axis, options);
+}
+
+std::vector<OpRow> detail::running_extreme_rows() {
+  return {
+      running_extreme_row<cummin>("cummin", "The running minimum; a NaN wins."),
+      running_extreme_row<cummax>("cummax", "The running maximum; a NaN wins."),
+  };
+}
+
+}  // namespace subgrad

@@ -1,0 +1,47 @@
+#pragma once
+
+// What the scans share.
+
+#include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/core/base/function_ref.hpp>
+#include <subgrad/core/kernels/cpu/recurrence.hpp>
+#include <subgrad/core/kernels/cpu/scan.hpp>
+
+namespace subgrad::detail {
+
+/// A checked axis, and the way that a scan runs along it. First, last and earlier are meant in that order.
+struct Course {
+  size_t axis;
+  bool reverse;
+
+  int64_t signed_axis() const { return static_cast<int64_t>(axis); }
+  Course turned() const { return {axis, !reverse}; }
+
+  // These are recorded.
+  Tensor first(const Tensor& x) const;
+  Tensor all_but_last(const Tensor& x) const;
+  Tensor all_but_first(const Tensor& x) const { return turned().all_but_last(x); }
+  /// `x` after `count` zeros.
+  Tensor after_zeros(const Tensor& x, int64_t count) const;
+  /// In each place the element one step earlier, and zero in the first.
+  Tensor earlier(const Tensor& x) const { return x.numel() == 0 ? x : all_but_last(after_zeros(x, 1)); }
+};
+
+/// The running fold of `x` as `dtype`, as a new untracked tensor.
+Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType dtype);
+
+/// `kind` of the inputs, which have one shape, as a new untracked tensor of `dtype`.
+Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, Course course);
+/// Likewise for one input, with each element left out of its own result.
+Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, Course course, Scalar identity);
+
+/// The gradient of a scan in either mode, from the `rule(x, g)` of its inclusive mode, which may give any floats.
+Tensor scan_gradient(const Backward& b, Course course, bool exclusive,
+                     FunctionRef<Tensor(const Tensor&, const Tensor&)> rule);
+
+/// For rules: a recorded `linear_scan` of floats in which a zero in `a` selects, so that no inf or NaN gets past it.
+Tensor gated_scan(const Tensor& a, const Tensor& b, Course course);
+/// For rules: x * y, in which zero times an inf or a NaN is zero. Elsewhere it has the derivatives of a product.
+Tensor gated_product(const Tensor& x, const Tensor& y);
+
+}  // namespace subgrad::detail

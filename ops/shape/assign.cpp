@@ -1,0 +1,67 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/base/error_name.hpp>
+#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/trace_watch.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/shape/assign.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+/// Checks that `x` can be written, and counts the write.
+void begin_write(const Tensor& x, const Operand& values) {
+  if (grad_enabled() && (x.requires_grad() || (values.tensor() != nullptr && values.tensor()->requires_grad()))) {
+    fail<AutogradError>("a write in place cannot be recorded; with tracked tensors, do it under NoGrad");
+  }
+  for (size_t axis = 0; axis < x.shape().size(); ++axis) {
+    if (x.strides()[axis] == 0 && x.shape()[axis] > 1 && x.numel() > 0) {
+      fail<ValueError>("the target is broadcast along axis ", axis, ", so its elements share memory; clone it first");
+    }
+  }
+  body_of(x).storage->mark_written();
+}
+
+Tensor& update(Tensor& x, const Tensor& updated) {
+  if (!is_variable(x)) return x = updated;
+  assign(x, updated);
+  return x;
+}
+
+}  // namespace
+
+void assign(const Tensor& x, const Operand& values) {
+  if (TraceWatch* const watch = trace_watch()) watch->on_write(x, values.tensor());
+  const ErrorName name("assign");
+  if (values.tensor() == nullptr) {
+    if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
+    begin_write(x, values);
+    return kernels::fill(array_of(x), values.number());
+  }
+  const Tensor& given = *values.tensor();
+  const Storage& from = *body_of(given).storage;
+  const Storage& to = *body_of(x).storage;
+  const bool may_overlap = &from == &to || from.is_borrowed() || to.is_borrowed();
+  const Tensor source = may_overlap ? copy_of(given, given.dtype()) : given;
+  const Tensor repeated = view_of(source, layout_of(source).broadcast(x.shape()));
+  begin_write(x, values);
+  kernels::copy(array_of(x), array_of(repeated));
+}
+
+void* Tensor::writable_data(DType wanted) const {
+  if (TraceWatch* const watch = trace_watch()) watch->on_write(*this, nullptr);
+  typed_data(wanted);
+  const ErrorName name("mutable_data");
+  begin_write(*this, 0);
+  return body().data;
+}
+
+Tensor& operator+=(Tensor& x, const Operand& y) { return update(x, x + y); }
+Tensor& operator-=(Tensor& x, const Operand& y) { return update(x, x - y); }
+Tensor& operator*=(Tensor& x, const Operand& y) { return update(x, x * y); }
+Tensor& operator/=(Tensor& x, const Operand& y) { return update(x, x / y); }
+
+}  // namespace subgrad

@@ -1,0 +1,47 @@
+#include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/table/rows.hpp>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+Tensor gradient_of_copy(const Backward& b) { return cast(b.grad(), b.spec().dtype); }
+
+}  // namespace
+
+Tensor contiguous(const Tensor& x) {
+  Op op("contiguous", {x});
+  return op.record(x.is_contiguous() ? alias_of(x) : copy_of(x, x.dtype()), gradient_of_copy);
+}
+
+Tensor clone(const Tensor& x) {
+  Op op("clone", {x});
+  return op.record(copy_of(x, x.dtype()), gradient_of_copy);
+}
+
+Tensor cast(const Tensor& x, DType dtype) {
+  // Code that casts just in case puts nothing on the tape.
+  if (x.dtype() == dtype && (grad_enabled() || !x.requires_grad()))
+    return ComposedOp("cast", {x}, {{"dtype", dtype}}).result(x);
+  Op op("cast", {x}, {{"dtype", dtype}});
+  return op.record(x.dtype() == dtype ? alias_of(x) : copy_of(x, dtype), gradient_of_copy);
+}
+
+std::vector<OpRow> detail::copy_rows() {
+  return {
+      unary_row("contiguous", "The values in row-major order without gaps; a copy only if needed.",
+                run_unary<contiguous>),
+      unary_row("clone", "A contiguous copy.", run_unary<clone>),
+      {.name = "cast",
+       .summary = "The values as another dtype.",
+       .inputs = {{"x"}},
+       .attrs = {dtype_attr(true)},
+       .run = [](Inputs x, const Attrs& a) -> Outputs { return {cast(x[0], *a.optional_dtype())}; },
+       .samples = {{{{3, 7}}, {{"dtype", DType::float64}}}, {{{3, 7}}, {{"dtype", DType::int32}}}}},
+  };
+}
+
+}  // namespace subgrad

@@ -1,0 +1,40 @@
+#pragma once
+
+// Each family's rows are defined beside its ops. They are listed here and in families.cpp, because a static library
+// would drop a file that registered itself. They are cold, so that the compiler spends neither time nor space on them.
+
+#include <subgrad/ops/table/table.hpp>
+
+namespace subgrad::detail {
+
+[[gnu::cold]] std::vector<OpRow> arithmetic_rows();
+[[gnu::cold]] std::vector<OpRow> division_rows();
+[[gnu::cold]] std::vector<OpRow> power_rows();
+[[gnu::cold]] std::vector<OpRow> piecewise_rows();
+[[gnu::cold]] std::vector<OpRow> minimum_rows();
+[[gnu::cold]] std::vector<OpRow> function_rows();
+[[gnu::cold]] std::vector<OpRow> activation_rows();
+[[gnu::cold]] std::vector<OpRow> softmax_rows();
+[[gnu::cold]] std::vector<OpRow> logic_rows();
+[[gnu::cold]] std::vector<OpRow> reduce_rows();
+[[gnu::cold]] std::vector<OpRow> statistic_rows();
+[[gnu::cold]] std::vector<OpRow> product_rows();
+[[gnu::cold]] std::vector<OpRow> extreme_rows();
+[[gnu::cold]] std::vector<OpRow> scan_rows();
+[[gnu::cold]] std::vector<OpRow> running_extreme_rows();
+[[gnu::cold]] std::vector<OpRow> recurrence_rows();
+[[gnu::cold]] std::vector<OpRow> view_rows();
+[[gnu::cold]] std::vector<OpRow> copy_rows();
+[[gnu::cold]] std::vector<OpRow> join_rows();
+[[gnu::cold]] std::vector<OpRow> gather_rows();
+[[gnu::cold]] std::vector<OpRow> sort_rows();
+[[gnu::cold]] std::vector<OpRow> matmul_rows();
+[[gnu::cold]] std::vector<OpRow> attention_rows();
+[[gnu::cold]] std::vector<OpRow> conv_rows();
+[[gnu::cold]] std::vector<OpRow> pool_rows();
+[[gnu::cold]] std::vector<OpRow> normalization_rows();
+[[gnu::cold]] std::vector<OpRow> loss_rows();
+[[gnu::cold]] std::vector<OpRow> creation_rows();
+[[gnu::cold]] std::vector<OpRow> random_rows();
+
+}  // namespace subgrad::detail

@@ -1,0 +1,203 @@
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/random/random.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/views.hpp>
+#include <subgrad/train/data/data_loader.hpp>
+#include <subgrad/train/data/example_source.hpp>
+#include <subgrad/train/data/prefetcher.hpp>
+#include <subgrad/train/settings.hpp>
+#include <subgrad/train/state_reader.hpp>
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+namespace subgrad {
+
+using namespace detail;
+
+class DataLoader::Body {
+ public:
+  Body(ExampleSource source, const LoaderOptions& options) : source_(std::move(source)), options_(options) {
+    const SettingsOf check("DataLoader");
+    const auto [rank, count] = options.shard;
+    check.at_least("batch_size", options.batch_size, 1);
+    check.at_least("prefetch", options.prefetch, 0);
+    check.at_least("the shard's count", count, 1);
+    if (rank < 0 || rank >= count) check.refuse("the shard's rank is ", rank, "; use 0 to ", count - 1);
+    if (__builtin_mul_overflow(options.batch_size, count, &whole_batch_)) {
+      check.refuse(count, " batches of ", options.batch_size, " are more examples than int64 can count");
+    }
+  }
+
+  int64_t size() const { return source_.size; }
+  const LoaderOptions& options() const { return options_; }
+  const LoaderPosition& position() const { return position_; }
+
+  int64_t steps_from(int64_t start) const {
+    const int64_t left = size() - start;
+    return left / whole_batch_ + (!options_.drop_last && left % whole_batch_ != 0 ? 1 : 0);
+  }
+  int64_t steps_left() const { return steps_from(position_.examples); }
+
+  void seek(const LoaderPosition& position, uint64_t seed) {
+    prefetcher_.reset();
+    if (position.epoch != position_.epoch || seed != options_.seed) order_ = {};
+    position_ = position;
+    options_.seed = seed;
+  }
+
+  void start_next_epoch() {
+    if (position_.epoch == std::numeric_limits<int64_t>::max()) fail<ValueError>("DataLoader: no epoch is left");
+    seek({position_.epoch + 1, 0}, options_.seed);
+  }
+
+  /// The epoch must have a step left.
+  Batch take() {
+    if (options_.shuffle && !order_.defined()) order_ = shuffled_order();
+    Batch batch = options_.prefetch == 0 ? batch_at(position_.examples) : prefetched();
+    position_.examples += batch.total_size;
+    return batch;
+  }
+
+ private:
+  uint64_t epoch_seed() const { return derived_seed(options_.seed, position_.epoch); }
+
+  Tensor shuffled_order() const {
+    PrivateStream stream({epoch_seed()});
+    return randperm(size());
+  }
+
+  Tensor indices_between(int64_t begin, int64_t end) const {
+    return options_.shuffle ? copy_of(slice(order_, 0, begin, end), DType::int64) : arange(begin, end);
+  }
+
+  /// This rank's part of the batch that starts `start` examples into the epoch. A short one is shared out evenly.
+  Batch batch_at(int64_t start) const {
+    const NoGrad no_grad;
+    const int64_t total = std::min(whole_batch_, size() - start);
+    const Shard& shard = options_.shard;
+    const auto start_of = [&](int64_t rank) {
+      return start + total / shard.count * rank + std::min(rank, total % shard.count);
+    };
+    Batch batch{{}, indices_between(start_of(shard.rank), start_of(shard.rank + 1)), total};
+    if (batch.size() > 0) {
+      batch.fields = source_.gather(batch.indices, epoch_seed());
+    } else {
+      // Only an example can tell the shapes and dtypes of the fields.
+      batch.fields = source_.gather(indices_between(start, start + 1), epoch_seed());
+      for (Tensor& field : batch.fields) field = slice(field, 0, 0, 0);
+    }
+    return batch;
+  }
+
+  /// The thread stops at the end of the epoch, so that the data set is left alone between epochs.
+  Batch prefetched() {
+    if (!prefetcher_) {
+      const auto make = [this, start = position_.examples](int64_t step) {
+        return batch_at(start + step * whole_batch_);
+      };
+      prefetcher_.emplace(make, steps_left(), options_.prefetch);
+    }
+    try {
+      return prefetcher_->take();
+    } catch (...) {
+      prefetcher_.reset();
+      throw;
+    }
+  }
+
+  ExampleSource source_;
+  LoaderOptions options_;
+  int64_t whole_batch_ = 0;  // over all ranks
+  LoaderPosition position_;
+  Tensor order_;  // of this epoch, once a shuffled batch has been asked for
+  // Its thread reads all of the above but `position_.examples`, so it is stopped before they change, and comes last.
+  std::optional<Prefetcher> prefetcher_;
+};
+
+const Tensor& Batch::operator[](int64_t field) const {
+  if (field < 0 || field >= std::ssize(fields)) {
+    fail<ValueError>("Batch: there is no field ", field, " among its ", fields.size());
+  }
+  return fields[field];
+}
+
+DataLoader::DataLoader(const std::vector<Tensor>& tensors, const LoaderOptions& options)
+    : body_(std::make_unique<Body>(rows_of(tensors), options)) {}
+
+DataLoader::DataLoader(int64_t size, std::function<std::vector<Tensor>(int64_t)> get, const LoaderOptions& options)
+    : body_(std::make_unique<Body>(calls_of(size, std::move(get)), options)) {}
+
+DataLoader::DataLoader(DataLoader&&) noexcept = default;
+DataLoader& DataLoader::operator=(DataLoader&&) noexcept = default;
+DataLoader::~DataLoader() = default;
+
+int64_t DataLoader::fail_null() { fail<ValueError>("DataLoader: the data set is null"); }
+
+DataLoader::Body& DataLoader::body() const {
+  if (!body_) fail<ValueError>("DataLoader: it was moved from");
+  return *body_;
+}
+
+DataLoader::Iterator DataLoader::begin() { return Iterator(body()); }
+
+// The epoch turns here and not at its last batch. So a run that was saved at that batch resumes with a loop of no
+// steps, and still does whatever follows the loop.
+DataLoader::Iterator& DataLoader::Iterator::operator++() {
+  batch_ = {};
+  if (loader_->steps_left() > 0) {
+    batch_ = loader_->take();
+  } else {
+    loader_->start_next_epoch();
+  }
+  return *this;
+}
+
+Batch DataLoader::next() {
+  if (steps_per_epoch() == 0) fail<ValueError>("DataLoader: its ", examples(), " examples make no batch");
+  if (steps_left() == 0) body_->start_next_epoch();
+  return body_->take();
+}
+
+int64_t DataLoader::examples() const { return body().size(); }
+int64_t DataLoader::steps_per_epoch() const { return body().steps_from(0); }
+int64_t DataLoader::steps_left() const { return body().steps_left(); }
+LoaderPosition DataLoader::position() const { return body().position(); }
+const LoaderOptions& DataLoader::options() const { return body().options(); }
+
+void DataLoader::seek(const LoaderPosition& position) {
+  const SettingsOf check("DataLoader");
+  check.at_least("epoch", position.epoch, 0);
+  if (position.examples < 0 || position.examples > examples()) {
+    check.refuse("a position of ", position.examples, " examples is out of range; use 0 to ", examples());
+  }
+  body_->seek(position, options().seed);
+}
+
+NamedTensors DataLoader::state() const {
+  return {{"epoch", tensor(position().epoch)},
+          {"examples", tensor(position().examples)},
+          {"size", tensor(examples())},
+          {"shuffle", tensor(options().shuffle)},
+          {"seed", tensor(static_cast<int64_t>(options().seed))}};
+}
+
+std::function<void()> DataLoader::prepare_load(StateReader& reader) {
+  const LoaderPosition saved{reader.count("epoch"), reader.count("examples")};
+  const auto seed = static_cast<uint64_t>(reader.integer("seed").value_or(0));
+  if (const int64_t size = reader.integer("size").value_or(examples()); size != examples()) {
+    reader.fault("size", text("was saved as ", size, " examples, but there are ", examples(), " here"));
+  } else if (saved.examples > size) {
+    reader.fault("examples", text("is ", saved.examples, ", which is past the end of ", size, " examples"));
+  }
+  const Tensor shuffle = reader.tensor("shuffle", {}, DType::boolean);
+  if (shuffle.defined() && shuffle.item<bool>() != options().shuffle) {
+    reader.fault("shuffle", text("was saved as ", shuffle.item<bool>(), ", but is ", options().shuffle, " here"));
+  }
+  return [&self = *body_, saved, seed] { self.seek(saved, seed); };
+}
+
+}  // namespace subgrad

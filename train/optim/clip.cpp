@@ -1,0 +1,64 @@
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/in_place.hpp>
+#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/train/optim/clip.hpp>
+#include <subgrad/train/optim/vector_norms.hpp>
+#include <subgrad/train/settings.hpp>
+
+#include <unordered_set>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+using kernels::Arithmetic;
+
+std::vector<Tensor> distinct_gradients(const std::vector<Tensor>& parameters) {
+  std::vector<Tensor> gradients;
+  std::unordered_set<const TensorBody*> seen;
+  for (const Tensor& parameter : parameters) {
+    if (parameter.has_grad() && seen.insert(&body_of(parameter)).second) gradients.push_back(parameter.grad());
+  }
+  return gradients;
+}
+
+/// gradient = op(gradient, number)
+void combine_in_place(Arithmetic op, const Tensor& gradient, double number) {
+  const DType compute = compute_dtype(gradient.dtype());
+  const Tensor operand = filled({}, number, compute);
+  const kernels::Array inputs[] = {array_of(gradient), array_of(operand)};
+  declare_write(gradient);
+  kernels::map(kernels::map_kernel(op, compute), inputs[0], inputs);
+}
+
+}  // namespace
+
+double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm, const ClipNormOptions& options) {
+  const SettingsOf check("clip_grad_norm");
+  if (!(max_norm >= 0)) check.refuse("max_norm must be 0 or more, not ", max_norm);
+  if (!(options.p > 0)) check.refuse("p must be above 0, not ", options.p);
+  const std::vector<Tensor> gradients = distinct_gradients(parameters);
+  std::vector<double> norms;
+  norms.reserve(gradients.size());
+  for (const Tensor& gradient : gradients) norms.push_back(vector_norm(gradient, options.p));
+  const double norm = vector_norm(tensor(norms), options.p);
+
+  // The small term is PyTorch's.
+  const double factor = max_norm / (norm + 1e-6);
+  if (factor >= 1) return norm;
+  for (const Tensor& gradient : gradients) combine_in_place(Arithmetic::mul, gradient, factor);
+  return norm;
+}
+
+void clip_grad_value(const std::vector<Tensor>& parameters, double limit) {
+  if (!(limit >= 0)) SettingsOf("clip_grad_value").refuse("limit must be 0 or more, not ", limit);
+  for (const Tensor& gradient : distinct_gradients(parameters)) {
+    combine_in_place(Arithmetic::maximum, gradient, -limit);
+    combine_in_place(Arithmetic::minimum, gradient, limit);
+  }
+}
+
+}  // namespace subgrad

@@ -1,0 +1,186 @@
+// The optimizers that update each parameter on its own, in one pass of a kernel.
+
+#include <subgrad/core/base/scoped_value.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/in_place.hpp>
+#include <subgrad/core/kernels/cpu/update.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/train/optim/method.hpp>
+#include <subgrad/train/optim/optimizers.hpp>
+#include <subgrad/train/settings.hpp>
+#include <subgrad/train/state_reader.hpp>
+
+#include <array>
+
+namespace subgrad {
+
+using namespace detail;
+
+namespace {
+
+using kernels::max_statistics;
+using kernels::Rule;
+using kernels::Update;
+
+class FusedMethod final : public Method {
+ public:
+  /// PyTorch's name for each statistic of the rule, or null for one that is absent.
+  using Names = std::array<const char*, max_statistics>;
+  /// The update at a parameter's own step, counted from 1.
+  using Plan = std::function<Update(const GroupSettings& group, int64_t step)>;
+
+  FusedMethod(const char* name, const Names& names, Plan plan) : name_(name), names_(names), plan_(std::move(plan)) {}
+
+  void step(std::span<const Member> members, std::span<const GroupSettings> groups, const Tensor& /*loss*/,
+            const Evaluate* /*evaluate*/) override {
+    const ScopedValue<const char*> named(running_op, name_);
+    records_.resize(members.size());
+    // Whatever can fail comes first, so that no step is left half done.
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (members[i].parameter.has_grad()) prepare(members[i].parameter, records_[i]);
+    }
+    for (size_t i = 0; i < members.size(); ++i) {
+      const Tensor& parameter = members[i].parameter;
+      if (!parameter.has_grad()) continue;
+      std::array<kernels::Array, max_statistics> statistics{};
+      for (size_t s = 0; s < max_statistics; ++s) {
+        if (names_[s] != nullptr) statistics[s] = array_of(records_[i].statistics[s]);
+      }
+      const Update update = plan_(groups[members[i].group], ++records_[i].steps);
+      kernels::update(update, array_of(parameter), array_of(parameter.grad()), statistics);
+    }
+  }
+
+  void save(NamedTensors& state) const override {
+    for (size_t i = 0; i < records_.size(); ++i) {
+      if (records_[i].steps == 0) continue;
+      state.add(key(i, "step"), tensor(records_[i].steps));
+      for (size_t s = 0; s < max_statistics; ++s) {
+        if (names_[s] != nullptr) state.add(key(i, names_[s]), records_[i].statistics[s]);
+      }
+    }
+  }
+
+  std::unique_ptr<Method> restored(StateReader& reader, std::span<const Member> members) const override {
+    auto method = std::make_unique<FusedMethod>(name_, names_, plan_);
+    method->records_.resize(members.size());
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (!reader.has(key(i, "step"))) continue;
+      const Tensor& parameter = members[i].parameter;
+      Record& record = method->records_[i];
+      record.steps = reader.count(key(i, "step"));
+      for (size_t s = 0; s < max_statistics; ++s) {
+        if (names_[s] == nullptr) continue;
+        record.statistics[s] = reader.copy(key(i, names_[s]), parameter.shape(), compute_dtype(parameter.dtype()));
+      }
+    }
+    return method;
+  }
+
+ private:
+  /// What is kept of one parameter. The statistics are made at its first step, so a frozen one takes no memory.
+  struct Record {
+    int64_t steps = 0;
+    std::array<Tensor, max_statistics> statistics;
+  };
+
+  static std::string key(size_t parameter, const char* name) { return std::to_string(parameter) + '.' + name; }
+
+  void prepare(const Tensor& parameter, Record& record) const {
+    declare_write(parameter);
+    for (size_t s = 0; s < max_statistics; ++s) {
+      if (names_[s] == nullptr) continue;
+      Tensor& statistic = record.statistics[s];
+      // In a half type the mean square of a small gradient would be 0, and a slow mean would stall.
+      if (!statistic.defined()) statistic = filled(parameter.shape(), 0, compute_dtype(parameter.dtype()));
+      declare_write(statistic);
+    }
+  }
+
+  const char* name_;
+  Names names_;
+  Plan plan_;
+  std::vector<Record> records_;
+};
+
+const char* name_if(bool present, const char* name) { return present ? name : nullptr; }
+
+kernels::Blend running_mean(double keep) { return {keep, 1 - keep}; }
+
+std::unique_ptr<Method> sgd_method(const SGDOptions& options) {
+  const SettingsOf check("SGD");
+  check.not_negative("momentum", options.momentum);
+  check.not_negative("dampening", options.dampening);
+  if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
+    check.refuse("nesterov needs a momentum above 0 and no dampening");
+  }
+  const auto plan = [options](const GroupSettings& group, int64_t step) {
+    return Update{.rule = Rule::sgd,
+                  .rate = group.learning_rate,
+                  .penalty = group.weight_decay,
+                  .velocity = {options.momentum, step == 1 ? 1 : 1 - options.dampening},
+                  .nesterov = options.nesterov};
+  };
+  return std::make_unique<FusedMethod>("SGD", FusedMethod::Names{name_if(options.momentum != 0, "momentum_buffer")},
+                                       plan);
+}
+
+enum class Decay : uint8_t { in_gradient, decoupled };
+
+template <class Options>
+std::unique_ptr<Method> adam_method(const char* name, const Options& options, Decay decay) {
+  const SettingsOf check(name);
+  check.decay_rate("beta1", options.beta1);
+  check.decay_rate("beta2", options.beta2);
+  check.not_negative("eps", options.eps);
+  const auto plan = [options, decay](const GroupSettings& group, int64_t step) {
+    // The means start from zero, and dividing by 1 - beta^step takes that bias out.
+    return Update{.rule = Rule::adam,
+                  .rate = group.learning_rate / (1 - std::pow(options.beta1, step)),
+                  .penalty = decay == Decay::in_gradient ? group.weight_decay : 0,
+                  .shrink = decay == Decay::decoupled ? 1 - group.learning_rate * group.weight_decay : 1,
+                  .mean = running_mean(options.beta1),
+                  .square = running_mean(options.beta2),
+                  .root_scale = 1 / std::sqrt(1 - std::pow(options.beta2, step)),
+                  .eps = options.eps};
+  };
+  const FusedMethod::Names names{"exp_avg", "exp_avg_sq", name_if(options.amsgrad, "max_exp_avg_sq")};
+  return std::make_unique<FusedMethod>(name, names, plan);
+}
+
+std::unique_ptr<Method> rmsprop_method(const RMSpropOptions& options) {
+  const SettingsOf check("RMSprop");
+  check.decay_rate("alpha", options.alpha);
+  check.not_negative("eps", options.eps);
+  check.not_negative("momentum", options.momentum);
+  const auto plan = [options](const GroupSettings& group, int64_t /*step*/) {
+    return Update{.rule = Rule::rmsprop,
+                  .rate = group.learning_rate,
+                  .penalty = group.weight_decay,
+                  .mean = running_mean(options.alpha),
+                  .square = running_mean(options.alpha),
+                  .velocity = {options.momentum, 1},
+                  .eps = options.eps};
+  };
+  const FusedMethod::Names names{name_if(options.centered, "grad_avg"), "square_avg",
+                                 name_if(options.momentum != 0, "momentum_buffer")};
+  return std::make_unique<FusedMethod>("RMSprop", names, plan);
+}
+
+}  // namespace
+
+SGD::SGD(const std::vector<Tensor>& parameters, const SGDOptions& options)
+    : Optimizer("SGD", parameters, options.learning_rate, options.weight_decay, sgd_method(options)) {}
+
+Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options)
+    : Optimizer("Adam", parameters, options.learning_rate, options.weight_decay,
+                adam_method("Adam", options, Decay::in_gradient)) {}
+
+AdamW::AdamW(const std::vector<Tensor>& parameters, const AdamWOptions& options)
+    : Optimizer("AdamW", parameters, options.learning_rate, options.weight_decay,
+                adam_method("AdamW", options, Decay::decoupled)) {}
+
+RMSprop::RMSprop(const std::vector<Tensor>& parameters, const RMSpropOptions& options)
+    : Optimizer("RMSprop", parameters, options.learning_rate, options.weight_decay, rmsprop_method(options)) {}
+
+}  // namespace subgrad

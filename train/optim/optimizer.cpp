@@ -1,0 +1,186 @@
+#include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/core/tensor_access.hpp>
+#include <subgrad/train/optim/method.hpp>
+#include <subgrad/train/optim/optimizer.hpp>
+#include <subgrad/train/settings.hpp>
+#include <subgrad/train/state_reader.hpp>
+
+#include <unordered_map>
+
+namespace subgrad {
+
+using namespace detail;
+
+struct Optimizer::Body {
+  const char* name;
+  GroupSettings defaults;
+  std::unique_ptr<Method> method;
+  std::vector<Member> members = {};
+  std::unordered_map<const TensorBody*, size_t> places = {};
+  std::vector<GroupSettings> groups = {};
+  Schedule schedule = {};
+  int64_t steps = 0;
+
+  SettingsOf check() const { return SettingsOf(name); }
+
+  GroupSettings& group(int64_t number) {
+    if (number < 0 || number >= std::ssize(groups)) {
+      check().refuse("there is no group ", number, "; use 0 to ", groups.size() - 1);
+    }
+    return groups[number];
+  }
+
+  std::vector<GroupSettings> scheduled_groups() const {
+    const double factor = schedule(steps);
+    std::vector<GroupSettings> scheduled = groups;
+    for (GroupSettings& settings : scheduled) settings.learning_rate *= factor;
+    return scheduled;
+  }
+
+  void step(const Tensor& loss, const Method::Evaluate* evaluate) {
+    const NoGrad no_grad;
+    method->step(members, scheduled_groups(), loss, evaluate);
+    ++steps;
+  }
+};
+
+Optimizer::Optimizer(const char* name, const std::vector<Tensor>& parameters, double learning_rate, double weight_decay,
+                     std::unique_ptr<Method> method)
+    : body_(new Body{name, {learning_rate, weight_decay}, std::move(method)}) {
+  if (parameters.empty()) body_->check().refuse("the list of parameters is empty");
+  add_group(parameters);
+}
+
+Optimizer::Optimizer(Optimizer&&) noexcept = default;
+Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
+Optimizer::~Optimizer() = default;
+
+Optimizer::Body& Optimizer::body() const {
+  if (!body_) fail<ValueError>("Optimizer: it was moved from");
+  return *body_;
+}
+
+void Optimizer::step() {
+  if (body().method->searches()) body_->check().refuse("it must try many points, so call step(closure)");
+  body_->step({}, nullptr);
+}
+
+Tensor Optimizer::step(const std::function<Tensor()>& closure) {
+  if (!closure) body().check().refuse("the closure is empty");
+  const auto run_closure = [&] {
+    clear_grad();
+    const GradMode recording(true);
+    const Tensor result = closure();
+    if (!result.defined()) body_->check().refuse("the closure must return the loss, not an undefined tensor");
+    return alias_of(result);
+  };
+  const Method::Evaluate evaluate = run_closure;
+  Tensor loss = evaluate();
+  body_->step(loss, &evaluate);
+  return loss;
+}
+
+void Optimizer::clear_grad() const {
+  for (const Member& member : body().members) {
+    if (member.parameter.requires_grad()) member.parameter.clear_grad();
+  }
+}
+
+int64_t Optimizer::steps() const { return body().steps; }
+
+int64_t Optimizer::add_group(const std::vector<Tensor>& parameters, const GroupOptions& options) {
+  Body& self = body();
+  const SettingsOf check = self.check();
+  if (self.method->searches() && !self.groups.empty())
+    check.refuse("its parameters are one vector, so it has no groups");
+  const GroupSettings settings{options.learning_rate.value_or(self.defaults.learning_rate),
+                               options.weight_decay.value_or(self.defaults.weight_decay)};
+  check.not_negative("learning_rate", settings.learning_rate);
+  check.not_negative("weight_decay", settings.weight_decay);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].defined()) check.refuse("parameter ", i, " is undefined");
+    if (parameters[i].requires_grad() && !is_variable(parameters[i])) {
+      check.refuse("parameter ", i, " is the result of an op, so it collects no gradient; make it with variable()");
+    }
+  }
+
+  const size_t group = self.groups.size();
+  self.groups.push_back(settings);
+  for (const Tensor& parameter : parameters) {
+    const auto [place, is_new] = self.places.try_emplace(&body_of(parameter), self.members.size());
+    if (is_new) self.members.push_back({parameter, group});
+    self.members[place->second].group = group;
+  }
+  return static_cast<int64_t>(group);
+}
+
+std::vector<Tensor> Optimizer::parameters() const {
+  std::vector<Tensor> all;
+  all.reserve(body().members.size());
+  for (const Member& member : body_->members) all.push_back(member.parameter);
+  return all;
+}
+
+double Optimizer::learning_rate(int64_t group) const { return body().group(group).learning_rate; }
+
+void Optimizer::set_learning_rate(double rate, std::optional<int64_t> group) {
+  body().check().not_negative("learning_rate", rate);
+  for (GroupSettings& settings : group ? std::span(&body_->group(*group), 1) : std::span(body_->groups)) {
+    settings.learning_rate = rate;
+  }
+}
+
+void Optimizer::set_schedule(Schedule schedule) { body().schedule = std::move(schedule); }
+
+double Optimizer::scheduled_rate(int64_t group) const { return learning_rate(group) * body().schedule(steps()); }
+
+const char* Optimizer::name() const { return body().name; }
+
+NamedTensors Optimizer::state() const {
+  std::vector<double> rates;
+  std::vector<int64_t> groups;
+  for (const GroupSettings& settings : body().groups) rates.push_back(settings.learning_rate);
+  for (const Member& member : body_->members) groups.push_back(static_cast<int64_t>(member.group));
+  NamedTensors state{{"steps", tensor(steps())}, {"learning_rates", tensor(rates)}, {"groups", tensor(groups)}};
+  body_->method->save(state);
+  return state;
+}
+
+void Optimizer::load_state(const NamedTensors& state) {
+  Faults faults;
+  StateReader reader(state, "", faults);
+  const std::function<void()> commit = prepare_load(reader);
+  reader.finish();
+  if (!faults.empty()) body_->check().refuse("the state does not fit:", listed(faults));
+  commit();
+}
+
+std::function<void()> Optimizer::prepare_load(StateReader& reader) {
+  Body& self = body();
+  auto loaded = std::make_shared<Body>(Body{self.name, self.defaults, self.method->restored(reader, self.members)});
+  loaded->steps = reader.count("steps");
+  loaded->groups = self.groups;
+  if (const Tensor rates = reader.copy("learning_rates", {std::ssize(self.groups)}, DType::float64); rates.defined()) {
+    for (size_t i = 0; i < self.groups.size(); ++i) {
+      const double rate = loaded->groups[i].learning_rate = rates.data<double>()[i];
+      if (!std::isfinite(rate) || rate < 0) reader.fault("learning_rates", text("holds ", rate, ", which is no rate"));
+    }
+  }
+  if (const Tensor groups = reader.copy("groups", {std::ssize(self.members)}, DType::int64); groups.defined()) {
+    for (size_t i = 0; i < self.members.size(); ++i) {
+      const int64_t saved = groups.data<int64_t>()[i];
+      if (saved == static_cast<int64_t>(self.members[i].group)) continue;
+      reader.fault("groups",
+                   text("has parameter ", i, " in group ", saved, ", but here it is in ", self.members[i].group));
+    }
+  }
+  return [&self, loaded] {
+    self.method = std::move(loaded->method);
+    self.groups = std::move(loaded->groups);
+    self.steps = loaded->steps;
+  };
+}
+
+}  // namespace subgrad

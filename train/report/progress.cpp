@@ -1,0 +1,97 @@
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/train/report/progress.hpp>
+#include <subgrad/train/report/progress_line.hpp>
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace subgrad {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using detail::fail;
+
+constexpr double seconds_between_redraws = 0.1;
+
+/// The columns that a line may fill. The last one stays free, as some terminals wrap once it is written.
+int usable_columns(std::FILE* terminal) {
+  winsize size{};
+  const bool known = ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return (known ? size.ws_col : 80) - 1;
+}
+
+}  // namespace
+
+class Progress::Display {
+ public:
+  Display(int64_t steps, const ProgressOptions& options)
+      : state_{options.label, steps},
+        out_(options.out),
+        terminal_(isatty(fileno(out_)) != 0),
+        interval_(terminal_ ? seconds_between_redraws : options.seconds_between_lines) {
+    if (terminal_) show(false);
+  }
+  Display(const Display&) = delete;
+  Display& operator=(const Display&) = delete;
+  ~Display() {
+    if (!closed_) show(true);
+  }
+
+  void advance(std::initializer_list<Metric> metrics) {
+    if (state_.done == state_.steps) fail<ValueError>("Progress: all of its ", state_.steps, " steps are done already");
+    ++state_.done;
+    state_.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
+    for (const Metric& metric : metrics) add(metric);
+    const bool last = state_.done == state_.steps;
+    if (last || state_.seconds - shown_at_ >= interval_) show(last);
+  }
+
+ private:
+  void add(const Metric& metric) {
+    auto& totals = state_.metrics;
+    auto total = std::find_if(totals.begin(), totals.end(), [&](const auto& t) { return t.name == metric.name; });
+    if (total == totals.end()) total = totals.insert(total, {std::string(metric.name)});
+    total->sum += metric.value;
+    ++total->count;
+  }
+
+  void show(bool last) {
+    if (terminal_) {
+      // Back to the line's start, and afterwards erase what is left of the line before.
+      std::fprintf(out_, "\r%s\033[K%s", bar_line(state_, usable_columns(out_)).c_str(), last ? "\n" : "");
+    } else {
+      std::fprintf(out_, "%s\n", plain_line(state_).c_str());
+    }
+    std::fflush(out_);
+    shown_at_ = state_.seconds;
+    closed_ = last;
+  }
+
+  detail::ProgressState state_;
+  std::FILE* out_;
+  bool terminal_;
+  double interval_;
+  Clock::time_point start_ = Clock::now();
+  double shown_at_ = 0;
+  bool closed_ = false;
+};
+
+Progress::Progress(int64_t steps, const ProgressOptions& options) {
+  if (steps < 0) fail<ValueError>("Progress: steps must be 0 or more, not ", steps);
+  if (options.out == nullptr) fail<ValueError>("Progress: out is null");
+  display_ = std::make_unique<Display>(steps, options);
+}
+
+Progress::Progress(Progress&&) noexcept = default;
+Progress& Progress::operator=(Progress&&) noexcept = default;
+Progress::~Progress() = default;
+
+void Progress::advance(std::initializer_list<Metric> metrics) {
+  if (!display_) fail<ValueError>("Progress: it was moved from");
+  display_->advance(metrics);
+}
+
+}  // namespace subgrad
