@@ -1,4 +1,4 @@
-#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/hooks.hpp>
@@ -10,14 +10,14 @@ using namespace detail;
 
 namespace {
 
-Annex& annex_of(const Tensor& x, const char* caller) {
+NodeMetadata& metadata_of(const Tensor& x, const char* caller) {
   if (!x.requires_grad()) fail<AutogradError>(caller, ": the tensor is not tracked, so no gradient will reach it");
-  return node_of(x)->annex();
+  return node_of(x)->metadata();
 }
 
 HookHandle add_hook(const Tensor& x, const char* caller, Hook::Moment moment,
                     std::function<Tensor(const Tensor&)> call) {
-  const std::shared_ptr<HookList>& list = annex_of(x, caller).hooks;
+  const std::shared_ptr<HookList>& list = metadata_of(x, caller).hooks;
   const auto hook = std::make_shared<const Hook>(Hook{moment, body_of(x).output, std::move(call)});
   const std::lock_guard lock(list->mutex);
   list->entries.push_back(hook);
@@ -58,15 +58,15 @@ void after_sweep(std::function<void()> f) {
 
 void keep_grad(const Tensor& x) {
   if (is_variable(x)) return;
-  Annex& annex = annex_of(x, "keep_grad");
+  NodeMetadata& metadata = metadata_of(x, "keep_grad");
   const size_t output = body_of(x).output;
-  const std::lock_guard lock(annex.mutex);
-  if (annex.keepers.size() <= output) annex.keepers.resize(output + 1);
-  if (!annex.keepers[output]) annex.keepers[output] = Ref<History>::adopt(new Variable(x));
+  const std::lock_guard lock(metadata.mutex);
+  if (metadata.keepers.size() <= output) metadata.keepers.resize(output + 1);
+  if (!metadata.keepers[output]) metadata.keepers[output] = Ref<History>::adopt(new Variable(x));
 }
 
 void detail::run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradients) {
-  for (const std::shared_ptr<const Hook>& hook : copy_of_entries(*node.annex().hooks)) {
+  for (const std::shared_ptr<const Hook>& hook : copy_of_entries(*node.metadata().hooks)) {
     Tensor& gradient = gradients[hook->output];
     if (hook->moment != moment || !gradient.defined()) continue;
     const uint32_t version = body_of(gradient).storage->version();
@@ -86,11 +86,11 @@ void detail::run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradie
 }
 
 void detail::collect_kept(Node& node, std::span<const Tensor> gradients) {
-  Annex& annex = node.annex();
-  const std::lock_guard lock(annex.mutex);
-  for (size_t output = 0; output < annex.keepers.size(); ++output) {
-    if (!annex.keepers[output] || !gradients[output].defined()) continue;
-    static_cast<Variable&>(*annex.keepers[output]).collect(gradients[output]);
+  NodeMetadata& metadata = node.metadata();
+  const std::lock_guard lock(metadata.mutex);
+  for (size_t output = 0; output < metadata.keepers.size(); ++output) {
+    if (!metadata.keepers[output] || !gradients[output].defined()) continue;
+    static_cast<Variable&>(*metadata.keepers[output]).collect(gradients[output]);
   }
 }
 

@@ -50,10 +50,10 @@ Problem gradient_problem(const Problem& first) {
     if (first.varied[i]) second.options.output_names.push_back("the gradient for " + names[i]);
   }
 
-  Dice dice(first.options.seed);
+  Rng rng(first.options.seed);
   const Tensors results = first.function(fresh_arguments(first, true));
   for (size_t i = 0; i < results.size(); ++i) {
-    second.inputs.push_back(is_float(results[i]) ? random_like(results[i], dice) : Tensor());
+    second.inputs.push_back(is_float(results[i]) ? random_like(results[i], rng) : Tensor());
     second.varied.push_back(is_float(results[i]));
     names.push_back(text("the upstream gradient of output ", i));
   }
@@ -94,7 +94,7 @@ void require_faithful(const Recording& recording, const Problem& problem, const 
   recording.require_complete(Rerun::all);
   const Tensors copies = fresh_arguments({{}, arguments, problem.varied, {}}, false);
   const Tensors results = recording.rerun(copies, Rerun::all);
-  Dice dice(problem.options.seed);
+  Rng rng(problem.options.seed);
   std::vector<Seed> seeds;
   std::vector<Seed> rerun_seeds;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -102,7 +102,7 @@ void require_faithful(const Recording& recording, const Problem& problem, const 
     if (!compare(results[i], recording.results()[i]).matches()) {
       throw Stop{{GradVerdict::unconfirmed, text("the recorded ops, run again, give other values for output ", i)}};
     }
-    seeds.push_back({recording.results()[i], random_like(results[i], dice)});
+    seeds.push_back({recording.results()[i], random_like(results[i], rng)});
     rerun_seeds.push_back({results[i], seeds.back().gradient});
   }
   const SweepMode mode{problem.create_graph, true};

@@ -3,14 +3,14 @@
 // holds what it states wherever it is cut.
 
 #include <subgrad/autograd/engine/accumulate.hpp>
-#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/cases/recorded_steps.hpp>
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/recorder.hpp>
 #include <subgrad/core/base/version.hpp>
-#include <subgrad/core/random_source.hpp>
+#include <subgrad/core/generator.hpp>
 
 #include <algorithm>
 
@@ -36,10 +36,10 @@ void add_gradient(Tensor& total, const Tensor& gradient) {
 }
 
 bool may_replace_gradient(const Node& node) {
-  const Annex* annex = node.find_annex();
-  if (annex == nullptr) return false;
-  const std::lock_guard lock(annex->hooks->mutex);
-  return std::ranges::any_of(annex->hooks->entries,
+  const NodeMetadata* metadata = node.find_metadata();
+  if (metadata == nullptr) return false;
+  const std::lock_guard lock(metadata->hooks->mutex);
+  return std::ranges::any_of(metadata->hooks->entries,
                              [](const auto& hook) { return hook->moment == Hook::Moment::complete; });
 }
 

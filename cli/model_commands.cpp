@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/label_text.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/npy.hpp>

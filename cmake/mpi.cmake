@@ -32,7 +32,7 @@ if(NOT MPI_FOUND)
   return()
 endif()
 
-add_library(subgrad_mpi ${subgrad_mpi_dir}/mpi_run.cpp ${subgrad_mpi_dir}/mpi_wire.cpp
+add_library(subgrad_mpi ${subgrad_mpi_dir}/mpi_run.cpp ${subgrad_mpi_dir}/mpi_transport.cpp
                         $<TARGET_OBJECTS:subgrad_collectives>)
 add_library(subgrad::mpi ALIAS subgrad_mpi)
 set_target_properties(subgrad_mpi PROPERTIES EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})

@@ -1,5 +1,4 @@
 #include <subgrad/core/generator.hpp>
-#include <subgrad/core/random_source.hpp>
 
 #include <mutex>
 

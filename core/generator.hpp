@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 
 #include <cstdint>
@@ -35,6 +36,12 @@ class PrivateStream {
   RandomState state_;
   ScopedValue<RandomState*> in_use_{private_stream, &state_};
 };
+
+using RandomSource = FunctionRef<RandomState(int64_t blocks)>;
+
+/// When set, it answers this thread's calls of `reserve_random_blocks`. Other threads may draw between any two of
+/// those, so to repeat them it takes a list of the answers, and not just the state before the first.
+inline thread_local constinit const RandomSource* random_source = nullptr;
 
 /// Moves the stream on by `blocks` of 128 random bits, and returns where they start.
 RandomState reserve_random_blocks(int64_t blocks);

@@ -1,4 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/storage.hpp>
@@ -17,7 +17,7 @@ constexpr size_t header_bytes = sizeof(Storage) + 63;
 }  // namespace
 
 Ref<Storage> Storage::allocate(int64_t bytes) {
-  if (Allowance::current != nullptr) Allowance::current->take(bytes);
+  if (Budget::current != nullptr) Budget::current->take(bytes);
   const size_t block_bytes = header_bytes + static_cast<size_t>(bytes);
   void* block = detail::allocate(block_bytes);
   std::byte* data = Scratch::cache_aligned(static_cast<Storage*>(block) + 1);
@@ -41,8 +41,8 @@ void Storage::destroy(Storage* storage) noexcept {
   const size_t block_bytes = storage->block_bytes_;
   if (storage->is_borrowed()) {
     std::destroy_at(std::launder(reinterpret_cast<Owner*>(storage + 1)));
-  } else if (Allowance::current != nullptr) {
-    Allowance::current->give_back(static_cast<int64_t>(block_bytes - header_bytes));
+  } else if (Budget::current != nullptr) {
+    Budget::current->give_back(static_cast<int64_t>(block_bytes - header_bytes));
   }
   storage->~Storage();
   deallocate(storage, block_bytes);

@@ -1,6 +1,6 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
@@ -8,7 +8,7 @@ namespace subgrad::detail {
 namespace {
 
 void admit(const Layout& layout) {
-  if (Allowance::current != nullptr) Allowance::current->admit(layout.shape());
+  if (Budget::current != nullptr) Budget::current->admit(layout.shape());
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/tensor.hpp>
 
+#include <string_view>
+
 namespace subgrad::detail {
 
 struct TensorAccess {
@@ -42,5 +44,25 @@ inline Tensor alias_of(const Tensor& x) { return view_of(x, layout_of(x)); }
 
 /// Whether `x` is contiguous and nothing else can see its elements, so that they may be overwritten.
 bool is_exclusive(const Tensor& x);
+
+/// Checks that a kernel may overwrite `x`, as `assign` does, and counts the write. A variable needs `NoGrad`.
+inline void declare_write(const Tensor& x) {
+  visit_dtype(x.dtype(), [&]<class T>(T) { x.mutable_data<T>(); });
+}
+
+/// The elements of a tensor as bytes in row-major order. They are copied only if they do not lie so.
+class DenseBytes {
+ public:
+  explicit DenseBytes(const Tensor& x) : elements_(dense(x, x.dtype())) {}
+
+  /// Valid while this lives.
+  std::string_view view() const {
+    return {reinterpret_cast<const char*>(body_of(elements_).data),
+            static_cast<size_t>(elements_.numel() * item_size(elements_.dtype()))};
+  }
+
+ private:
+  Tensor elements_;
+};
 
 }  // namespace subgrad::detail

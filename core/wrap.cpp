@@ -1,4 +1,3 @@
-#include <subgrad/core/base/error_name.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/wrap.hpp>

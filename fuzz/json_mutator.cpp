@@ -29,32 +29,32 @@ std::vector<Token> values_in(std::string_view json) {
 std::string quoted(std::string_view word) { return '"' + std::string(word) + '"'; }
 
 /// Another word of the same kind as `word`, or nothing if it is no op, dtype or choice.
-std::string word_like(std::string_view word, Dice& dice) {
+std::string word_like(std::string_view word, Rng& rng) {
   static const std::vector<std::string_view> ops = detail::step_op_names();
-  if (detail::find_step_op(word) != nullptr) return quoted(dice.among(ops));
-  if (dtype_named(word)) return quoted(name_of(dice.among(all_dtypes)));
+  if (detail::find_step_op(word) != nullptr) return quoted(rng.among(ops));
+  if (dtype_named(word)) return quoted(name_of(rng.among(all_dtypes)));
   for (const std::string_view op : ops) {
     for (const detail::AttrSpec& spec : detail::find_step_op(op)->attrs) {
-      if (std::ranges::count(spec.choices, word) > 0) return quoted(dice.among(spec.choices));
+      if (std::ranges::count(spec.choices, word) > 0) return quoted(rng.among(spec.choices));
     }
   }
   return "";
 }
 
-void change_value(std::string& json, Dice& dice) {
+void change_value(std::string& json, Rng& rng) {
   const std::vector<Token> tokens = values_in(json);
   if (tokens.empty()) return;
-  const auto [start, size] = dice.among(tokens);
+  const auto [start, size] = rng.among(tokens);
   const std::string old = json.substr(start, size);
   constexpr std::array oddities{"0.5",      "-0.0",     "1e308", "1e-320", "-1e19",
                                 R"("nan")", R"("inf")", "null",  "[]",     "[0, 1]"};
-  std::string value = dice.below(8) == 0 ? dice.among(oddities) : std::to_string(dice.integer());
+  std::string value = rng.below(8) == 0 ? rng.among(oddities) : std::to_string(rng.integer());
   if (old == "true" || old == "false") value = old == "true" ? "false" : "true";
-  if (old[0] == '"') value = word_like(std::string_view(old).substr(1, size - 2), dice);
-  if (value.empty()) value = json.substr(dice.among(tokens).start, size);
+  if (old[0] == '"') value = word_like(std::string_view(old).substr(1, size - 2), rng);
+  if (value.empty()) value = json.substr(rng.among(tokens).start, size);
 
   const bool in_list = start > 0 && (json[start - 1] == '[' || json[start + size] == ']');
-  const size_t choice = dice.below(8);
+  const size_t choice = rng.below(8);
   if (in_list && choice == 0) {
     json.insert(start, value + ", ");
   } else if (in_list && choice == 1) {
@@ -73,9 +73,9 @@ void change_value(std::string& json, Dice& dice) {
 }  // namespace subgrad::fuzz
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
-  subgrad::fuzz::Dice dice(seed);
+  subgrad::fuzz::Rng rng(seed);
   std::string json(data, data + size);
-  subgrad::fuzz::change_value(json, dice);
-  if (dice.below(8) == 0 || json.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
+  subgrad::fuzz::change_value(json, rng);
+  if (rng.below(8) == 0 || json.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
   return std::ranges::copy(json, data).out - data;
 }

@@ -11,9 +11,9 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
 namespace subgrad::fuzz {
 
-class Dice {
+class Rng {
  public:
-  explicit Dice(unsigned seed) : engine_(seed) {}
+  explicit Rng(unsigned seed) : engine_(seed) {}
 
   size_t below(size_t bound) { return engine_() % bound; }
   template <class List>

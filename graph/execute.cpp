@@ -1,4 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/base/words.hpp>
@@ -115,6 +115,19 @@ void run_step(const Step& step, Values& values) try {
   for (size_t i = 0; i < step.outputs.size(); ++i) values[step.outputs[i]] = std::move(results[i]);
 } catch (const std::bad_alloc&) {
   fail<Error>(step.op, ": out of memory, with ", values.size(), " values alive");
+}
+
+std::unordered_set<std::string> keep_needed(std::vector<Step>& steps, std::unordered_set<std::string> names) {
+  std::vector<Step> kept;
+  for (size_t i = steps.size(); i-- > 0;) {
+    Step& step = steps[i];
+    if (std::ranges::none_of(step.outputs, [&](const std::string& name) { return names.contains(name); })) continue;
+    for (std::string& name : names_read_by(step)) names.insert(std::move(name));
+    kept.push_back(std::move(step));
+  }
+  std::ranges::reverse(kept);
+  steps = std::move(kept);
+  return names;
 }
 
 }  // namespace subgrad::detail

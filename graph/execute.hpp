@@ -7,6 +7,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace subgrad::detail {
 
@@ -39,5 +40,8 @@ AttrValue attr_from(const OpRow& row, const std::string& name, const Tensor& x);
 /// `result` with its upstream gradient, or with ones if that is undefined. A result that is not floating is an
 /// `AutogradError`, and a gradient of another shape a `ShapeError`.
 Seed seed_of(const Tensor& result, const Tensor& gradient);
+
+/// Drops the steps that do not lead to one of `names`, and returns `names` with all that the other steps read.
+std::unordered_set<std::string> keep_needed(std::vector<Step>& steps, std::unordered_set<std::string> names);
 
 }  // namespace subgrad::detail

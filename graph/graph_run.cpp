@@ -1,6 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -181,9 +181,9 @@ NamedTensors Graph::run(const NamedTensors& feeds, const std::vector<std::string
 
 NamedTensors Graph::run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                         const RunLimits& limits) const {
-  const Allowance allowance({{limits.elements, "elements", "RunLimits::elements", "--max-elements"},
-                             {limits.run_bytes, "bytes", "RunLimits::run_bytes", "--max-run-bytes"},
-                             {limits.work, "units", "RunLimits::work", "--max-work"}});
+  const Budget budget({{limits.elements, "elements", "RunLimits::elements", "--max-elements"},
+                       {limits.run_bytes, "bytes", "RunLimits::run_bytes", "--max-run-bytes"},
+                       {limits.work, "units", "RunLimits::work", "--max-work"}});
   return run(feeds, fetches);
 }
 

@@ -2,7 +2,7 @@
 
 // Strict reading of the JSON that people write. Every refusal is an `IoError` that starts with the JSON path.
 
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/scalar.hpp>
 #include <subgrad/core/base/shape.hpp>

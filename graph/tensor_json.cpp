@@ -1,4 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -59,8 +59,8 @@ int64_t checked_numel(JsonValue json, const Shape& shape) {
   } catch (const ShapeError& error) {
     json.fail(error.what());
   }
-  if (const Allowance* allowance = Allowance::current; allowance && count > allowance->limits().elements.most) {
-    json.fail("a tensor of shape ", shape, " is above ", allowance->limits().elements);
+  if (const Budget* budget = Budget::current; budget && count > budget->limits().elements.most) {
+    json.fail("a tensor of shape ", shape, " is above ", budget->limits().elements);
   }
   return count;
 }

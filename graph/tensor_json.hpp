@@ -19,7 +19,7 @@ DType read_dtype(JsonValue json);
 class TensorLiteral {
  public:
   /// `implied` is the dtype if the file gives none; leave it out if that is known only once steps have run.
-  /// A malformed tensor, or one above the `Allowance`, is an `IoError`. So is `{"file": ...}` without `files`.
+  /// A malformed tensor, or one above the `Budget`, is an `IoError`. So is `{"file": ...}` without `files`.
   TensorLiteral(JsonValue json, std::optional<DType> implied, TensorFiles* files = nullptr);
 
   const Shape& shape() const { return shape_; }

@@ -6,7 +6,6 @@
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/json.hpp>
-#include <subgrad/graph/needed_steps.hpp>
 #include <subgrad/graph/trace.hpp>
 #include <subgrad/graph/tracer.hpp>
 

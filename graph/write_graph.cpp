@@ -1,5 +1,4 @@
 #include <subgrad/core/base/words.hpp>
-#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/graph_file.hpp>
 #include <subgrad/graph/step_json.hpp>

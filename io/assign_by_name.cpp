@@ -1,7 +1,6 @@
 #include <subgrad/autograd/grad_mode.hpp>
-#include <subgrad/core/base/error_name.hpp>
-#include <subgrad/core/in_place.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/tensor_file.hpp>

@@ -1,7 +1,7 @@
 // An IDX file is two zero bytes, a byte for the element type, a byte for the rank, a 32-bit size for each axis, and
 // the elements in row-major order. Every number is big-endian.
 
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/idx.hpp>
 #include <subgrad/io/input_file.hpp>

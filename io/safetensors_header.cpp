@@ -1,7 +1,7 @@
 // A safetensors file is the length of its header in eight bytes, the header in JSON, and the elements of the tensors,
 // little-endian and row-major, with no byte left over or used twice.
 
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/safetensors_header.hpp>
 #include <subgrad/io/safetensors_json.hpp>

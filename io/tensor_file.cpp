@@ -1,5 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
-#include <subgrad/core/dense_bytes.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/tensor_file.hpp>
 

@@ -1,4 +1,4 @@
-#include <subgrad/core/base/characters.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/io/xml_text.hpp>
 
 namespace subgrad::detail {

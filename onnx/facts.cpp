@@ -1,4 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -51,7 +51,7 @@ bool fold(const Step& step, Facts& facts) {
     if (!value.defined() || value.numel() > largest_folded) return false;
   }
   try {
-    const Allowance small({.elements = {largest_folded}, .work = {most_folded_work}});
+    const Budget small({.elements = {largest_folded}, .work = {most_folded_work}});
     run_step(step, values);
   } catch (const LimitError&) {
     return false;

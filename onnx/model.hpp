@@ -2,7 +2,7 @@
 
 // An ONNX model as plain data. Only the files that read and write it see protobuf, whose headers are slow to compile.
 
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/onnx/onnx_file.hpp>
 

@@ -1,4 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/onnx/model.hpp>
 #include <subgrad/onnx/result_shape.hpp>
@@ -154,7 +154,7 @@ class Rules {
 
   int64_t sliced(int64_t whole) const {
     if (whole == any_size || !step_.linked_attrs.empty()) return any_size;
-    const Allowance unlimited({});
+    const Budget unlimited({});
     const Tensor line = broadcast_to(filled({}, false, DType::boolean), {whole});
     return slice(line, 0, attrs_.optional_integer("start"), attrs_.optional_integer("stop"), attrs_.integer("step"))
         .numel();

@@ -126,7 +126,7 @@ class OnnxTest {
 }  // namespace
 
 CaseResult run_onnx_test(const std::string& folder, const CaseLimits& limits) {
-  const Allowance allowance(run_limits(limits));
+  const Budget budget(run_limits(limits));
   const NoGrad untracked;
   CaseResult result{folder, onnx_test_name(folder)};
   OnnxTest(folder, limits).run(result);

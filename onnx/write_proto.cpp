@@ -1,5 +1,4 @@
 #include <subgrad/core/base/version.hpp>
-#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/onnx/model.hpp>
 

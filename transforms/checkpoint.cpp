@@ -1,13 +1,13 @@
 // The ops of a checkpointed function stay on the tape, and only their saved values are taken out. So captured
 // parameters, hooks and higher orders need no care. The second call builds a second tape just to copy the values from.
 
-#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/dense_bytes.hpp>
-#include <subgrad/core/random_source.hpp>
+#include <subgrad/core/generator.hpp>
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 
@@ -102,8 +102,8 @@ struct Run {
         digest.add_sample(TensorAccess::make(result, result->data(), spec.dtype, Layout(spec.shape)));
       }
       // The values of a checkpoint within this one have been taken out already.
-      const Annex* const annex = node->find_annex();
-      if (const Restorer* inner = annex != nullptr ? annex->restore.target<Restorer>() : nullptr)
+      const NodeMetadata* const metadata = node->find_metadata();
+      if (const Restorer* inner = metadata != nullptr ? metadata->restore.target<Restorer>() : nullptr)
         digest.add(&inner->fingerprint, sizeof(inner->fingerprint));
     }
     for (const Tensor& output : outputs) {
@@ -120,7 +120,7 @@ class SavedValues {
   explicit SavedValues(const Node& node) : result_(node.saved_result) {
     for (const Edge& edge : node.inputs) inputs_.push_back(untracked(edge.saved));
     for (const Saved& extra : node.saved_extras) extras_.push_back(untracked(extra));
-    if (const Annex* annex = node.find_annex()) restore_ = annex->restore;
+    if (const NodeMetadata* metadata = node.find_metadata()) restore_ = metadata->restore;
   }
 
   static void take_out_of(Node& node) {
@@ -136,7 +136,7 @@ class SavedValues {
     }
     for (size_t i = 0; i < extras_.size(); ++i) node.saved_extras[i].value = std::move(extras_[i]);
     node.saved_result = std::move(result_);
-    node.annex().restore = std::exchange(restore_, nullptr);
+    node.metadata().restore = std::exchange(restore_, nullptr);
   }
 
  private:
@@ -205,7 +205,7 @@ std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inpu
     const size_t fingerprint = run.fingerprint();
     const auto again = std::make_shared<Recomputation>(std::move(f), inputs, std::move(draws), fingerprint);
     for (size_t saver = 0; saver < run.savers.size(); ++saver) {
-      run.savers[saver]->annex().restore = Restorer{again, saver, fingerprint};
+      run.savers[saver]->metadata().restore = Restorer{again, saver, fingerprint};
       SavedValues::take_out_of(*run.savers[saver]);
     }
   }

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 
 namespace subgrad::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/label_text.hpp>
-#include <subgrad/core/base/characters.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/words.hpp>
 
 namespace subgrad::detail {
 

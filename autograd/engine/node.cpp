@@ -1,5 +1,5 @@
-#include <subgrad/autograd/engine/annex.hpp>
 #include <subgrad/autograd/engine/node.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 
 namespace subgrad::detail {
 namespace {
@@ -25,22 +25,22 @@ Node::Node(const char* op_name)
       sequence(nodes_made.fetch_add(1, std::memory_order_relaxed)),
       scope(Ref<ScopePath>::share(current_scope)) {}
 
-Node::~Node() { delete find_annex(); }
+Node::~Node() { delete find_metadata(); }
 
 uint64_t Node::next_sequence() { return nodes_made.load(std::memory_order_relaxed); }
 
-Annex& Node::annex() {
-  Annex* present = find_annex();
+NodeMetadata& Node::metadata() {
+  NodeMetadata* present = find_metadata();
   if (present != nullptr) return *present;
-  auto made = std::make_unique<Annex>();
-  return annex_.compare_exchange_strong(present, made.get()) ? *made.release() : *present;
+  auto made = std::make_unique<NodeMetadata>();
+  return metadata_.compare_exchange_strong(present, made.get()) ? *made.release() : *present;
 }
 
 void Node::drop_saved() {
   for (Edge& edge : inputs) edge.saved.value = {};
   saved_result = {};
   saved_extras.clear();
-  if (Annex* const present = find_annex()) {
+  if (NodeMetadata* const present = find_metadata()) {
     const std::lock_guard lock(present->mutex);
     present->restore = nullptr;
   }

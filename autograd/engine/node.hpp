@@ -10,7 +10,7 @@
 
 namespace subgrad::detail {
 
-struct Annex;
+struct NodeMetadata;
 class Backward;
 class Node;
 
@@ -55,8 +55,8 @@ class Node : public History {
   void drop_saved();
 
   /// Null unless the node has hooks, keeps a gradient or is checkpointed; and one made on first use.
-  Annex* find_annex() const { return annex_.load(std::memory_order_acquire); }
-  Annex& annex();
+  NodeMetadata* find_metadata() const { return metadata_.load(std::memory_order_acquire); }
+  NodeMetadata& metadata();
 
   /// No node made from now on has a smaller `sequence`.
   static uint64_t next_sequence();
@@ -85,7 +85,7 @@ class Node : public History {
   ~Node() override;
 
  private:
-  std::atomic<Annex*> annex_ = nullptr;
+  std::atomic<NodeMetadata*> metadata_ = nullptr;
 };
 
 inline Node* Edge::node() const { return static_cast<Node*>(source.get()); }

@@ -1,7 +1,7 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
-#include <subgrad/autograd/engine/annex.hpp>
 #include <subgrad/autograd/engine/backward.hpp>
 #include <subgrad/autograd/engine/nan_check.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
@@ -56,11 +56,11 @@ uint32_t writes_to(std::span<const Tensor> gradients) {
 }
 
 void restore_saved(Node& node) {
-  Annex* const annex = node.find_annex();
-  if (annex == nullptr) return;
-  const std::lock_guard lock(annex->mutex);
+  NodeMetadata* const metadata = node.find_metadata();
+  if (metadata == nullptr) return;
+  const std::lock_guard lock(metadata->mutex);
   // A copy is called, since the call replaces the function.
-  while (const std::function<void(Node&)> restore = annex->restore) restore(node);
+  while (const std::function<void(Node&)> restore = metadata->restore) restore(node);
 }
 
 /// One pass over a tape, from its newest node to its oldest. It knows no ops.
@@ -186,8 +186,8 @@ class Sweep {
   /// A variable collects as soon as its last gradient is in, which keeps few of them in memory at once.
   void complete(size_t position) {
     Node& node = tape_.node(position);
-    const bool has_annex = node.find_annex() != nullptr;
-    if (has_annex) {
+    const bool has_metadata = node.find_metadata() != nullptr;
+    if (has_metadata) {
       run_hooks(node, Hook::Moment::complete, slots(position));
       for (const Tensor& gradient : slots(position)) check_nan(gradient, "a hook on", position);
       if (collects_) collect_kept(node, slots(position));
@@ -195,7 +195,7 @@ class Sweep {
     if (!states_[position].collects || !slot(position, 0).defined()) return;
     auto& variable = static_cast<Variable&>(node);
     variable.collect(std::move(slot(position, 0)));
-    if (has_annex) {
+    if (has_metadata) {
       Tensor collected = variable.gradient();
       run_hooks(node, Hook::Moment::collected, {&collected, 1});
     }

@@ -1,5 +1,5 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
-#include <subgrad/autograd/engine/annex.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
@@ -34,11 +34,11 @@ detail::Variable* find_collector(const Tensor& x) {
   if (!x.requires_grad()) return nullptr;
   detail::Node* const node = detail::node_of(x);
   if (node->is_variable()) return static_cast<detail::Variable*>(node);
-  detail::Annex* const annex = node->find_annex();
-  if (annex == nullptr) return nullptr;
+  detail::NodeMetadata* const metadata = node->find_metadata();
+  if (metadata == nullptr) return nullptr;
   const size_t output = detail::body_of(x).output;
-  const std::lock_guard lock(annex->mutex);
-  return output < annex->keepers.size() ? static_cast<detail::Variable*>(annex->keepers[output].get()) : nullptr;
+  const std::lock_guard lock(metadata->mutex);
+  return output < metadata->keepers.size() ? static_cast<detail::Variable*>(metadata->keepers[output].get()) : nullptr;
 }
 
 detail::Variable& variable_of(const Tensor& x, const char* caller) {

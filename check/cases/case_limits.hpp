@@ -3,7 +3,7 @@
 // The fields of `CaseLimits`, with the words in which a refusal names them.
 
 #include <subgrad/check/replay.hpp>
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 
 namespace subgrad::detail {
 
@@ -15,7 +15,7 @@ inline Limit step_limit(const CaseLimits& limits) {
   return {limits.steps, "steps", "CaseLimits::steps", "--max-steps"};
 }
 
-inline Allowance::Limits run_limits(const CaseLimits& limits) {
+inline Budget::Limits run_limits(const CaseLimits& limits) {
   return {{limits.elements, "elements", "CaseLimits::elements", "--max-elements"},
           {limits.case_bytes, "bytes", "CaseLimits::case_bytes", "--max-case-bytes"},
           {limits.work, "units", "CaseLimits::work", "--max-work"}};

@@ -115,7 +115,7 @@ HeldCase case_for(const Combination& point, int64_t seed) {
   for (const auto& [input, x] : test.inputs) {
     if (point.grid.gradients && is_floating(x.dtype())) test.expected_grads[input] = {};
   }
-  Evaluation run = evaluate_in_allowance(test);
+  Evaluation run = evaluate_in_budget(test);
   // That run seeded the first result with ones, which would hide a gradient that goes to the wrong place.
   for (const std::string& output : test.steps[0].outputs) {
     const Tensor y = run.values.contains(output) ? run.values.at(output) : Tensor();
@@ -123,7 +123,7 @@ HeldCase case_for(const Combination& point, int64_t seed) {
     test.grad_outputs[output] = draw_values(y.shape(), y.dtype(), Domain::nonzero, point.ties);
   }
   if (test.grad_outputs.empty()) test.expected_grads.clear();
-  run = evaluate_in_allowance(test);
+  run = evaluate_in_budget(test);
   if (!run.error.empty() && run.error_kind.empty()) throw Error(text("case ", json_string(name), ": ", run.error));
   expect(test, run);
   test.note = run.error;
@@ -172,8 +172,8 @@ GenerateReport generate_file(const std::string& input, const std::string& output
   require_spared(input, output);
   GenerateReport report;
   std::vector<HeldCase> cases;
-  const Allowance allowance(run_limits(options.limits));
-  Tally written{allowance.limits().bytes};
+  const Budget budget(run_limits(options.limits));
+  Tally written{budget.limits().bytes};
   for (const Grid& grid : file.grids) {
     for (size_t index = 0; index < static_cast<size_t>(grid.combinations()); ++index) {
       const HeldCase& test = cases.emplace_back(case_for(combination_at(grid, index), file.seed));

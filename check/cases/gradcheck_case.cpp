@@ -47,7 +47,7 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
 
   const auto run_steps = [&](const std::vector<Tensor>& arguments) {
     manual_seed(0);  // as replay does; inside the checker it is a stream of its own
-    const Allowance allowance(run_limits(limits));
+    const Budget budget(run_limits(limits));
     Values values = constants;
     for (size_t i = 0; i < arguments.size(); ++i) values[input_names[i]] = arguments[i];
     int64_t elements = input_elements;
@@ -69,7 +69,7 @@ std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits
                                               const GradcheckOptions& options) {
   if (!test.error.empty()) return std::nullopt;
   // The checker has a budget of its own for work, so that limit is for one run of the steps.
-  const Allowance allowance({.elements = run_limits(limits).elements});
+  const Budget budget({.elements = run_limits(limits).elements});
   try {
     GradcheckReport report = check_steps(test, limits, options);
     return report.verdict == GradVerdict::nothing_to_check ? std::nullopt : std::optional(std::move(report));

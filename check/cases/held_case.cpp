@@ -105,11 +105,11 @@ HeldCase hold(const Case& test) {
 }
 
 Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, Precision precision) {
-  const Allowance allowance(run_limits(limits));
-  return evaluate_in_allowance(test, precision);
+  const Budget budget(run_limits(limits));
+  return evaluate_in_budget(test, precision);
 }
 
-Evaluation evaluate_in_allowance(const HeldCase& test, Precision precision) {
+Evaluation evaluate_in_budget(const HeldCase& test, Precision precision) {
   const GradMode recording(true);
   const ScopedValue<bool> nans_allowed(checks_nans, false);
   PrivateStream stream;

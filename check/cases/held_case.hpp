@@ -56,8 +56,8 @@ enum class Precision : uint8_t { as_stated, float64 };
 
 /// Runs the steps and the backward pass as replay does.
 Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, Precision precision = Precision::as_stated);
-/// The same within the caller's `Allowance`.
-Evaluation evaluate_in_allowance(const HeldCase& test, Precision precision = Precision::as_stated);
+/// The same within the caller's `Budget`.
+Evaluation evaluate_in_budget(const HeldCase& test, Precision precision = Precision::as_stated);
 
 /// Makes `test` expect what it computed: its final results and gradients, or its kind of error.
 void expect(HeldCase& test, const Evaluation& evaluation);

@@ -129,7 +129,7 @@ Tolerance read_tolerance(JsonValue json) {
 }
 
 std::vector<Case> read_cases(JsonValue file, const CaseLimits& limits, TensorFiles* files) {
-  const Allowance allowance(run_limits(limits));
+  const Budget budget(run_limits(limits));
   check_header(file, {"version", "cases", "note", "$schema"});
   const JsonValue list = file.at("cases");
   std::vector<Case> cases;

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/node.hpp>
 #include <subgrad/check/cases/recorded_steps.hpp>
-#include <subgrad/core/random_source.hpp>
+#include <subgrad/core/generator.hpp>
 #include <subgrad/ops/random/random.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 

@@ -117,7 +117,7 @@ std::set<std::string> final_results(const std::vector<Step>& steps) {
 }
 
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {
-  const Allowance allowance(run_limits(limits));
+  const Budget budget(run_limits(limits));
   const GradMode recording(true);
   // A case draws the same numbers whatever ran before it, and leaves the caller's stream alone.
   PrivateStream stream;

@@ -61,11 +61,11 @@ class Evidence {
   Evidence(Subject& subject, Point& point, const Block& input, const Block& output, double step)
       : subject_(subject), point_(point), input_(input), output_(output) {
     for (int trial = 0; trial < 6; ++trial) {
-      Row& row = rows_.emplace_back(
-          Row{std::vector<size_t>(output.range.size()), subject.dice().weights(output.range.size())});
+      Row& row =
+          rows_.emplace_back(Row{std::vector<size_t>(output.range.size()), subject.rng().weights(output.range.size())});
       std::iota(row.outputs.begin(), row.outputs.end(), output.range.begin);
       Reals direction(subject.size());
-      Reals& move = moves_.emplace_back(subject.dice().weights(input.range.size()));
+      Reals& move = moves_.emplace_back(subject.rng().weights(input.range.size()));
       for (size_t i = 0; i < move.size(); ++i) {
         direction[input.range.begin + i] = move[i];
         move[i] *= subject.scales()[input.range.begin + i];

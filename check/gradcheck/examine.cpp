@@ -1,9 +1,9 @@
+#include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/check/compare.hpp>
 #include <subgrad/check/gradcheck/diagnosis.hpp>
 #include <subgrad/check/gradcheck/examine.hpp>
 #include <subgrad/check/gradcheck/kink.hpp>
 #include <subgrad/check/gradcheck/op_by_op.hpp>
-#include <subgrad/check/gradcheck/upstream.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 #include <algorithm>
@@ -12,6 +12,55 @@
 
 namespace subgrad::detail::checker {
 namespace {
+
+/// Whether a gradient on its way back from `results` is rounded to float16 or bfloat16.
+bool passes_through_halves(const Tensors& results) {
+  const TapeOrder tape = TapeOrder::behind(results);
+  for (size_t position = 0; position < tape.size(); ++position) {
+    for (const Spec& output : tape.node(position).outputs) {
+      if (output.dtype == DType::float16 || output.dtype == DType::bfloat16) return true;
+    }
+  }
+  return false;
+}
+
+/// Throws `Stop` unless the gradient at `at` is linear in the upstream gradient of `outputs`. Only then do the rows of
+/// the Jacobian speak for every upstream gradient.
+void require_linear_backward(Subject& subject, const Evaluation& at, const std::vector<size_t>& outputs) {
+  // Both signs, and sizes on either side of 1, even for a single output.
+  const Reals a = subject.rng().weights(outputs.size());
+  const Reals b = subject.rng().weights(outputs.size());
+  const Reals mix = plus(scaled(-4.7, a), 0.6, b);
+  const Row row{outputs, mix};
+  double allowed = 0;
+  Reals actual;
+  Reals expected;
+  const auto error_at = [&](double factor) {
+    const Reals first = subject.gradient(at, {outputs, scaled(factor, a)});
+    const Reals second = subject.gradient(at, {outputs, scaled(factor, b)});
+    actual = subject.gradient(at, {outputs, scaled(factor, mix)});
+    expected = plus(scaled(-4.7, first), 0.6, second);
+    allowed = subject.tolerance() * (norm(first) + norm(second)) + noise_margin * subject.least_noise(at, row);
+    return minus(actual, expected);
+  };
+  const Reals error = error_at(1);
+  if (!(norm(error) > allowed)) return;
+  // Where terms cancel, the error is rounding. That changes with the last digits of the upstream, and a fault does not.
+  for (int repeat = 0; repeat < 16; ++repeat) {
+    if (!(norm(minus(error_at(subject.rng().between(1, 1.001)), error)) < norm(error) / 100)) return;
+  }
+  // The last digits do not reach a half float, so its rounding repeats as a fault would.
+  if (passes_through_halves(at.results))
+    throw Stop{{GradVerdict::too_noisy,
+                "rounding to a half float hides whether the gradient is linear in the upstream gradient"}};
+  const size_t element = largest_at(error);
+  const double scale = subject.scales()[element];
+  throw Stop{
+      {GradVerdict::upstream_mishandled,
+       text("the gradient is not linear in the upstream gradient, which a rule may be ignoring or altering\nfor ",
+            subject.input_element(element), ", a mix of two upstream gradients gives ", actual[element] / scale,
+            ", the same mix of their gradients ", expected[element] / scale)}};
+}
 
 using Group = std::vector<size_t>;
 
@@ -31,7 +80,7 @@ void require_checkable(Subject& subject) {
   }
   // An infinity that takes no gradient is a constant, like the first element of an exclusive running maximum.
   if (const Group& infinite = subject.infinite_outputs(); !infinite.empty()) {
-    const Reals gradient = subject.gradient(subject.centre(), {infinite, subject.dice().weights(infinite.size())});
+    const Reals gradient = subject.gradient(subject.centre(), {infinite, subject.rng().weights(infinite.size())});
     GradcheckReport report = not_finite_report(subject.output_element(infinite.front()), INFINITY, "at");
     if (infinite.size() == subject.output_count()) throw Stop{report};
     if (norm(gradient) != 0) {
@@ -72,9 +121,9 @@ class Examination {
       require_linear_backward(subject_, subject_.centre(), group);
       for (size_t i = 0; i < 2; ++i) require_linear_backward(subject_, nearby_.points()[i].evaluation(), group);
     }
-    // A wrong gradient nearby is the plainest fault, so all groups are surveyed before any kink is looked into.
+    // A wrong gradient nearby is the plainest fault, so all groups are sampled before any kink is looked into.
     for (const Group& group : groups) {
-      const Survey found = survey(group, false);
+      const NearbyGradients found = sample(group, false);
       largest_row_ = std::max(largest_row_, found.size / std::sqrt(group.size()));
       if (found.doubt && found.doubt->verdict == GradVerdict::jump) note(*found.doubt);
     }
@@ -107,11 +156,11 @@ class Examination {
   }
 
   /// Positive weights keep a sum of maxima convex, which the search of its hull relies on.
-  Survey survey(const Group& group, bool positive) {
-    if (group.size() == 1) return nearby_.survey(Row::single(group.front()));
-    Reals weights = subject_.dice().weights(group.size());
+  NearbyGradients sample(const Group& group, bool positive) {
+    if (group.size() == 1) return nearby_.sample(Row::single(group.front()));
+    Reals weights = subject_.rng().weights(group.size());
     for (double& weight : weights) weight = positive ? std::abs(weight) : weight;
-    return nearby_.survey({group, std::move(weights)});
+    return nearby_.sample({group, std::move(weights)});
   }
 
   void judge(const Group& group) {
@@ -129,7 +178,7 @@ class Examination {
   /// False if the group has to be split.
   bool settles(const Group& group) {
     const bool single = group.size() == 1;
-    Survey found = survey(group, true);
+    NearbyGradients found = sample(group, true);
     if (found.doubt && found.doubt->verdict == GradVerdict::unconfirmed && !single) return false;
     if (found.blur > harmless_blur * largest_row_ * std::sqrt(group.size()) && !found.doubt)
       found.doubt = noise_report(found);
@@ -138,7 +187,7 @@ class Examination {
       if (!is_smooth(nearby_, found)) judge_kink(found);
       return true;
     }
-    Survey witness = survey(group, false);
+    NearbyGradients witness = sample(group, false);
     if (witness.doubt) return false;
     if (is_smooth(nearby_, found) && is_smooth(nearby_, witness)) return true;
     if (ops_ && !ops_->find_difference(found) && !ops_->find_difference(witness)) return true;
@@ -147,7 +196,7 @@ class Examination {
     return true;
   }
 
-  void judge_kink(Survey& found) {
+  void judge_kink(NearbyGradients& found) {
     if (ops_ && !ops_->find_difference(found)) return;
     const HullSearch search = search_hull(nearby_, found);
     verdict_ = std::max(verdict_, GradVerdict::subgradient);
@@ -191,7 +240,7 @@ class Examination {
     return report;
   }
 
-  GradcheckReport noise_report(const Survey& found) const {
+  GradcheckReport noise_report(const NearbyGradients& found) const {
     return {GradVerdict::too_noisy,
             text("rounding hides the slope of ", subject_.output_element(found.row.outputs.front()), ": an error of ",
                  found.blur / found.size, " times its gradient would go unseen")};

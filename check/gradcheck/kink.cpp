@@ -10,8 +10,8 @@ namespace {
 /// How far a row's gradient may lie from a gradient nearby, or from a combination of those.
 class Slack {
  public:
-  Slack(const Subject& subject, const Survey& survey)
-      : survey_(survey), fixed_(subject.tolerance() * survey.size + noise_margin * survey.noise + survey.blur) {}
+  Slack(const Subject& subject, const NearbyGradients& samples)
+      : samples_(samples), fixed_(subject.tolerance() * samples.size + noise_margin * samples.noise + samples.blur) {}
 
   bool covers(RealSpan error) {
     const double size = norm(error);
@@ -20,41 +20,41 @@ class Slack {
     // Where curvature is strong it excuses only the elements that it moves, or it would hide a fault in the others.
     Reals excess(error.size());
     for (size_t i = 0; i < excess.size(); ++i) excess[i] = std::max(0.0, std::abs(error[i]) - drift_[i]);
-    return size <= fixed_ + norm(drift_) && norm(excess) <= fixed_ + std::min(norm(drift_), survey_.size / 100);
+    return size <= fixed_ + norm(drift_) && norm(excess) <= fixed_ + std::min(norm(drift_), samples_.size / 100);
   }
 
  private:
   void measure_drift() {
     std::vector<Reals> drifts;
     Reals sizes;
-    for (const Piece& piece : survey_.pieces) {
-      drifts.push_back(piece.point->drift(survey_.row, piece.gradient));
+    for (const Piece& piece : samples_.pieces) {
+      drifts.push_back(piece.point->drift(samples_.row, piece.gradient));
       sizes.push_back(all_finite(drifts.back()) ? norm(drifts.back()) : INFINITY);
     }
     // A drift far above the rest has crossed a kink.
     const double limit = 4 * median(sizes);
-    drift_.resize(survey_.gradient.size());
+    drift_.resize(samples_.gradient.size());
     for (size_t k = 0; k < drifts.size(); ++k) {
       if (!std::isfinite(sizes[k]) || sizes[k] > limit) continue;
       for (size_t i = 0; i < drift_.size(); ++i) drift_[i] = std::max(drift_[i], 8 * std::abs(drifts[k][i]));
     }
   }
 
-  const Survey& survey_;
+  const NearbyGradients& samples_;
   double fixed_;
   Reals drift_;
 };
 
 class Search {
  public:
-  Search(Neighbourhood& nearby, Survey& survey, const Survey* witness)
+  Search(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness)
       : nearby_(nearby),
         subject_(nearby.subject()),
-        survey_(survey),
+        samples_(samples),
         witness_(witness),
-        slack_(subject_, survey),
-        hull_(survey.gradient, std::max(survey.size, norm(survey.gradient))) {
-    for (const Piece& piece : survey.pieces) add(*piece.point, piece.gradient);
+        slack_(subject_, samples),
+        hull_(samples.gradient, std::max(samples.size, norm(samples.gradient))) {
+    for (const Piece& piece : samples.pieces) add(*piece.point, piece.gradient);
   }
 
   HullSearch run() && {
@@ -80,7 +80,7 @@ class Search {
 
   double probe_limit() const {
     const auto size = static_cast<double>(subject_.size());
-    if (witness_ != nullptr) return std::min({400.0, 16.0 * survey_.row.outputs.size(), most_stored / size});
+    if (witness_ != nullptr) return std::min({400.0, 16.0 * samples_.row.outputs.size(), most_stored / size});
     return subject_.problem().options.effort * std::min(4 * size + 200, 2500.0);
   }
 
@@ -89,7 +89,7 @@ class Search {
     Reals direction(subject_.size());
     for (size_t i = 0; i < direction.size(); ++i) {
       // Even steps would tie the differences of elements.
-      direction[i] = sign * (i + subject_.dice().between(0.5, 1)) / direction.size();
+      direction[i] = sign * (i + subject_.rng().between(0.5, 1)) / direction.size();
     }
     return direction;
   }
@@ -97,7 +97,7 @@ class Search {
   /// For a maximum, the piece in the direction of the residual is the one that helps most; for a minimum, the opposite.
   /// The sign that last helped is kept, and random directions take turns with both once neither does.
   Reals next_direction(size_t idle) {
-    Reals jitter = subject_.dice().spread(subject_.size());
+    Reals jitter = subject_.rng().spread(subject_.size());
     if (idle >= 4 && idle % 3 == 0) return jitter;
     if (idle > 0) sign_ = -sign_;
     const Reals residual = hull_.residual();
@@ -106,8 +106,8 @@ class Search {
 
   void probe(Reals direction) {
     Point point(subject_, std::move(direction), near_level);
-    const Reals gradient = point.gradient(survey_.row);
-    if (nearby_.confirm(point, survey_, gradient).outcome == Finding::Outcome::confirmed) add(point, gradient);
+    const Reals gradient = point.gradient(samples_.row);
+    if (nearby_.confirm(point, samples_, gradient).outcome == Finding::Outcome::confirmed) add(point, gradient);
   }
 
   void add(Point& point, const Reals& gradient) {
@@ -122,12 +122,12 @@ class Search {
     return Slack(subject_, *witness_).covers(error);
   }
 
-  HullSearch result(HullSearch::Outcome outcome) const { return {outcome, minus(survey_.gradient, hull_.residual())}; }
+  HullSearch result(HullSearch::Outcome outcome) const { return {outcome, minus(samples_.gradient, hull_.residual())}; }
 
   Neighbourhood& nearby_;
   Subject& subject_;
-  Survey& survey_;
-  const Survey* witness_;
+  NearbyGradients& samples_;
+  const NearbyGradients* witness_;
   Slack slack_;
   Hull hull_;
   std::vector<Reals> witnessed_;  // the witness's gradient at each corner
@@ -136,14 +136,14 @@ class Search {
 
 }  // namespace
 
-bool is_smooth(Neighbourhood& nearby, Survey& survey) {
-  Slack slack(nearby.subject(), survey);
-  const auto agrees = [&](const Piece& piece) { return slack.covers(minus(survey.gradient, piece.gradient)); };
-  return std::all_of(survey.pieces.begin(), survey.pieces.end(), agrees) || nearby.is_derivative(survey);
+bool is_smooth(Neighbourhood& nearby, NearbyGradients& samples) {
+  Slack slack(nearby.subject(), samples);
+  const auto agrees = [&](const Piece& piece) { return slack.covers(minus(samples.gradient, piece.gradient)); };
+  return std::all_of(samples.pieces.begin(), samples.pieces.end(), agrees) || nearby.is_derivative(samples);
 }
 
-HullSearch search_hull(Neighbourhood& nearby, Survey& survey, const Survey* witness) {
-  return Search(nearby, survey, witness).run();
+HullSearch search_hull(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness) {
+  return Search(nearby, samples, witness).run();
 }
 
 }  // namespace subgrad::detail::checker

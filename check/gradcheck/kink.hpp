@@ -7,7 +7,7 @@
 namespace subgrad::detail::checker {
 
 /// Whether the row is smooth at the inputs, with its gradient as the derivative.
-bool is_smooth(Neighbourhood& nearby, Survey& survey);
+bool is_smooth(Neighbourhood& nearby, NearbyGradients& samples);
 
 struct HullSearch {
   enum class Outcome : uint8_t { inside, outside, given_up };
@@ -19,6 +19,6 @@ struct HullSearch {
 
 /// Probes further pieces until a combination is found or none comes closer. For a row of several outputs, `witness`
 /// weighs the same outputs otherwise; the same combination must give its gradient too, and so that of each output.
-HullSearch search_hull(Neighbourhood& nearby, Survey& survey, const Survey* witness = nullptr);
+HullSearch search_hull(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness = nullptr);
 
 }  // namespace subgrad::detail::checker

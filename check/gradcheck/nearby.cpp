@@ -16,7 +16,7 @@ constexpr Level innermost_level{near_level.step, near_level.step / 100};
 
 void add_pairs(std::deque<Point>& points, Subject& subject, Level level, size_t count) {
   while (points.size() < 2 * count) {
-    const Reals direction = subject.dice().spread(subject.size());
+    const Reals direction = subject.rng().spread(subject.size());
     points.emplace_back(subject, direction, level);
     points.emplace_back(subject, scaled(-1, direction), level);
   }
@@ -71,27 +71,27 @@ std::deque<Point>& Neighbourhood::points_at(size_t level) {
   return points_[level];
 }
 
-Finding Neighbourhood::confirm(Point& point, Survey& survey, const Reals& gradient) {
-  return confirm(point, survey, gradient, {0, subject_.size()});
+Finding Neighbourhood::confirm(Point& point, NearbyGradients& samples, const Reals& gradient) {
+  return confirm(point, samples, gradient, {0, subject_.size()});
 }
 
-Finding Neighbourhood::confirm(Point& point, Survey& survey, const Reals& gradient, Range range) {
-  const Finding finding = point.compare(survey.row, gradient, range, survey.noise);
+Finding Neighbourhood::confirm(Point& point, NearbyGradients& samples, const Reals& gradient, Range range) {
+  const Finding finding = point.compare(samples.row, gradient, range, samples.noise);
   if (finding.outcome == Outcome::wrong)
-    throw Stop{wrong_gradient_report(subject_, point, survey.row, range, finding.step)};
+    throw Stop{wrong_gradient_report(subject_, point, samples.row, range, finding.step)};
   return finding;
 }
 
-Neighbourhood::Sweep Neighbourhood::sweep(size_t level, Survey& survey) {
+Neighbourhood::Sweep Neighbourhood::sweep(size_t level, NearbyGradients& samples) {
   Sweep found;
   for (Point& point : points_at(level)) {
-    Reals gradient = point.gradient(survey.row);
-    if (level == 0 && !survey.doubt) survey.doubt = find_not_finite(subject_, gradient, "next to");
-    const Finding finding = confirm(point, survey, gradient);
+    Reals gradient = point.gradient(samples.row);
+    if (level == 0 && !samples.doubt) samples.doubt = find_not_finite(subject_, gradient, "next to");
+    const Finding finding = confirm(point, samples, gradient);
     if (finding.outcome != Outcome::confirmed) continue;
     // Each input alone too, since the gradient of one may be too small to show beside another's.
     if (found.pieces.size() < 2 && subject_.input_blocks().size() > 1) {
-      for (const Block& block : subject_.input_blocks()) confirm(point, survey, gradient, block.range);
+      for (const Block& block : subject_.input_blocks()) confirm(point, samples, gradient, block.range);
     }
     found.size = std::max(found.size, norm(gradient));
     found.blur = std::max(found.blur, finding.blur);
@@ -101,34 +101,34 @@ Neighbourhood::Sweep Neighbourhood::sweep(size_t level, Survey& survey) {
 }
 
 /// Whether the gradient is zero but for rounding: too small to move the value, and out of step with the upstream one.
-bool Neighbourhood::is_only_rounding(const Survey& survey) {
-  if (survey.size == 0) return true;
-  if (survey.size > 4 * noise_margin * survey.noise) return false;
+bool Neighbourhood::is_only_rounding(const NearbyGradients& samples) {
+  if (samples.size == 0) return true;
+  if (samples.size > 4 * noise_margin * samples.noise) return false;
   for (int round = 0; round < 4; ++round) {
-    for (const Piece& piece : survey.pieces) {
-      const double factor = subject_.dice().between(1, 2);
-      const Reals again = piece.point->gradient({survey.row.outputs, scaled(factor, survey.row.weights)});
-      if (norm(plus(again, -factor, piece.gradient)) > survey.size / 4) return true;
+    for (const Piece& piece : samples.pieces) {
+      const double factor = subject_.rng().between(1, 2);
+      const Reals again = piece.point->gradient({samples.row.outputs, scaled(factor, samples.row.weights)});
+      if (norm(plus(again, -factor, piece.gradient)) > samples.size / 4) return true;
     }
   }
   return false;
 }
 
-std::optional<GradcheckReport> Neighbourhood::find_jump(Survey& survey, double blur) {
-  const double steepest = std::max(survey.size, norm(survey.gradient)) + blur;
-  for (const Piece& piece : survey.pieces) {
+std::optional<GradcheckReport> Neighbourhood::find_jump(NearbyGradients& samples, double blur) {
+  const double steepest = std::max(samples.size, norm(samples.gradient)) + blur;
+  for (const Piece& piece : samples.pieces) {
     const double slope = steepest + std::abs(dot(piece.gradient, piece.point->direction()));
     for (const double distance : {near_level.radius, near_level.step}) {
       const Reals& values =
           distance == near_level.radius ? piece.point->evaluation().values : piece.point->values_at_first_step();
       const Reals changes = minus(values, subject_.centre().values);
-      const double excess = std::abs(survey.row.of(changes)) - 8 * slope * distance;
-      if (excess <= noise_margin * survey.noise) continue;
-      survey.noise = std::max(survey.noise, piece.point->noise(survey.row));
-      if (excess <= noise_margin * survey.noise) continue;
-      if (is_only_steep(subject_, survey.row, scaled(distance, piece.point->direction()), survey.row.of(changes)))
+      const double excess = std::abs(samples.row.of(changes)) - 8 * slope * distance;
+      if (excess <= noise_margin * samples.noise) continue;
+      samples.noise = std::max(samples.noise, piece.point->noise(samples.row));
+      if (excess <= noise_margin * samples.noise) continue;
+      if (is_only_steep(subject_, samples.row, scaled(distance, piece.point->direction()), samples.row.of(changes)))
         continue;
-      const size_t output = survey.row.outputs[largest_at(survey.row.terms(changes))];
+      const size_t output = samples.row.outputs[largest_at(samples.row.terms(changes))];
       return GradcheckReport{GradVerdict::jump, text(subject_.output_element(output), " jumps by ", changes[output],
                                                      " at or next to these inputs, or is too steep to tell")};
     }
@@ -136,48 +136,48 @@ std::optional<GradcheckReport> Neighbourhood::find_jump(Survey& survey, double b
   return std::nullopt;
 }
 
-Survey Neighbourhood::survey(Row row) {
-  Survey survey{std::move(row)};
-  survey.gradient = subject_.gradient(subject_.centre(), survey.row);
-  survey.doubt = find_not_finite(subject_, survey.gradient, "at");
-  survey.noise = subject_.least_noise(subject_.centre(), survey.row);
-  Sweep near = sweep(0, survey);
-  survey.pieces = std::move(near.pieces);
-  survey.size = near.size;
-  if (!survey.doubt && survey.pieces.size() < pairs) {
-    survey.doubt = {GradVerdict::unconfirmed,
-                    text("the slope of ", subject_.output_element(survey.row.outputs[0]),
-                         " differs from side to side at most points nearby, so no difference can be trusted")};
+NearbyGradients Neighbourhood::sample(Row row) {
+  NearbyGradients samples{std::move(row)};
+  samples.gradient = subject_.gradient(subject_.centre(), samples.row);
+  samples.doubt = find_not_finite(subject_, samples.gradient, "at");
+  samples.noise = subject_.least_noise(subject_.centre(), samples.row);
+  Sweep near = sweep(0, samples);
+  samples.pieces = std::move(near.pieces);
+  samples.size = near.size;
+  if (!samples.doubt && samples.pieces.size() < pairs) {
+    samples.doubt = {GradVerdict::unconfirmed,
+                     text("the slope of ", subject_.output_element(samples.row.outputs[0]),
+                          " differs from side to side at most points nearby, so no difference can be trusted")};
   }
-  if (survey.doubt) return survey;
+  if (samples.doubt) return samples;
 
   double least_blur = near.blur;
   double unseen = near.blur / near.size;  // as a share of the gradient; NaN if both are 0
   for (size_t level = 1; level < levels.size() && !(unseen < subject_.tolerance()); ++level) {
-    const Sweep wider = sweep(level, survey);
+    const Sweep wider = sweep(level, samples);
     if (wider.pieces.size() < pairs) continue;
     least_blur = std::min(least_blur, wider.blur);
     unseen = std::fmin(unseen, wider.blur / wider.size);
   }
-  if (!(unseen <= 10 * subject_.tolerance()) && !is_only_rounding(survey)) survey.blur = least_blur;
-  survey.doubt = find_jump(survey, near.blur);
-  return survey;
+  if (!(unseen <= 10 * subject_.tolerance()) && !is_only_rounding(samples)) samples.blur = least_blur;
+  samples.doubt = find_jump(samples, near.blur);
+  return samples;
 }
 
-bool Neighbourhood::is_derivative(Survey& survey) {
+bool Neighbourhood::is_derivative(NearbyGradients& samples) {
   while (central_.size() < pairs) central_.emplace_back(subject_, Reals(subject_.size()), Level{0, near_level.step});
-  const double allowed = subject_.tolerance() * survey.size;
-  if (noise_margin * survey.noise / near_level.step > allowed) return false;
+  const double allowed = subject_.tolerance() * samples.size;
+  if (noise_margin * samples.noise / near_level.step > allowed) return false;
   bool matches = true;
   for (Point& point : central_) {
-    const Slopes slopes = point.slopes(survey.row, {0, subject_.size()}, near_level.step);
+    const Slopes slopes = point.slopes(samples.row, {0, subject_.size()}, near_level.step);
     if (!(std::abs(slopes.ahead - slopes.behind) <= 2 * allowed)) return false;
-    matches = matches && std::abs(slopes.central() - dot(survey.gradient, point.line())) <= allowed;
+    matches = matches && std::abs(slopes.central() - dot(samples.gradient, point.line())) <= allowed;
   }
   if (matches) return true;
   // A kink can be straight along every line through it, as a median is. Only points off it can tell.
   add_pairs(innermost_, subject_, innermost_level, 1);
-  for (Point& point : innermost_) confirm(point, survey, point.gradient(survey.row));
+  for (Point& point : innermost_) confirm(point, samples, point.gradient(samples.row));
   return false;
 }
 

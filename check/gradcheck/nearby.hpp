@@ -15,8 +15,8 @@ struct Piece {
   Reals gradient;
 };
 
-/// What the nearby points show about one row.
-struct Survey {
+/// The gradients of one row of the Jacobian at points near the inputs, and how precisely they could be measured.
+struct NearbyGradients {
   Row row;
   /// The gradient at the inputs themselves, which is still to be judged.
   Reals gradient = {};
@@ -44,12 +44,12 @@ class Neighbourhood {
   std::deque<Point>& points() { return points_at(0); }
 
   /// Throws `Stop` if a gradient is wrong.
-  Survey survey(Row row);
+  NearbyGradients sample(Row row);
   /// Compares `gradient` at `point` along all inputs at once. Throws `Stop` if it is wrong.
-  Finding confirm(Point& point, Survey& survey, const Reals& gradient);
+  Finding confirm(Point& point, NearbyGradients& samples, const Reals& gradient);
   /// Whether the function has a derivative at the inputs themselves, and it is the row's gradient. Throws `Stop` if it
   /// has another, as it can next to a tie.
-  bool is_derivative(Survey& survey);
+  bool is_derivative(NearbyGradients& samples);
 
  private:
   /// Wider levels see through more noise.
@@ -62,10 +62,10 @@ class Neighbourhood {
   };
 
   std::deque<Point>& points_at(size_t level);
-  Finding confirm(Point& point, Survey& survey, const Reals& gradient, Range range);
-  Sweep sweep(size_t level, Survey& survey);
-  bool is_only_rounding(const Survey& survey);
-  std::optional<GradcheckReport> find_jump(Survey& survey, double blur);
+  Finding confirm(Point& point, NearbyGradients& samples, const Reals& gradient, Range range);
+  Sweep sweep(size_t level, NearbyGradients& samples);
+  bool is_only_rounding(const NearbyGradients& samples);
+  std::optional<GradcheckReport> find_jump(NearbyGradients& samples, double blur);
 
   Subject& subject_;
   std::array<std::deque<Point>, levels.size()> points_;

@@ -36,7 +36,7 @@ Reals measured_noise(Subject& subject, RealSpan direction, double radius, double
   std::vector<Reals> scatters;
   for (size_t run = 0; run < runs; ++run) {
     const double start = radius + 2 * step * samples * run;
-    scatters.push_back(scatter_of_run(subject, direction, start, step * subject.dice().between(1, 2)));
+    scatters.push_back(scatter_of_run(subject, direction, start, step * subject.rng().between(1, 2)));
   }
   Reals noise(subject.output_count());
   Reals candidates(runs);

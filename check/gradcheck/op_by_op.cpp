@@ -34,7 +34,7 @@ OpByOp::OpByOp(Neighbourhood& nearby)
   const Function frozen = [this](const Tensors& arguments) { return recording_.rerun(arguments, Rerun::tracked); };
   rerun_at_centre_ = subject_.evaluate(frozen, Reals(subject_.size()));
   for (size_t pair = 0; pair < comparison_pairs; ++pair) {
-    const Reals direction = subject_.dice().spread(subject_.size());
+    const Reals direction = subject_.rng().spread(subject_.size());
     for (const double radius : {near_level.radius, -near_level.radius}) {
       const Reals offset = scaled(radius, direction);
       const Reals values = subject_.evaluate(offset).values;
@@ -64,16 +64,16 @@ std::optional<GradcheckReport> OpByOp::find_faulty_op() const {
   return doubt;
 }
 
-std::optional<std::string> OpByOp::find_difference(Survey& survey) {
-  const double allowed = subject_.tolerance() * std::max(survey.size, norm(survey.gradient));
-  const Reals recorded = subject_.gradient(rerun_at_centre_, survey.row);
-  if (!(norm(minus(recorded, survey.gradient)) <= allowed + noise_margin * survey.noise)) {
+std::optional<std::string> OpByOp::find_difference(NearbyGradients& samples) {
+  const double allowed = subject_.tolerance() * std::max(samples.size, norm(samples.gradient));
+  const Reals recorded = subject_.gradient(rerun_at_centre_, samples.row);
+  if (!(norm(minus(recorded, samples.gradient)) <= allowed + noise_margin * samples.noise)) {
     return "the recorded ops give another gradient, so something else changes it, such as a hook";
   }
   double widest = 0;
-  for (const Reals& gap : gaps_) widest = std::max(widest, std::abs(survey.row.of(gap)));
+  for (const Reals& gap : gaps_) widest = std::max(widest, std::abs(samples.row.of(gap)));
   const double excess = widest - allowed * near_level.radius;
-  if (excess <= noise_margin * survey.noise || excess <= noise_margin * nearby_.points().front().noise(survey.row)) {
+  if (excess <= noise_margin * samples.noise || excess <= noise_margin * nearby_.points().front().noise(samples.row)) {
     return std::nullopt;
   }
   return "each op is right, but the ops recorded here are not the function nearby: a mask, an index, a detached value "

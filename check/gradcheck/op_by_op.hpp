@@ -16,7 +16,7 @@ class OpByOp {
   /// The report of the first op that fails alone, or else of one that is undecided.
   std::optional<GradcheckReport> find_faulty_op() const;
   /// How the recorded ops, with their masks and constants frozen, differ from the function in this row, if they do.
-  std::optional<std::string> find_difference(Survey& survey);
+  std::optional<std::string> find_difference(NearbyGradients& samples);
 
  private:
   Neighbourhood& nearby_;

@@ -20,7 +20,7 @@ Point::Point(Subject& subject, Reals direction, Level level)
     : subject_(subject),
       level_(level),
       direction_(std::move(direction)),
-      line_(subject.dice().weights(subject.size())),
+      line_(subject.rng().weights(subject.size())),
       here_(subject.evaluate(offset())) {}
 
 Reals Point::line_within(Range range) const {

@@ -55,11 +55,11 @@ Reals plus(RealSpan a, double factor, RealSpan b) {
   return result;
 }
 
-uint64_t Dice::bits() { return scrambled(state_ += split_mix_step); }
+uint64_t Rng::bits() { return scrambled(state_ += split_mix_step); }
 
-double Dice::between(double low, double high) { return low + (high - low) * 0x1p-53 * (bits() >> 11); }
+double Rng::between(double low, double high) { return low + (high - low) * 0x1p-53 * (bits() >> 11); }
 
-Reals Dice::weights(size_t count) {
+Reals Rng::weights(size_t count) {
   Reals values(count);
   for (double& value : values) {
     value = between(-1, 1);
@@ -68,7 +68,7 @@ Reals Dice::weights(size_t count) {
   return values;
 }
 
-Reals Dice::spread(size_t count) {
+Reals Rng::spread(size_t count) {
   // An even number of slots puts zero on a border, and spare ones let a few values all have the same sign.
   const size_t half = count / 2 + 4;
   Reals slots(2 * half);

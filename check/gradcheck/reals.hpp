@@ -36,9 +36,9 @@ Reals plus(RealSpan a, double factor, RealSpan b);
 inline Reals minus(RealSpan a, RealSpan b) { return plus(a, -1, b); }
 
 /// A seeded source of numbers that gives the same ones on every platform.
-class Dice {
+class Rng {
  public:
-  explicit Dice(uint64_t seed) : state_(seed) {}
+  explicit Rng(uint64_t seed) : state_(seed) {}
 
   /// Uniform from `low` to `high`.
   double between(double low, double high);

@@ -2,7 +2,7 @@
 #include <subgrad/check/gradcheck/stand_in.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <algorithm>
@@ -101,7 +101,7 @@ class Comparison {
         problem_(problem),
         arguments_(arguments),
         with_gradients_(with_gradients),
-        dice_(problem.options.seed),
+        rng_(problem.options.seed),
         centre_(observed(recording.results(), arguments)) {
     for (const Tensor& result : recording.results()) value_count_ += is_float(result) ? result.numel() : 0;
     for (const RecordedCall* call : recording.calls(Rerun::all)) {
@@ -115,7 +115,7 @@ class Comparison {
   std::optional<GradcheckReport> find_fault(size_t input) {
     const Reals origin = arguments_[input].to_vector<double>();
     Reals direction = scales_of(origin, Scaling::usual);
-    const Reals weights = dice_.weights(origin.size());
+    const Reals weights = rng_.weights(origin.size());
     for (size_t i = 0; i < origin.size(); ++i) direction[i] *= weights[i];
 
     std::vector<Element> elements(centre_.size());
@@ -145,12 +145,12 @@ class Comparison {
   /// The floating results, flat, and then if asked for their gradients under one fixed upstream gradient.
   Reals observed(const Tensors& results, const Tensors& arguments) const {
     Reals values;
-    Dice dice(problem_.options.seed);
+    Rng rng(problem_.options.seed);
     std::vector<Seed> seeds;
     for (const Tensor& y : results) {
       if (!is_float(y)) continue;
       append(values, y);
-      if (with_gradients_) seeds.push_back({y, random_like(y, dice)});
+      if (with_gradients_) seeds.push_back({y, random_like(y, rng)});
     }
     if (!with_gradients_) return values;
     for (const Tensor& gradient : sweep_to(seeds, varied_among(arguments, problem_.varied), {.retain_graph = true}))
@@ -181,7 +181,7 @@ class Comparison {
   const Problem& problem_;
   const Tensors& arguments_;
   bool with_gradients_;
-  Dice dice_;
+  Rng rng_;
   Reals centre_;
   /// How many of those are results, not gradients.
   size_t value_count_ = 0;

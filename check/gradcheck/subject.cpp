@@ -25,7 +25,7 @@ std::string element_name(const std::string& name, const Block& block, size_t ele
 
 }  // namespace
 
-Tensor random_like(const Tensor& x, Dice& dice) { return dense(tensor(dice.weights(x.numel()), x.shape()), x.dtype()); }
+Tensor random_like(const Tensor& x, Rng& rng) { return dense(tensor(rng.weights(x.numel()), x.shape()), x.dtype()); }
 
 void append(Reals& values, const Tensor& x) {
   const Reals more = x.to_vector<double>();
@@ -74,7 +74,7 @@ Row Row::part(Range range) const {
           {weights.begin() + range.begin, weights.begin() + range.end}};
 }
 
-Subject::Subject(Problem problem, Scaling scaling) : problem_(std::move(problem)), dice_(problem_.options.seed) {
+Subject::Subject(Problem problem, Scaling scaling) : problem_(std::move(problem)), rng_(problem_.options.seed) {
   for (size_t i = 0; i < problem_.inputs.size(); ++i) {
     if (!problem_.varied[i]) continue;
     add_block(inputs_, i, problem_.inputs[i]);

@@ -69,7 +69,7 @@ struct Block {
 /// Whether `x` is defined and floating.
 bool is_float(const Tensor& x);
 /// Random weights in the shape and dtype of `x`.
-Tensor random_like(const Tensor& x, Dice& dice);
+Tensor random_like(const Tensor& x, Rng& rng);
 void append(Reals& values, const Tensor& x);
 Tensors varied_among(const Tensors& tensors, const std::vector<bool>& varied);
 /// The unit in which each of `values` moves.
@@ -84,7 +84,7 @@ class Subject {
 
   const Problem& problem() const { return problem_; }
   double tolerance() const { return problem_.options.tolerance; }
-  Dice& dice() { return dice_; }
+  Rng& rng() { return rng_; }
 
   size_t size() const { return origin_.size(); }
   size_t output_count() const { return centre_.values.size(); }
@@ -119,7 +119,7 @@ class Subject {
   Reals flat_values(const Tensors& results) const;
 
   Problem problem_;
-  Dice dice_;
+  Rng rng_;
   std::vector<Block> inputs_;
   std::vector<Block> outputs_;
   Reals origin_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <subgrad/core/base/error.hpp>
+#include <subgrad/core/base/scoped_value.hpp>
 
 #include <initializer_list>
 #include <ostream>
@@ -45,5 +46,11 @@ template <class E, class... Parts>
 [[noreturn, gnu::always_inline]] inline void fail(const Parts&... parts) {
   fail_with<E>({TextPart(parts)...});
 }
+
+/// Until the end of the scope, errors start with `name`, unless an op is running. For public calls that are no ops.
+class ErrorName : ScopedValue<const char*> {
+ public:
+  explicit ErrorName(const char* name) : ScopedValue(running_op, running_op != nullptr ? running_op : name) {}
+};
 
 }  // namespace subgrad::detail

@@ -1,6 +1,5 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/base/one_thread.hpp>
 #include <subgrad/core/base/threads.hpp>
 
 #include <algorithm>
@@ -75,7 +74,7 @@ void set_num_threads(int count) {
 void detail::parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
   spend_work(count, cost);
   // `cost` covers the kernels that the body calls, on whichever thread.
-  const ScopedValue<Allowance*> paid(Allowance::current, nullptr);
+  const ScopedValue<Budget*> paid(Budget::current, nullptr);
 #ifdef _OPENMP
   const int64_t worthwhile = cost >= parallel_grain ? count : count * cost / parallel_grain;
   if (worthwhile > 1 && num_threads() > 1 && omp_in_parallel() == 0) {

@@ -16,6 +16,9 @@ namespace detail {
 /// Elements of plain streaming work below which a thread costs more than it saves.
 inline constexpr int64_t parallel_grain = 32768;
 
+/// Set on a background thread, whose ops then start no threads: a second team would fight the first for the cores.
+inline thread_local constinit bool works_alone = false;
+
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Calls `body(begin, end)` on ranges that cover `count` items, each of about `cost` elements of work, and passes on

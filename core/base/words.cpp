@@ -1,6 +1,8 @@
 #include <subgrad/core/base/words.hpp>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -46,6 +48,21 @@ std::string_view nearest_word(std::string_view word, std::span<const std::string
     distances.push_back(valid.ends_with("_" + typed) ? 1 : edit_distance(typed, valid));
   }
   return candidates[std::ranges::min_element(distances) - distances.begin()];
+}
+
+size_t character_length(std::string_view words) {
+  const auto lead = static_cast<unsigned char>(words[0]);
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length == 0) return lead >= ' ' || lead == '\t' || lead == '\n' || lead == '\r' ? 1 : 0;
+  if (length == 1 || length > 4 || length > words.size()) return 0;
+  char32_t code = lead & (0x7FU >> length);
+  for (const unsigned char next : words.substr(1, length - 1)) {
+    if (std::countl_one(next) != 1) return 0;
+    code = code << 6U | (next & 0x3FU);
+  }
+  constexpr std::array<char32_t, 3> lowest_of_length{0x80, 0x800, 0x10000};
+  const bool excluded = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
+  return code >= lowest_of_length.at(length - 2) && !excluded ? length : 0;
 }
 
 }  // namespace subgrad::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,5 +17,8 @@ inline void append_item(std::string& list, std::string_view item, std::string_vi
 
 /// The candidate that a misspelt `word` most likely meant. There must be at least one.
 std::string_view nearest_word(std::string_view word, std::span<const std::string_view> candidates);
+
+/// The bytes of the character that `words` start with, or 0 if it is not UTF-8, or XML does not allow it.
+size_t character_length(std::string_view words);
 
 }  // namespace subgrad::detail

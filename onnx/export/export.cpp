@@ -1,5 +1,5 @@
-#include <subgrad/graph/needed_steps.hpp>
-#include <subgrad/onnx/export/wire.hpp>
+#include <subgrad/graph/execute.hpp>
+#include <subgrad/onnx/export/symbol.hpp>
 
 #include <algorithm>
 
@@ -35,7 +35,7 @@ void emit(Emitter& emitter, const Step& step, const Facts& facts) {
   }
   const size_t first_node = emitter.nodes.size();
   const Call call{emitter, step, facts, with_defaults(step), work_dtype(entry->work, step, facts)};
-  Wires results = entry->one != nullptr ? Wires{entry->one(call)} : entry->many(call);
+  Symbols results = entry->one != nullptr ? Symbols{entry->one(call)} : entry->many(call);
   if (results.size() < step.outputs.size()) {
     fail<ValueError>(step.op, ": the step names ", step.outputs.size(), " outputs, but the op gives ", results.size());
   }

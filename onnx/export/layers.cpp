@@ -1,6 +1,6 @@
 // Products, windows, normalizations and losses.
 
-#include <subgrad/onnx/export/wire.hpp>
+#include <subgrad/onnx/export/symbol.hpp>
 
 #include <cmath>
 #include <numeric>
@@ -8,7 +8,7 @@
 namespace subgrad::detail::onnx {
 namespace {
 
-Wire transposed(const Wire& x, int64_t rank) {
+Symbol transposed(const Symbol& x, int64_t rank) {
   if (rank < 2) fail<ShapeError>("a matrix cannot have rank ", rank);
   Ints order = Ints::filled(rank, 0);
   std::iota(order.begin(), order.end(), 0);
@@ -16,26 +16,26 @@ Wire transposed(const Wire& x, int64_t rank) {
   return node("Transpose", {x}, {{"perm", order}});
 }
 
-Wire linear(const Call& c) {
+Symbol linear(const Call& c) {
   if (is_floating(c.work) && c.fact().shape && c.fact().rank() == 2)
     return node("Gemm", {c[0], c[1], c[2]}, {{"transB", 1}});
-  const Wire product = node("MatMul", {c[0], transposed(c[1], 2)});
+  const Symbol product = node("MatMul", {c[0], transposed(c[1], 2)});
   return c.has_input(2) ? product + c[2] : product;
 }
 
-Wire attention(const Call& c) {
-  const Wire q = c[0];
-  const Wire k = c[1];
-  const Wire given = c.scalar("scale", c.work);
-  Wire scores = node(
+Symbol attention(const Call& c) {
+  const Symbol q = c[0];
+  const Symbol k = c[1];
+  const Symbol given = c.scalar("scale", c.work);
+  Symbol scores = node(
       "MatMul", {given ? q * given : q / node("Sqrt", {cast(size(q, -1), c.work)}), transposed(k, c.fact(1).rank())});
-  const auto hide_unless = [&](const Wire& allowed) { scores = where(allowed, scores, scores.like(-HUGE_VAL)); };
+  const auto hide_unless = [&](const Symbol& allowed) { scores = where(allowed, scores, scores.like(-HUGE_VAL)); };
   if (c.has_input(3) && c.fact(3).dtype != DType::boolean) scores = scores + c[3];
   if (c.has_input(3) && c.fact(3).dtype == DType::boolean) hide_unless(c.raw(3));
   if (c.attrs.flag("causal")) hide_unless(node("LessOrEqual", {iota(size(k, -2)), trailing(iota(size(q, -2)), 1)}));
   if (!c.has_input(3)) return node("MatMul", {node("Softmax", {scores}), c[2]});
   // A query that sees no key gives zeros.
-  const Wire blind = equal(node("ReduceMax", {scores}, {{"axes", Ints{-1}}}), -HUGE_VAL);
+  const Symbol blind = equal(node("ReduceMax", {scores}, {{"axes", Ints{-1}}}), -HUGE_VAL);
   return node("MatMul", {where(blind, q.like(0), node("Softmax", {where(blind, q.like(0), scores)})), c[2]});
 }
 
@@ -51,20 +51,20 @@ Ints both_ends(Ints padding) {
   return padding;
 }
 
-Wire conv(const Call& c) {
+Symbol conv(const Call& c) {
   const size_t axes = c.is("conv1d") ? 1 : 2;
   const bool batched = c.fact().rank() == static_cast<int64_t>(axes) + 2;
-  const Wire y = node("Conv", {batched ? c[0] : unsqueeze(c[0], {0}), c[1], c[2]},
-                      {{"strides", per_axis(c, "stride", axes)},
-                       {"pads", both_ends(per_axis(c, "padding", axes))},
-                       {"dilations", per_axis(c, "dilation", axes)},
-                       {"group", c.attrs.integer("groups")}});
+  const Symbol y = node("Conv", {batched ? c[0] : unsqueeze(c[0], {0}), c[1], c[2]},
+                        {{"strides", per_axis(c, "stride", axes)},
+                         {"pads", both_ends(per_axis(c, "padding", axes))},
+                         {"dilations", per_axis(c, "dilation", axes)},
+                         {"group", c.attrs.integer("groups")}});
   return batched ? y : node("Squeeze", {y, y.ints({0})});
 }
 
-Wire pool(const Call& c) {
+Symbol pool(const Call& c) {
   if (c.work == DType::int64) unsupported("of int64");
-  const Wire x = is_floating(c.work) ? c[0] : cast(c.raw(0), DType::float64);
+  const Symbol x = is_floating(c.work) ? c[0] : cast(c.raw(0), DType::float64);
   const bool strided = c.attrs.has("stride") && !c.attrs.integers("stride").empty();
   Attributes attrs = {{"kernel_shape", per_axis(c, "kernel", 2)},
                       {"strides", per_axis(c, strided ? "stride" : "kernel", 2)},
@@ -72,31 +72,32 @@ Wire pool(const Call& c) {
   if (c.is("avg_pool2d")) attrs["count_include_pad"] = 1;
   const char* const op = c.is("avg_pool2d") ? "AveragePool" : "MaxPool";
   if (c.fact().shape && c.fact().rank() == 4) return node(op, {x}, attrs);
-  const Wire y = node(op, {reshape(x, concat({x.ints({-1, 1}), sizes(x, -2)}))}, attrs);
+  const Symbol y = node(op, {reshape(x, concat({x.ints({-1, 1}), sizes(x, -2)}))}, attrs);
   return reshape(y, concat({sizes(x, 0, -2), sizes(y, -2)}));
 }
 
-Wire mean_over(const Wire& x, const Ints& axes) { return node("ReduceMean", {x}, {{"axes", axes}}); }
+Symbol mean_over(const Symbol& x, const Ints& axes) { return node("ReduceMean", {x}, {{"axes", axes}}); }
 
-Wire scaled(const Call& c, const Wire& deviation, const Wire& variance, const Wire& weight, const Wire& bias) {
-  Wire y = deviation / node("Sqrt", {variance + c.attrs.real("eps")});
+Symbol scaled(const Call& c, const Symbol& deviation, const Symbol& variance, const Symbol& weight,
+              const Symbol& bias) {
+  Symbol y = deviation / node("Sqrt", {variance + c.attrs.real("eps")});
   if (weight) y = y * weight;
   return bias ? y + bias : y;
 }
 
 // ONNX's own normalizations hold `eps` as a float32 and need their weights, so the other calls are written out.
 
-Wire layer_norm(const Call& c) {
-  const Wire x = c[0];
+Symbol layer_norm(const Call& c) {
+  const Symbol x = c[0];
   if (c.is("layer_norm") && c.work == DType::float32 && c.has_input(1)) {
     return node("LayerNormalization", {x, c[1], c[2]}, {{"epsilon", c.attrs.real("eps")}});
   }
-  const Wire deviation = c.is("layer_norm") ? x - mean_over(x, {-1}) : x;
+  const Symbol deviation = c.is("layer_norm") ? x - mean_over(x, {-1}) : x;
   return scaled(c, deviation, mean_over(deviation * deviation, {-1}), c[1], c[2]);
 }
 
-Wire batch_norm(const Call& c) {
-  const Wire x = c[0];
+Symbol batch_norm(const Call& c) {
+  const Symbol x = c[0];
   const bool training = c.attrs.flag("training");
   if (!training && !(c.has_input(1) && c.has_input(2)))
     fail<ValueError>("batch_norm: it needs a mean and a variance, or training");
@@ -104,35 +105,35 @@ Wire batch_norm(const Call& c) {
     return node("BatchNormalization", {x, c[3], c[4], c[1], c[2]}, {{"epsilon", c.attrs.real("eps")}});
   }
   const auto by_channel = [&](size_t input) {
-    return c.has_input(input) ? trailing(c[input], c.fact().rank() - 2) : Wire();
+    return c.has_input(input) ? trailing(c[input], c.fact().rank() - 2) : Symbol();
   };
   Ints axes{0};
   for (int64_t axis = 2; axis < c.fact().rank(); ++axis) axes.push_back(axis);
-  const Wire deviation = x - (training ? mean_over(x, axes) : by_channel(1));
+  const Symbol deviation = x - (training ? mean_over(x, axes) : by_channel(1));
   return scaled(c, deviation, training ? mean_over(deviation * deviation, axes) : by_channel(2), by_channel(3),
                 by_channel(4));
 }
 
-Wire total(const Wire& x) { return node("ReduceSum", {x}, {{"keepdims", 0}}); }
+Symbol total(const Symbol& x) { return node("ReduceSum", {x}, {{"keepdims", 0}}); }
 
-Wire reduced(const Call& c, const Wire& losses) {
+Symbol reduced(const Call& c, const Symbol& losses) {
   const std::string& reduction = c.attrs.word("reduction");
   return reduction == "none"  ? losses
          : reduction == "sum" ? total(losses)
                               : node("ReduceMean", {losses}, {{"keepdims", 0}});
 }
 
-Wire cross_entropy(const Call& c) {
+Symbol cross_entropy(const Call& c) {
   const int64_t axis = c.fact().rank() == 1 ? 0 : 1;
-  const Wire log_p = node("LogSoftmax", {c[0]}, {{"axis", axis}});
-  const Wire classes = log_p.ints({axis});
-  const Wire zero = log_p.like(0);
-  Wire counted;
-  Wire likelihood;
+  const Symbol log_p = node("LogSoftmax", {c[0]}, {{"axis", axis}});
+  const Symbol classes = log_p.ints({axis});
+  const Symbol zero = log_p.like(0);
+  Symbol counted;
+  Symbol likelihood;
   if (is_floating(c.fact(1).dtype)) {
     likelihood = node("ReduceSum", {c[1] * where(equal(c[1], 0), zero, log_p), classes}, {{"keepdims", 0}});
   } else {
-    Wire labels = cast(c.raw(1), DType::int64);
+    Symbol labels = cast(c.raw(1), DType::int64);
     if (c.attrs.has("ignore_index")) counted = negated(equal(labels, c.scalar("ignore_index", DType::int64)));
     if (counted) labels = where(counted, labels, labels.like(0));
     likelihood =
@@ -143,15 +144,15 @@ Wire cross_entropy(const Call& c) {
         likelihood * (1 - smoothing) + node("ReduceMean", {log_p}, {{"axes", Ints{axis}}, {"keepdims", 0}}) * smoothing;
   }
   if (!counted) return reduced(c, -likelihood);
-  const Wire losses = where(counted, -likelihood, zero);
+  const Symbol losses = where(counted, -likelihood, zero);
   return c.attrs.word("reduction") == "mean" ? total(losses) / total(cast(counted, c.work)) : reduced(c, losses);
 }
 
-Wire paired_loss(const Call& c) {
-  const Wire x = c[0];
-  const Wire target = c[1];
+Symbol paired_loss(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol target = c[1];
   if (!c.is("mse_loss")) return reduced(c, node("Relu", {x}) - x * target + node("Softplus", {-node("Abs", {x})}));
-  const Wire error = x - target;
+  const Symbol error = x - target;
   return reduced(c, error * error);
 }
 

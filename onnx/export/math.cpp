@@ -2,7 +2,7 @@
 
 #include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/onnx/counterparts.hpp>
-#include <subgrad/onnx/export/wire.hpp>
+#include <subgrad/onnx/export/symbol.hpp>
 
 #include <cmath>
 #include <numbers>
@@ -12,82 +12,82 @@ namespace {
 
 const char* onnx_name(const Call& c) { return counterpart(c.step.op).theirs; }
 
-Wire renamed(const Call& c) { return node(onnx_name(c), {c[0], c[1]}); }
+Symbol renamed(const Call& c) { return node(onnx_name(c), {c[0], c[1]}); }
 
-Wire extreme(const Call& c) {
-  Wire operands[] = {c[0], c[1]};
+Symbol extreme(const Call& c) {
+  Symbol operands[] = {c[0], c[1]};
   if (c.attrs.has("axis")) {
     const int64_t spare = std::abs(c.fact(0).rank() - c.fact(1).rank());
     const int64_t axis = c.attrs.integer("axis");
     const int64_t start = spare == 0 ? 0 : axis < 0 ? spare + axis + 1 : axis;
     if (start < 0 || start > spare)
       fail<AxisError>(c.step.op, ": axis ", axis, " is out of range; use ", -spare - 1, " to ", spare);
-    Wire& lower = operands[c.fact(0).rank() < c.fact(1).rank() ? 0 : 1];
+    Symbol& lower = operands[c.fact(0).rank() < c.fact(1).rank() ? 0 : 1];
     lower = trailing(lower, spare - start);
   }
   return node(onnx_name(c), {operands[0], operands[1]});
 }
 
-Wire division(const Call& c) {
-  const Wire x = c[0];
-  const Wire y = c[1];
+Symbol division(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol y = c[1];
   const bool floating = is_floating(c.work);
-  Wire rest = node("Mod", {x, y}, {{"fmod", floating || c.is("fmod") ? 1 : 0}});
+  Symbol rest = node("Mod", {x, y}, {{"fmod", floating || c.is("fmod") ? 1 : 0}});
   if (c.is("fmod")) return rest;
   if (floating) rest = where(node("Sign", {rest}) * y < 0, rest + y, rest);
   if (c.is("remainder")) return rest;
   return floating ? node("Round", {(x - rest) / y}) : (x - rest) / y;
 }
 
-Wire clamp(const Call& c) {
+Symbol clamp(const Call& c) {
   // A bound need not fit a narrower integer.
   const DType dtype = is_floating(c.work) ? c.work : DType::int64;
   return node("Clip", {cast(c.raw(0), dtype), c.scalar("min", dtype), c.scalar("max", dtype)});
 }
 
-Wire nan_to_num(const Call& c) {
+Symbol nan_to_num(const Call& c) {
   if (!is_floating(c.work)) return c.raw(0);
   const double largest = largest_finite(c.fact().dtype);
-  const Wire x = c[0];
+  const Symbol x = c[0];
   const auto given = [&](const char* attr, double fallback) {
     return x.like(c.attrs.has(attr) ? c.attrs.real(attr) : fallback);
   };
-  const Wire finite =
+  const Symbol finite =
       where(equal(x, HUGE_VAL), given("posinf", largest), where(equal(x, -HUGE_VAL), given("neginf", -largest), x));
   return where(node("IsNaN", {x}), given("nan", 0), finite);
 }
 
-Wire classify(const Call& c) {
-  const Wire x = cast(c.raw(0), floating_dtype(c.work));
+Symbol classify(const Call& c) {
+  const Symbol x = cast(c.raw(0), floating_dtype(c.work));
   if (c.is("isfinite")) return node("Abs", {x}) < HUGE_VAL;
   return node(c.is("isnan") ? "IsNaN" : "IsInf", {x});
 }
 
 /// The quotient makes up for the rounding of 1 + x.
-Wire log1p(const Call& c) {
-  const Wire x = c[0];
-  const Wire u = x + 1;
+Symbol log1p(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol u = x + 1;
   return where(node("Or", {equal(u, 1), equal(u, HUGE_VAL)}), x, node("Log", {u}) * (x / (u - 1)));
 }
 
-Wire leaky_relu(const Call& c) {
-  const Wire x = c[0];
+Symbol leaky_relu(const Call& c) {
+  const Symbol x = c[0];
   const double slope = c.attrs.real("slope");
   // An attribute is a float32.
   return c.work == DType::float64 ? where(x > 0, x, x * slope) : node("LeakyRelu", {x}, {{"alpha", slope}});
 }
 
-Wire gelu(const Call& c) {
-  const Wire x = c[0];
-  const Wire step = c.attrs.flag("approximate")
-                        ? node("Tanh", {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)})
-                        : node("Erf", {x / std::numbers::sqrt2});
+Symbol gelu(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol step = c.attrs.flag("approximate")
+                          ? node("Tanh", {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)})
+                          : node("Erf", {x / std::numbers::sqrt2});
   return x * (step + 1) * 0.5;
 }
 
 }  // namespace
 
-Wire log_add_exp(const Wire& x, const Wire& y) {
+Symbol log_add_exp(const Symbol& x, const Symbol& y) {
   // Like infinities have no difference.
   return where(equal(x, y), x + std::numbers::ln2, node("Max", {x, y}) + node("Softplus", {-node("Abs", {x - y})}));
 }

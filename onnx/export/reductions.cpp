@@ -1,6 +1,6 @@
 // Reductions, scans and sorting.
 
-#include <subgrad/onnx/export/wire.hpp>
+#include <subgrad/onnx/export/symbol.hpp>
 
 #include <cmath>
 
@@ -8,20 +8,20 @@ namespace subgrad::detail::onnx {
 namespace {
 
 /// How many elements each result of the reduction takes.
-Wire count(const Call& c, const Wire& x) {
-  const Wire axes = c.list("axes");
+Symbol count(const Call& c, const Symbol& x) {
+  const Symbol axes = c.list("axes");
   return cast(axes ? node("ReduceProd", {node("Gather", {sizes(x), axes})}, {{"keepdims", 0}}) : node("Size", {x}),
               x.dtype);
 }
 
-Wire reduced(const Call& c, const char* op, const Wire& x, bool keepdims) {
+Symbol reduced(const Call& c, const char* op, const Symbol& x, bool keepdims) {
   Attributes attrs = {{"keepdims", keepdims ? 1 : 0}};
   const bool linked = link_of(c.step, "axes") != nullptr;
   if (op == std::string_view("ReduceSum") || linked) {
-    const Wire axes = c.list("axes");
+    const Symbol axes = c.list("axes");
     attrs["noop_with_empty_axes"] = axes ? 1 : 0;
     // In this opset only a sum takes its axes from a tensor. The one other op that is asked to is the mean.
-    const Wire total = node("ReduceSum", {x, axes}, attrs);
+    const Symbol total = node("ReduceSum", {x, axes}, attrs);
     return op == std::string_view("ReduceSum") ? total : total / count(c, x);
   }
   if (!c.attrs.has("axes")) return node(op, {x}, attrs);
@@ -31,25 +31,25 @@ Wire reduced(const Call& c, const char* op, const Wire& x, bool keepdims) {
   return node(op, {x}, attrs);
 }
 
-Wire reduced(const Call& c, const char* op, const Wire& x) { return reduced(c, op, x, c.attrs.flag("keepdims")); }
+Symbol reduced(const Call& c, const char* op, const Symbol& x) { return reduced(c, op, x, c.attrs.flag("keepdims")); }
 
 /// As `work`, by way of the dtype that the step asks for.
-Wire terms(const Call& c) { return cast(cast(c.raw(0), c.attrs.optional_dtype().value_or(c.work)), c.work); }
+Symbol terms(const Call& c) { return cast(cast(c.raw(0), c.attrs.optional_dtype().value_or(c.work)), c.work); }
 
-Wire mean(const Call& c) {
+Symbol mean(const Call& c) {
   return reduced(c, "ReduceMean", is_floating(c.fact().dtype) ? terms(c) : cast(c.raw(0), DType::float64));
 }
 
-Wire spread(const Call& c) {
-  const Wire x = c[0];
-  const Wire deviation = x - reduced(c, "ReduceMean", x, true);
-  const Wire variance = reduced(c, "ReduceSum", deviation * deviation) /
-                        node("Max", {count(c, x) - c.attrs.real("correction"), x.like(0)});
+Symbol spread(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol deviation = x - reduced(c, "ReduceMean", x, true);
+  const Symbol variance = reduced(c, "ReduceSum", deviation * deviation) /
+                          node("Max", {count(c, x) - c.attrs.real("correction"), x.like(0)});
   return c.is("var") ? variance : node("Sqrt", {variance});
 }
 
-Wire norm(const Call& c) {
-  const Wire x = c[0];
+Symbol norm(const Call& c) {
+  const Symbol x = c[0];
   const double p = c.attrs.real("p");
   if (p == 1 || p == 2) return reduced(c, p == 1 ? "ReduceL1" : "ReduceL2", x);
   if (p == 0) return reduced(c, "ReduceSum", cast(negated(equal(x, 0)), x.dtype));
@@ -57,18 +57,18 @@ Wire norm(const Call& c) {
   return node("Pow", {reduced(c, "ReduceSum", node("Pow", {node("Abs", {x}), x.like(p)})), x.like(1 / p)});
 }
 
-Wire truth(const Call& c) {
-  const Wire holds = cast(c.raw(0), DType::boolean);
-  const Wire found = reduced(c, "ReduceSum", cast(c.is("any") ? holds : negated(holds), DType::int64));
+Symbol truth(const Call& c) {
+  const Symbol holds = cast(c.raw(0), DType::boolean);
+  const Symbol found = reduced(c, "ReduceSum", cast(c.is("any") ? holds : negated(holds), DType::int64));
   return c.is("any") ? found > 0 : equal(found, 0);
 }
 
-Wire arg_extreme(const Call& c) {
+Symbol arg_extreme(const Call& c) {
   const char* const op = c.is("argmin") ? "ArgMin" : "ArgMax";
-  const Wire x = c[0];
+  const Symbol x = c[0];
   const bool keepdims = c.attrs.flag("keepdims");
   if (c.attrs.has("axis")) return node(op, {x}, {{"axis", c.attrs.integer("axis")}, {"keepdims", keepdims ? 1 : 0}});
-  const Wire index = node(op, {reshape(x, x.ints({-1}))}, {{"keepdims", 0}});
+  const Symbol index = node(op, {reshape(x, x.ints({-1}))}, {{"keepdims", 0}});
   return keepdims ? trailing(index, c.fact().rank()) : index;
 }
 
@@ -83,7 +83,7 @@ class Doubling {
   int64_t length() const { return result_.size(axis_); }
 
   /// Each element moves on by `distance`, and `fill` takes the places that they leave.
-  Wire shifted(const Wire& x, int64_t distance, Scalar fill) const {
+  Symbol shifted(const Symbol& x, int64_t distance, Scalar fill) const {
     Ints pads = Ints::filled(2 * result_.rank(), 0);
     pads[checked_axis(axis_, *result_.shape) + (reverse_ ? result_.rank() : 0)] = distance;
     const int64_t start = reverse_ ? distance : 0;
@@ -108,11 +108,11 @@ Scalar identity_of(const Call& c) {
   return low ? -highest - 1 : highest;
 }
 
-Wire running(const Call& c) {
+Symbol running(const Call& c) {
   const Doubling scan(c);
-  Wire y = terms(c);
+  Symbol y = terms(c);
   for (int64_t reach = 1; reach < scan.length(); reach *= 2) {
-    const Wire earlier = scan.shifted(y, reach, identity_of(c));
+    const Symbol earlier = scan.shifted(y, reach, identity_of(c));
     y = c.is("logcumsumexp") ? log_add_exp(y, earlier)
                              : node(c.is("cumprod")  ? "Mul"
                                     : c.is("cummin") ? "Min"
@@ -122,10 +122,10 @@ Wire running(const Call& c) {
   return c.attrs.flag("exclusive") ? scan.shifted(y, 1, identity_of(c)) : y;
 }
 
-Wire linear_scan(const Call& c) {
+Symbol linear_scan(const Call& c) {
   const Doubling scan(c);
-  Wire a = node("Expand", {c[0], sizes(c.raw(1))});
-  Wire h = node("Expand", {c[1], sizes(a)});
+  Symbol a = node("Expand", {c[0], sizes(c.raw(1))});
+  Symbol h = node("Expand", {c[1], sizes(a)});
   for (int64_t reach = 1; reach < scan.length(); reach *= 2) {
     if (reach > 1) a = a * scan.shifted(a, reach / 2, 1);
     h = a * scan.shifted(h, reach, 0) + h;
@@ -133,17 +133,17 @@ Wire linear_scan(const Call& c) {
   return h;
 }
 
-Wires top_k(const Call& c) {
-  const Wire x = c[0];
+Symbols top_k(const Call& c) {
+  const Symbol x = c[0];
   const int64_t axis = c.attrs.integer("axis");
   const bool largest = c.attrs.flag(c.is("sort") ? "descending" : "largest");
   return c.emitter.add("TopK", {x, c.is("sort") ? trailing(size(x, axis), 1) : c.list("k")},
                        {{"axis", axis}, {"largest", largest ? 1 : 0}}, {x.dtype, DType::int64});
 }
 
-Wire searchsorted(const Call& c) {
-  const Wire sorted = c.fact().rank() == 1 ? c[0] : unsqueeze(c[0], {-2});
-  const Wire before = node(c.attrs.flag("right") ? "LessOrEqual" : "Less", {sorted, trailing(c[1], 1)});
+Symbol searchsorted(const Call& c) {
+  const Symbol sorted = c.fact().rank() == 1 ? c[0] : unsqueeze(c[0], {-2});
+  const Symbol before = node(c.attrs.flag("right") ? "LessOrEqual" : "Less", {sorted, trailing(c[1], 1)});
   return node("ReduceSum", {cast(before, DType::int64), sorted.ints({-1})}, {{"keepdims", 0}});
 }
 

@@ -1,6 +1,6 @@
 // Views, joins and indexing.
 
-#include <subgrad/onnx/export/wire.hpp>
+#include <subgrad/onnx/export/symbol.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -16,7 +16,7 @@ Ints all_axes_of(const Call& c) {
 
 int64_t from_front(const Call& c, int64_t axis) { return all_axes_of(c)[checked_axis(axis, *c.fact().shape)]; }
 
-Wire permute(const Call& c) {
+Symbol permute(const Call& c) {
   Ints order = all_axes_of(c);
   if (c.is("transpose")) {
     std::swap(order[from_front(c, c.attrs.integer("axis0"))], order[from_front(c, c.attrs.integer("axis1"))]);
@@ -27,22 +27,22 @@ Wire permute(const Call& c) {
   return order.empty() ? c[0] : node("Transpose", {c[0]}, {{"perm", order}});
 }
 
-Wire squeeze(const Call& c) {
+Symbol squeeze(const Call& c) {
   // Runtimes differ on what an empty list means.
   return c.attrs.has("axes") && c.attrs.integers("axes").empty() ? c[0] : node("Squeeze", {c[0], c.list("axes")});
 }
 
-Wire slice(const Call& c) {
-  const Wire x = c[0];
-  const Wire axis = c.list("axis");
-  const Wire step = c.list("step");
+Symbol slice(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol axis = c.list("axis");
+  const Symbol step = c.list("step");
   const auto bound = [&](const char* attr, int64_t forwards, int64_t backwards) {
-    if (Wire given = c.list(attr)) return given;
+    if (Symbol given = c.list(attr)) return given;
     if (c.attrs.has("step")) return x.ints({c.attrs.integer("step") > 0 ? forwards : backwards});
     return where(step > 0, x.ints({forwards}), x.ints({backwards}));
   };
-  const Wire start = bound("start", 0, -1);
-  Wire stop = bound("stop", INT64_MAX, INT64_MIN);
+  const Symbol start = bound("start", 0, -1);
+  Symbol stop = bound("stop", INT64_MAX, INT64_MIN);
   if (c.attrs.optional_integer("step").value_or(-1) < 0) {
     // Going backwards from before the first element, Python takes none and ONNX takes that element.
     stop = where(node("And", {step < 0, start < -node("Gather", {sizes(x), axis})}), x.ints({0}), stop);
@@ -50,16 +50,16 @@ Wire slice(const Call& c) {
   return node("Slice", {x, start, stop, axis, step});
 }
 
-Wire flip(const Call& c) {
-  const Wire x = c[0];
+Symbol flip(const Call& c) {
+  const Symbol x = c[0];
   const Ints axes = c.attrs.has("axes") ? c.attrs.integers("axes") : all_axes_of(c);
   const auto each = [&](int64_t value) { return x.ints(Ints::filled(axes.size(), value)); };
   return axes.empty() ? x : node("Slice", {x, each(-1), each(INT64_MIN), x.ints(axes), each(-1)});
 }
 
-Wire join(const Call& c) {
+Symbol join(const Call& c) {
   const int64_t axis = c.attrs.integer("axis");
-  Wires parts;
+  Symbols parts;
   for (size_t i = 0; i < c.step.inputs.size(); ++i) parts.push_back(c.is("stack") ? unsqueeze(c[i], {axis}) : c[i]);
   return concat(parts, axis);
 }
@@ -73,46 +73,46 @@ int64_t length_of(const Call& c, const char* attr) {
   return list.rank() > 0 ? list.size(0) : 1;
 }
 
-Wires split(const Call& c) {
+Symbols split(const Call& c) {
   return c.emitter.add("Split", {c[0], c.list("sizes")}, {{"axis", c.attrs.integer("axis")}},
                        std::vector(length_of(c, "sizes"), c.work));
 }
 
 /// In ONNX the repeats are as many as the axes.
-Wire tile(const Call& c) {
-  const Wire x = c[0];
+Symbol tile(const Call& c) {
+  const Symbol x = c[0];
   const int64_t spare = length_of(c, "repeats") - c.fact().rank();
-  const Wire ones = x.ints(Ints::filled(std::abs(spare), 1));
+  const Symbol ones = x.ints(Ints::filled(std::abs(spare), 1));
   return node("Tile", {spare > 0 ? reshape(x, concat({ones, sizes(x)})) : x,
                        spare < 0 ? concat({ones, c.list("repeats")}) : c.list("repeats")});
 }
 
-Wire take(const Call& c) {
-  const Wire x = c[0];
+Symbol take(const Call& c) {
+  const Symbol x = c[0];
   return node("Gather", {c.attrs.has("axis") ? x : reshape(x, x.ints({-1})), cast(c.raw(1), DType::int64)},
               {{"axis", c.attrs.optional_integer("axis").value_or(0)}});
 }
 
 /// In ONNX neither side broadcasts.
-Wire take_along_axis(const Call& c) {
-  const Wire x = c[0];
-  const Wire indices = cast(c.raw(1), DType::int64);
+Symbol take_along_axis(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol indices = cast(c.raw(1), DType::int64);
   const int64_t axis = from_front(c, c.attrs.integer("axis"));
-  const auto expanded = [&](const Wire& a, const Wire& b) {
+  const auto expanded = [&](const Symbol& a, const Symbol& b) {
     return node("Expand", {a, concat({sizes(b, 0, axis), b.ints({1}), sizes(b, axis + 1)})});
   };
   return node("GatherElements", {expanded(x, indices), expanded(indices, x)}, {{"axis", axis}});
 }
 
-Wire scatter_add(const Call& c) {
-  const Wire index = cast(c.raw(1), DType::int64);
-  const Wire source = node("Slice", {c[2], index.ints(Ints::filled(c.fact().rank(), 0)), sizes(index)});
+Symbol scatter_add(const Call& c) {
+  const Symbol index = cast(c.raw(1), DType::int64);
+  const Symbol source = node("Slice", {c[2], index.ints(Ints::filled(c.fact().rank(), 0)), sizes(index)});
   return node("ScatterElements", {c[0], index, source}, {{"axis", c.attrs.integer("axis")}, {"reduction", "add"}});
 }
 
 /// In ONNX the indices cannot be a scalar.
-Wire one_hot(const Call& c) {
-  const Wire indices = unsqueeze(c[0], {0});
+Symbol one_hot(const Call& c) {
+  const Symbol indices = unsqueeze(c[0], {0});
   return node("Squeeze",
               {node("OneHot", {indices, c.scalar("classes", c.work), indices.ints({0, 1})}), indices.ints({0})});
 }

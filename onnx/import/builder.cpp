@@ -1,4 +1,4 @@
-#include <subgrad/graph/needed_steps.hpp>
+#include <subgrad/graph/execute.hpp>
 #include <subgrad/onnx/import/builder.hpp>
 #include <subgrad/onnx/model.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/graph/graph.hpp>
 #include <subgrad/onnx/import/value.hpp>

@@ -1,6 +1,6 @@
-#include <subgrad/core/kernels/cpu/activations.hpp>
-#include <subgrad/core/kernels/cpu/algebra.hpp>
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
@@ -8,7 +8,6 @@
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
-#include <subgrad/ops/elementwise/unary.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/table/rows.hpp>
 

@@ -1,7 +1,6 @@
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
-#include <subgrad/ops/elementwise/map_sum.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 namespace subgrad {

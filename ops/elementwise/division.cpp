@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/division.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/division.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/division.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>

@@ -1,9 +1,8 @@
-#include <subgrad/core/kernels/cpu/functions.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
-#include <subgrad/ops/elementwise/unary.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 #include <numbers>

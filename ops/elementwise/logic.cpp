@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/table/rows.hpp>

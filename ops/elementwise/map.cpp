@@ -1,4 +1,5 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -38,7 +39,7 @@ Tensor run_small_map(const kernels::MapKernel& kernel, InputList inputs) {
     if (!alike || body.dtype != kernel.compute || !body.layout.is_contiguous()) return {};
     *run++ = {body.data, scalar};
   }
-  if (Allowance::current != nullptr) Allowance::current->admit(layout.shape());
+  if (Budget::current != nullptr) Budget::current->admit(layout.shape());
   Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(kernel.compute));
   std::byte* const data = storage->data();
   kernel.loop(data, runs, layout.numel());
@@ -111,6 +112,17 @@ TensorPair::TensorPair(const Operand& first, const Operand& second, OutOfRange p
 Tensor TensorPair::narrowed(Tensor result) const {
   const bool widened = is_floating(dtype_) && is_floating(result.dtype()) && result.dtype() != dtype_;
   return widened ? cast(result, dtype_) : std::move(result);
+}
+
+Tensor run_map_sum(const kernels::MapKernel& kernel, const Shape& result, DType dtype, InputList inputs) {
+  const Shape shape = common_shape(inputs);
+  if (shape == result) return run_map(kernel, dtype, inputs);
+  if (numel(shape) == 0) return filled(result, 0, dtype);
+  SmallVector<kernels::Array, kernels::max_map_inputs> arrays;
+  for (const Tensor& input : inputs) arrays.push_back(array_of(input));
+  Tensor sums = uninitialized(result, dtype);
+  kernels::map_sum(kernel, array_of(sums), arrays, shape, broadcast_axes(result, shape));
+  return sums;
 }
 
 }  // namespace subgrad::detail

@@ -3,7 +3,7 @@
 // What the element-wise families share: operands, broadcasting, and fitting a gradient back to its input.
 
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/map.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/ops/operand.hpp>
 
 namespace subgrad::detail {
@@ -63,6 +63,26 @@ Tensor on_tensors(const Operand& x, const Operand& y, F op, OutOfRange policy = 
   if (x.tensor() != nullptr && y.tensor() != nullptr) return op(*x.tensor(), *y.tensor());
   const TensorPair pair(x, y, policy, name);
   return pair.narrowed(op(pair.x, pair.y));
+}
+
+/// `kernel` of the inputs, summed over the axes along which `result` would broadcast to them.
+Tensor run_map_sum(const kernels::MapKernel& kernel, const Shape& result, DType dtype, InputList inputs);
+
+/// What `fit_to(map(op, dtype, inputs), input)` gives, without the full-size tensor in between.
+template <class Loop>
+Tensor fitted_map(Loop op, DType dtype, InputList inputs, const Spec& input) {
+  return run_map_sum(map_kernel(op, compute_dtype(dtype)), input.shape, input.dtype, inputs);
+}
+
+/// The one tensor that a rule reads.
+enum class Keep : uint8_t { input, result };
+
+/// An op without attributes that is one element-wise loop with a floating result.
+template <class Loop>
+Tensor floating_op(const char* name, Loop loop, const Tensor& x, Keep keep, Tensor (*rule)(const Backward&)) {
+  Op op(name, {x});
+  keep == Keep::input ? op.keep_input() : op.keep_result();
+  return op.record(map(loop, floating_dtype(x.dtype()), {x}), rule);
 }
 
 }  // namespace subgrad::detail

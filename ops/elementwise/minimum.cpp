@@ -1,8 +1,7 @@
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
-#include <subgrad/ops/elementwise/map_sum.hpp>
 #include <subgrad/ops/elementwise/minimum.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>

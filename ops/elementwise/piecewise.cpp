@@ -1,5 +1,5 @@
 #include <subgrad/core/base/float_limits.hpp>
-#include <subgrad/core/kernels/cpu/algebra.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>

@@ -1,12 +1,11 @@
-#include <subgrad/core/kernels/cpu/algebra.hpp>
-#include <subgrad/core/kernels/cpu/functions.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
-#include <subgrad/ops/elementwise/unary.hpp>
 #include <subgrad/ops/index/indices.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/table/rows.hpp>

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/gather.hpp>
+#include <subgrad/core/kernels/cpu/index/gather.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/index/indices.hpp>

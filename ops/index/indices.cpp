@@ -1,4 +1,4 @@
-#include <subgrad/core/base/allowance.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/index/indices.hpp>

@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/gather.hpp>
-#include <subgrad/core/kernels/cpu/sort.hpp>
+#include <subgrad/core/kernels/cpu/index/gather.hpp>
+#include <subgrad/core/kernels/cpu/index/sort.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/index/indices.hpp>

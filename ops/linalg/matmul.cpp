@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/matmul.hpp>
+#include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/shape/copies.hpp>

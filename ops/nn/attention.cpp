@@ -1,10 +1,9 @@
-#include <subgrad/core/kernels/cpu/attention.hpp>
+#include <subgrad/core/kernels/cpu/nn/attention.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/nn/attention.hpp>
-#include <subgrad/ops/nn/attention_weights.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>

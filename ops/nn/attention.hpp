@@ -20,4 +20,11 @@ struct AttentionOptions {
 /// transpose of [batch, queries, heads, width], so are those of the result, and joining them again copies nothing.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options = {});
 
+namespace detail {
+
+/// The softmax of `scores` along the keys, in recorded ops. A query whose scores are all -inf sees no key: it gets
+/// zeros.
+Tensor weights_from_scores(const Tensor& scores);
+
+}  // namespace detail
 }  // namespace subgrad

@@ -1,7 +1,7 @@
 // The sum of y * conv(x, weight) is linear in each of the three. So the convolution and its two adjoints each give one
 // of them from the other two, and the derivatives of any of these ops are the other two.
 
-#include <subgrad/core/kernels/cpu/conv.hpp>
+#include <subgrad/core/kernels/cpu/nn/conv.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/nn/conv.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>

@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/activations.hpp>
-#include <subgrad/core/kernels/cpu/cross_entropy.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
+#include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>

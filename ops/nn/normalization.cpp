@@ -1,6 +1,6 @@
 #include <subgrad/core/base/function_ref.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
-#include <subgrad/core/kernels/cpu/normalize.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/kernels/cpu/nn/normalize.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>

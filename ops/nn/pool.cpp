@@ -1,7 +1,7 @@
 // Once the maxima are known, either pool is a weighted sum over each window. That sum and its adjoint are each other's
 // derivatives.
 
-#include <subgrad/core/kernels/cpu/pool.hpp>
+#include <subgrad/core/kernels/cpu/nn/pool.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
@@ -13,7 +13,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Share;
+using kernels::PoolWeights;
 using kernels::Window;
 
 namespace {
@@ -53,7 +53,7 @@ Tensor run_max(const Window& window, const Tensor& x) {
 
 struct Weighting {
   Window window;
-  Share share;
+  PoolWeights share;
   bool spreads;
 
   Weighting adjoint() const { return {window, share, !spreads}; }
@@ -62,12 +62,12 @@ struct Weighting {
 /// `planes` and `maxima` decide the weights, and are undefined for a mean.
 Tensor run_weighted(const Weighting& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
   const Shape whole = with_plane(x.shape(), how.window.rows.size, how.window.cols.size);
-  if (how.share == Share::mean && is_global(how.window)) {
+  if (how.share == PoolWeights::mean && is_global(how.window)) {
     return how.spreads ? broadcast_to(x / how.window.size(), whole) : mean(x, {-2, -1}, {.keepdims = true});
   }
   const DType compute = compute_dtype(x.dtype());
   const Tensor y = how.spreads ? uninitialized(whole, compute) : new_pooled(how.window, x);
-  const auto run = [&](const kernels::Shares& shares) {
+  const auto run = [&](const kernels::WindowWeights& shares) {
     if (y.numel() == 0) return;
     (how.spreads ? kernels::pool_spread : kernels::pool_collect)(how.window, shares, array_of(y),
                                                                  array_of(dense(x, compute)));
@@ -85,8 +85,8 @@ Tensor record_weighted(Op& op, const Weighting& how, const Tensor& x, const Tens
     op.keep(alias_of(maxima));
   }
   return op.record(run_weighted(how, x, planes, maxima), [how](const Backward& b) {
-    return how.share == Share::mean ? weighted(how.adjoint(), b.grad())
-                                    : weighted(how.adjoint(), b.grad(), b.kept(0), b.kept(1));
+    return how.share == PoolWeights::mean ? weighted(how.adjoint(), b.grad())
+                                          : weighted(how.adjoint(), b.grad(), b.kept(0), b.kept(1));
   });
 }
 
@@ -95,9 +95,11 @@ Tensor weighted(const Weighting& how, const Tensor& x, const Tensor& planes, con
   return record_weighted(op, how, x, planes, maxima);
 }
 
-Share share_of(Ties ties) {
-  if (ties == Ties::split) return Share::split_maxima;
-  return ties == Ties::first ? Share::first_maximum : ties == Ties::last ? Share::last_maximum : Share::all_maxima;
+PoolWeights share_of(Ties ties) {
+  if (ties == Ties::split) return PoolWeights::split_maxima;
+  return ties == Ties::first  ? PoolWeights::first_maximum
+         : ties == Ties::last ? PoolWeights::last_maximum
+                              : PoolWeights::all_maxima;
 }
 
 const PerAxis& or_kernel(const PerAxis& stride, const PerAxis& kernel) {
@@ -140,7 +142,7 @@ Tensor avg_pool2d(const Tensor& x, const PerAxis& kernel, const AvgPoolOptions& 
   Op op("avg_pool2d", {x}, {{"kernel", kernel.list()}, {"stride", stride.list()}, {"padding", options.padding.list()}});
   require_floating(x);
   const Window window = checked_pool_window(x.shape(), kernel, stride, options.padding);
-  return record_weighted(op, {window, Share::mean, false}, x, {}, {});
+  return record_weighted(op, {window, PoolWeights::mean, false}, x, {}, {});
 }
 
 std::vector<OpRow> detail::pool_rows() {

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/softmax.hpp>
+#include <subgrad/core/kernels/cpu/nn/softmax.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/map.hpp>

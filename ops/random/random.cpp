@@ -1,6 +1,6 @@
-#include <subgrad/core/kernels/cpu/algebra.hpp>
-#include <subgrad/core/kernels/cpu/multinomial.hpp>
-#include <subgrad/core/kernels/cpu/random.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
+#include <subgrad/core/kernels/cpu/random/multinomial.hpp>
+#include <subgrad/core/kernels/cpu/random/random.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>

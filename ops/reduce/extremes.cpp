@@ -1,14 +1,12 @@
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
-#include <subgrad/core/kernels/cpu/find.hpp>
-#include <subgrad/core/kernels/cpu/noted_extremes.hpp>
-#include <subgrad/core/kernels/cpu/stream.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/memory/stream.hpp>
+#include <subgrad/core/kernels/cpu/reduce/band_index.hpp>
+#include <subgrad/core/kernels/cpu/reduce/find.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
-#include <subgrad/ops/elementwise/map_sum.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
-#include <subgrad/ops/reduce/merged_axes.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/views.hpp>
@@ -50,7 +48,7 @@ Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, 
   // A huge input nearly always holds a tie somewhere. Taken in slabs, only the slab with the tie pays for it.
   const int64_t bytes = x.numel() * item_size(x.dtype());
   const int64_t slabs =
-      x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::memory_habits().smallest_streamed_bytes, x.size(0));
+      x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::cache_tuning().smallest_streamed_bytes, x.size(0));
   if (slabs <= 1) {
     send_to_hits(dx, x, extreme, g, ties);
     return dx;
@@ -77,10 +75,11 @@ Tensor noted_gradient(const Backward& b, AxisSet axes, Ties ties) {
 }
 
 /// The extremes, with the notes for `noted_gradient` kept in `op`.
-Tensor reduce_with_notes(Op& op, Fold fold, const Tensor& x, AxisSet axes, bool keepdims, int64_t note_count) {
+Tensor reduce_with_band_index(Op& op, Fold fold, const Tensor& x, AxisSet axes, bool keepdims,
+                              int64_t band_index_size) {
   Tensor extreme = uninitialized(reduced_shape(x.shape(), axes, keepdims), x.dtype());
-  Tensor notes = uninitialized({note_count}, x.dtype());
-  kernels::reduce_with_notes(fold, array_of(extreme), array_of(notes), array_of(x), axes);
+  Tensor notes = uninitialized({band_index_size}, x.dtype());
+  kernels::reduce_with_band_index(fold, array_of(extreme), array_of(notes), array_of(x), axes);
   op.keep(std::move(notes));
   return extreme;
 }
@@ -116,8 +115,8 @@ Tensor reduce_extreme(const char* name, Fold fold, const Tensor& x, const Axes& 
   const AxisSet reduced = checked_axes(axes, x.shape());
   const Ties ties = options.ties;
   const bool has_winners = ties == Ties::first || ties == Ties::last;
-  const int64_t notes = op.is_recorded() && !has_winners ? kernels::note_count(array_of(x), reduced) : 0;
-  Tensor extreme = notes > 0 ? reduce_with_notes(op, fold, x, reduced, options.keepdims, notes)
+  const int64_t notes = op.is_recorded() && !has_winners ? kernels::band_index_size(array_of(x), reduced) : 0;
+  Tensor extreme = notes > 0 ? reduce_with_band_index(op, fold, x, reduced, options.keepdims, notes)
                              : run_reduce({fold, compute_dtype(x.dtype())}, x, reduced, options.keepdims, x.dtype());
   if (has_winners && op.is_recorded() && x.numel() > 0) return record_winners(op, x, std::move(extreme), reduced, ties);
   op.keep_input();

@@ -1,5 +1,4 @@
-#include <subgrad/core/kernels/cpu/product.hpp>
-#include <subgrad/ops/reduce/merged_axes.hpp>
+#include <subgrad/core/kernels/cpu/reduce/prod.hpp>
 #include <subgrad/ops/reduce/prod.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
@@ -20,20 +19,20 @@ Tensor factors_of(const Tensor& x, DType dtype) {
   return x.dtype() == dtype || item_size(dtype) == 8 ? x : copy_of(x, dtype);
 }
 
-Tensor products_before(const Tensor& x, Course course) {
-  return cumprod(x, course.signed_axis(), {.exclusive = true, .reverse = course.reverse, .dtype = DType::float64});
+Tensor products_before(const Tensor& x, ScanAxis along) {
+  return cumprod(x, along.signed_axis(), {.exclusive = true, .reverse = along.reverse, .dtype = DType::float64});
 }
 
 /// The slope of x[t] is the product before it, times the sum of each later g by the factors in between. Nothing is
 /// divided, so zeros are ordinary points; and a zero cuts off whatever has overflowed beyond it.
-Tensor composed_gradient(const Tensor& x, const Tensor& g, Course course) {
-  const Course back = course.turned();
-  return gated_product(products_before(x, course), gated_scan(back.earlier(x), cast(g, DType::float64), back));
+Tensor composed_gradient(const Tensor& x, const Tensor& g, ScanAxis along) {
+  const ScanAxis back = along.turned();
+  return gated_product(products_before(x, along), gated_scan(back.earlier(x), cast(g, DType::float64), back));
 }
 
-Tensor fused_gradient(Recurrence kind, const Tensor& x, const Tensor& g, Course course) {
-  const Tensor before = products_before(x, course);
-  return run_recurrence(kind, x.dtype(), {x, g, before}, course.turned());
+Tensor fused_gradient(Recurrence kind, const Tensor& x, const Tensor& g, ScanAxis along) {
+  const Tensor before = products_before(x, along);
+  return run_recurrence(kind, x.dtype(), {x, g, before}, along.turned());
 }
 
 Tensor run_product(const Tensor& x, AxisSet axes, bool keepdims, DType dtype) {
@@ -49,13 +48,13 @@ Tensor run_product(const Tensor& x, AxisSet axes, bool keepdims, DType dtype) {
 Tensor product_gradient(const Tensor& x, const Tensor& g, AxisSet axes) {
   if (x.numel() == 0) return broadcast_to(with_kept_axes(g, x.shape(), axes), x.shape());
   const MergedAxes lines(x.shape(), axes);
-  const Course course{1, false};
+  const ScanAxis along{1, false};
   const Tensor factors = lines.merge(x);
   const Tensor at_last = reshape(g, lines.result_shape());
   return lines.restore(
       Backward::may_fuse()
-          ? fused_gradient(Recurrence::other_factors, factors, broadcast_to(at_last, factors.shape()), course)
-          : composed_gradient(factors, course.after_zeros(at_last, lines.count() - 1), course));
+          ? fused_gradient(Recurrence::other_factors, factors, broadcast_to(at_last, factors.shape()), along)
+          : composed_gradient(factors, along.after_zeros(at_last, lines.count() - 1), along));
 }
 
 }  // namespace
@@ -72,16 +71,16 @@ Tensor prod(const Tensor& x, const Axes& axes, const SumOptions& options) {
 Tensor cumprod(const Tensor& x, int64_t axis, const ScanOptions& options) {
   Op op("cumprod", {x},
         {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}, {"dtype", options.dtype}});
-  const Course course{checked_axis(axis, x.shape()), options.reverse};
+  const ScanAxis along{checked_axis(axis, x.shape()), options.reverse};
   const DType dtype = sum_dtype(x, options.dtype);
   const Tensor factors = factors_of(x, dtype);
   op.keep_input();
-  return op.record(options.exclusive ? run_exclusive(Recurrence::product, dtype, factors, course, 1)
-                                     : run_recurrence(Recurrence::product, dtype, {factors}, course),
+  return op.record(options.exclusive ? run_exclusive(Recurrence::product, dtype, factors, along, 1)
+                                     : run_recurrence(Recurrence::product, dtype, {factors}, along),
                    [=](const Backward& b) {
-                     return scan_gradient(b, course, options.exclusive, [&](const Tensor& used, const Tensor& g) {
-                       return Backward::may_fuse() ? fused_gradient(Recurrence::product_gradient, used, g, course)
-                                                   : composed_gradient(used, g, course);
+                     return scan_gradient(b, along, options.exclusive, [&](const Tensor& used, const Tensor& g) {
+                       return Backward::may_fuse() ? fused_gradient(Recurrence::product_gradient, used, g, along)
+                                                   : composed_gradient(used, g, along);
                      });
                    });
 }

@@ -24,42 +24,42 @@ Tensor run_linear_scan(Recurrence kind, const Tensor& a, const Tensor& b, int64_
   const DType dtype = promote(a.dtype(), b.dtype());
   require_number(dtype);
   const Shape shape = common_shape({a, b});
-  const Course course{checked_axis(axis, shape), reverse};
+  const ScanAxis along{checked_axis(axis, shape), reverse};
   const Tensor factors = broadcast_to(a, shape);
   const Tensor terms = broadcast_to(b, shape);
   op.keep_input(0);
   if (op.wants(0)) op.keep_result();
-  return op.record(run_recurrence(kind, dtype, {factors, terms}, course), [=](Backward& back) {
+  return op.record(run_recurrence(kind, dtype, {factors, terms}, along), [=](Backward& back) {
     // h[t] reaches the loss directly, and through h[t + 1] by the factor a[t + 1]: the same scan from the other end.
     const Tensor g = cast(back.grad(), compute_dtype(dtype));
-    const Tensor next_factors = course.turned().earlier(broadcast_to(back.input(0), g.shape()));
+    const Tensor next_factors = along.turned().earlier(broadcast_to(back.input(0), g.shape()));
     const Tensor total = run_linear_scan(kind, next_factors, g, axis, !reverse);
     if (back.wants(1)) back.give(1, fit_to(total, back.spec(1)));
     if (!back.wants(0)) return;
-    const Tensor before = course.earlier(back.result());
+    const Tensor before = along.earlier(back.result());
     back.give(0, fit_to(kind == Recurrence::linear ? total * before : gated_product(total, before), back.spec(0)));
   });
 }
 
 /// Every exponential is taken against the running maximum, which counts as a constant since it cancels. The result
 /// would not serve: far from zero, its rounding swamps the weights.
-Tensor log_sum_exp_gradient(const Tensor& x, const Tensor& g, Course course) {
-  const Tensor largest = cast(cummax(detach(x), course.signed_axis(), {.reverse = course.reverse}), DType::float64);
+Tensor log_sum_exp_gradient(const Tensor& x, const Tensor& g, ScanAxis along) {
+  const Tensor largest = cast(cummax(detach(x), along.signed_axis(), {.reverse = along.reverse}), DType::float64);
   const Tensor unbounded = isinf(largest);
   const Tensor masked = x == minus_infinity;
   const Tensor terms = exp(where(masked, minus_infinity, x - largest));
   // From the scale of one step to that of the next.
-  const Tensor previous = cummax(largest, course.signed_axis(), {.exclusive = true, .reverse = course.reverse});
+  const Tensor previous = cummax(largest, along.signed_axis(), {.exclusive = true, .reverse = along.reverse});
   const Tensor rescale = exp(where(unbounded, minus_infinity, previous - largest));
-  const Tensor totals = where(unbounded, 1, gated_scan(rescale, terms, course));
-  const Tensor weights = gated_scan(course.turned().earlier(rescale), g / totals, course.turned());
+  const Tensor totals = where(unbounded, 1, gated_scan(rescale, terms, along));
+  const Tensor weights = gated_scan(along.turned().earlier(rescale), g / totals, along.turned());
   return terms * where(masked, 0, weights);
 }
 
 }  // namespace
 
-Tensor detail::gated_scan(const Tensor& a, const Tensor& b, Course course) {
-  return run_linear_scan(Recurrence::gated_linear, a, b, course.signed_axis(), course.reverse);
+Tensor detail::gated_scan(const Tensor& a, const Tensor& b, ScanAxis along) {
+  return run_linear_scan(Recurrence::gated_linear, a, b, along.signed_axis(), along.reverse);
 }
 
 Tensor detail::gated_product(const Tensor& x, const Tensor& y) {
@@ -75,14 +75,14 @@ Tensor linear_scan(const Tensor& a, const Tensor& b, int64_t axis, const LinearS
 
 Tensor logcumsumexp(const Tensor& x, int64_t axis, const LogScanOptions& options) {
   Op op("logcumsumexp", {x}, {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}});
-  const Course course{checked_axis(axis, x.shape()), options.reverse};
+  const ScanAxis along{checked_axis(axis, x.shape()), options.reverse};
   const DType dtype = floating_dtype(x.dtype());
   op.keep_input();
-  return op.record(options.exclusive ? run_exclusive(Recurrence::log_sum_exp, dtype, x, course, minus_infinity)
-                                     : run_recurrence(Recurrence::log_sum_exp, dtype, {x}, course),
+  return op.record(options.exclusive ? run_exclusive(Recurrence::log_sum_exp, dtype, x, along, minus_infinity)
+                                     : run_recurrence(Recurrence::log_sum_exp, dtype, {x}, along),
                    [=](const Backward& b) {
-                     return scan_gradient(b, course, options.exclusive, [&](const Tensor& used, const Tensor& g) {
-                       return log_sum_exp_gradient(used, g, course);
+                     return scan_gradient(b, along, options.exclusive, [&](const Tensor& used, const Tensor& g) {
+                       return log_sum_exp_gradient(used, g, along);
                      });
                    });
 }

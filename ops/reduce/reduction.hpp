@@ -4,7 +4,7 @@
 
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/scalar.hpp>
-#include <subgrad/core/kernels/cpu/reduce.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 #include <subgrad/core/tensor.hpp>
 
 #include <optional>
@@ -25,5 +25,24 @@ DType sum_dtype(const Tensor& x, std::optional<DType> asked);
 
 /// `x`, ready for a kernel that computes a result of `dtype` from its elements cast to `dtype`.
 Tensor cast_for_kernel(const Tensor& x, DType dtype);
+
+/// Sees a tensor as [outer, count, inner], with all the reduced axes in the middle. That is a view if they are
+/// adjacent.
+class MergedAxes {
+ public:
+  MergedAxes(const Shape& shape, AxisSet axes);
+
+  const Shape& shape() const { return merged_; }
+  int64_t count() const { return merged_[1]; }
+  Shape result_shape() const { return {merged_[0], 1, merged_[2]}; }
+
+  Tensor merge(const Tensor& x) const;
+  Tensor restore(const Tensor& x) const;
+
+ private:
+  Ints order_;
+  Shape permuted_;
+  Shape merged_{1, 1, 1};
+};
 
 }  // namespace subgrad::detail

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
@@ -26,39 +26,38 @@ Recurrence route_of(Ties ties, bool reverse) {
   return (ties == Ties::first) != reverse ? Recurrence::to_earliest : Recurrence::to_latest;
 }
 
-Tensor composed_gradient(Fold fold, const Tensor& x, const Tensor& g, Course course, Recurrence route) {
-  const Tensor extreme =
-      (fold == Fold::min ? cummin : cummax)(detach(x), course.signed_axis(), {false, course.reverse});
+Tensor composed_gradient(Fold fold, const Tensor& x, const Tensor& g, ScanAxis along, Recurrence route) {
+  const Tensor extreme = (fold == Fold::min ? cummin : cummax)(detach(x), along.signed_axis(), {false, along.reverse});
   const Tensor hits = logical_or(x == extreme, isnan(x));
-  const Tensor before = course.earlier(extreme);
+  const Tensor before = along.earlier(extreme);
   const Tensor continues = logical_or(extreme == before, isnan(before));
   const DType compute = compute_dtype(g.dtype());
-  const Tensor count = gated_scan(continues, cast(hits, DType::float64), course);
+  const Tensor count = gated_scan(continues, cast(hits, DType::float64), along);
   const Tensor shares = route == Recurrence::to_each_in_shares ? g / count : cast(g, compute);
   const Tensor passes_back = route == Recurrence::to_latest ? logical_not(hits) : continues;
-  const Tensor totals = gated_scan(course.turned().earlier(passes_back), shares, course.turned());
+  const Tensor totals = gated_scan(along.turned().earlier(passes_back), shares, along.turned());
   return where(route == Recurrence::to_earliest ? logical_and(hits, count == 1) : hits, totals, 0);
 }
 
-Tensor fused_gradient(Fold fold, const Tensor& x, const Tensor& g, Course course, Recurrence route) {
+Tensor fused_gradient(Fold fold, const Tensor& x, const Tensor& g, ScanAxis along, Recurrence route) {
   const Tensor tally = run_recurrence(fold == Fold::min ? Recurrence::tally_min : Recurrence::tally_max,
-                                      compute_dtype(x.dtype()), {x}, course);
-  return run_recurrence(route, x.dtype(), {tally, g}, course.turned());
+                                      compute_dtype(x.dtype()), {x}, along);
+  return run_recurrence(route, x.dtype(), {tally, g}, along.turned());
 }
 
 Tensor running_extreme(const char* name, Fold fold, const Tensor& x, int64_t axis, const ExtremeScanOptions& options) {
   Op op(name, {x},
         {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}, {"ties", options.ties}});
-  const Course course{checked_axis(axis, x.shape()), options.reverse};
+  const ScanAxis along{checked_axis(axis, x.shape()), options.reverse};
   Tensor y = run_scan({fold, options.exclusive, options.reverse}, x, axis, x.dtype());
   // The kernel's identity is that of the compute dtype, which a narrow integer wraps.
   if (options.exclusive && x.dtype() != compute_dtype(x.dtype())) {
-    kernels::fill(array_of(course.first(y)), identity_of(fold, x.dtype()));
+    kernels::fill(array_of(along.first(y)), identity_of(fold, x.dtype()));
   }
   op.keep_input();
   return op.record(std::move(y), [=](const Backward& b) {
-    return scan_gradient(b, course, options.exclusive, [&](const Tensor& used, const Tensor& g) {
-      return (Backward::may_fuse() ? fused_gradient : composed_gradient)(fold, used, g, course,
+    return scan_gradient(b, along, options.exclusive, [&](const Tensor& used, const Tensor& g) {
+      return (Backward::may_fuse() ? fused_gradient : composed_gradient)(fold, used, g, along,
                                                                          route_of(options.ties, options.reverse));
     });
   });

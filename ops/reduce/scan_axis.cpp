@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan_axis.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -7,15 +7,15 @@
 
 namespace subgrad::detail {
 
-Tensor Course::first(const Tensor& x) const {
+Tensor ScanAxis::first(const Tensor& x) const {
   return reverse ? slice(x, signed_axis(), -1) : slice(x, signed_axis(), 0, 1);
 }
 
-Tensor Course::all_but_last(const Tensor& x) const {
+Tensor ScanAxis::all_but_last(const Tensor& x) const {
   return reverse ? slice(x, signed_axis(), 1) : slice(x, signed_axis(), 0, -1);
 }
 
-Tensor Course::after_zeros(const Tensor& x, int64_t count) const {
+Tensor ScanAxis::after_zeros(const Tensor& x, int64_t count) const {
   const Ints none = Ints::filled(x.shape().size(), 0);
   Ints border = none;
   border[axis] = count;
@@ -30,30 +30,30 @@ Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType d
   return dense(totals, dtype);
 }
 
-Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, Course course) {
+Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, ScanAxis along) {
   Tensor result = uninitialized(inputs.begin()->get().shape(), dtype);
   SmallVector<kernels::Array, 3> arrays;
   for (const Tensor& input : inputs) arrays.push_back(array_of(input));
-  kernels::recur(kind, array_of(result), arrays, course.axis, course.reverse);
+  kernels::recur(kind, array_of(result), arrays, along.axis, along.reverse);
   return result;
 }
 
-Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, Course course, Scalar identity) {
+Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, ScanAxis along, Scalar identity) {
   Tensor result = uninitialized(x.shape(), dtype);
-  kernels::fill(array_of(course.first(result)), identity);
-  const Tensor used = course.all_but_last(x);
+  kernels::fill(array_of(along.first(result)), identity);
+  const Tensor used = along.all_but_last(x);
   const kernels::Array inputs[] = {array_of(used)};
-  kernels::recur(kind, array_of(course.all_but_first(result)), inputs, course.axis, course.reverse);
+  kernels::recur(kind, array_of(along.all_but_first(result)), inputs, along.axis, along.reverse);
   return result;
 }
 
-Tensor scan_gradient(const Backward& b, Course course, bool exclusive,
+Tensor scan_gradient(const Backward& b, ScanAxis along, bool exclusive,
                      FunctionRef<Tensor(const Tensor&, const Tensor&)> rule) {
   const Tensor& x = b.input();
   if (!exclusive || x.numel() == 0) return cast(rule(x, b.grad()), x.dtype());
   // The last element feeds no result, and the first result depends on no element.
-  const Tensor dx = rule(course.all_but_last(x), course.all_but_first(b.grad()));
-  return course.turned().after_zeros(cast(dx, x.dtype()), 1);
+  const Tensor dx = rule(along.all_but_last(x), along.all_but_first(b.grad()));
+  return along.turned().after_zeros(cast(dx, x.dtype()), 1);
 }
 
 }  // namespace subgrad::detail

@@ -4,18 +4,18 @@
 
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/base/function_ref.hpp>
-#include <subgrad/core/kernels/cpu/recurrence.hpp>
-#include <subgrad/core/kernels/cpu/scan.hpp>
+#include <subgrad/core/kernels/cpu/reduce/recurrence.hpp>
+#include <subgrad/core/kernels/cpu/reduce/scan.hpp>
 
 namespace subgrad::detail {
 
 /// A checked axis, and the way that a scan runs along it. First, last and earlier are meant in that order.
-struct Course {
+struct ScanAxis {
   size_t axis;
   bool reverse;
 
   int64_t signed_axis() const { return static_cast<int64_t>(axis); }
-  Course turned() const { return {axis, !reverse}; }
+  ScanAxis turned() const { return {axis, !reverse}; }
 
   // These are recorded.
   Tensor first(const Tensor& x) const;
@@ -31,16 +31,16 @@ struct Course {
 Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType dtype);
 
 /// `kind` of the inputs, which have one shape, as a new untracked tensor of `dtype`.
-Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, Course course);
+Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, ScanAxis along);
 /// Likewise for one input, with each element left out of its own result.
-Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, Course course, Scalar identity);
+Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, ScanAxis along, Scalar identity);
 
 /// The gradient of a scan in either mode, from the `rule(x, g)` of its inclusive mode, which may give any floats.
-Tensor scan_gradient(const Backward& b, Course course, bool exclusive,
+Tensor scan_gradient(const Backward& b, ScanAxis along, bool exclusive,
                      FunctionRef<Tensor(const Tensor&, const Tensor&)> rule);
 
 /// For rules: a recorded `linear_scan` of floats in which a zero in `a` selects, so that no inf or NaN gets past it.
-Tensor gated_scan(const Tensor& a, const Tensor& b, Course course);
+Tensor gated_scan(const Tensor& a, const Tensor& b, ScanAxis along);
 /// For rules: x * y, in which zero times an inf or a NaN is zero. Elsewhere it has the derivatives of a product.
 Tensor gated_product(const Tensor& x, const Tensor& y);
 

@@ -1,6 +1,6 @@
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
-#include <subgrad/core/kernels/cpu/map_sum.hpp>
-#include <subgrad/core/kernels/cpu/statistics.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/statistics.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>

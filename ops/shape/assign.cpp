@@ -1,6 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
-#include <subgrad/core/base/error_name.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>

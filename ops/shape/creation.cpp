@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/base/allowance.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/table/rows.hpp>
 

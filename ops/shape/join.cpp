@@ -1,5 +1,5 @@
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>

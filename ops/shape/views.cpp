@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>

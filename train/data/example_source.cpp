@@ -1,5 +1,5 @@
 #include <subgrad/core/base/split_mix.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/train/data/example_source.hpp>

@@ -1,4 +1,4 @@
-#include <subgrad/core/base/one_thread.hpp>
+#include <subgrad/core/base/threads.hpp>
 #include <subgrad/train/data/prefetcher.hpp>
 
 namespace subgrad::detail {

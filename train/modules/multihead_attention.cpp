@@ -2,7 +2,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/sizes.hpp>
-#include <subgrad/ops/nn/attention_weights.hpp>
+#include <subgrad/ops/nn/attention.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/multihead_attention.hpp>
 #include <subgrad/train/modules/setup.hpp>

@@ -5,7 +5,7 @@
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
-#include <subgrad/train/mpi/wire.hpp>
+#include <subgrad/train/mpi/transport.hpp>
 
 #include <string_view>
 
@@ -20,8 +20,8 @@ std::string described(const Tensor& x, bool tracked, std::optional<size_t> free_
 /// `op.record`, for a rule that first makes sure that all ranks have come to the same node of their tapes.
 template <class Rule>
 Tensor record_collective(Op& op, const mpi::Group& group, Tensor y, Rule rule) {
-  return op.record(std::move(y), [group, rule, number = Wire::of(group)->agreements()](const Backward& b) {
-    Wire::of(group)->agree("the backward of ", b.node().name, ", which was collective call ", number);
+  return op.record(std::move(y), [group, rule, number = Transport::of(group)->agreements()](const Backward& b) {
+    Transport::of(group)->agree("the backward of ", b.node().name, ", which was collective call ", number);
     return rule(b);
   });
 }

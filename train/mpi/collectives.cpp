@@ -31,15 +31,15 @@ Tensor as_sum_of(const Tensor& x, const Tensor& total) { return cast(total, sum_
 
 Tensor all_sum(const Group& group, const Tensor& x) {
   Op op("mpi::all_reduce", {x});
-  Wire& wire = *Wire::of(group);
-  wire.agree("all_reduce (sum) of ", described(x, op.wants(0)));
-  return record_collective(op, group, as_sum_of(x, wire.combine(widened(x), Combine::sum)),
+  Transport& transport = *Transport::of(group);
+  transport.agree("all_reduce (sum) of ", described(x, op.wants(0)));
+  return record_collective(op, group, as_sum_of(x, transport.combine(widened(x), Combine::sum)),
                            [=](const Backward& b) { return all_sum(group, b.grad()); });
 }
 
 Tensor all_mean(const Group& group, const Tensor& x) {
   ComposedOp op("mpi::all_reduce", {x});
-  Wire::of(group)->agree("all_reduce (mean) of ", described(x, false));
+  Transport::of(group)->agree("all_reduce (mean) of ", described(x, false));
   const DType terms = is_floating(x.dtype()) ? compute_dtype(x.dtype()) : DType::float64;
   return op.result(cast(all_sum(group, cast(x, terms)) / group.size(), floating_dtype(x.dtype())));
 }
@@ -103,10 +103,10 @@ Tensor all_reduce(const Group& group, const Tensor& x, Reduce how, const AllRedu
 Tensor broadcast(const Group& group, const Tensor& x, int root) {
   Op op("mpi::broadcast", {x});
   if (root < 0 || root >= group.size()) fail<ValueError>("there is no rank ", root, "; use 0 to ", group.size() - 1);
-  Wire& wire = *Wire::of(group);
-  wire.agree("broadcast from rank ", root, " of ", described(x, op.wants(0)));
+  Transport& transport = *Transport::of(group);
+  transport.agree("broadcast from rank ", root, " of ", described(x, op.wants(0)));
   // Selected on every rank, so that the tapes of a second derivative match too.
-  return record_collective(op, group, wire.broadcast(dense(x, x.dtype()), root), [=](const Backward& b) {
+  return record_collective(op, group, transport.broadcast(dense(x, x.dtype()), root), [=](const Backward& b) {
     return where(tensor(group.rank() == root), all_sum(group, b.grad()), 0);
   });
 }
@@ -114,11 +114,11 @@ Tensor broadcast(const Group& group, const Tensor& x, int root) {
 Tensor all_gather(const Group& group, const Tensor& x, int64_t axis) {
   Op op("mpi::all_gather", {x});
   const size_t along = checked_axis(axis, x.shape());
-  Wire& wire = *Wire::of(group);
-  wire.agree("all_gather of ", described(x, op.wants(0), along));
-  const std::vector<int64_t> sizes = wire.gather_number(x.shape()[along]);
+  Transport& transport = *Transport::of(group);
+  transport.agree("all_gather of ", described(x, op.wants(0), along));
+  const std::vector<int64_t> sizes = transport.gather_number(x.shape()[along]);
   const Rows rows(x, along);
-  const Tensor joined = wire.gather(rows.elements(x.dtype()), rows.counts(sizes));
+  const Tensor joined = transport.gather(rows.elements(x.dtype()), rows.counts(sizes));
   return record_collective(op, group, rows.restored(joined, std::reduce(sizes.begin(), sizes.end())),
                            [=](const Backward& b) { return reduce_scatter(group, b.grad(), axis, {Ints(sizes)}); });
 }
@@ -128,21 +128,21 @@ Tensor reduce_scatter(const Group& group, const Tensor& x, int64_t axis, const R
   const size_t along = checked_axis(axis, x.shape());
   const Ints sizes = options.sizes.value_or(even_sizes(x.shape()[along], group.size()));
   check_sizes(sizes, x.shape()[along], group.size());
-  Wire& wire = *Wire::of(group);
-  wire.agree("reduce_scatter of ", described(x, op.wants(0)), " into ", sizes, " along axis ", along);
+  Transport& transport = *Transport::of(group);
+  transport.agree("reduce_scatter of ", described(x, op.wants(0)), " into ", sizes, " along axis ", along);
   const Rows rows(x, along);
-  const Tensor piece = wire.scatter_sum(rows.elements(compute_dtype(x.dtype())), rows.counts(sizes.to_vector()));
+  const Tensor piece = transport.scatter_sum(rows.elements(compute_dtype(x.dtype())), rows.counts(sizes.to_vector()));
   return record_collective(op, group, as_sum_of(x, rows.restored(piece, sizes[group.rank()])),
                            [=](const Backward& b) { return all_gather(group, b.grad(), axis); });
 }
 
 Tensor cumsum_over_ranks(const Group& group, const Tensor& x, const RankScanOptions& options) {
   Op op("mpi::cumsum_over_ranks", {x});
-  Wire& wire = *Wire::of(group);
-  wire.agree(options.exclusive ? "exclusive " : "", options.reverse ? "reverse " : "", "cumsum_over_ranks of ",
-             described(x, op.wants(0)));
+  Transport& transport = *Transport::of(group);
+  transport.agree(options.exclusive ? "exclusive " : "", options.reverse ? "reverse " : "", "cumsum_over_ranks of ",
+                  described(x, op.wants(0)));
   const Tensor terms = widened(x);
-  const Tensor before = wire.sum_before(terms, options.reverse);
+  const Tensor before = transport.sum_before(terms, options.reverse);
   return record_collective(op, group, as_sum_of(x, options.exclusive ? before : before + terms),
                            [=](const Backward& b) {
                              return cumsum_over_ranks(group, b.grad(), {options.exclusive, !options.reverse});

@@ -1,6 +1,5 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad.hpp>
-#include <subgrad/core/dense_bytes.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -22,7 +21,7 @@ using namespace detail;
 namespace {
 
 /// Overwrites the tensors with those of rank 0, in one message for each dtype.
-void copy_from_root(Wire& wire, const NamedTensors& tensors) {
+void copy_from_root(Transport& transport, const NamedTensors& tensors) {
   const NoGrad no_grad;
   for (const DType dtype : all_dtypes) {
     std::vector<Tensor> flat;
@@ -30,7 +29,7 @@ void copy_from_root(Wire& wire, const NamedTensors& tensors) {
       if (x.dtype() == dtype) flat.push_back(reshape(x, {x.numel()}));
     }
     if (flat.empty()) continue;
-    const Tensor values = wire.broadcast(dense(concat(flat), dtype), 0);
+    const Tensor values = transport.broadcast(dense(concat(flat), dtype), 0);
     int64_t offset = 0;
     for (const auto& [name, x] : tensors) {
       if (x.dtype() != dtype) continue;
@@ -42,13 +41,13 @@ void copy_from_root(Wire& wire, const NamedTensors& tensors) {
 
 /// Rank r draws from block r * 2^48 of rank 0's stream on, so that dropout differs between ranks. All move up to the
 /// rank that has drawn most. Then the state of rank 0, which a checkpoint holds, gives that of every rank.
-void spread_random_streams(Wire& wire) {
-  if (wire.size() == 1) return;
+void spread_random_streams(Transport& transport) {
+  if (transport.size() == 1) return;
   constexpr uint64_t part = uint64_t{1} << 48;
   const RandomState own = random_state();
-  const auto seed = wire.broadcast(tensor(static_cast<int64_t>(own.seed)), 0).item<int64_t>();
-  const auto drawn = wire.combine(tensor(static_cast<int64_t>(own.position % part)), Combine::max).item<int64_t>();
-  set_random_state({static_cast<uint64_t>(seed), wire.rank() * part + drawn});
+  const auto seed = transport.broadcast(tensor(static_cast<int64_t>(own.seed)), 0).item<int64_t>();
+  const auto drawn = transport.combine(tensor(static_cast<int64_t>(own.position % part)), Combine::max).item<int64_t>();
+  set_random_state({static_cast<uint64_t>(seed), transport.rank() * part + drawn});
 }
 
 uint64_t digest_of(const NamedTensors& tensors) {
@@ -72,17 +71,17 @@ DataParallel::DataParallel(Group group, const Module& model, const DataParallelO
       options_(options),
       parameters_(model.named_parameters()),
       buffers_(model.named_buffers()),
-      number_(Wire::of(group_)->agreements() + 1) {
+      number_(Transport::of(group_)->agreements() + 1) {
   SettingsOf("DataParallel").at_least("bucket_bytes", options.bucket_bytes, 1);
-  Wire& wire = *Wire::of(group_);
-  wire.agree("DataParallel with ", parameters_.size(), " parameters, ", buffers_.size(), " buffers, bucket_bytes ",
-             options.bucket_bytes, " and share_buffers ", options.share_buffers);
-  if (wire.size() == 1) return;
+  Transport& transport = *Transport::of(group_);
+  transport.agree("DataParallel with ", parameters_.size(), " parameters, ", buffers_.size(), " buffers, bucket_bytes ",
+                  options.bucket_bytes, " and share_buffers ", options.share_buffers);
+  if (transport.size() == 1) return;
   for (const NamedTensors* tensors : {&parameters_, &buffers_}) {
-    for (const auto& [name, x] : *tensors) wire.agree("DataParallel with '", name, "' of ", described(x, false));
-    copy_from_root(wire, *tensors);
+    for (const auto& [name, x] : *tensors) transport.agree("DataParallel with '", name, "' of ", described(x, false));
+    copy_from_root(transport, *tensors);
   }
-  spread_random_streams(wire);
+  spread_random_streams(transport);
 }
 
 double DataParallel::share_of(const Batch& batch) {
@@ -121,36 +120,36 @@ double DataParallel::backward(const Tensor& loss, std::optional<double> share) {
       frozen += (frozen.empty() ? " with frozen " : ", ") + name;
     }
   }
-  Wire& wire = *Wire::of(group_);
-  wire.agree("DataParallel::backward of the model made at collective call ", number_, frozen);
-  if (wire.size() == 1) {
+  Transport& transport = *Transport::of(group_);
+  transport.agree("DataParallel::backward of the model made at collective call ", number_, frozen);
+  if (transport.size() == 1) {
     sweep(loss, weight);
     return part;
   }
 
   // Layers tend to be listed in the order of the forward pass, and the sweep runs the other way.
   std::ranges::reverse(trained);
-  GradientExchange exchange(wire, trained, options_.bucket_bytes);
+  GradientExchange exchange(transport, trained, options_.bucket_bytes);
   sweep(loss, weight);
   const double total = exchange.finish(part);
-  if (options_.share_buffers) copy_from_root(wire, buffers_);
+  if (options_.share_buffers) copy_from_root(transport, buffers_);
   return total;
 }
 
 void DataParallel::save(const Checkpoint& checkpoint) const {
-  Wire& wire = *Wire::of(group_);
-  wire.agree("DataParallel::save");
-  spread_random_streams(wire);
+  Transport& transport = *Transport::of(group_);
+  transport.agree("DataParallel::save");
+  spread_random_streams(transport);
   if (group_.is_root()) checkpoint.save();
-  wire.agree("the end of DataParallel::save");
+  transport.agree("the end of DataParallel::save");
 }
 
 bool DataParallel::resume(const Checkpoint& checkpoint) const {
-  Wire& wire = *Wire::of(group_);
+  Transport& transport = *Transport::of(group_);
   const bool found = checkpoint.resume();
-  wire.agree("DataParallel::resume, which found ",
-             found ? text("a file whose weights have the digest ", digest_of(parameters_)) : "no file");
-  spread_random_streams(wire);
+  transport.agree("DataParallel::resume, which found ",
+                  found ? text("a file whose weights have the digest ", digest_of(parameters_)) : "no file");
+  spread_random_streams(transport);
   return found;
 }
 

@@ -26,7 +26,7 @@ Tensor places_in_whole(const Shape& shape, const ShardPlace& place, AxisSet axes
 }
 
 Tensor extreme_gradient(const Backward& b, const mpi::Group& group, const ShardPlace& place, AxisSet axes, Ties ties) {
-  Wire& wire = *Wire::of(group);
+  Transport& transport = *Transport::of(group);
   const Tensor& x = b.input();
   const DType compute = compute_dtype(x.dtype());
   Tensor g = mpi::all_reduce(group, cast(with_kept_axes(b.grad(), x.shape(), axes), compute));
@@ -34,12 +34,12 @@ Tensor extreme_gradient(const Backward& b, const mpi::Group& group, const ShardP
   Tensor hits = logical_or(x == with_kept_axes(b.result(), x.shape(), axes), isnan(x));
   if (ties == Ties::split) {
     const Tensor here = sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64});
-    g = g / wire.combine(dense(here, DType::int64), Combine::sum);
+    g = g / transport.combine(dense(here, DType::int64), Combine::sum);
   } else if (ties != Ties::all) {
     const Tensor order = places_in_whole(x.shape(), place, axes) * (ties == Ties::first ? 1 : -1);
     const Tensor bids = where(hits, order, INT64_MAX);
     const Tensor best = reduce_min(bids, axes.list(), {.keepdims = true});
-    hits = bids == wire.combine(dense(best, DType::int64), Combine::min);
+    hits = bids == transport.combine(dense(best, DType::int64), Combine::min);
   }
   return where(hits, cast(g, x.dtype()), 0);
 }
@@ -49,11 +49,11 @@ Tensor extreme_gradient(const Backward& b, const mpi::Group& group, const ShardP
 Tensor extreme_of_shards(const char* name, const mpi::Group& group, const Tensor& shard, const ShardPlace& place,
                          AxisSet axes, Combine how, const ExtremeOptions& options) {
   Op op(name, {shard});
-  Wire& wire = *Wire::of(group);
-  wire.agree(name, " (", how == Combine::min ? "min" : "max", ", ties ", name_of(options.ties), ") over axes ",
-             axes.list(), " of ", described(shard, op.wants(0), place.axis));
+  Transport& transport = *Transport::of(group);
+  transport.agree(name, " (", how == Combine::min ? "min" : "max", ", ties ", name_of(options.ties), ") over axes ",
+                  axes.list(), " of ", described(shard, op.wants(0), place.axis));
   const Tensor here = (how == Combine::min ? reduce_min : reduce_max)(shard, axes.list(), options);
-  const Tensor extreme = wire.combine(dense(here, compute_dtype(shard.dtype())), how);
+  const Tensor extreme = transport.combine(dense(here, compute_dtype(shard.dtype())), how);
   op.keep_input();
   op.keep_result();
   return record_collective(op, group, cast(extreme, shard.dtype()), [=, ties = options.ties](const Backward& b) {

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/copy.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -8,8 +8,8 @@
 
 namespace subgrad::detail {
 
-GradientExchange::GradientExchange(Wire& wire, const std::vector<Tensor>& variables, int64_t bucket_bytes)
-    : wire_(wire) {
+GradientExchange::GradientExchange(Transport& transport, const std::vector<Tensor>& variables, int64_t bucket_bytes)
+    : transport_(transport) {
   for (const Tensor& variable : variables) {
     const DType dtype = compute_dtype(variable.dtype());
     if (buckets_.empty() || buckets_.back().dtype != dtype ||
@@ -29,7 +29,7 @@ GradientExchange::GradientExchange(Wire& wire, const std::vector<Tensor>& variab
 
 GradientExchange::~GradientExchange() {
   for (const HookHandle& hook : hooks_) hook.remove();
-  if (!finished_) wire_.close("an earlier DataParallel::backward failed, which left the ranks out of step");
+  if (!finished_) transport_.close("an earlier DataParallel::backward failed, which left the ranks out of step");
 }
 
 void GradientExchange::arrive(Member& member) {
@@ -40,7 +40,7 @@ void GradientExchange::arrive(Member& member) {
   if (!std::exchange(member.arrived, true)) --buckets_[member.bucket].awaited;
   // MPI matches the sums by their order, so a full bucket waits for those before it.
   while (sent_ < buckets_.size() && buckets_[sent_].awaited == 0) send(buckets_[sent_++]);
-  wire_.advance_sums();
+  transport_.advance_sums();
 }
 
 void GradientExchange::send(Bucket& bucket) {
@@ -50,19 +50,19 @@ void GradientExchange::send(Bucket& bucket) {
     const Tensor place = view_of(packed, Layout(variable.shape()), members_[index].offset);
     kernels::copy(array_of(place), array_of(variable.grad()));
   }
-  bucket.sum = wire_.start_sum(packed);
+  bucket.sum = transport_.start_sum(packed);
 }
 
 double GradientExchange::finish(double number) {
   while (sent_ < buckets_.size()) send(buckets_[sent_++]);
   // A rank that is still at a collective inside its sweep would never send its buckets.
-  wire_.agree("the end of DataParallel::backward");
-  wire_.finish_sums();
+  transport_.agree("the end of DataParallel::backward");
+  transport_.finish_sums();
   std::vector<double> tally;
   tally.reserve(members_.size() + 1);
   for (const Member& member : members_) tally.push_back(member.variable.has_grad() ? 1 : 0);
   tally.push_back(number);
-  tally = wire_.combine(tensor(tally), Combine::sum).to_vector<double>();
+  tally = transport_.combine(tensor(tally), Combine::sum).to_vector<double>();
   finished_ = true;
 
   for (size_t index = 0; index < members_.size(); ++index) {
@@ -71,7 +71,7 @@ double GradientExchange::finish(double number) {
     const Tensor sum = view_of(buckets_[member.bucket].sum, Layout(member.variable.shape()), member.offset);
     auto& leaf = static_cast<Variable&>(*node_of(member.variable));
     leaf.set_gradient({});
-    leaf.collect(cast(sum / wire_.size(), member.variable.dtype()));
+    leaf.collect(cast(sum / transport_.size(), member.variable.dtype()));
   }
   return tally.back();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <subgrad/autograd/hooks.hpp>
-#include <subgrad/train/mpi/wire.hpp>
+#include <subgrad/train/mpi/transport.hpp>
 
 #include <vector>
 
@@ -12,7 +12,7 @@ namespace subgrad::detail {
 class GradientExchange {
  public:
   /// The variables are in the order in which their gradients are expected.
-  GradientExchange(Wire& wire, const std::vector<Tensor>& variables, int64_t bucket_bytes);
+  GradientExchange(Transport& transport, const std::vector<Tensor>& variables, int64_t bucket_bytes);
   GradientExchange(const GradientExchange&) = delete;
   ~GradientExchange();
 
@@ -38,7 +38,7 @@ class GradientExchange {
   void arrive(Member& member);
   void send(Bucket& bucket);
 
-  Wire& wire_;
+  Transport& transport_;
   std::vector<Member> members_;
   std::vector<Bucket> buckets_;
   size_t sent_ = 0;

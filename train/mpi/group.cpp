@@ -1,26 +1,26 @@
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/train/mpi/group.hpp>
-#include <subgrad/train/mpi/wire.hpp>
+#include <subgrad/train/mpi/transport.hpp>
 #include <subgrad/train/settings.hpp>
 
 namespace subgrad::mpi {
 
 using namespace detail;
 
-int Group::rank() const { return wire_->rank(); }
-int Group::size() const { return wire_->size(); }
+int Group::rank() const { return transport_->rank(); }
+int Group::size() const { return transport_->size(); }
 
-void Group::barrier() const { wire_->agree("Group::barrier"); }
+void Group::barrier() const { transport_->agree("Group::barrier"); }
 
 double Group::sum(double value) const {
-  wire_->agree("Group::sum");
-  return wire_->combine(tensor(value), Combine::sum).item<double>();
+  transport_->agree("Group::sum");
+  return transport_->combine(tensor(value), Combine::sum).item<double>();
 }
 
 double Group::mean(double value, double weight) const {
   SettingsOf("Group::mean").not_negative("the weight", weight);
-  wire_->agree("Group::mean");
-  const Tensor totals = wire_->combine(tensor({weight == 0 ? 0 : value * weight, weight}), Combine::sum);
+  transport_->agree("Group::mean");
+  const Tensor totals = transport_->combine(tensor({weight == 0 ? 0 : value * weight, weight}), Combine::sum);
   return totals.data<double>()[0] / totals.data<double>()[1];
 }
 

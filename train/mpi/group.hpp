@@ -10,7 +10,7 @@
 namespace subgrad {
 namespace detail {
 
-class Wire;
+class Transport;
 
 }  // namespace detail
 
@@ -26,7 +26,7 @@ namespace mpi {
 /// same order, on the thread that called `run`.
 class Group {
  public:
-  explicit Group(std::shared_ptr<detail::Wire> wire) : wire_(std::move(wire)) {}
+  explicit Group(std::shared_ptr<detail::Transport> transport) : transport_(std::move(transport)) {}
 
   // These four are not collective.
   int rank() const;
@@ -43,9 +43,9 @@ class Group {
   double mean(double value, double weight = 1) const;
 
  private:
-  friend class detail::Wire;
+  friend class detail::Transport;
 
-  std::shared_ptr<detail::Wire> wire_;
+  std::shared_ptr<detail::Transport> transport_;
 };
 
 struct RunOptions {

@@ -2,7 +2,7 @@
 
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/train/mpi/communicator.hpp>
-#include <subgrad/train/mpi/mpi_wire.hpp>
+#include <subgrad/train/mpi/mpi_transport.hpp>
 
 #include <fcntl.h>
 #include <sched.h>
@@ -109,7 +109,7 @@ class ProcessSettings {
 };
 
 /// Call it while an exception is being handled.
-[[noreturn]] void abort_job(const Wire& wire, MPI_Comm communicator) {
+[[noreturn]] void abort_job(const Transport& transport, MPI_Comm communicator) {
   std::string cause = "an exception that is not a std::exception";
   try {
     throw;
@@ -121,7 +121,7 @@ class ProcessSettings {
   int length = 0;
   MPI_Get_processor_name(machine, &length);
   flush_output();
-  std::fprintf(stderr, "subgrad: rank %d of %d, on %s, ends the job: %s\n", wire.rank(), wire.size(), machine,
+  std::fprintf(stderr, "subgrad: rank %d of %d, on %s, ends the job: %s\n", transport.rank(), transport.size(), machine,
                cause.c_str());
   MPI_Abort(communicator, EXIT_FAILURE);
   std::_Exit(EXIT_FAILURE);
@@ -136,19 +136,19 @@ void mpi::run(MPI_Comm communicator, const std::function<void(const Group&)>& bo
   check_mpi(MPI_Comm_test_inter(communicator, &joins_two_groups));
   if (joins_two_groups != 0) fail<ValueError>("mpi::run: an intercommunicator is not one group; merge it first");
 
-  const auto wire = std::make_shared<MpiWire>(communicator, options);
+  const auto transport = std::make_shared<MpiTransport>(communicator, options);
   try {
     check_options(options);
-    const ProcessSettings settings(communicator, wire->rank(), options);
-    body(Group(wire));
+    const ProcessSettings settings(communicator, transport->rank(), options);
+    body(Group(transport));
     // A rank that returns early would leave the others waiting.
-    wire->agree("the end of mpi::run");
+    transport->agree("the end of mpi::run");
   } catch (...) {
-    if (wire->size() > 1) abort_job(*wire, communicator);
-    wire->release();
+    if (transport->size() > 1) abort_job(*transport, communicator);
+    transport->release();
     throw;
   }
-  wire->release();
+  transport->release();
 }
 
 void mpi::run(const std::function<void(const Group&)>& body, const RunOptions& options) {

@@ -18,7 +18,7 @@ DType total_dtype(DType dtype) { return is_floating(dtype) ? DType::float64 : dt
 
 /// The sum of the whole tensor, from its elements cast to `terms`.
 Tensor total(const char* name, const Sharded& x, AxisSet axes, bool keepdims, DType terms) {
-  Wire::of(x.group())->agree(name, " over axes ", axes.list(), " of ", x.shard().dtype(), x.shape());
+  Transport::of(x.group())->agree(name, " over axes ", axes.list(), " of ", x.shard().dtype(), x.shape());
   return all_reduce(x.group(), subgrad::sum(cast(x.shard(), terms), axes.list(), {keepdims, total_dtype(terms)}));
 }
 
@@ -39,11 +39,11 @@ Sharded::Sharded(Group group, Tensor shard, int64_t axis)
       shard_(std::move(shard)),
       axis_(static_cast<int64_t>(checked_axis(axis, shard_.shape()))),
       shape_(shard_.shape()) {
-  Wire& wire = *Wire::of(group_);
-  wire.agree("Sharded of ", described(shard_, shard_.requires_grad(), axis_));
-  const std::vector<int64_t> sizes = wire.gather_number(shape_[axis_]);
+  Transport& transport = *Transport::of(group_);
+  transport.agree("Sharded of ", described(shard_, shard_.requires_grad(), axis_));
+  const std::vector<int64_t> sizes = transport.gather_number(shape_[axis_]);
   shape_[axis_] = std::reduce(sizes.begin(), sizes.end());
-  offset_ = std::reduce(sizes.begin(), sizes.begin() + wire.rank());
+  offset_ = std::reduce(sizes.begin(), sizes.begin() + transport.rank());
 }
 
 Tensor sum(const Sharded& x, const Axes& axes, const SumOptions& options) {
@@ -77,7 +77,7 @@ Tensor cumsum(const Sharded& x, int64_t axis, const ScanOptions& options) {
   if (checked_axis(axis, x.shape()) != static_cast<size_t>(x.axis())) {
     return op.result(subgrad::cumsum(x.shard(), axis, options));
   }
-  Wire::of(x.group())->agree(options.exclusive ? "exclusive " : "", "cumsum of ", x.shard().dtype(), x.shape());
+  Transport::of(x.group())->agree(options.exclusive ? "exclusive " : "", "cumsum of ", x.shard().dtype(), x.shape());
   const DType dtype = sum_dtype(x.shard(), options.dtype);
   const Tensor terms = cast(cast(x.shard(), dtype), compute_dtype(dtype));
   const Tensor here = subgrad::sum(terms, axis, {.keepdims = true, .dtype = total_dtype(terms.dtype())});

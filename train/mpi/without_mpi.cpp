@@ -2,7 +2,7 @@
 
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/shape/views.hpp>
-#include <subgrad/train/mpi/wire.hpp>
+#include <subgrad/train/mpi/transport.hpp>
 
 namespace subgrad {
 
@@ -10,9 +10,9 @@ using namespace detail;
 
 namespace {
 
-class LoneWire final : public Wire {
+class LoneTransport final : public Transport {
  public:
-  LoneWire() : Wire(0, 1) {}
+  LoneTransport() : Transport(0, 1) {}
 
   Tensor combine(const Tensor& x, Combine /*how*/) override { return copy_of(x, x.dtype()); }
   Tensor broadcast(const Tensor& x, int /*root*/) override { return copy_of(x, x.dtype()); }
@@ -34,7 +34,7 @@ class LoneWire final : public Wire {
 
 void mpi::run(const std::function<void(const Group&)>& body, const RunOptions& options) {
   check_options(options);
-  body(Group(std::make_shared<LoneWire>()));
+  body(Group(std::make_shared<LoneTransport>()));
 }
 
 }  // namespace subgrad

@@ -1,6 +1,5 @@
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/in_place.hpp>
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/optim/clip.hpp>
 #include <subgrad/train/optim/vector_norms.hpp>

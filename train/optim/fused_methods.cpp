@@ -2,8 +2,7 @@
 
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/in_place.hpp>
-#include <subgrad/core/kernels/cpu/update.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/optim/method.hpp>
 #include <subgrad/train/optim/optimizers.hpp>
@@ -19,8 +18,8 @@ using namespace detail;
 namespace {
 
 using kernels::max_statistics;
-using kernels::Rule;
 using kernels::Update;
+using kernels::UpdateRule;
 
 class FusedMethod final : public Method {
  public:
@@ -105,7 +104,7 @@ class FusedMethod final : public Method {
 
 const char* name_if(bool present, const char* name) { return present ? name : nullptr; }
 
-kernels::Blend running_mean(double keep) { return {keep, 1 - keep}; }
+kernels::MovingAverage running_mean(double keep) { return {keep, 1 - keep}; }
 
 std::unique_ptr<Method> sgd_method(const SGDOptions& options) {
   const SettingsOf check("SGD");
@@ -115,7 +114,7 @@ std::unique_ptr<Method> sgd_method(const SGDOptions& options) {
     check.refuse("nesterov needs a momentum above 0 and no dampening");
   }
   const auto plan = [options](const GroupSettings& group, int64_t step) {
-    return Update{.rule = Rule::sgd,
+    return Update{.rule = UpdateRule::sgd,
                   .rate = group.learning_rate,
                   .penalty = group.weight_decay,
                   .velocity = {options.momentum, step == 1 ? 1 : 1 - options.dampening},
@@ -135,7 +134,7 @@ std::unique_ptr<Method> adam_method(const char* name, const Options& options, De
   check.not_negative("eps", options.eps);
   const auto plan = [options, decay](const GroupSettings& group, int64_t step) {
     // The means start from zero, and dividing by 1 - beta^step takes that bias out.
-    return Update{.rule = Rule::adam,
+    return Update{.rule = UpdateRule::adam,
                   .rate = group.learning_rate / (1 - std::pow(options.beta1, step)),
                   .penalty = decay == Decay::in_gradient ? group.weight_decay : 0,
                   .shrink = decay == Decay::decoupled ? 1 - group.learning_rate * group.weight_decay : 1,
@@ -154,7 +153,7 @@ std::unique_ptr<Method> rmsprop_method(const RMSpropOptions& options) {
   check.not_negative("eps", options.eps);
   check.not_negative("momentum", options.momentum);
   const auto plan = [options](const GroupSettings& group, int64_t /*step*/) {
-    return Update{.rule = Rule::rmsprop,
+    return Update{.rule = UpdateRule::rmsprop,
                   .rate = group.learning_rate,
                   .penalty = group.weight_decay,
                   .mean = running_mean(options.alpha),

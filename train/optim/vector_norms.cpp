@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/dot.hpp>
+#include <subgrad/core/kernels/cpu/linalg/dot.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/reduce/statistics.hpp>
 #include <subgrad/train/optim/vector_norms.hpp>

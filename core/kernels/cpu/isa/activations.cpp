@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/activations.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
 #include <subgrad/core/kernels/cpu/isa/log.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
 #include <subgrad/core/kernels/cpu/isa/normal.hpp>

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/algebra.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>

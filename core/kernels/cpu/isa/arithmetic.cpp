@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>

@@ -1,7 +1,7 @@
-#include <subgrad/core/kernels/cpu/attention.hpp>
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
+#include <subgrad/core/kernels/cpu/nn/attention.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

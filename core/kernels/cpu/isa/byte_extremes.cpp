@@ -1,7 +1,7 @@
 // Min and max of 8-bit integers, which widening would make four times the work.
 
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
-#include <subgrad/core/kernels/cpu/reduce.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

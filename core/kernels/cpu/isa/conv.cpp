@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/conv.hpp>
 #include <subgrad/core/kernels/cpu/isa/tap.hpp>
+#include <subgrad/core/kernels/cpu/nn/conv.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -60,7 +60,7 @@ void clear_padding_rows(T* panel, int64_t pitch, const Window& window, const Win
 }
 
 template <class T>
-[[gnu::flatten]] void unfold(void* destination, int64_t pitch, const void* source, const Window& window,
+[[gnu::flatten]] void im2col(void* destination, int64_t pitch, const void* source, const Window& window,
                              const WindowTile& tile) {
   auto* const panel = static_cast<T*>(destination);
   const auto* const x = static_cast<const T*>(source);
@@ -71,8 +71,8 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void fold(void* destination, const void* source, int64_t pitch, const Window& window,
-                           const WindowTile& tile) {
+[[gnu::flatten]] void col2im(void* destination, const void* source, int64_t pitch, const Window& window,
+                             const WindowTile& tile) {
   auto* const x = static_cast<T*>(destination);
   const auto* const panel = static_cast<const T*>(source);
   // Along rows, each load would stall on the store just made to the end of the row before.
@@ -92,7 +92,7 @@ void fill_rows(void* out, int64_t pitch, const void* values, int64_t rows, int64
 
 template <>
 ConvLoops conv_loops<this_isa>(DType compute) {
-  return visit_float(compute, []<class T>(T) { return ConvLoops{unfold<T>, fold<T>, fill_rows<T>}; });
+  return visit_float(compute, []<class T>(T) { return ConvLoops{im2col<T>, col2im<T>, fill_rows<T>}; });
 }
 
 }  // namespace subgrad::detail::kernels

@@ -1,5 +1,5 @@
 #include <subgrad/core/base/convert.hpp>
-#include <subgrad/core/kernels/cpu/tile.hpp>
+#include <subgrad/core/kernels/cpu/memory/tile.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

@@ -1,6 +1,6 @@
-#include <subgrad/core/kernels/cpu/cross_entropy.hpp>
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 #include <subgrad/core/kernels/cpu/isa/rows.hpp>
+#include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

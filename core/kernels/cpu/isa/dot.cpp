@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/dot.hpp>
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
+#include <subgrad/core/kernels/cpu/linalg/dot.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/find.hpp>
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
+#include <subgrad/core/kernels/cpu/reduce/find.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

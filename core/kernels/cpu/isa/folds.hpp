@@ -2,8 +2,8 @@
 
 // Each `Fold` as a type: the element that changes nothing, and how two vectors combine.
 
-#include <subgrad/core/kernels/cpu/fold.hpp>
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/functions.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
 #include <subgrad/core/kernels/cpu/isa/arcs.hpp>
 #include <subgrad/core/kernels/cpu/isa/log.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>

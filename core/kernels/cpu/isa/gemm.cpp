@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/gemm_loops.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
+#include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -38,7 +38,7 @@ struct Place {
 
 /// One tile of the result. With an odd number of rows, the last is computed twice.
 template <class T, int Rows, int Vectors>
-[[gnu::noinline, gnu::flatten]] void tile(const PanelProduct& p, const T* b, const Place& place) {
+[[gnu::noinline, gnu::flatten]] void tile(const PanelGemm& p, const T* b, const Place& place) {
   const auto [first_row, first_col, rows, cols] = place;
   const int64_t out_pitch = p.out_pitch;
   T* const out = static_cast<T*>(p.out) + first_row * out_pitch + first_col;
@@ -90,7 +90,7 @@ template <class T, int Rows, int Vectors>
 }
 
 template <class T, int Vectors = tile_vectors>
-void fitting_tile(const PanelProduct& p, const T* b, const Place& place) {
+void fitting_tile(const PanelGemm& p, const T* b, const Place& place) {
   if constexpr (Vectors > 1) {
     if (place.cols <= (Vectors - 1) * lanes<T>) return fitting_tile<T, Vectors - 1>(p, b, place);
   }
@@ -100,7 +100,7 @@ void fitting_tile(const PanelProduct& p, const T* b, const Place& place) {
 
 /// A strip of `a` stays in the first-level cache while the panels of `b` stream past it.
 template <class T>
-void multiply(const PanelProduct& p) {
+void multiply(const PanelGemm& p) {
   constexpr int64_t width = tile_vectors * lanes<T>;
   for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
     rows = p.rows - row == 8 ? 4 : least(tile_rows, p.rows - row);  // two rows alone would wait on their own sums

@@ -1,5 +1,5 @@
 #include <subgrad/core/kernels/cpu/isa/square.hpp>
-#include <subgrad/core/kernels/cpu/lines.hpp>
+#include <subgrad/core/kernels/cpu/memory/lines.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

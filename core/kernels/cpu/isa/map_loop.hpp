@@ -2,8 +2,8 @@
 
 // Turns a lambda over batches into a `MapLoop`.
 
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/map.hpp>
 
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {

@@ -2,7 +2,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/normalize.hpp>
+#include <subgrad/core/kernels/cpu/nn/normalize.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

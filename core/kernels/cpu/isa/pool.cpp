@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/tap.hpp>
-#include <subgrad/core/kernels/cpu/pool.hpp>
+#include <subgrad/core/kernels/cpu/nn/pool.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -135,15 +135,15 @@ class Chooser {
  public:
   using B = Batch<T>;
 
-  Chooser(const Shares& shares, T area, Walker& windows)
+  Chooser(const WindowWeights& shares, T area, Walker& windows)
       : share_(shares.share), planes_(static_cast<const T*>(shares.planes)), area_(area), windows_(windows) {
-    if (share_ != Share::mean) maxima_ = windows.mask.load(static_cast<const T*>(shares.maxima) + windows.at);
+    if (share_ != PoolWeights::mean) maxima_ = windows.mask.load(static_cast<const T*>(shares.maxima) + windows.at);
   }
 
   /// `x` times the weight that the chosen elements have.
   B weighted(B x) const {
-    if (share_ == Share::mean) return x / B(area_);
-    if (share_ != Share::split_maxima) return x;
+    if (share_ == PoolWeights::mean) return x / B(area_);
+    if (share_ != PoolWeights::split_maxima) return x;
     B count(T{0});
     each_tap(
         [&](const Tap<T>& /*tap*/, int64_t /*row*/, auto chosen) { count += xsimd::select(chosen, one(), zero()); });
@@ -153,11 +153,11 @@ class Chooser {
   /// Calls `f(tap, row, the lanes that are chosen)`.
   template <class F>
   void each_tap(F f) const {
-    const bool only_one = share_ == Share::first_maximum || share_ == Share::last_maximum;
+    const bool only_one = share_ == PoolWeights::first_maximum || share_ == PoolWeights::last_maximum;
     auto open = zero() == zero();
-    windows_.each_tap(share_ == Share::last_maximum, [&](const Tap<T>& tap, int64_t row) {
+    windows_.each_tap(share_ == PoolWeights::last_maximum, [&](const Tap<T>& tap, int64_t row) {
       auto chosen = open;
-      if (share_ != Share::mean) {
+      if (share_ != PoolWeights::mean) {
         // A window that holds a NaN has a maximum that equals nothing.
         const B x = tap.load(planes_ + row);
         chosen = open & ((x == maxima_) | xsimd::isnan(x)) & (tap.mask().select(one(), zero()) == one());
@@ -172,7 +172,7 @@ class Chooser {
  private:
   static B one() { return B(T{1}); }
 
-  Share share_;
+  PoolWeights share_;
   const T* planes_;
   T area_;
   Walker& windows_;

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/random.hpp>
+#include <subgrad/core/kernels/cpu/random/random.hpp>
 
 namespace subgrad::detail::kernels {
 

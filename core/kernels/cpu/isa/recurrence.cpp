@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/recurrence.hpp>
+#include <subgrad/core/kernels/cpu/reduce/recurrence.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -105,13 +105,13 @@ RecurrenceLoop tally() {
 }
 
 /// Sums the gradient back through each run of one extreme, which starts where the tally is 1.
-template <Recurrence Rule>
+template <Recurrence UpdateRule>
 RecurrenceLoop route() {
   return loop_of([]<class V>(auto cell, V& total, V&) {
     const V count = cell.get(0);
-    total += Rule == Recurrence::to_each_in_shares ? cell.get(1) / (count < 0 ? -count : count) : cell.get(1);
-    cell.put(0, (Rule == Recurrence::to_earliest ? count == 1 : count > 0) ? total : V{});
-    total = (Rule == Recurrence::to_latest ? count > 0 : count == 1) ? V{} : total;
+    total += UpdateRule == Recurrence::to_each_in_shares ? cell.get(1) / (count < 0 ? -count : count) : cell.get(1);
+    cell.put(0, (UpdateRule == Recurrence::to_earliest ? count == 1 : count > 0) ? total : V{});
+    total = (UpdateRule == Recurrence::to_latest ? count > 0 : count == 1) ? V{} : total;
   });
 }
 

@@ -1,8 +1,8 @@
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/isa/permutation.hpp>
-#include <subgrad/core/kernels/cpu/memory_habits.hpp>
-#include <subgrad/core/kernels/cpu/reduce.hpp>
+#include <subgrad/core/kernels/cpu/memory/cache_tuning.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -204,7 +204,7 @@ struct Reducer {
     const auto* const x = static_cast<const T*>(source);
     if (cols <= width * block_depth) return short_rows(totals, x, rows, cols, pitch);
     if constexpr (!std::is_same_v<F, Sum>) {
-      if (cols * sizeof(T) >= 8192 && memory_habits().one_stream) {
+      if (cols * sizeof(T) >= 8192 && cache_tuning().one_stream) {
         for (int64_t row = 0; row < rows; ++row) row_as_one_stream(totals + row, x + row * pitch, cols);
         return;
       }

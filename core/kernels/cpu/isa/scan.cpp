@@ -1,8 +1,8 @@
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/isa/permutation.hpp>
-#include <subgrad/core/kernels/cpu/scan.hpp>
-#include <subgrad/core/kernels/cpu/tile.hpp>
+#include <subgrad/core/kernels/cpu/memory/tile.hpp>
+#include <subgrad/core/kernels/cpu/reduce/scan.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

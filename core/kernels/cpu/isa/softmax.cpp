@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 #include <subgrad/core/kernels/cpu/isa/rows.hpp>
-#include <subgrad/core/kernels/cpu/softmax.hpp>
+#include <subgrad/core/kernels/cpu/nn/softmax.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

@@ -1,5 +1,5 @@
+#include <subgrad/core/kernels/cpu/index/sort.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/sort.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/isa/permutation.hpp>
-#include <subgrad/core/kernels/cpu/spread.hpp>
+#include <subgrad/core/kernels/cpu/memory/spread.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

@@ -1,6 +1,6 @@
+#include <subgrad/core/kernels/cpu/elementwise/statistics.hpp>
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
-#include <subgrad/core/kernels/cpu/statistics.hpp>
 
 namespace subgrad::detail::kernels {
 

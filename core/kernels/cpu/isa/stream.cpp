@@ -1,5 +1,5 @@
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
-#include <subgrad/core/kernels/cpu/stream.hpp>
+#include <subgrad/core/kernels/cpu/memory/stream.hpp>
 
 namespace subgrad::detail::kernels {
 

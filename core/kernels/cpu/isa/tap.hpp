@@ -1,7 +1,7 @@
 #pragma once
 
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/window.hpp>
+#include <subgrad/core/kernels/cpu/nn/window.hpp>
 
 namespace subgrad::detail::kernels {
 inline namespace SUBGRAD_THIS_ISA {

@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/isa/square.hpp>
-#include <subgrad/core/kernels/cpu/transpose.hpp>
+#include <subgrad/core/kernels/cpu/memory/transpose.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {

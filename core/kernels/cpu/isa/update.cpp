@@ -1,5 +1,5 @@
+#include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
-#include <subgrad/core/kernels/cpu/update.hpp>
 
 namespace subgrad::detail::kernels {
 namespace {
@@ -7,7 +7,7 @@ namespace {
 template <class T>
 class Statistic {
  public:
-  Statistic(std::byte* run, Blend blend)
+  Statistic(std::byte* run, MovingAverage blend)
       : data_(reinterpret_cast<T*>(run)), keep_(splat<T>(blend.keep)), take_(splat<T>(blend.take)) {}
 
   bool present() const { return data_ != nullptr; }
@@ -32,12 +32,12 @@ class Statistic {
 };
 
 /// `count` is a whole number of vectors. The branches go one way for the whole loop, and memory sets its pace.
-template <class T, Rule rule>
+template <class T, UpdateRule rule>
 [[gnu::flatten, gnu::noinline]] void update_vectors(const Update& step, std::byte* const* runs, int64_t count) {
   using B = Batch<T>;
   T* const parameter = reinterpret_cast<T*>(runs[0]);
   const T* const gradient = reinterpret_cast<const T*>(runs[gradient_run]);
-  const Statistic<T> first(runs[2], rule == Rule::sgd ? step.velocity : step.mean);
+  const Statistic<T> first(runs[2], rule == UpdateRule::sgd ? step.velocity : step.mean);
   const Statistic<T> square(runs[3], step.square);
   const Statistic<T> third(runs[4], step.velocity);
   const B rate = splat<T>(step.rate), penalty = splat<T>(step.penalty), shrink = splat<T>(step.shrink);
@@ -46,11 +46,11 @@ template <class T, Rule rule>
   const bool nesterov = step.nesterov;
 
   const auto direction = [&](int64_t i, B g) -> B {
-    if constexpr (rule == Rule::sgd) {
+    if constexpr (rule == UpdateRule::sgd) {
       if (!first.present()) return g;
       const B velocity = first.blend_in(i, g);
       return nesterov ? g + first.kept(velocity) : velocity;
-    } else if constexpr (rule == Rule::adam) {
+    } else if constexpr (rule == UpdateRule::adam) {
       B mean_square = square.blend_in(i, g * g);
       if (third.present()) mean_square = third.raise_to(i, mean_square);
       return first.blend_in(i, g) / (xsimd::sqrt(mean_square) * root_scale + eps);
@@ -74,7 +74,7 @@ template <class T, Rule rule>
 }
 
 /// The tail runs as a padded vector through the same code, so that an element's result does not depend on its place.
-template <class T, Rule rule>
+template <class T, UpdateRule rule>
 void update_run(const Update& step, std::byte* const* runs, int64_t count) {
   const int64_t whole = count / lanes<T> * lanes<T>;
   update_vectors<T, rule>(step, runs, whole);
@@ -95,10 +95,10 @@ void update_run(const Update& step, std::byte* const* runs, int64_t count) {
 }  // namespace
 
 template <>
-UpdateLoop update_loop<this_isa>(Rule rule, DType compute) {
+UpdateLoop update_loop<this_isa>(UpdateRule rule, DType compute) {
   return visit_float(compute, [&]<class T>(T) -> UpdateLoop {
-    if (rule == Rule::sgd) return update_run<T, Rule::sgd>;
-    return rule == Rule::adam ? update_run<T, Rule::adam> : update_run<T, Rule::rmsprop>;
+    if (rule == UpdateRule::sgd) return update_run<T, UpdateRule::sgd>;
+    return rule == UpdateRule::adam ? update_run<T, UpdateRule::adam> : update_run<T, UpdateRule::rmsprop>;
   });
 }
 

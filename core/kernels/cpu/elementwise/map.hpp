@@ -1,0 +1,38 @@
+#pragma once
+
+#include <subgrad/core/base/axes.hpp>
+#include <subgrad/core/kernels/array.hpp>
+
+#include <cstdint>
+#include <span>
+
+namespace subgrad::detail::kernels {
+
+inline constexpr size_t max_map_inputs = 4;
+
+/// One input of an element-wise loop: a contiguous run, or one value that is repeated.
+struct MapInput {
+  const void* data;
+  bool repeated;
+};
+
+/// An element-wise loop whose inputs and output all have one compute dtype. It returns a tally, which is 0 for all but
+/// the loops that say what they count.
+using MapLoop = int64_t (*)(void* out, const MapInput* inputs, int64_t count);
+
+struct MapKernel {
+  MapLoop loop;
+  DType compute;
+  /// Its work for each element, in units of one addition. It decides when threads pay.
+  int64_t cost = 1;
+};
+
+/// Writes `kernel` of the inputs to `out`, and returns the sum of the tallies. The inputs broadcast to `out`, and every
+/// array may have any dtype and strides. `out` may be one of the inputs, but must not overlap one otherwise.
+int64_t map(const MapKernel& kernel, const Array& out, std::span<const Array> inputs);
+
+/// Sums over `axes` what `term` makes of the inputs, broadcast to `shape`, into the contiguous `out`. The terms are
+/// made a block at a time and summed while they are in the cache. `shape` is not empty.
+void map_sum(const MapKernel& term, const Array& out, std::span<const Array> inputs, const Shape& shape, AxisSet axes);
+
+}  // namespace subgrad::detail::kernels

@@ -1,0 +1,137 @@
+#include <subgrad/core/base/memory.hpp>
+#include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+namespace subgrad::detail::kernels {
+namespace {
+
+/// Multiply-adds that take as long as streaming one element.
+constexpr int64_t products_per_element = 8;
+/// The shortest part of a sum that is worth a result of its own.
+constexpr int64_t deep_part = 2048;
+
+std::optional<Matrix> as_matrix(const std::byte* data, const Layout& layout) {
+  const size_t last = layout.rank() - 1;
+  for (const bool transposed : {false, true}) {
+    const size_t fast = transposed ? last - 1 : last;
+    const size_t slow = transposed ? last : last - 1;
+    const int64_t pitch = layout.shape()[slow] == 1 ? layout.shape()[fast] : layout.strides()[slow];
+    if ((layout.shape()[fast] == 1 || layout.strides()[fast] == 1) && pitch >= layout.shape()[fast]) {
+      return Matrix{data, pitch, transposed};
+    }
+  }
+  return std::nullopt;
+}
+
+/// A stack of matrices that broadcasts to `shape`.
+class Stack {
+ public:
+  Stack(const Array& array, const Shape& shape)
+      : array_(array), shape_(shape), first_(*as_matrix(array.data, *array.layout)) {}
+
+  /// The matrix at `batch`, from element (`row`, `col`) on.
+  Matrix at(int64_t batch, int64_t row, int64_t col) const {
+    const Layout& layout = *array_.layout;
+    int64_t offset = row * layout.strides()[layout.rank() - 2] + col * layout.strides().back();
+    for (size_t back = 3; back <= layout.rank(); batch /= shape_[shape_.size() - back++]) {
+      const size_t axis = layout.rank() - back;
+      offset += batch % layout.shape()[axis] * layout.strides()[axis];
+    }
+    return {array_.data + offset * item_size(array_.dtype), first_.pitch, first_.transposed};
+  }
+
+ private:
+  Array array_;
+  const Shape& shape_;
+  Matrix first_;
+};
+
+struct TileSize {
+  int64_t rows;
+  int64_t cols;
+};
+
+/// Each tile packs its operands anew, so the result is cut into as few as will keep `threads` evenly busy.
+TileSize tile_size(int64_t batches, const Gemm& p, int64_t threads) {
+  const int64_t worthwhile = p.m * p.n / ceil_div(parallel_grain * products_per_element, p.k);
+  const int64_t wanted = batches >= 8 * threads ? 1 : threads / std::gcd(batches, threads);
+  int64_t down = 1;
+  int64_t across = 1;
+  for (int64_t left = std::min(wanted, worthwhile), factor = 2; left > 1;) {
+    if (left % factor != 0) {
+      ++factor;
+      continue;
+    }
+    (p.m / down >= p.n / across ? down : across) *= factor;
+    left /= factor;
+  }
+  return {std::min(p.m, ceil_div(p.m, 2 * down) * 2), std::min(p.n, ceil_div(p.n, 16 * across) * 16)};
+}
+
+/// A small result with long sums, as in the weight gradient of a narrow layer: the threads take parts of each sum.
+void deep_product(const Array& out, const Gemm& p, const Stack& a, const Stack& b) {
+  const int64_t depth = ceil_div(p.k, std::min<int64_t>(p.k / deep_part, 32));
+  const Layout layout({ceil_div(p.k, depth), p.m, p.n});
+  const Scratch parts(layout.numel() * item_size(p.dtype));
+  parallel_for(layout.shape()[0], ceil_div(p.m * p.n, products_per_element) * depth, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      gemm({p.dtype, p.m, p.n, std::min(depth, p.k - part * depth),
+            parts.data() + part * p.m * p.n * item_size(p.dtype), p.n, a.at(0, 0, part * depth),
+            b.at(0, part * depth, 0)});
+    }
+  });
+  AxisSet over_parts;
+  over_parts.add(0);
+  reduce({Fold::sum, p.dtype}, out, {parts.data(), p.dtype, &layout}, over_parts);
+}
+
+}  // namespace
+
+bool is_matrix_layout(const Layout& layout) { return as_matrix(nullptr, layout).has_value(); }
+
+void matmul(const Array& out, const Array& a, const Array& b, const Array* bias) {
+  const Shape& shape = out.layout->shape();
+  const Stack left(a, shape);
+  const Stack right(b, shape);
+  const int64_t m = shape[shape.size() - 2];
+  const int64_t n = shape.back();
+  const Gemm whole{out.dtype, m, n, a.layout->shape().back(), out.data, n, left.at(0, 0, 0), right.at(0, 0, 0)};
+  const int64_t batches = out.layout->numel() / (m * n);
+  if (batches == 1 && bias == nullptr && m * n <= deep_part && whole.k >= 2 * deep_part) {
+    return deep_product(out, whole, left, right);
+  }
+
+  // Where the cuts could change a result, their number is fixed.
+  const bool blocked = is_blocked(whole);
+  const auto method = !blocked ? plain_gemm : is_shallow(whole) ? shallow_gemm : blocked_gemm;
+  const TileSize tile = tile_size(batches, whole, blocked ? num_threads() : 8);
+  const int64_t down = ceil_div(m, tile.rows);
+  const int64_t across = ceil_div(n, tile.cols);
+  const int64_t size = item_size(out.dtype);
+  const int64_t cost = ceil_div(tile.rows * tile.cols, products_per_element) * (whole.k + 8) + 256;
+  parallel_for(batches * down * across, blocked ? cost : cost * products_per_element, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      // Divisions would show in a stack of small products, which are never cut.
+      const bool cut = down * across > 1;
+      const int64_t batch = cut ? index / (down * across) : index;
+      const int64_t row = cut ? index / across % down * tile.rows : 0;
+      const int64_t col = cut ? index % across * tile.cols : 0;
+      method({.dtype = out.dtype,
+              .m = std::min(tile.rows, m - row),
+              .n = std::min(tile.cols, n - col),
+              .k = whole.k,
+              .out = out.data + ((batch * m + row) * n + col) * size,
+              .out_pitch = n,
+              .a = left.at(batch, row, 0),
+              .b = right.at(batch, 0, col),
+              .bias = bias != nullptr ? bias->data + col * size : nullptr});
+    }
+  });
+}
+
+}  // namespace subgrad::detail::kernels

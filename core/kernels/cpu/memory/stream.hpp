@@ -1,0 +1,38 @@
+#pragma once
+
+// An ordinary store first reads its cache line. A result that is too large to stay in the cache is written faster by
+// making it piece by piece in a small buffer, and sending each piece to memory with stores that read nothing.
+
+#include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/cpu/memory/cache_tuning.hpp>
+#include <subgrad/core/kernels/cpu/memory/tile.hpp>
+
+namespace subgrad::detail::kernels {
+
+inline bool is_streamed(const Array& out) {
+  return out.layout->numel() * item_size(out.dtype) >= cache_tuning().smallest_streamed_bytes &&
+         out.layout->is_contiguous();
+}
+
+/// Writes past the cache. Other threads may see the bytes only once it is destroyed.
+class StreamWriter {
+ public:
+  StreamWriter();
+  StreamWriter(const StreamWriter&) = delete;
+  StreamWriter& operator=(const StreamWriter&) = delete;
+  ~StreamWriter();
+
+  void write(std::byte* to, const std::byte* from, int64_t bytes) const;
+  /// The tiles have one dtype, and contiguous rows.
+  void write(const Tile& to, const Tile& from) const;
+
+ private:
+  void (*stream_lines_)(std::byte* to, const std::byte* from, int64_t bytes);
+};
+
+/// `to` and `bytes` are whole cache lines.
+template <Isa>
+void stream_lines(std::byte* to, const std::byte* from, int64_t bytes);
+
+}  // namespace subgrad::detail::kernels
