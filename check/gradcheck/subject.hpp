@@ -7,7 +7,6 @@
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/gradcheck/reals.hpp>
 #include <subgrad/core/base/axes.hpp>
-#include <subgrad/core/base/float_limits.hpp>
 
 namespace subgrad::detail::checker {
 

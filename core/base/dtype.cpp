@@ -4,11 +4,7 @@
 
 namespace subgrad {
 
-const char* name_of(DType dtype) {
-  constexpr std::array names{"bool",  "uint8",   "int8",     "int16",   "int32",
-                             "int64", "float16", "bfloat16", "float32", "float64"};
-  return names.at(static_cast<size_t>(dtype));
-}
+const char* name_of(DType dtype) { return detail::traits_of(dtype).name; }
 
 std::optional<DType> dtype_named(std::string_view name) {
   for (const DType dtype : all_dtypes) {

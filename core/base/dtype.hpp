@@ -16,22 +16,72 @@ enum class DType : uint8_t { boolean, uint8, int8, int16, int32, int64, float16,
 inline constexpr std::array all_dtypes{DType::boolean, DType::uint8,   DType::int8,     DType::int16,   DType::int32,
                                        DType::int64,   DType::float16, DType::bfloat16, DType::float32, DType::float64};
 
-constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
-constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_floating(dtype); }
+namespace detail {
+
+/// In the order of promotion: a mix of two kinds has the later one.
+enum class DTypeKind : uint8_t { boolean, integer, floating };
+
+struct DTypeTraits {
+  const char* name;
+  DTypeKind kind;
+  int8_t bytes;
+  /// The binary digits of a value, without its sign.
+  int8_t digits;
+  bool is_signed;
+  /// The largest finite value of a float.
+  double largest = 0;
+};
+
+/// A row for each `DType`, in its order.
+inline constexpr DTypeTraits dtype_traits[] = {
+    {"bool", DTypeKind::boolean, 1, 1, false},
+    {"uint8", DTypeKind::integer, 1, 8, false},
+    {"int8", DTypeKind::integer, 1, 7, true},
+    {"int16", DTypeKind::integer, 2, 15, true},
+    {"int32", DTypeKind::integer, 4, 31, true},
+    {"int64", DTypeKind::integer, 8, 63, true},
+    {"float16", DTypeKind::floating, 2, 11, true, 65504},
+    {"bfloat16", DTypeKind::floating, 2, 8, true, 0x1.fep127},
+    {"float32", DTypeKind::floating, 4, 24, true, 0x1.fffffep127},
+    {"float64", DTypeKind::floating, 8, 53, true, 0x1.fffffffffffffp1023},
+};
+
+[[gnu::always_inline]] constexpr const DTypeTraits& traits_of(DType dtype) {
+  return dtype_traits[static_cast<int>(dtype)];
+}
+
+/// Whether a mix of the two may be `wide`: it is of a later kind, or holds every value of `narrow`.
+constexpr bool absorbs(DType wide, DType narrow) {
+  const DTypeTraits& a = traits_of(wide);
+  const DTypeTraits& b = traits_of(narrow);
+  if (a.kind != b.kind) return a.kind > b.kind;
+  return a.digits >= b.digits && a.largest >= b.largest && (a.is_signed || !b.is_signed);
+}
+
+/// For each pair of dtypes, the smallest that absorbs both.
+inline constexpr auto promotions = [] {
+  std::array<std::array<DType, all_dtypes.size()>, all_dtypes.size()> table{};
+  for (const DType a : all_dtypes) {
+    for (const DType b : all_dtypes) {
+      DType& best = table[static_cast<int>(a)][static_cast<int>(b)] = DType::float64;
+      for (const DType both : all_dtypes) {
+        if (absorbs(both, a) && absorbs(both, b) && absorbs(best, both)) best = both;
+      }
+    }
+  }
+  return table;
+}();
+
+}  // namespace detail
+
+constexpr bool is_floating(DType dtype) { return detail::traits_of(dtype).kind == detail::DTypeKind::floating; }
+constexpr bool is_integer(DType dtype) { return detail::traits_of(dtype).kind == detail::DTypeKind::integer; }
 
 /// Bytes in one element.
-constexpr int64_t item_size(DType dtype) {
-  constexpr int8_t sizes[] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
-  return sizes[static_cast<int>(dtype)];
-}
+constexpr int64_t item_size(DType dtype) { return detail::traits_of(dtype).bytes; }
 
 /// The dtype of a result that mixes `a` and `b`, by PyTorch's rules.
-constexpr DType promote(DType a, DType b) {
-  if (a > b) return promote(b, a);
-  if (a == DType::uint8 && b == DType::int8) return DType::int16;
-  if (a == DType::float16 && b == DType::bfloat16) return DType::float32;
-  return b;
-}
+constexpr DType promote(DType a, DType b) { return detail::promotions[static_cast<int>(a)][static_cast<int>(b)]; }
 
 /// The name used in files and messages: "bool", "int32", "float32" and so on.
 const char* name_of(DType dtype);
@@ -93,6 +143,10 @@ constexpr DType compute_dtype(DType dtype) {
 
 /// The dtype of a result that cannot be an integer, such as a quotient or a logarithm.
 constexpr DType floating_dtype(DType dtype) { return is_floating(dtype) ? dtype : DType::float32; }
+
+/// The distance from 1 to the next float of `dtype`.
+constexpr double epsilon_of(DType dtype) { return 2.0 / static_cast<double>(uint64_t{1} << traits_of(dtype).digits); }
+constexpr double largest_finite(DType dtype) { return traits_of(dtype).largest; }
 
 }  // namespace detail
 }  // namespace subgrad

@@ -1,6 +1,5 @@
 // Element-wise ops.
 
-#include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/onnx/counterparts.hpp>
 #include <subgrad/onnx/export/symbol.hpp>
 

@@ -10,9 +10,6 @@ namespace {
 
 constexpr int64_t small_map = 1024;
 
-/// Bool, integer or floating, in that order.
-int kind_of(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
-
 DType default_dtype(Scalar number) { return is_floating(number.dtype()) ? DType::float32 : number.dtype(); }
 
 Tensor as_tensor(const Operand& operand, DType dtype, OutOfRange policy) {
@@ -99,7 +96,7 @@ DType result_dtype(const Operand& x, const Operand& y) {
   if (x.tensor() == nullptr) return result_dtype(y, x);
   const DType dtype = x.tensor()->dtype();
   if (y.tensor() != nullptr) return promote(dtype, y.tensor()->dtype());
-  return kind_of(y.number().dtype()) > kind_of(dtype) ? default_dtype(y.number()) : dtype;
+  return traits_of(y.number().dtype()).kind > traits_of(dtype).kind ? default_dtype(y.number()) : dtype;
 }
 
 TensorPair::TensorPair(const Operand& first, const Operand& second, OutOfRange policy, const char* op)

@@ -1,4 +1,3 @@
-#include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>

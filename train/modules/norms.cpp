@@ -1,7 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/base/float_limits.hpp>
 #include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/norms.hpp>

@@ -8,7 +8,8 @@ namespace subgrad::detail::kernels {
 namespace {
 
 void move_lines(const Tile& dense, const Tile& lines, bool writes) {
-  if (dense.dtype == DType::float64 && lines.dtype >= DType::float32 && std::abs(lines.row_stride) == 1) {
+  if (dense.dtype == DType::float64 && is_floating(lines.dtype) && item_size(lines.dtype) >= 4 &&
+      std::abs(lines.row_stride) == 1) {
     return on_active_isa([&](auto isa) { return line_loop<isa>(lines.dtype, writes); })(dense, lines);
   }
   writes ? transfer(lines, dense) : transfer(dense, lines);
