@@ -51,10 +51,10 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
     if (!inputs[i].requires_grad())
       fail<AutogradError>("grad: input ", i, " is not tracked; make it with sg::variable");
   }
-  TraceWatch* const watch = trace_watch();
+  TraceWatch* const watch = TraceWatch::active;
   if (watch == nullptr) return gradients_of(y, inputs, options);
   // The rules run ops that have no row, with the sizes of this call, so a trace is shown `grad` itself instead.
-  const ScopedValue<TraceWatch*> unwatched(TraceWatch::innermost, nullptr);
+  const TracePause unwatched;
   const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
   std::vector<Tensor> gradients = gradients_of(y, inputs, options);
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -11,7 +11,7 @@ using detail::fail;
 namespace {
 
 void note_read(const Tensor& x, const char* reader) {
-  if (detail::TraceWatch* const watch = detail::trace_watch()) watch->on_read(x, reader);
+  if (detail::TraceWatch* const watch = detail::TraceWatch::active) watch->on_read(x, reader);
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ Tensor filled(const Shape& shape, Scalar value, DType dtype) {
 }
 
 Tensor copy_of(const Tensor& x, DType dtype) {
-  if (TraceWatch* const watch = trace_watch()) watch->on_read(x, "a function that is not an op");
+  if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "a function that is not an op");
   Tensor result = uninitialized(x.shape(), dtype);
   kernels::copy(array_of(result), array_of(x));
   return result;

@@ -2,7 +2,7 @@
 
 // What a trace must know beyond the calls of ops: each other way in which a value can leave a tensor or get into one.
 
-#include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/tensor.hpp>
 
 namespace subgrad::detail {
@@ -23,13 +23,18 @@ class TraceWatch {
 
   virtual bool has_free_axes() const = 0;
 
-  static inline thread_local constinit TraceWatch* innermost = nullptr;
+  /// Null outside a trace, and while it is paused.
+  static inline thread_local constinit TraceWatch* active = nullptr;
 
  protected:
   ~TraceWatch() = default;
 };
 
-/// Null outside a trace, and inside an op, whose own doings are repeated when its step runs.
-inline TraceWatch* trace_watch() { return running_op == nullptr ? TraceWatch::innermost : nullptr; }
+/// Until the end of the scope, no trace sees what this thread does. Each op pauses it, since the op's own doings are
+/// repeated when its step runs.
+class TracePause : ScopedValue<TraceWatch*> {
+ public:
+  TracePause() : ScopedValue(TraceWatch::active, nullptr) {}
+};
 
 }  // namespace subgrad::detail

@@ -83,7 +83,7 @@ const OpRow& step_op(std::string_view name) {
 Outputs LinkedCall::run(Inputs inputs, Attrs attrs) const {
   for (const auto& [name, x] : links) {
     // This read is part of the step, so a trace has nothing to refuse.
-    const ScopedValue<TraceWatch*> unwatched(TraceWatch::innermost, nullptr);
+    const TracePause unwatched;
     attrs.set(name, attr_from(row, name, x));
   }
   const ScopedValue<const LinkedCall*> announced(running, this);

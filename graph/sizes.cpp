@@ -9,7 +9,7 @@
 namespace subgrad::detail {
 namespace {
 
-bool sizes_may_vary() { return trace_watch() != nullptr && trace_watch()->has_free_axes(); }
+bool sizes_may_vary() { return TraceWatch::active != nullptr && TraceWatch::active->has_free_axes(); }
 
 Shape as_shape(const Sizes& sizes) {
   Shape values;

@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/node.hpp>
+#include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/axes.hpp>
@@ -32,7 +33,7 @@ Graph placeholders_for(const NamedTensors& inputs, const std::vector<FreeAxis>& 
   for (const FreeAxis& free : free_axes) {
     if (!inputs.contains(free.input))
       refuse("there is a free axis for ", json_string(free.input), ", which is not an input");
-    const ScopedValue<const char*> name(running_op, "trace");
+    const ErrorName name("trace");
     const Shape& shape = inputs[free.input].shape();
     const size_t axis = checked_axis(free.axis, shape);
     dims[free.input][axis] = free.name;
@@ -72,8 +73,9 @@ class Trace final : Observer, TraceWatch {
 
   /// Returns the names of the results.
   std::vector<std::string> call(const ListFunction<std::vector<Tensor>>& function) {
-    const ScopedValue<TraceWatch*> watched(TraceWatch::innermost, this);
-    const ScopedValue<const char*> outside_ops(running_op, nullptr);
+    const ScopedValue<TraceWatch*> watched(TraceWatch::active, this);
+    const ScopedValue<int> outside_ops(op_depth, 0);
+    const ScopedValue<const char*> unnamed(error_prefix, nullptr);
     const GradMode recorded(true);
     std::vector<std::string> names;
     for (const Tensor& result : function(arguments_)) {

@@ -2,6 +2,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/core/trace_watch.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/tensor_file.hpp>
 
@@ -92,6 +93,7 @@ void begin_write(const Write& write) {
 
 LoadReport assign_by_name(const NamedTensors& targets, const NamedTensors& values, const LoadOptions& options) {
   const ErrorName name("assign_by_name");
+  const TracePause unwatched;  // a trace finds these writes by the versions
   LoadReport report;
   std::vector<Write> writes = match(targets, values, report);
   if (options.strict && !report.complete()) refuse(targets, values, report);

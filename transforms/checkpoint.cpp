@@ -194,7 +194,7 @@ void Restorer::operator()(Node& node) const { again->restore(node, saver); }
 }  // namespace
 
 std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inputs) {
-  if (!grad_enabled() || trace_watch() != nullptr) return f(inputs);
+  if (!grad_enabled() || TraceWatch::active != nullptr) return f(inputs);
   std::vector<RandomState> draws;
   // A copy of `f` makes the first call, so that the second starts from the same state.
   Run run(Function(f), inputs, [&, outer = random_source](int64_t blocks) {

@@ -5,8 +5,7 @@
 
 namespace subgrad::detail {
 
-OpScope::OpScope(const char* name, std::span<const Tensor> inputs, AttrList attrs)
-    : name_(name), outermost_(running_op == nullptr) {
+OpScope::OpScope(const char* name, std::span<const Tensor> inputs, AttrList attrs) : name_(name) {
   for (const Tensor& input : inputs) inputs_.push_back(&input);
   open(attrs);
 }

@@ -8,6 +8,7 @@
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/trace_watch.hpp>
 
 #include <functional>
 #include <initializer_list>
@@ -21,19 +22,20 @@ namespace subgrad::detail {
 using InputList = std::initializer_list<std::reference_wrapper<const Tensor>>;
 using AttrList = std::initializer_list<AttrRef>;
 
-/// Names the errors thrown inside it, and shows the call to the observers, unless it is inside another op.
+/// How many ops this thread is inside. The observers are shown the calls that are made at depth 0.
+inline thread_local constinit int op_depth = 0;
+
+/// Names the errors thrown inside it and shows the call to the observers, unless it is inside another op.
 class OpScope {
  public:
-  OpScope(const char* name, InputList inputs, AttrList attrs = {}) : name_(name), outermost_(running_op == nullptr) {
+  OpScope(const char* name, InputList inputs, AttrList attrs = {}) : name_(name) {
     for (const Tensor& input : inputs) inputs_.push_back(&input);
     open(attrs);
   }
   OpScope(const char* name, std::span<const Tensor> inputs, AttrList attrs = {});
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
-  ~OpScope() {
-    if (outermost_) running_op = nullptr;
-  }
+  ~OpScope() = default;
 
  protected:
   Tensor finish(Tensor result) {
@@ -53,14 +55,14 @@ class OpScope {
 
  private:
   void open(AttrList attrs) {
-    if (!outermost_) return;
-    if (Observer::innermost != nullptr) capture(attrs);
-    running_op = name_;
+    if (Observer::innermost != nullptr && depth_.previous() == 0) capture(attrs);
   }
   void capture(AttrList attrs);
   void report(std::span<const Tensor> results);
 
-  bool outermost_;
+  ScopedValue<int> depth_{op_depth, op_depth + 1};
+  ErrorName error_name_{name_};
+  TracePause trace_pause_;
   std::unique_ptr<OpCall> call_;
 };
 

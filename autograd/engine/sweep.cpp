@@ -124,7 +124,7 @@ class Sweep {
   bool is_wanted(size_t source) const { return source != TapeOrder::none && states_[source].wanted(); }
 
   void run() {
-    if (TraceWatch* const watch = trace_watch()) watch->on_sweep();
+    if (TraceWatch* const watch = TraceWatch::active) watch->on_sweep();
     plan();
     tell_observers([](SweepObserver& observer) { observer.on_sweep_start(); });
     for (const Seed& seed : seeds_) {

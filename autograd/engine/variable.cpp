@@ -60,7 +60,7 @@ Tensor variable(const Tensor& values) {
   }
   Tensor leaf =
       detail::attach(detail::alias_of(values), detail::Ref<detail::History>::adopt(new detail::Variable(values)));
-  if (detail::TraceWatch* const watch = detail::trace_watch()) watch->on_variable(values, leaf);
+  if (detail::TraceWatch* const watch = detail::TraceWatch::active) watch->on_variable(values, leaf);
   return leaf;
 }
 

@@ -9,8 +9,8 @@
 
 namespace subgrad::detail {
 
-/// The outermost op that this thread is inside, or null. It is the one that the user called, so errors carry its name.
-inline thread_local constinit const char* running_op = nullptr;
+/// What this thread's errors start with, or null: the name of the outermost op, which is the one that the user called.
+inline thread_local constinit const char* error_prefix = nullptr;
 
 /// A reference to anything that a stream prints. With it, a message costs its caller a list, and no stream code.
 class TextPart {
@@ -38,19 +38,19 @@ std::string text(const Parts&... parts) {
 
 template <class E>
 [[noreturn, gnu::cold, gnu::noinline]] void fail_with(std::initializer_list<TextPart> parts) {
-  throw E(joined_text(parts, running_op));
+  throw E(joined_text(parts, error_prefix));
 }
 
-/// Throws an `E` whose message is the parts, after the name of the running op if there is one.
+/// Throws an `E` whose message is the parts, after the error prefix if there is one.
 template <class E, class... Parts>
 [[noreturn, gnu::always_inline]] inline void fail(const Parts&... parts) {
   fail_with<E>({TextPart(parts)...});
 }
 
-/// Until the end of the scope, errors start with `name`, unless an op is running. For public calls that are no ops.
+/// Until the end of the scope, errors start with `name`, unless they have a prefix already.
 class ErrorName : ScopedValue<const char*> {
  public:
-  explicit ErrorName(const char* name) : ScopedValue(running_op, running_op != nullptr ? running_op : name) {}
+  explicit ErrorName(const char* name) : ScopedValue(error_prefix, error_prefix != nullptr ? error_prefix : name) {}
 };
 
 }  // namespace subgrad::detail

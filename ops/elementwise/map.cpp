@@ -101,7 +101,7 @@ DType result_dtype(const Operand& x, const Operand& y) {
 
 TensorPair::TensorPair(const Operand& first, const Operand& second, OutOfRange policy, const char* op)
     : dtype_(result_dtype(first, second)) {
-  const ScopedValue<const char*> named(running_op, running_op != nullptr ? running_op : op);
+  const ErrorName name(op);
   x = as_tensor(first, dtype_, policy);
   y = as_tensor(second, dtype_, policy);
 }

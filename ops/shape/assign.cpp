@@ -34,8 +34,9 @@ Tensor& update(Tensor& x, const Tensor& updated) {
 }  // namespace
 
 void assign(const Tensor& x, const Operand& values) {
-  if (TraceWatch* const watch = trace_watch()) watch->on_write(x, values.tensor());
+  if (TraceWatch* const watch = TraceWatch::active) watch->on_write(x, values.tensor());
   const ErrorName name("assign");
+  const TracePause unwatched;
   if (values.tensor() == nullptr) {
     if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
     begin_write(x, values);
@@ -52,7 +53,7 @@ void assign(const Tensor& x, const Operand& values) {
 }
 
 void* Tensor::writable_data(DType wanted) const {
-  if (TraceWatch* const watch = trace_watch()) watch->on_write(*this, nullptr);
+  if (TraceWatch* const watch = TraceWatch::active) watch->on_write(*this, nullptr);
   typed_data(wanted);
   const ErrorName name("mutable_data");
   begin_write(*this, 0);

@@ -32,7 +32,7 @@ class FusedMethod final : public Method {
 
   void step(std::span<const Member> members, std::span<const GroupSettings> groups, const Tensor& /*loss*/,
             const Evaluate* /*evaluate*/) override {
-    const ScopedValue<const char*> named(running_op, name_);
+    const ErrorName name(name_);
     records_.resize(members.size());
     // Whatever can fail comes first, so that no step is left half done.
     for (size_t i = 0; i < members.size(); ++i) {
