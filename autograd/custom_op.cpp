@@ -69,13 +69,12 @@ bool CustomBackward::wants(size_t input) const {
 
 struct CustomOp::Definition {
   std::string name;
-  ListFunction<std::vector<Tensor>> forward;
-  ListFunction<CustomBackward> backward;
+  ListFunction forward;
+  BackwardFunction backward;
 };
 
-std::shared_ptr<const CustomOp::Definition> CustomOp::define(std::string name,
-                                                             ListFunction<std::vector<Tensor>> forward,
-                                                             ListFunction<CustomBackward> backward) {
+std::shared_ptr<const CustomOp::Definition> CustomOp::define(std::string name, ListFunction forward,
+                                                             BackwardFunction backward) {
   return std::make_shared<const Definition>(Definition{std::move(name), std::move(forward), std::move(backward)});
 }
 

@@ -34,12 +34,13 @@ class CustomBackward {
 /// An op with a derivative of your own. Copies share the two functions.
 class CustomOp {
  public:
-  /// `forward` takes the inputs as a `const std::vector<Tensor>&`, untracked, and `backward` a `const CustomBackward&`.
+  /// `forward` takes the inputs, untracked, as a vector or one by one, and `backward` a `const CustomBackward&`.
   /// Each returns a tensor or a vector of them: the outputs, and a gradient for each input, undefined for zeros.
   template <class Forward, class Backward>
   CustomOp(std::string name, Forward forward, Backward backward)
-      : definition_(define(std::move(name), detail::returning_list<std::vector<Tensor>>(std::move(forward)),
-                           detail::returning_list<CustomBackward>(std::move(backward)))) {}
+      : definition_(
+            define(std::move(name), detail::list_function("CustomOp", std::move(forward)),
+                   [f = std::move(backward)](const CustomBackward& b) mutable { return detail::as_list(f(b)); })) {}
 
   /// All the outputs.
   std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
@@ -51,8 +52,9 @@ class CustomOp {
 
  private:
   struct Definition;
-  static std::shared_ptr<const Definition> define(std::string name, detail::ListFunction<std::vector<Tensor>> forward,
-                                                  detail::ListFunction<CustomBackward> backward);
+  using BackwardFunction = std::function<std::vector<Tensor>(const CustomBackward&)>;
+  static std::shared_ptr<const Definition> define(std::string name, detail::ListFunction forward,
+                                                  BackwardFunction backward);
 
   std::shared_ptr<const Definition> definition_;
 };

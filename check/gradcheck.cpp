@@ -205,11 +205,6 @@ GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs
 
 }  // namespace
 
-void check_arity(size_t parameters, size_t inputs) {
-  if (parameters != inputs)
-    fail<ValueError>("gradcheck: the function takes ", parameters, " tensors, but ", inputs, " were given");
-}
-
 GradcheckReport check_first_order(const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {
   return run(first_order, f, inputs, options);
 }

@@ -31,38 +31,23 @@ namespace detail {
 
 /// Any callable that `gradcheck` takes, as a function from a list to a list.
 struct CheckedFunction {
-  ListFunction<std::vector<Tensor>> call;
+  ListFunction call;
   /// Whether it ignores the list, having captured the inputs.
   bool captures = false;
 };
 
-void check_arity(size_t parameters, size_t inputs);
+/// Whether `F` takes no tensors in any form. The forms are tried in the order of `list_function`.
+template <class Passed, class F>
+constexpr bool takes_nothing = std::conjunction_v<
+    std::negation<std::conjunction<std::is_same<Passed, Tensor>, std::is_invocable<F&, const Tensor&>>>,
+    std::negation<std::is_invocable<F&, const std::vector<Tensor>&>>, std::is_invocable<F&>>;
 
-/// For a callable with a parameter for each input.
-template <class F, size_t... I>
-CheckedFunction spread(F& f, std::index_sequence<I...> /*parameters*/) {
-  constexpr size_t count = sizeof...(I);
-  if constexpr (std::is_invocable_v<F&, decltype(static_cast<void>(I), std::declval<const Tensor&>())...>) {
-    return {[&f](const std::vector<Tensor>& inputs) {
-              if constexpr (count > 0) check_arity(count, inputs.size());
-              return as_list(f(inputs[I]...));
-            },
-            count == 0};
-  } else {
-    static_assert(count < 8, "the function must take a std::vector<Tensor>, a Tensor for each input, or nothing");
-    if constexpr (count < 8) return spread(f, std::make_index_sequence<count + 1>());
-  }
-}
-
-/// A generic lambda fits either form, so `Given`, the type in which the inputs came, is tried first.
-template <class Given, class F>
+template <class Passed, class F>
 CheckedFunction checked_function(F& f) {
-  if constexpr (std::conjunction_v<std::is_same<Given, Tensor>, std::is_invocable<F&, const Tensor&>>) {
-    return spread(f, std::index_sequence<0>());
-  } else if constexpr (std::is_invocable_v<F&, const std::vector<Tensor>&>) {
-    return {[&f](const std::vector<Tensor>& inputs) { return as_list(f(inputs)); }};
+  if constexpr (takes_nothing<Passed, F>) {
+    return {[&f](const std::vector<Tensor>& /*inputs*/) { return as_list(f()); }, true};
   } else {
-    return spread(f, std::index_sequence<>());
+    return {list_function<Passed>("gradcheck", std::ref(f))};
   }
 }
 

@@ -72,7 +72,7 @@ class Trace final : Observer, TraceWatch {
   }
 
   /// Returns the names of the results.
-  std::vector<std::string> call(const ListFunction<std::vector<Tensor>>& function) {
+  std::vector<std::string> call(const ListFunction& function) {
     const ScopedValue<TraceWatch*> watched(TraceWatch::active, this);
     const ScopedValue<int> outside_ops(op_depth, 0);
     const ScopedValue<const char*> unnamed(error_prefix, nullptr);
@@ -197,8 +197,7 @@ class Trace final : Observer, TraceWatch {
 
 }  // namespace
 
-Graph trace_function(const ListFunction<std::vector<Tensor>>& function, const NamedTensors& inputs,
-                     const TraceOptions& options) {
+Graph trace_function(const ListFunction& function, const NamedTensors& inputs, const TraceOptions& options) {
   Graph graph = placeholders_for(inputs, options.free_axes);
   Trace trace(inputs, options);
   const std::vector<std::string> results = trace.call(function);
@@ -212,8 +211,6 @@ Graph trace_function(const ListFunction<std::vector<Tensor>>& function, const Na
   }
   return graph;
 }
-
-void fail_trace_arity(size_t inputs) { refuse("the function cannot be called with the ", inputs, " inputs given"); }
 
 }  // namespace subgrad::detail
 

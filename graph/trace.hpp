@@ -29,24 +29,7 @@ struct TraceOptions {
 
 namespace detail {
 
-Graph trace_function(const ListFunction<std::vector<Tensor>>& function, const NamedTensors& inputs,
-                     const TraceOptions& options);
-
-[[noreturn]] void fail_trace_arity(size_t inputs);
-
-/// Calls `f` with each of `inputs` as an argument of its own. `given` are the first of them.
-template <class F, class... Given>
-std::vector<Tensor> call_spread(F& f, const std::vector<Tensor>& inputs, const Given&... given) {
-  constexpr size_t count = sizeof...(given);
-  constexpr size_t most_arguments = 8;
-  if constexpr (std::is_invocable_v<F&, const Given&...>) {
-    if (count == inputs.size()) return as_list(f(given...));
-  }
-  if constexpr (count < most_arguments) {
-    if (count < inputs.size()) return call_spread(f, inputs, given..., inputs[count]);
-  }
-  fail_trace_arity(inputs.size());
-}
+Graph trace_function(const ListFunction& function, const NamedTensors& inputs, const TraceOptions& options);
 
 }  // namespace detail
 
@@ -58,14 +41,7 @@ Graph trace(F&& f, const NamedTensors& inputs = {}, TraceOptions options = {}) {
   if constexpr (requires { NamedTensors(f.state()); }) {
     if (options.names.empty()) options.names = f.state();
   }
-  const auto call = [&](const std::vector<Tensor>& arguments) {
-    if constexpr (std::is_invocable_v<F&, const std::vector<Tensor>&>) {
-      return detail::as_list(f(arguments));
-    } else {
-      return detail::call_spread(f, arguments);
-    }
-  };
-  return detail::trace_function(call, inputs, options);
+  return detail::trace_function(detail::list_function("trace", std::ref(f)), inputs, options);
 }
 
 /// Calls the op of that name, with attributes whose values are in tensors: `call_op("reshape", {x}, {}, {{"shape",

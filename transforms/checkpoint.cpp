@@ -17,7 +17,7 @@
 namespace subgrad::detail {
 namespace {
 
-using Function = ListFunction<std::vector<Tensor>>;
+using Function = ListFunction;
 
 thread_local constinit bool recomputing = false;
 

@@ -10,7 +10,7 @@
 namespace subgrad {
 namespace detail {
 
-std::vector<Tensor> run_checkpointed(ListFunction<std::vector<Tensor>> f, const std::vector<Tensor>& inputs);
+std::vector<Tensor> run_checkpointed(ListFunction f, const std::vector<Tensor>& inputs);
 
 }  // namespace detail
 
@@ -18,9 +18,8 @@ std::vector<Tensor> run_checkpointed(ListFunction<std::vector<Tensor>> f, const 
 /// with the same random numbers. So `f` is copied, and what it refers to must live and stay as it is until then.
 template <class F>
 auto checkpoint(F f, const std::vector<Tensor>& inputs) {
-  std::vector<Tensor> outputs =
-      detail::run_checkpointed(detail::returning_list<std::vector<Tensor>>(std::move(f)), inputs);
-  if constexpr (std::is_convertible_v<std::invoke_result_t<F&, const std::vector<Tensor>&>, Tensor>) {
+  std::vector<Tensor> outputs = detail::run_checkpointed(detail::list_function("checkpoint", std::move(f)), inputs);
+  if constexpr (detail::returns_one_tensor<F>()) {
     return Tensor(std::move(outputs.front()));
   } else {
     return outputs;

@@ -33,7 +33,7 @@ class Evaluation {
       // A node of its own, so that `f` may also capture x, or take it twice.
       inputs_.push_back(create_graph_ && x.requires_grad() ? reshape(x, x.shape()) : variable(x));
     }
-    y_ = f.call(inputs_);
+    y_ = f.call(inputs_).front();
     if (!is_floating(y_.dtype())) fail<DTypeError>(name, ": f returned ", y_.dtype(), ", which has no gradient");
   }
 

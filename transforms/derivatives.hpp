@@ -1,8 +1,9 @@
 #pragma once
 
 // Derivatives of a function at a point. `f` returns one tensor, and takes a `const Tensor&` if the point is a tensor,
-// or a `const std::vector<Tensor>&` if it is a list. The point need not be tracked, and no variable collects anything.
+// and else a vector of tensors or each one by one. The point need not be tracked, and no variable collects anything.
 
+#include <subgrad/autograd/list_function.hpp>
 #include <subgrad/core/tensor.hpp>
 
 #include <concepts>
@@ -29,9 +30,11 @@ namespace detail {
 /// Unlike `std::function`, it does not try a generic lambda's body while the overload is still being chosen.
 struct FunctionOfList {
   template <class F>
-  FunctionOfList(F f) : call(std::move(f)) {}
+  FunctionOfList(F f) : call(list_function("a transform", std::move(f))) {
+    static_assert(returns_one_tensor<F>(), "the function must return one tensor");
+  }
 
-  std::function<Tensor(const std::vector<Tensor>&)> call;
+  ListFunction call;
 };
 
 template <class F>

@@ -1,0 +1,6 @@
+#include <subgrad/autograd/list_function.hpp>
+#include <subgrad/core/base/fail.hpp>
+
+void subgrad::detail::fail_arity(const char* caller, size_t parameters, size_t inputs) {
+  throw ValueError(text(caller, ": the function takes ", parameters, " tensors, but ", inputs, " were given"));
+}
