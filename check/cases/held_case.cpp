@@ -20,9 +20,37 @@ Step in_float64(Step step) {
   return step;
 }
 
-class Evaluator final : public SweepObserver {
+/// Adds to a list each gradient that the rule of a step gives to a named value.
+class FlowRecorder final : public SweepObserver {
  public:
-  Evaluator(const HeldCase& test, Precision precision) : test_(test), widens_(precision == Precision::float64) {}
+  explicit FlowRecorder(std::vector<GradientFlow>& flows) : flows_(flows) {}
+
+  void name(const Tensor& value, const std::string& name) {
+    if (value.requires_grad()) names_.try_emplace(tape_place(value), name);
+  }
+  void begin_step() { first_nodes_.push_back(Node::next_sequence()); }
+  /// Until then a sweep is that of a `grad` step, and so part of that step.
+  void begin_backward() { listens_ = true; }
+
+  void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient) override {
+    const auto named = names_.find({to.sequence, output});
+    if (!listens_ || from == nullptr || named == names_.end()) return;
+    const size_t step = std::ranges::upper_bound(first_nodes_, from->sequence) - first_nodes_.begin() - 1;
+    if (to.sequence < first_nodes_[step]) flows_.push_back({step, named->second, gradient});
+  }
+
+ private:
+  std::vector<GradientFlow>& flows_;
+  std::map<TapePlace, std::string> names_;
+  std::vector<uint64_t> first_nodes_;  // by step: no node that it made has a smaller sequence
+  bool listens_ = false;
+};
+
+class Evaluator {
+ public:
+  Evaluator(const HeldCase& test, const EvaluationOptions& options) : test_(test), widens_(options.in_float64) {
+    if (options.keeps_flows) flows_.emplace(result_.flows);
+  }
 
   Evaluation run() && {
     try {
@@ -37,19 +65,11 @@ class Evaluator final : public SweepObserver {
     return std::move(result_);
   }
 
-  void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient) override {
-    const auto named = names_.find({to.sequence, output});
-    // The sweep of a `grad` step is part of that step.
-    if (from == nullptr || named == names_.end() || result_.steps_run < test_.steps.size()) return;
-    const size_t step = std::ranges::upper_bound(first_nodes_, from->sequence) - first_nodes_.begin() - 1;
-    if (to.sequence < first_nodes_[step]) result_.flows.push_back({step, named->second, gradient});
-  }
-
  private:
   Tensor widened(const Tensor& x) const { return widens_ && is_floating(x.dtype()) ? cast(x, DType::float64) : x; }
 
   void define(const std::string& name, const Tensor& value) {
-    if (value.requires_grad()) names_.try_emplace(tape_place(value), name);
+    if (flows_) flows_->name(value, name);
     result_.values[name] = value;
   }
 
@@ -59,13 +79,15 @@ class Evaluator final : public SweepObserver {
       if (step.op == grad_step) tracked.insert(step.inputs[1]);
     }
     for (const auto& [name, value] : test_.inputs) {
+      result_.stage = "input " + json_string(name);
       define(name,
              tracked.contains(name) || test_.expected_grads.contains(name) ? variable(widened(value)) : widened(value));
     }
   }
 
   void run_one(const Step& step) {
-    first_nodes_.push_back(Node::next_sequence());
+    result_.stage = "steps[" + std::to_string(result_.steps_run) + "]";
+    if (flows_) flows_->begin_step();
     run_step(widens_ ? in_float64(step) : step, result_.values);
     for (const std::string& name : step.outputs) define(name, widened(result_.values.at(name)));
     ++result_.steps_run;
@@ -76,8 +98,11 @@ class Evaluator final : public SweepObserver {
         test_.grad_outputs.empty() ? TensorsByName{{test_.steps.back().outputs.front(), {}}} : test_.grad_outputs;
     std::vector<Seed> seeds;
     for (const auto& [name, gradient] : given) {
+      result_.stage = test_.grad_outputs.empty() ? "backward" : "backward from " + json_string(name);
       result_.seeds[name] = seeds.emplace_back(seed_of(result_.values.at(name), gradient)).gradient;
     }
+    result_.stage = "backward";
+    if (flows_) flows_->begin_backward();
     std::vector<Tensor> inputs;
     inputs.reserve(test_.expected_grads.size());
     for (const auto& [name, unused] : test_.expected_grads) inputs.push_back(result_.values.at(name));
@@ -88,32 +113,42 @@ class Evaluator final : public SweepObserver {
 
   const HeldCase& test_;
   bool widens_;
-  std::map<TapePlace, std::string> names_;
-  std::vector<uint64_t> first_nodes_;  // by step: no node that it made has a smaller sequence
   Evaluation result_;
+  std::optional<FlowRecorder> flows_;
 };
 
 }  // namespace
 
 HeldCase hold(const Case& test) {
+  std::string stage;
+  return hold(test, stage);
+}
+
+HeldCase hold(const Case& test, std::string& stage) {
   HeldCase held{.name = test.name, .steps = test.steps, .tolerance = test.tolerance};
-  for (const auto& [name, literal] : test.inputs) held.inputs[name] = literal.build();
-  // Their results' dtypes are not known yet, and a cast from float64 rounds as reading would.
-  for (const auto& [name, literal] : test.grad_outputs) held.grad_outputs[name] = literal.build(DType::float64);
+  for (const auto& [name, literal] : test.inputs) {
+    stage = "input " + json_string(name);
+    held.inputs[name] = literal.build();
+  }
+  for (const auto& [name, literal] : test.grad_outputs) {
+    stage = "backward from " + json_string(name);
+    // The dtype of its result is not known yet, and a cast from float64 rounds as reading would.
+    held.grad_outputs[name] = literal.build(DType::float64);
+  }
   for (const auto& [name, literal] : test.expected_grads) held.expected_grads[name] = {};
   return held;
 }
 
-Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, Precision precision) {
+Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, const EvaluationOptions& options) {
   const Budget budget(run_limits(limits));
-  return evaluate_in_budget(test, precision);
+  return evaluate_in_budget(test, options);
 }
 
-Evaluation evaluate_in_budget(const HeldCase& test, Precision precision) {
+Evaluation evaluate_in_budget(const HeldCase& test, const EvaluationOptions& options) {
   const GradMode recording(true);
   const ScopedValue<bool> nans_allowed(checks_nans, false);
   PrivateStream stream;
-  return Evaluator(test, precision).run();
+  return Evaluator(test, options).run();
 }
 
 void expect(HeldCase& test, const Evaluation& evaluation) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// A case whose tensors are in memory: what the recorder, the shrinker and the generator make, run and write.
+// A case whose tensors are in memory, and its one evaluator, which replay, the recorder, the shrinker and the generator
+// use.
 
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -29,6 +30,8 @@ struct HeldCase {
 
 /// Builds the inputs and upstream gradients of `test`, and leaves out what it expects.
 HeldCase hold(const Case& test);
+/// Likewise, and says in `stage` what it is building, for the message if that throws.
+HeldCase hold(const Case& test, std::string& stage);
 
 /// The gradient that the rule of a step gave to a value that it read.
 struct GradientFlow {
@@ -47,17 +50,24 @@ struct Evaluation {
   TensorsByName gradients;
   /// How many steps ended. If all did, an error is from the backward pass.
   size_t steps_run = 0;
+  /// What ran last, such as `steps[2]` or `backward`.
+  std::string stage;
   /// The message, and the kind as a case states it. An error that no case may expect has no kind.
   std::string error;
   std::string error_kind;
 };
 
-enum class Precision : uint8_t { as_stated, float64 };
+struct EvaluationOptions {
+  /// Widens every floating value.
+  bool in_float64 = false;
+  /// Whether `flows` is filled in, which keeps every gradient of the sweep in memory.
+  bool keeps_flows = true;
+};
 
-/// Runs the steps and the backward pass as replay does.
-Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, Precision precision = Precision::as_stated);
+/// Runs the steps and the backward pass. It draws the same random numbers whatever ran before.
+Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, const EvaluationOptions& options = {});
 /// The same within the caller's `Budget`.
-Evaluation evaluate_in_budget(const HeldCase& test, Precision precision = Precision::as_stated);
+Evaluation evaluate_in_budget(const HeldCase& test, const EvaluationOptions& options = {});
 
 /// Makes `test` expect what it computed: its final results and gradients, or its kind of error.
 void expect(HeldCase& test, const Evaluation& evaluation);

@@ -2,6 +2,7 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/check/cases/case_limits.hpp>
+#include <subgrad/check/cases/held_case.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
@@ -9,63 +10,32 @@
 namespace subgrad::detail {
 namespace {
 
-class CaseRun {
+/// Holds what a case computed against what it expects.
+class Verdict {
  public:
-  explicit CaseRun(const Case& test) : test_(test) {}
+  explicit Verdict(const Case& test) : test_(test) {}
 
-  std::vector<std::string> run() && {
+  std::vector<std::string> failures() && {
     try {
-      build_inputs();
-      run_steps();
-      check_results();
-      check_gradients();
-      if (!test_.error.empty()) failures_ = {text("expected an error of kind ", test_.error, ", but nothing threw")};
+      const Evaluation run = evaluate_in_budget(hold(test_, stage_), {.keeps_flows = false});
+      if (run.steps_run == test_.steps.size()) {
+        for (const auto& [name, literal] : test_.expected) check(json_string(name), run.values.at(name), literal);
+      }
+      for (const auto& [name, gradient] : run.gradients) {
+        check("gradient of " + json_string(name), gradient, test_.expected_grads.at(name));
+      }
+      if (!run.error.empty()) {
+        judge(run.stage, run.error_kind, run.error);
+      } else if (!test_.error.empty()) {
+        failures_ = {text("expected an error of kind ", test_.error, ", but nothing threw")};
+      }
     } catch (const std::exception& error) {
-      judge(error);
+      judge(stage_, error_kind(error), error_text(error));
     }
     return std::move(failures_);
   }
 
  private:
-  void build_inputs() {
-    for (const auto& [name, literal] : test_.inputs) {
-      stage_ = "input " + json_string(name);
-      const Tensor value = literal.build();
-      values_[name] = test_.tracked.contains(name) ? variable(value) : value;
-    }
-  }
-
-  void run_steps() {
-    for (size_t i = 0; i < test_.steps.size(); ++i) {
-      stage_ = "steps[" + std::to_string(i) + "]";
-      run_step(test_.steps[i], values_);
-    }
-  }
-
-  void check_results() {
-    for (const auto& [name, literal] : test_.expected) check(json_string(name), values_.at(name), literal);
-  }
-
-  void check_gradients() {
-    if (test_.expected_grads.empty() && test_.grad_outputs.empty()) return;
-    std::vector<Seed> seeds;
-    for (const auto& [name, literal] : test_.grad_outputs) {
-      stage_ = "backward from " + json_string(name);
-      const Tensor& result = values_.at(name);
-      seeds.push_back(seed_of(result, literal.build(floating_dtype(result.dtype()))));
-    }
-    stage_ = "backward";
-    if (seeds.empty()) seeds.push_back(seed_of(values_.at(test_.steps.back().outputs.front()), {}));
-
-    std::vector<Tensor> inputs;
-    for (const auto& [name, literal] : test_.expected_grads) inputs.push_back(values_.at(name));
-    const std::vector<Tensor> gradients = sweep_to(seeds, inputs, {});
-    auto gradient = gradients.begin();
-    for (const auto& [name, literal] : test_.expected_grads) {
-      check("gradient of " + json_string(name), *gradient++, literal);
-    }
-  }
-
   void check(const std::string& label, const Tensor& actual, const TensorLiteral& expected) {
     stage_ = label;
     try {
@@ -77,16 +47,14 @@ class CaseRun {
     }
   }
 
-  void judge(const std::exception& error) {
-    const std::string_view kind = error_kind(error);
+  void judge(const std::string& stage, std::string_view kind, const std::string& error) {
     if (!kind.empty() && kind == test_.error) return failures_.clear();
-    failures_.push_back(text(stage_, ": ", kind, kind.empty() ? "" : " error: ", error_text(error),
+    failures_.push_back(text(stage, ": ", kind, kind.empty() ? "" : " error: ", error,
                              test_.error.empty() ? "" : "; expected an error of kind ", test_.error));
   }
 
   const Case& test_;
-  Values values_;
-  std::string stage_;  // what is running, for the message if it throws
+  std::string stage_;  // what is being built or compared, for the message if that throws
   std::vector<std::string> failures_;
 };
 
@@ -118,10 +86,7 @@ std::set<std::string> final_results(const std::vector<Step>& steps) {
 
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {
   const Budget budget(run_limits(limits));
-  const GradMode recording(true);
-  // A case draws the same numbers whatever ran before it, and leaves the caller's stream alone.
-  PrivateStream stream;
-  return CaseRun(test).run();
+  return Verdict(test).failures();
 }
 
 }  // namespace subgrad::detail

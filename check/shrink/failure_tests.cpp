@@ -86,7 +86,7 @@ std::optional<Finding> find_wrong_gradient(const HeldCase& test, const CaseLimit
 }
 
 std::optional<Finding> find_lost_precision(const HeldCase& test, const Evaluation& run, const CaseLimits& limits) {
-  const Evaluation wide = evaluate(test, limits, Precision::float64);
+  const Evaluation wide = evaluate(test, limits, {.in_float64 = true});
   if (!run.error.empty() || !wide.error.empty()) return std::nullopt;
   const auto compared = [&](const Tensor& actual, const Tensor& exact) {
     return compare(actual, dense(exact, actual.dtype()), test.tolerance);
