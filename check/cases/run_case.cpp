@@ -1,11 +1,6 @@
-#include <subgrad/autograd/grad.hpp>
-#include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/held_case.hpp>
-#include <subgrad/core/generator.hpp>
-#include <subgrad/core/tensor_access.hpp>
-#include <subgrad/graph/execute.hpp>
 
 namespace subgrad::detail {
 namespace {

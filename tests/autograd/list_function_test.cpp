@@ -1,5 +1,7 @@
 // Everything that takes a function of several tensors takes it in the same forms.
 
+#include <subgrad/catch2.hpp>
+
 #include "support/support.hpp"
 
 namespace subgrad::test {

@@ -44,7 +44,7 @@ TEST_CASE("a traced function has named inputs and outputs, and only the steps th
   CHECK(same(results["mean"], tensor(14.5F)));
   CHECK(same(results["echo"], tensor({10.F, 20.F})));
   CHECK(throws<ShapeError>([&] { graph.run({{"a", ones({3})}, {"b", ones({3})}}); }, {"\"a\"", "[2]"}));
-  CHECK(throws<ValueError>([&] { trace(f, {{"a", example}}); }, {"1 inputs"}));
+  CHECK(throws<ValueError>([&] { trace(f, {{"a", example}}); }, {"takes 2 tensors, but 1"}));
   CHECK(throws<ValueError>([&] { trace(f, {{"a", example}, {"b", example}}, {.outputs = {"y"}}); }, {"returned 2"}));
   CHECK(same(trace([&] { return reduce_min(example); }).run()["output"], tensor(1.F)));
 }
