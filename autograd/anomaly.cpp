@@ -4,7 +4,7 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
-#include <subgrad/core/elements.hpp>
+#include <subgrad/core/launch.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -15,12 +15,16 @@ using namespace detail;
 
 namespace {
 
-bool holds(const Tensor& x, bool (*test)(double)) {
-  return x.defined() && is_floating(x.dtype()) && std::ranges::any_of(elements<double>(x), test);
+/// The smallest or the largest element, which is NaN if any is; 0 for anything but floats. Only it leaves the device.
+double extreme_of(const Tensor& x, kernels::Fold fold) {
+  if (!x.defined() || !is_floating(x.dtype()) || x.numel() == 0) return 0;
+  const Tensor extreme = uninitialized({}, x.dtype(), x.device());
+  launch(kernels::Reduce{fold, compute_dtype(x.dtype()), checked_axes(all_axes, x.shape())}, {extreme, Tensor()}, {x});
+  return extreme.item<double>();
 }
 
 bool holds_infinity(const Tensor& x) {
-  return holds(x, [](double value) { return std::isinf(value); });
+  return std::isinf(extreme_of(x, kernels::Fold::min)) || std::isinf(extreme_of(x, kernels::Fold::max));
 }
 
 std::string listed(std::span<const Spec> specs) {
@@ -60,9 +64,7 @@ std::string cause(const std::vector<Tensor>& inputs) {
 
 }  // namespace
 
-bool detail::holds_nan(const Tensor& x) {
-  return holds(x, [](double value) { return std::isnan(value); });
-}
+bool detail::holds_nan(const Tensor& x) { return std::isnan(extreme_of(x, kernels::Fold::max)); }
 
 void detail::fail_nan_in_sweep(std::string_view event, const Node& node, std::span<Node* const> roots) {
   std::vector<Spec> inputs;

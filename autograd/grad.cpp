@@ -3,6 +3,7 @@
 #include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/kernels/launch.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad {
@@ -20,10 +21,14 @@ Seed checked_seed(const char* caller, const Tensor& y, const Tensor& grad_output
     if (y.numel() != 1) {
       fail<AutogradError>(caller, ": a result of shape ", y.shape(), " needs a grad_output, or a sum or mean first");
     }
-    return {y, filled(y.shape(), 1, y.dtype())};
+    return {y, filled(y.shape(), 1, y.dtype(), y.device())};
   }
   if (grad_output.shape() != y.shape()) {
     fail<ShapeError>(caller, ": grad_output has shape ", grad_output.shape(), ", but the result has ", y.shape());
+  }
+  if (grad_output.device() != y.device() && !(grad_output.device().is_cpu() && y.rank() == 0)) {
+    const ErrorName name(caller);
+    kernels::fail_two_devices(y.device(), grad_output.device());
   }
   if (grad_output.dtype() == y.dtype()) return {y, grad_output};
   if (grad_output.requires_grad()) {

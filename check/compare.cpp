@@ -101,8 +101,8 @@ Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance
     return {text("the shape is ", actual.shape(), ", expected ", expected.shape())};
   if (actual.dtype() != dtype) return {text("the dtype is ", actual.dtype(), ", expected ", dtype)};
 
-  const Tensor a = detail::dense(actual, dtype);
-  const Tensor e = detail::dense(expected, dtype);
+  const Tensor a = detail::dense(detail::on_host(actual), dtype);
+  const Tensor e = detail::dense(detail::on_host(expected), dtype);
   const Differences found = detail::visit_dtype(
       dtype, [&]<class T>(T) { return differences(a.data<T>(), e.data<T>(), e.numel(), tolerance); });
   if (found.count == 0) return {};

@@ -198,6 +198,10 @@ GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs
   }
   const GradMode recording(true);
   PrivateStream stream({.seed = options.seed});
+  // The points that the checker tries go where the inputs are.
+  const auto placed =
+      std::find_if(inputs.begin(), inputs.end(), [](const Tensor& x) { return x.defined() && !x.device().is_cpu(); });
+  const DefaultDevice device(placed != inputs.end() ? placed->device() : Device());
   Problem problem{f.call, inputs, {}, options};
   for (const Tensor& input : inputs) problem.varied.push_back(is_float(input));
   return f.captures ? check_captured(check, std::move(problem)) : check_called(check, std::move(problem));

@@ -69,7 +69,8 @@ class CaseFile {
   const std::string& path() const;
   size_t size() const;
   const std::string& name(size_t index) const;
-  /// Runs one case. What its ops throw is part of the result, and does not reach the caller.
+  /// Runs one case, on the thread's `DefaultDevice`. What its ops throw is part of the result, and does not reach the
+  /// caller.
   CaseResult run(size_t index) const;
   /// Checks the gradients of one case's steps at its inputs, whatever values it expects. Nothing for a case that
   /// expects an error, or has no floating result of a floating input. What its ops throw does reach the caller.
@@ -96,6 +97,8 @@ struct ReplayOptions {
   std::function<void(const CaseResult&)> on_case = {};
   /// Called with the message for each file or folder that cannot be used.
   std::function<void(const std::string&)> on_error = {};
+  /// Where the cases run; without one, on the thread's `DefaultDevice`. ONNX test folders run only on the CPU.
+  std::optional<Device> device = std::nullopt;
 };
 
 struct ReplayReport {

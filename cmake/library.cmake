@@ -11,7 +11,7 @@ foreach(layer IN LISTS subgrad_layers)
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/*.cpp)
   list(APPEND subgrad_sources ${layer_sources})
 endforeach()
-list(FILTER subgrad_sources EXCLUDE REGEX "^(core/kernels/cpu/isa|train/mpi|onnx)/")
+list(FILTER subgrad_sources EXCLUDE REGEX "^(core/kernels/cpu/isa|core/kernels/gpu|train/mpi|onnx)/")
 
 # A header that has moved since a release stays includable under its old path, through a one-line forward.
 set(subgrad_forwards_dir ${PROJECT_BINARY_DIR}/forwards)

@@ -59,8 +59,8 @@ class Elements {
     Ints index_;
   };
 
-  explicit Elements(Tensor x)
-      : x_(std::move(x)),
+  explicit Elements(const Tensor& x)
+      : x_(detail::on_host(x)),
         dtype_(x_.dtype()),
         data_(detail::visit_dtype(dtype_, [&]<class Held>(Held) -> const void* { return x_.data<Held>(); })) {}
 
@@ -74,10 +74,11 @@ class Elements {
   const void* data_;
 };
 
-/// For `for (float value : elements<float>(x))`. It takes any strides without a copy, and converts as `cast` would.
+/// For `for (float value : elements<float>(x))`. It takes any strides, copies only from a device, and converts as
+/// `cast` would.
 template <Element T>
-Elements<T> elements(Tensor x) {
-  return Elements<T>(std::move(x));
+Elements<T> elements(const Tensor& x) {
+  return Elements<T>(x);
 }
 
 }  // namespace subgrad

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <cstring>
@@ -11,7 +12,12 @@ Tensor tensor_from(const void* values, size_t count, DType dtype, const Shape& s
     fail<ShapeError>("tensor: shape ", shape, " takes ", numel(shape), " values, but there are ", count);
   }
   Tensor result = uninitialized(shape, dtype);
-  if (count > 0) std::memcpy(array_of(result).data, values, count * item_size(dtype));
+  const kernels::Array to = array_of(result);
+  if (count > 0 && to.buffer != nullptr) {
+    to.buffer->backend->upload(to, static_cast<const std::byte*>(values));
+  } else if (count > 0) {
+    std::memcpy(to.data, values, count * item_size(dtype));
+  }
   return result;
 }
 

@@ -217,7 +217,7 @@ class Page {
 
 std::string to_string(const Tensor& x) {
   if (!x.defined()) return "undefined";
-  return x.numel() == 0 ? "[]" : Page(x).text();
+  return x.numel() == 0 ? "[]" : Page(detail::on_host(x)).text();
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& x) { return out << to_string(x); }

@@ -1,6 +1,7 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/memory.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/storage.hpp>
 
 #include <new>
@@ -24,6 +25,18 @@ Ref<Storage> Storage::allocate(int64_t bytes) {
   return Ref<Storage>::adopt(::new (block) Storage(data, block_bytes, Source::own));
 }
 
+Ref<Storage> Storage::allocate_on(Device device, int64_t bytes, DType dtype) {
+  kernels::DeviceBackend::of(device)->require(dtype);
+  if (Budget::current != nullptr) Budget::current->take(bytes);
+  kernels::Buffer* const buffer = kernels::DeviceBackend::of(device)->allocate(bytes);
+  auto* const storage =
+      ::new Storage(kernels::Buffer::origin(), header_bytes + static_cast<size_t>(bytes), Source::own);
+  storage->buffer_ = buffer;
+  return Ref<Storage>::adopt(storage);
+}
+
+Device Storage::device_of_buffer() const { return kernels::device_of(buffer_); }
+
 Ref<Storage> Storage::borrow(std::byte* data, bool writable, Owner owner) {
   constexpr size_t block_bytes = sizeof(Storage) + sizeof(Owner);
   void* block = detail::allocate(block_bytes);
@@ -43,6 +56,10 @@ void Storage::destroy(Storage* storage) noexcept {
     std::destroy_at(std::launder(reinterpret_cast<Owner*>(storage + 1)));
   } else if (Budget::current != nullptr) {
     Budget::current->give_back(static_cast<int64_t>(block_bytes - header_bytes));
+  }
+  if (kernels::Buffer* const buffer = storage->buffer_) {
+    buffer->backend->release(buffer);
+    return ::delete storage;
   }
   storage->~Storage();
   deallocate(storage, block_bytes);

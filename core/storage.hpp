@@ -1,5 +1,7 @@
 #pragma once
 
+#include <subgrad/core/base/device.hpp>
+#include <subgrad/core/base/dtype.hpp>
 #include <subgrad/core/base/ref.hpp>
 
 #include <atomic>
@@ -9,16 +11,26 @@
 
 namespace subgrad::detail {
 
-/// The memory that a tensor and its views share: in one allocation with this header, or else a caller's.
+namespace kernels {
+struct Buffer;
+}
+
+/// The memory that a tensor and its views share: in one allocation with this header, on a device, or a caller's.
 class Storage final : public Counted {
  public:
   /// Uninitialised, and aligned to a cache line.
   static Ref<Storage> allocate(int64_t bytes);
+  /// For elements of `dtype`, which the device may refuse.
+  static Ref<Storage> allocate_on(Device device, int64_t bytes, DType dtype);
   /// A caller's memory. `owner`, which may be null, is held until the storage is freed.
   static Ref<Storage> borrow(std::byte* data, bool writable, std::shared_ptr<const void> owner);
   static void destroy(Storage* storage) noexcept;
 
+  /// On a device it only stands for the start of the buffer, and cannot be read.
   std::byte* data() const { return data_; }
+  /// Null on the host.
+  const kernels::Buffer* buffer() const { return buffer_; }
+  Device device() const { return buffer_ != nullptr ? device_of_buffer() : Device(); }
   /// If so, the caller can see it too, and another storage may overlap it.
   bool is_borrowed() const { return source_ != Source::own; }
 
@@ -33,10 +45,12 @@ class Storage final : public Counted {
   Storage(std::byte* data, size_t block_bytes, Source source)
       : data_(data), block_bytes_(block_bytes), source_(source) {}
   ~Storage() = default;
+  Device device_of_buffer() const;
 
   std::atomic<uint32_t> version_{0};
   std::byte* data_;
-  size_t block_bytes_;
+  kernels::Buffer* buffer_ = nullptr;
+  size_t block_bytes_;  // on a device, what it would be on the host
   Source source_;
 };
 

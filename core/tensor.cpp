@@ -1,6 +1,6 @@
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
@@ -31,11 +31,16 @@ void Tensor::read_item(void* destination, DType dtype) const {
 void Tensor::read_all(void* destination, DType dtype) const {
   note_read(*this, "to_vector");
   const detail::Layout row_major(shape());
-  detail::kernels::copy({static_cast<std::byte*>(destination), dtype, &row_major}, detail::array_of(*this));
+  if (!device().is_cpu()) return detail::on_host(*this).read_all(destination, dtype);
+  detail::launch(detail::kernels::Copy{}, {{static_cast<std::byte*>(destination), dtype, &row_major}}, {*this});
 }
 
 const void* Tensor::typed_data(DType wanted) const {
   if (wanted != dtype()) fail<DTypeError>("data: the tensor holds ", dtype(), ", not ", wanted, "; cast it first");
+  if (!device().is_cpu()) {
+    fail<DeviceError>("data: the tensor is on ", device(),
+                      ", where the host cannot reach it; call to_vector, or move it with sg::to(x, \"cpu\")");
+  }
   note_read(*this, "data, iteration or printing");
   return body().data;
 }

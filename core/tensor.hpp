@@ -25,6 +25,9 @@ namespace detail {
 struct TensorBody final : Counted {
   TensorBody(Ref<Storage> storage, std::byte* data, DType dtype, const Layout& layout)
       : dtype(dtype), data(data), storage(std::move(storage)), layout(layout) {}
+  /// Row-major from the start of the storage; `count` is the number of elements in `shape`.
+  TensorBody(Ref<Storage> storage, DType dtype, const Shape& shape, int64_t count)
+      : dtype(dtype), data(storage->data()), storage(std::move(storage)), layout(Layout::row_major(shape, count)) {}
   static void destroy(TensorBody* body) noexcept;
 
   DType dtype;
@@ -53,6 +56,7 @@ class Tensor {
 
   bool defined() const { return static_cast<bool>(body_); }
   DType dtype() const { return body().dtype; }
+  Device device() const { return body().storage->device(); }
   const Shape& shape() const { return body().layout.shape(); }
   const Strides& strides() const { return body().layout.strides(); }
   int64_t rank() const { return static_cast<int64_t>(shape().size()); }
@@ -69,7 +73,8 @@ class Tensor {
   }
   Tensor operator[](const detail::Subscript& entry) const { return select({entry}); }
 
-  /// The only element, converted to `T` as `cast` would. Any other size is a `ShapeError`.
+  /// The only element, converted to `T` as `cast` would. Any other size is a `ShapeError`. This and `to_vector` wait
+  /// for a device, and copy from it.
   template <Element T>
   T item() const {
     T value{};
@@ -94,7 +99,8 @@ class Tensor {
     }
   }
 
-  /// The element at index zero; `strides()` lead to the rest. A `T` other than the dtype is a `DTypeError`.
+  /// The element at index zero; `strides()` lead to the rest. A `T` other than the dtype is a `DTypeError`, and
+  /// a tensor that is not on the CPU a `DeviceError`.
   template <Element T>
   const T* data() const {
     return static_cast<const T*>(typed_data(dtype_of<T>));
@@ -137,4 +143,10 @@ class Tensor {
   detail::Ref<detail::TensorBody> body_;
 };
 
+namespace detail {
+
+/// `x` if it is on the CPU, and else an untracked copy there, with any strides.
+Tensor on_host(const Tensor& x);
+
+}  // namespace detail
 }  // namespace subgrad

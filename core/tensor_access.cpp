@@ -1,43 +1,96 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/kernels/backend.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad::detail {
 namespace {
 
-void admit(const Layout& layout) {
-  if (Budget::current != nullptr) Budget::current->admit(layout.shape());
+void admit(const Shape& shape) {
+  if (Budget::current != nullptr) Budget::current->admit(shape);
+}
+
+[[gnu::always_inline]] inline Tensor allocated(const Shape& shape, int64_t count, DType dtype, Device device) {
+  admit(shape);
+  const int64_t bytes = count * item_size(dtype);
+  return TensorAccess::make_row_major(
+      device.is_cpu() ? Storage::allocate(bytes) : Storage::allocate_on(device, bytes, dtype), dtype, shape, count);
+}
+
+/// Between the host and a device. Both are contiguous, with one dtype and one number of elements.
+void transfer(const Tensor& target, const Tensor& source) {
+  const kernels::Array to = array_of(target);
+  const kernels::Array from = array_of(source);
+  if (to.numel() == 0) return;
+  to.buffer != nullptr ? to.buffer->backend->upload(to, from.data) : from.buffer->backend->download(to.data, from);
 }
 
 }  // namespace
 
-Tensor uninitialized(const Shape& shape, DType dtype) {
-  const Layout layout(shape);
-  admit(layout);
-  Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(dtype));
-  std::byte* data = storage->data();
-  return TensorAccess::make(std::move(storage), data, dtype, layout);
+Tensor uninitialized(const Shape& shape, DType dtype, Device device) {
+  return allocated(shape, numel(shape), dtype, device);
 }
 
-Tensor filled(const Shape& shape, Scalar value, DType dtype) {
-  Tensor result = uninitialized(shape, dtype);
-  kernels::fill(array_of(result), value);
+Tensor uninitialized_like(const Layout& layout, DType dtype, Device device) {
+  return allocated(layout.shape(), layout.numel(), dtype, device);
+}
+
+Tensor filled(const Shape& shape, Scalar value, DType dtype, Device device) {
+  Tensor result = uninitialized(shape, dtype, device);
+  fill(result, value);
   return result;
+}
+
+Tensor host_scalar(Scalar value, DType dtype) {
+  Tensor result = allocated({}, 1, dtype, Device());
+  visit_dtype(dtype, [&]<class T>(T) { *reinterpret_cast<T*>(body_of(result).data) = value.as<T>(); });
+  return result;
+}
+
+void fill(const Tensor& target, Scalar value) { launch(kernels::Fill{value}, {target}, {}); }
+
+void copy_into(const Tensor& target, const Tensor& source) {
+  const Device to = target.device();
+  const Device from = source.device();
+  if (to == from || (from.is_cpu() && source.rank() == 0)) return launch(kernels::Copy{}, {target}, {source});
+  if (!to.is_cpu() && !from.is_cpu()) return copy_into(target, on_host(source));
+
+  // Each stored element crosses once. It is converted on the host, since a device may lack float64.
+  const Layout stored = layout_of(source).without_repeats();
+  const DType dtype = from.is_cpu() ? target.dtype() : source.dtype();
+  const Tensor sent = dense(view_of(source, stored), dtype);
+  const bool lands = target.is_contiguous() && target.dtype() == dtype && target.numel() == sent.numel();
+  const Tensor received = lands ? target : uninitialized(stored.shape(), dtype, to);
+  transfer(received, sent);
+  if (!lands) launch(kernels::Copy{}, {target}, {received});
 }
 
 Tensor copy_of(const Tensor& x, DType dtype) {
   if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "a function that is not an op");
-  Tensor result = uninitialized(x.shape(), dtype);
-  kernels::copy(array_of(result), array_of(x));
+  Tensor result = uninitialized_like(layout_of(x), dtype, x.device());
+  launch(kernels::Copy{}, {result}, {x});
   return result;
+}
+
+Tensor copy_on(Device device, const Tensor& x) {
+  if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "a function that is not an op");
+  Tensor result = uninitialized(x.shape(), x.dtype(), device);
+  copy_into(result, x);
+  return result;
+}
+
+Tensor on_host(const Tensor& x) {
+  if (x.device().is_cpu()) return x;
+  const Tensor stored = copy_on(Device(), view_of(x, layout_of(x).without_repeats()));
+  return view_of(stored, layout_of(stored).broadcast(x.shape()));
 }
 
 Tensor dense(const Tensor& x, DType dtype) { return x.is_contiguous() && x.dtype() == dtype ? x : copy_of(x, dtype); }
 
 Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset) {
-  admit(layout);
+  admit(layout.shape());
   const TensorBody& body = body_of(x);
   // An empty view's offset may lie outside the storage.
   std::byte* data = layout.numel() == 0 ? body.data : body.data + offset * item_size(body.dtype);

@@ -25,7 +25,7 @@ Layout checked_layout(const Shape& shape, const Strides& strides) {
 Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, const WrapOptions& options) {
   const ErrorName name("wrap");
   const Layout layout = checked_layout(shape, options.strides);
-  if (layout.numel() == 0) return uninitialized(shape, dtype);
+  if (layout.numel() == 0) return uninitialized(shape, dtype, Device());
   if (data == nullptr) fail<ValueError>("the buffer is null, but shape ", shape, " has elements");
   if (reinterpret_cast<uintptr_t>(data) % static_cast<uintptr_t>(item_size(dtype)) != 0) {
     fail<ValueError>("the buffer is not aligned to the ", item_size(dtype), " bytes of ", dtype);

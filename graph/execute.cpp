@@ -92,7 +92,7 @@ Outputs LinkedCall::run(Inputs inputs, Attrs attrs) const {
 
 Seed seed_of(const Tensor& result, const Tensor& gradient) {
   if (!is_floating(result.dtype())) fail<AutogradError>("grad: a result of dtype ", result.dtype(), " has no gradient");
-  if (!gradient.defined()) return {result, filled(result.shape(), 1, result.dtype())};
+  if (!gradient.defined()) return {result, filled(result.shape(), 1, result.dtype(), result.device())};
   if (gradient.shape() != result.shape()) {
     fail<ShapeError>("grad: the upstream gradient has shape ", gradient.shape(), ", but its result ", result.shape());
   }

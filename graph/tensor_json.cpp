@@ -116,8 +116,8 @@ std::string TensorLiteral::file_path() const { return file_ ? file_->path : ""; 
 Tensor TensorLiteral::build(DType implied) const {
   if (file_) return file_->read();
   const DType dtype = dtype_.value_or(implied);
-  if (nesting_.empty()) return filled(shape_, read_element(data_, dtype), dtype);
-  Tensor result = uninitialized(shape_, dtype);
+  if (nesting_.empty()) return filled(shape_, read_element(data_, dtype), dtype, Device());
+  Tensor result = uninitialized(shape_, dtype, Device());
   visit_dtype(dtype, [&]<class T>(T) {
     T* next = reinterpret_cast<T*>(body_of(result).data);
     for_each_element(data_, nesting_, 0, [&](JsonValue element) { *next++ = read_element(element, dtype).as<T>(); });
@@ -136,7 +136,7 @@ std::string element_text(Scalar value, DType dtype) {
 
 std::string tensor_to_json(const Tensor& x) {
   std::string json = text(R"({"dtype": ")", x.dtype(), R"(", "shape": )", x.shape(), R"(, "data": [)");
-  const Tensor values = dense(x, x.dtype());
+  const Tensor values = dense(on_host(x), x.dtype());
   visit_dtype(x.dtype(), [&]<class T>(T) {
     const T* data = values.data<T>();
     for (int64_t i = 0; i < values.numel(); ++i) {

@@ -1,6 +1,5 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/io/named_tensors.hpp>
@@ -27,7 +26,8 @@ std::vector<int64_t> footprint(const Tensor& x) {
   for (size_t axis = 0; axis < x.shape().size(); ++axis) {
     if (x.shape()[axis] != 1) axes.emplace(x.strides()[axis], x.shape()[axis]);
   }
-  std::vector<int64_t> key{reinterpret_cast<intptr_t>(body_of(x).data)};
+  std::vector<int64_t> key{reinterpret_cast<intptr_t>(body_of(x).storage->buffer()),
+                           reinterpret_cast<intptr_t>(body_of(x).data)};
   for (const auto& [stride, size] : axes) key.insert(key.end(), {stride, size});
   return key;
 }
@@ -100,7 +100,7 @@ LoadReport assign_by_name(const NamedTensors& targets, const NamedTensors& value
   // All that can fail comes before the first element changes.
   separate(writes);
   for (const Write& write : writes) begin_write(write);
-  for (const Write& write : writes) kernels::copy(array_of(write.target), array_of(write.value));
+  for (const Write& write : writes) copy_into(write.target, write.value);
   return report;
 }
 

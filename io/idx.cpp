@@ -99,7 +99,7 @@ Tensor read_idx(const std::string& path, const IdxOptions& options) {
   const int64_t bytes = declared_bytes(file, header, options);
   Tensor result;
   try {
-    result = detail::uninitialized(header.shape, header.dtype);
+    result = detail::uninitialized(header.shape, header.dtype, Device());
   } catch (const Error& error) {
     file.refuse("holds a tensor that is too large: ", error.what());
   }

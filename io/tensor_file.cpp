@@ -90,7 +90,7 @@ void TensorFile::fill(int64_t offset, void* bytes, int64_t count) const {
 Tensor TensorFile::read(const StoredTensor& stored) const {
   Tensor x;
   try {
-    x = uninitialized(stored.shape, stored.dtype);
+    x = uninitialized(stored.shape, stored.dtype, Device());
   } catch (const Error& error) {
     refuse("holds a tensor that is too large: ", error.what());
   }

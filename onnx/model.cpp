@@ -43,6 +43,7 @@ int code_of(DType dtype) { return static_cast<int>(std::ranges::find(type_names,
 
 Graph read_onnx(const std::string& path, const OnnxLimits& limits) {
   using namespace detail;
+  const DefaultDevice host{Device()};
   try {
     const onnx::ModelLimits named = onnx::model_limits(limits);
     return onnx::import_model(onnx::read_model(path, named), named);
@@ -57,6 +58,7 @@ Graph read_onnx(const std::string& path, const OnnxLimits& limits) {
 
 void write_onnx(const std::string& path, const Graph& graph) {
   using namespace detail;
+  const DefaultDevice host{Device()};
   try {
     const std::string bytes = onnx::serialized(onnx::export_graph(graph));
     AtomicFile file("write_onnx", path);

@@ -128,6 +128,7 @@ class OnnxTest {
 CaseResult run_onnx_test(const std::string& folder, const CaseLimits& limits) {
   const Budget budget(run_limits(limits));
   const NoGrad untracked;
+  const DefaultDevice host{Device()};
   CaseResult result{folder, onnx_test_name(folder)};
   OnnxTest(folder, limits).run(result);
   return result;

@@ -24,9 +24,12 @@ Tensor StateReader::tensor(const std::string& name, const Shape& shape, std::opt
   return {};
 }
 
-Tensor StateReader::copy(const std::string& name, const Shape& shape, DType dtype) {
+Tensor StateReader::copy(const std::string& name, const Shape& shape, DType dtype, Device device) {
   const Tensor found = tensor(name, shape, dtype);
-  return found.defined() ? copy_of(found, dtype) : found;
+  if (!found.defined()) return {};
+  Tensor own = uninitialized(shape, dtype, device);
+  copy_into(own, found);
+  return own;
 }
 
 std::optional<int64_t> StateReader::integer(const std::string& name) {

@@ -26,7 +26,7 @@ class StateReader {
   /// Undefined after a fault. Without a `dtype`, any will do.
   Tensor tensor(const std::string& name, const Shape& shape, std::optional<DType> dtype);
   /// The same in memory of its own, for a state to keep and write to.
-  Tensor copy(const std::string& name, const Shape& shape, DType dtype);
+  Tensor copy(const std::string& name, const Shape& shape, DType dtype, Device device = {});
   /// An int64 scalar, and one that is from 0 to 2^62.
   std::optional<int64_t> integer(const std::string& name);
   int64_t count(const std::string& name);

@@ -1,6 +1,7 @@
 // The ops of a checkpointed function stay on the tape, and only their saved values are taken out. So captured
 // parameters, hooks and higher orders need no care. The second call builds a second tape just to copy the values from.
 
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
@@ -9,8 +10,12 @@
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/index/indices.hpp>
+#include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 
@@ -26,6 +31,8 @@ struct Digest {
   static constexpr int64_t sample_size = 256;
 
   size_t hash = 0;
+  /// For each device that holds some of the values, an int64 that stays there, so that nothing waits for it.
+  std::vector<Tensor> checksums;
 
   void add(const void* data, size_t bytes) {
     hash = hash * 31 + std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
@@ -34,13 +41,28 @@ struct Digest {
     add(&spec.dtype, sizeof(spec.dtype));
     add(spec.shape.data(), spec.shape.size() * sizeof(int64_t));
   }
+  void add_on_device(const Tensor& x) {
+    if (x.numel() == 0) return;
+    const DefaultDevice device(x.device());
+    const int64_t size = item_size(x.dtype());
+    const DType words = size == 1 ? DType::uint8 : size == 2 ? DType::int16 : size == 4 ? DType::int32 : DType::int64;
+    const Tensor bits = TensorAccess::make(body_of(x).storage, body_of(x).data, words, layout_of(x));
+    const Tensor sum =
+        run_reduce({kernels::Fold::sum, DType::int64, checked_axes(all_axes, x.shape())}, bits, false, DType::int64);
+    const auto checksum = std::ranges::find(checksums, x.device(), &Tensor::device);
+    if (checksum == checksums.end()) return checksums.push_back(sum);
+    const Tensor factor = host_scalar(31, DType::int64);
+    *checksum = map(kernels::Elementwise::mul, DType::int64, {*checksum, factor});
+    add_in_place(*checksum, sum);
+  }
   void add_whole(const Tensor& x) {
+    if (!x.device().is_cpu()) return add_on_device(x);
     const DenseBytes bytes(x);
     add(bytes.view().data(), bytes.view().size());
   }
   void add_sample(const Tensor& x) {
     if (!x.defined()) return;
-    if (x.numel() <= sample_size) return add_whole(x);
+    if (x.numel() <= sample_size || !x.device().is_cpu()) return add_whole(x);
     const Layout& layout = layout_of(x);
     const int64_t size = item_size(x.dtype());
     const int64_t stretch = x.numel() / sample_size;
@@ -54,6 +76,21 @@ struct Digest {
       std::memcpy(&sample[i], array_of(x).data + offset * size, static_cast<size_t>(size));
     }
     add(sample, sizeof(sample));
+  }
+
+  /// Throws unless they are the same. A device does so at its next wait.
+  void require_same(const Digest& other) const {
+    const auto refuse = [](Scalar /*difference*/, Details /*details*/) {
+      throw AutogradError(
+          "checkpoint: the function ran other ops or gave other values when backward called it again; its inputs, and "
+          "all that it reads, must stay as they were until then");
+    };
+    if (hash != other.hash || !std::ranges::equal(checksums, other.checksums, {}, &Tensor::device, &Tensor::device))
+      refuse(0, {});
+    for (size_t i = 0; i < checksums.size(); ++i) {
+      const DefaultDevice device(checksums[i].device());
+      check_range(map(kernels::Elementwise::sub, DType::int64, {checksums[i], other.checksums[i]}), {0, 0, refuse});
+    }
   }
 };
 
@@ -86,7 +123,7 @@ struct Run {
 
   /// A hash of the ops, their shapes, what they saved and the outputs, to tell whether the function repeated.
   /// Attributes need no part in it, since the rules keep those of the first call.
-  size_t fingerprint() const {
+  Digest fingerprint() const {
     Digest digest;
     for (const Node* node : savers) {
       digest.add(node->name, std::string_view(node->name).size());
@@ -109,7 +146,7 @@ struct Run {
     for (const Tensor& output : outputs) {
       if (output.defined()) digest.add_whole(output);
     }
-    return digest.hash;
+    return digest;
   }
 };
 
@@ -152,8 +189,8 @@ class SavedValues {
 /// The second call, which is made when the first of the nodes needs its values.
 class Recomputation {
  public:
-  Recomputation(Function f, std::vector<Tensor> inputs, std::vector<RandomState> draws, size_t fingerprint)
-      : f_(std::move(f)), inputs_(std::move(inputs)), draws_(std::move(draws)), fingerprint_(fingerprint) {}
+  Recomputation(Function f, std::vector<Tensor> inputs, std::vector<RandomState> draws, Digest fingerprint)
+      : f_(std::move(f)), inputs_(std::move(inputs)), draws_(std::move(draws)), fingerprint_(std::move(fingerprint)) {}
 
   void restore(Node& node, size_t saver) {
     const std::lock_guard lock(mutex_);
@@ -164,17 +201,14 @@ class Recomputation {
  private:
   void recompute() {
     const GradMode recorded(true);
+    const DefaultDevice device(default_device_);
     const ScopedValue<bool> again(recomputing, true);
     const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
     PrivateStream reseeded;  // takes any `manual_seed` in the function, which must not act twice
     size_t next = 0;
     const Run run(f_, inputs_,
                   [&](int64_t /*blocks*/) { return next < draws_.size() ? draws_[next++] : RandomState(); });
-    if (run.fingerprint() != fingerprint_) {
-      throw AutogradError(
-          "checkpoint: the function ran other ops or gave other values when backward called it again; its inputs, and "
-          "all that it reads, must stay as they were until then");
-    }
+    run.fingerprint().require_same(fingerprint_);
     values_.clear();
     for (const Node* node : run.savers) values_.emplace_back(*node);
     f_ = nullptr;
@@ -185,7 +219,8 @@ class Recomputation {
   Function f_;
   std::vector<Tensor> inputs_;
   std::vector<RandomState> draws_;
-  size_t fingerprint_;
+  Digest fingerprint_;
+  Device default_device_ = current_device;
   std::vector<SavedValues> values_;
 };
 
@@ -202,10 +237,10 @@ std::vector<Tensor> run_checkpointed(Function f, const std::vector<Tensor>& inpu
     return draws.emplace_back(reserve_random_blocks(blocks));
   });
   if (!run.savers.empty()) {
-    const size_t fingerprint = run.fingerprint();
+    const Digest fingerprint = run.fingerprint();
     const auto again = std::make_shared<Recomputation>(std::move(f), inputs, std::move(draws), fingerprint);
     for (size_t saver = 0; saver < run.savers.size(); ++saver) {
-      run.savers[saver]->metadata().restore = Restorer{again, saver, fingerprint};
+      run.savers[saver]->metadata().restore = Restorer{again, saver, fingerprint.hash};
       SavedValues::take_out_of(*run.savers[saver]);
     }
   }

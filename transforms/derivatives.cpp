@@ -103,7 +103,7 @@ class Evaluation {
   }
 
   Tensors jacobians_of(const Tensor& y) const {
-    const Tensor places = reshape(arange(y.numel()), y.shape());
+    const Tensor places = reshape(to(arange(y.numel()), y.device()), y.shape());
     std::vector<Tensors> rows(inputs_.size());
     for (int64_t place = 0; place < y.numel(); ++place) {
       const Seed seed{y, cast(places == place, y.dtype())};
@@ -114,7 +114,8 @@ class Evaluation {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       Shape shape = y.shape();
       shape.append(inputs_[i].shape());
-      blocks.push_back(rows[i].empty() ? zeros(shape, inputs_[i].dtype()) : reshape(stack(rows[i]), shape));
+      blocks.push_back(rows[i].empty() ? to(zeros(shape, inputs_[i].dtype()), inputs_[i].device())
+                                       : reshape(stack(rows[i]), shape));
       rows[i].clear();
     }
     return handed_over(std::move(blocks), create_graph_);

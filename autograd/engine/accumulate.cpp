@@ -1,13 +1,12 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/launch.hpp>
 
 namespace subgrad::detail {
 namespace {
 
 void add_into(const Tensor& out, const Tensor& x, const Tensor& y) {
-  const kernels::Array terms[] = {array_of(x), array_of(y)};
-  kernels::map(map_kernel(kernels::Arithmetic::add, compute_dtype(out.dtype())), array_of(out), terms);
+  launch(kernels::Map{kernels::Elementwise::add, compute_dtype(out.dtype())}, {out}, {x, y});
 }
 
 Tensor recorded_sum(const Tensor& x, const Tensor& y) {
@@ -27,6 +26,14 @@ void accumulate(Tensor& total, Tensor gradient) {
   if (!is_exclusive(total)) std::swap(total, gradient);
   if (!grad_enabled() && is_exclusive(total)) return add_into(total, total, gradient);
   total = recorded_sum(total, gradient);
+}
+
+Tensor moved_to(Device device, const Tensor& x) {
+  Op op("to", {x});
+  // Graphs and cases name no device, so to them it is a copy.
+  if (OpCall* const observed = op.observed_call()) observed->name = "clone";
+  // The sweep takes each gradient to the device of its tensor.
+  return op.record(x.device() == device ? alias_of(x) : copy_on(device, x), [](const Backward& b) { return b.grad(); });
 }
 
 const Tensor* writable_total() {

@@ -17,7 +17,8 @@ bool has_changed(const Saved& saved) {
 
 const Tensor& Backward::grad(size_t output) const {
   Tensor& gradient = upstream_[output];
-  if (!gradient.defined()) gradient = filled(node_.outputs[output].shape, 0, node_.outputs[output].dtype);
+  const Spec& spec = node_.outputs[output];
+  if (!gradient.defined()) gradient = filled(spec.shape, 0, spec.dtype, spec.device);
   return gradient;
 }
 

@@ -14,12 +14,13 @@ struct NodeMetadata;
 class Backward;
 class Node;
 
-/// The dtype and shape of a tensor, and so of its gradient.
+/// The dtype, shape and device of a tensor, and so of its gradient.
 struct Spec {
   DType dtype;
   Shape shape;
+  Device device;
 
-  explicit Spec(const Tensor& x) : dtype(x.dtype()), shape(x.shape()) {}
+  explicit Spec(const Tensor& x) : dtype(x.dtype()), shape(x.shape()), device(x.device()) {}
   Spec() : dtype() {}
 };
 

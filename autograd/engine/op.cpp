@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/core/kernels/launch.hpp>
 
 #include <algorithm>
 #include <exception>
@@ -6,8 +7,15 @@
 namespace subgrad::detail {
 
 OpScope::OpScope(const char* name, std::span<const Tensor> inputs, AttrList attrs) : name_(name) {
-  for (const Tensor& input : inputs) inputs_.push_back(&input);
-  open(attrs);
+  open(inputs, attrs);
+}
+
+void OpScope::move_to(Device device) const {
+  for (const Tensor* input : inputs_) {
+    if (!input->defined() || input->device() == device || (input->device().is_cpu() && input->rank() == 0)) continue;
+    kernels::fail_two_devices(input->device(), device);
+  }
+  current_device = device;
 }
 
 void OpScope::capture(AttrList attrs) {

@@ -25,13 +25,11 @@ using AttrList = std::initializer_list<AttrRef>;
 /// How many ops this thread is inside. The observers are shown the calls that are made at depth 0.
 inline thread_local constinit int op_depth = 0;
 
-/// Names the errors thrown inside it and shows the call to the observers, unless it is inside another op.
+/// Makes the device of the inputs the current one. Unless it is inside another op, it also names the errors thrown
+/// inside it, and shows the call to the observers.
 class OpScope {
  public:
-  OpScope(const char* name, InputList inputs, AttrList attrs = {}) : name_(name) {
-    for (const Tensor& input : inputs) inputs_.push_back(&input);
-    open(attrs);
-  }
+  OpScope(const char* name, InputList inputs, AttrList attrs = {}) : name_(name) { open(inputs, attrs); }
   OpScope(const char* name, std::span<const Tensor> inputs, AttrList attrs = {});
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
@@ -54,15 +52,42 @@ class OpScope {
   SmallVector<const Tensor*, 5> inputs_;
 
  private:
-  void open(AttrList attrs) {
-    if (Observer::innermost != nullptr && depth_.previous() == 0) capture(attrs);
+  template <class Tensors>
+  void open(const Tensors& inputs, AttrList attrs) {
+    const Tensor* on_device = nullptr;
+    for (const Tensor& input : inputs) {
+      inputs_.push_back(&input);
+      if (input.defined() && body_of(input).storage->buffer() != nullptr) on_device = &input;
+    }
+    if (inputs.size() > 0) current_device = Device();
+    if (on_device != nullptr) move_to(on_device->device());
+    if (Observer::innermost != nullptr && outer_.depth == 0) capture(attrs);
   }
+  /// Makes it the current device, and refuses an input that is elsewhere, but for a host tensor of rank 0.
+  void move_to(Device device) const;
   void capture(AttrList attrs);
   void report(std::span<const Tensor> results);
 
-  ScopedValue<int> depth_{op_depth, op_depth + 1};
-  ErrorName error_name_{name_};
-  TracePause trace_pause_;
+  /// What `ErrorName`, `TracePause` and `DefaultDevice` would do, in fewer instructions.
+  struct Ambient {
+    explicit Ambient(const char* name) {
+      if (prefix == nullptr) error_prefix = name;
+    }
+    Ambient(const Ambient&) = delete;
+    ~Ambient() {
+      op_depth = depth;
+      error_prefix = prefix;
+      TraceWatch::active = watch;
+      current_device = device;
+    }
+
+    int depth = op_depth++;
+    const char* prefix = error_prefix;
+    TraceWatch* watch = std::exchange(TraceWatch::active, nullptr);
+    Device device = current_device;
+  };
+
+  Ambient outer_{name_};
   std::unique_ptr<OpCall> call_;
 };
 

@@ -97,7 +97,7 @@ class Sweep {
     for (const Tensor& input : inputs) {
       const size_t position = position_of(input);
       const Tensor gradient = position != TapeOrder::none ? slot(position, body_of(input).output) : Tensor();
-      results.push_back(gradient.defined() ? gradient : filled(input.shape(), 0, input.dtype()));
+      results.push_back(gradient.defined() ? gradient : filled(input.shape(), 0, input.dtype(), input.device()));
     }
     return results;
   }
@@ -175,6 +175,8 @@ class Sweep {
   void deliver(const Node* from, size_t position, size_t output, Tensor gradient) {
     Tensor& total = slot(position, output);
     if (gradient.defined()) {
+      const Device device = tape_.node(position).outputs[output].device;
+      if (gradient.device() != device) gradient = moved_to(device, gradient);
       tell_observers(
           [&](SweepObserver& observer) { observer.on_gradient(from, tape_.node(position), output, gradient); });
       accumulate(total, std::move(gradient));
@@ -216,6 +218,7 @@ class Sweep {
     if (spends && node.spent.exchange(true) && node.holds_values) fail_spent(node);
     if (reached) {
       const ScopedValue<ScopePath*> scope(current_scope, node.scope.get());
+      const DefaultDevice device(node.outputs[0].device);
       // A rule may overwrite a gradient that only the sweep holds, so one that the caller will get needs a second
       // handle.
       const std::vector<Tensor> held(upstream.begin(), state.asked_for ? upstream.end() : upstream.begin());

@@ -74,12 +74,12 @@ void set_grad(const Tensor& x, const Tensor& gradient) {
   if (gradient.dtype() != x.dtype()) {
     detail::fail<DTypeError>("set_grad: the gradient is ", gradient.dtype(), ", the variable ", x.dtype());
   }
-  leaf.set_gradient(detail::copy_of(gradient, x.dtype()));
+  leaf.set_gradient(detail::copy_on(x.device(), gradient));
 }
 
 Tensor Tensor::grad() const {
   const Tensor gradient = variable_of(*this, "grad").gradient();
-  return gradient.defined() ? gradient : detail::filled(shape(), 0, dtype());
+  return gradient.defined() ? gradient : detail::filled(shape(), 0, dtype(), device());
 }
 
 bool Tensor::has_grad() const {

@@ -80,8 +80,8 @@ class Evaluator {
     }
     for (const auto& [name, value] : test_.inputs) {
       result_.stage = "input " + json_string(name);
-      define(name,
-             tracked.contains(name) || test_.expected_grads.contains(name) ? variable(widened(value)) : widened(value));
+      const Tensor input = widened(to(value, current_device));
+      define(name, tracked.contains(name) || test_.expected_grads.contains(name) ? variable(input) : input);
     }
   }
 
@@ -89,6 +89,7 @@ class Evaluator {
     result_.stage = "steps[" + std::to_string(result_.steps_run) + "]";
     if (flows_) flows_->begin_step();
     run_step(widens_ ? in_float64(step) : step, result_.values);
+    synchronize(current_device);  // so that a bad index is this step's error
     for (const std::string& name : step.outputs) define(name, widened(result_.values.at(name)));
     ++result_.steps_run;
   }
@@ -99,7 +100,8 @@ class Evaluator {
     std::vector<Seed> seeds;
     for (const auto& [name, gradient] : given) {
       result_.stage = test_.grad_outputs.empty() ? "backward" : "backward from " + json_string(name);
-      result_.seeds[name] = seeds.emplace_back(seed_of(result_.values.at(name), gradient)).gradient;
+      Seed& seed = seeds.emplace_back(seed_of(result_.values.at(name), gradient));
+      result_.seeds[name] = seed.gradient = to(seed.gradient, seed.result.device());
     }
     result_.stage = "backward";
     if (flows_) flows_->begin_backward();

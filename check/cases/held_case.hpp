@@ -64,7 +64,7 @@ struct EvaluationOptions {
   bool keeps_flows = true;
 };
 
-/// Runs the steps and the backward pass. It draws the same random numbers whatever ran before.
+/// Runs the steps and the backward pass on the current device. It draws the same random numbers whatever ran before.
 Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, const EvaluationOptions& options = {});
 /// The same within the caller's `Budget`.
 Evaluation evaluate_in_budget(const HeldCase& test, const EvaluationOptions& options = {});

@@ -125,7 +125,8 @@ void RecordedSteps::add_dropout(const OpCall& call, const Step& step, RandomStat
   const auto same_draw = [draw](int64_t /*blocks*/) { return draw; };
   const RandomSource source(same_draw);
   const ScopedValue<const RandomSource*> drawn_again(random_source, &source);
-  const Tensor mask = cast(dropout(filled(call.inputs[0].shape(), 1, DType::float32), p), DType::boolean);
+  const Tensor mask =
+      cast(dropout(filled(call.inputs[0].shape(), 1, DType::float32, call.inputs[0].device()), p), DType::boolean);
 
   const std::string kept = add_step(
       "where", {add_constant(mask, "dropout_mask"), step.inputs[0], add_constant(filled({}, 0, dtype), "zero")});

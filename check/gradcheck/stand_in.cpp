@@ -2,7 +2,6 @@
 #include <subgrad/check/gradcheck/stand_in.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <algorithm>
@@ -26,13 +25,13 @@ class Moved {
  public:
   Moved(const Tensor& x, const Tensor& values) : x_(x), spare_(copy_of(x, x.dtype())), in_place_(can_be_written(x)) {
     if (!in_place_) swap_elements();
-    kernels::copy(array_of(x_), array_of(values));
+    copy_into(x_, values);
   }
   Moved(const Moved&) = delete;
   Moved& operator=(const Moved&) = delete;
   ~Moved() {
     if (in_place_) {
-      kernels::copy(array_of(x_), array_of(spare_));
+      copy_into(x_, spare_);
     } else {
       swap_elements();
     }

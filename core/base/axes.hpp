@@ -45,6 +45,12 @@ class AxisSet {
   uint64_t bits_ = 0;
 };
 
+inline AxisSet only_axis(size_t axis) {
+  AxisSet axes;
+  axes.add(axis);
+  return axes;
+}
+
 /// `axis` counted from the front, or an `AxisError`. `added` is the number of axes that the op is about to insert.
 size_t checked_axis(int64_t axis, const Shape& shape, int64_t added = 0);
 /// Likewise for a list, in which a repeat is an `AxisError` too.

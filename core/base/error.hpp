@@ -40,6 +40,12 @@ class AutogradError : public Error {
   using Error::Error;
 };
 
+/// A device that is absent, full or failing, or a tensor that is not on the device where it is needed.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A file that cannot be read or written, or whose content is invalid.
 class IoError : public Error {
  public:

@@ -5,13 +5,7 @@
 
 namespace subgrad::detail {
 
-Layout::Layout(const Shape& shape) : shape_(shape), strides_(shape), numel_(subgrad::numel(shape)) {
-  int64_t step = 1;
-  for (size_t axis = rank(); axis-- > 0;) {
-    strides_[axis] = step;
-    step *= std::max<int64_t>(shape[axis], 1);
-  }
-}
+Layout::Layout(const Shape& shape) : Layout(shape, subgrad::numel(shape), RowMajor{}) {}
 
 Layout::Layout(Shape shape, Strides strides)
     : shape_(std::move(shape)), strides_(std::move(strides)), numel_(subgrad::numel(shape_)) {
@@ -61,6 +55,14 @@ Layout Layout::broadcast(const Shape& shape) const {
 Layout Layout::narrowed(size_t axis, int64_t size) const {
   Shape shape = shape_;
   shape[axis] = size;
+  return {std::move(shape), strides_};
+}
+
+Layout Layout::without_repeats() const {
+  Shape shape = shape_;
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    if (strides_[axis] == 0) shape[axis] = std::min<int64_t>(shape[axis], 1);
+  }
   return {std::move(shape), strides_};
 }
 

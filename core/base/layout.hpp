@@ -12,6 +12,8 @@ class Layout {
   /// Row-major, without gaps.
   explicit Layout(const Shape& shape);
   Layout(Shape shape, Strides strides);
+  /// As the first, for a shape that has been checked and has `count` elements.
+  static Layout row_major(const Shape& shape, int64_t count) { return {shape, count, RowMajor{}}; }
 
   const Shape& shape() const { return shape_; }
   const Strides& strides() const { return strides_; }
@@ -25,8 +27,21 @@ class Layout {
   Layout broadcast(const Shape& shape) const;
   /// The first `size` elements along `axis`.
   Layout narrowed(size_t axis, int64_t size) const;
+  /// The elements that are really stored: each broadcast axis cut to size 1.
+  Layout without_repeats() const;
 
  private:
+  struct RowMajor {};
+  [[gnu::always_inline]] Layout(const Shape& shape, int64_t count, RowMajor /*tag*/)
+      : shape_(shape), strides_(shape), numel_(count) {
+    int64_t step = 1;
+    int64_t* const strides = strides_.data();
+    for (size_t axis = rank(); axis-- > 0;) {
+      const int64_t size = std::exchange(strides[axis], step);
+      step *= size > 0 ? size : 1;
+    }
+  }
+
   Shape shape_;
   Strides strides_;
   int64_t numel_;

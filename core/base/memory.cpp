@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
@@ -189,11 +190,26 @@ thread_local constinit SmallBlocks small_blocks;
   bytes < smallest_cached ? std::free(block) : cache().give_back(block, size_class(bytes));
 }
 
+/// A list that only grows, and so needs no lock.
+struct OtherCache {
+  void (*release)(void*);
+  void* cache;
+  const OtherCache* next;
+};
+std::atomic<const OtherCache*> other_caches = nullptr;
+
 }  // namespace
 
 void release_cached_memory() {
   cache().clear();
   small_blocks.clear();
+  for (const OtherCache* other = other_caches; other != nullptr; other = other->next) other->release(other->cache);
+}
+
+void detail::on_release_cached_memory(void (*release)(void*), void* cache) {
+  auto* const added = new OtherCache{release, cache, other_caches};
+  while (!other_caches.compare_exchange_weak(added->next, added)) {
+  }
 }
 
 [[gnu::noinline]] void detail::fail_out_of_memory(size_t bytes) {

@@ -5,10 +5,14 @@
 
 namespace subgrad {
 
-/// Returns to the system the blocks that freed tensors left for reuse: the large ones, and this thread's small ones.
+/// Returns to the system the blocks that freed tensors left for reuse: the large ones, this thread's small ones, and
+/// those on devices.
 void release_cached_memory();
 
 namespace detail {
+
+/// Has `release_cached_memory` call `release(cache)` too, from now on.
+void on_release_cached_memory(void (*release)(void*), void* cache);
 
 /// Uninitialised memory, aligned as `malloc` aligns it. Running out is an `Error` that gives the size.
 void* allocate(size_t bytes);

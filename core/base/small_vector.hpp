@@ -89,8 +89,9 @@ class SmallVector {
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {
     if (a.size_ != b.size_) return false;
-    for (size_t i = 0; i < a.size_; ++i) {
-      if (!(a[i] == b[i])) return false;
+    const T* other = b.data();
+    for (const T& value : a) {
+      if (!(value == *other++)) return false;
     }
     return true;
   }

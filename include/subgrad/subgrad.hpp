@@ -14,6 +14,7 @@
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/recorder.hpp>
 #include <subgrad/check/replay.hpp>
+#include <subgrad/core/base/device.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>

@@ -1,6 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
@@ -16,9 +14,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Activation;
-using kernels::Algebra;
-using kernels::Arithmetic;
+using kernels::Elementwise;
 
 namespace {
 
@@ -26,7 +22,7 @@ namespace {
 Tensor leaked(const Tensor& x, const Tensor& y, double slope) {
   const DType dtype = floating_dtype(y.dtype());
   const Tensor factor = parameter(slope, dtype);
-  return map(Algebra::leak, dtype, {x, y, factor});
+  return map(Elementwise::leak, dtype, {x, y, factor});
 }
 
 /// The slope of x sigmoid(z), where `stretch` is x dz/dx.
@@ -45,16 +41,14 @@ Tensor gelu_tanh_slope(const Tensor& x) {
 }
 
 /// The loop `op` of `x` and the upstream gradient, written over that gradient if nothing else can see it.
-template <class Loop>
-Tensor map_gradient(Loop op, const Tensor& x, const Tensor& g) {
+Tensor map_gradient(Elementwise op, const Tensor& x, const Tensor& g) {
   if (!is_exclusive(g)) return map(op, g.dtype(), {x, g});
-  const kernels::Array inputs[] = {array_of(x), array_of(g)};
-  kernels::map(map_kernel(op, compute_dtype(g.dtype())), array_of(g), inputs);
+  launch(kernels::Map{op, compute_dtype(g.dtype())}, {g}, {x, g});
   return g;
 }
 
 /// The rule of an activation that keeps its input: the loop `Fused`, or the gradient times `Slope`.
-template <Activation Fused, Tensor (*Slope)(const Tensor&)>
+template <Elementwise Fused, Tensor (*Slope)(const Tensor&)>
 Tensor smooth_gradient(const Backward& b) {
   const Tensor& g = b.grad();
   if (Backward::may_fuse()) return map_gradient(Fused, b.input(), g);
@@ -68,9 +62,9 @@ Tensor relu(const Tensor& x) {
   Op op("relu", {x});
   op.keep_result();
   const Tensor zero = parameter(0, x.dtype());
-  return op.record(map(Arithmetic::maximum, x.dtype(), {x, zero}), [](const Backward& b) {
+  return op.record(map(Elementwise::maximum, x.dtype(), {x, zero}), [](const Backward& b) {
     const Tensor y = b.result();
-    return Backward::may_fuse() ? map_gradient(Arithmetic::pass_positive, y, b.grad()) : where(y <= 0, 0, b.grad());
+    return Backward::may_fuse() ? map_gradient(Elementwise::pass_positive, y, b.grad()) : where(y <= 0, 0, b.grad());
   });
 }
 
@@ -83,19 +77,20 @@ Tensor leaky_relu(const Tensor& x, const LeakyReluOptions& options) {
 }
 
 Tensor sigmoid(const Tensor& x) {
-  return floating_op("sigmoid", Activation::sigmoid, x, Keep::result, [](const Backward& b) {
+  return floating_op("sigmoid", Elementwise::sigmoid, x, Keep::result, [](const Backward& b) {
     const Tensor y = b.result();
-    return Backward::may_fuse() ? map_gradient(Activation::sigmoid_gradient, y, b.grad()) : b.grad() * (y * (1 - y));
+    return Backward::may_fuse() ? map_gradient(Elementwise::sigmoid_gradient, y, b.grad()) : b.grad() * (y * (1 - y));
   });
 }
 
 Tensor silu(const Tensor& x) {
-  return floating_op("silu", Activation::silu, x, Keep::input, smooth_gradient<Activation::silu_gradient, silu_slope>);
+  return floating_op("silu", Elementwise::silu, x, Keep::input,
+                     smooth_gradient<Elementwise::silu_gradient, silu_slope>);
 }
 
 Tensor softplus(const Tensor& x) {
-  return floating_op("softplus", Activation::softplus, x, Keep::input,
-                     smooth_gradient<Activation::softplus_gradient, sigmoid>);
+  return floating_op("softplus", Elementwise::softplus, x, Keep::input,
+                     smooth_gradient<Elementwise::softplus_gradient, sigmoid>);
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
@@ -103,9 +98,9 @@ Tensor gelu(const Tensor& x, const GeluOptions& options) {
   op.keep_input();
   const DType dtype = floating_dtype(x.dtype());
   if (options.approximate)
-    return op.record(map(Activation::gelu_tanh, dtype, {x}),
-                     smooth_gradient<Activation::gelu_tanh_gradient, gelu_tanh_slope>);
-  return op.record(map(Activation::gelu, dtype, {x}), smooth_gradient<Activation::gelu_gradient, gelu_slope>);
+    return op.record(map(Elementwise::gelu_tanh, dtype, {x}),
+                     smooth_gradient<Elementwise::gelu_tanh_gradient, gelu_tanh_slope>);
+  return op.record(map(Elementwise::gelu, dtype, {x}), smooth_gradient<Elementwise::gelu_gradient, gelu_slope>);
 }
 
 std::vector<OpRow> detail::activation_rows() {

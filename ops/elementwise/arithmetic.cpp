@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -6,12 +6,12 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Arithmetic;
+using kernels::Elementwise;
 
 Tensor add(const Operand& first, const Operand& second) {
   return on_tensors(first, second, [](const Tensor& x, const Tensor& y) {
     Op op("add", {x, y});
-    return op.record(map(Arithmetic::add, promote(x.dtype(), y.dtype()), {x, y}),
+    return op.record(map(Elementwise::add, promote(x.dtype(), y.dtype()), {x, y}),
                      [](const Backward& b) { return fit_to(b.grad(), b.spec()); });
   });
 }
@@ -21,7 +21,7 @@ Tensor sub(const Operand& first, const Operand& second) {
     Op op("sub", {x, y});
     const DType dtype = promote(x.dtype(), y.dtype());
     require_number(dtype);
-    return op.record(map(Arithmetic::sub, dtype, {x, y}), [](const Backward& b) {
+    return op.record(map(Elementwise::sub, dtype, {x, y}), [](const Backward& b) {
       Tensor g = fit_to(b.grad(), b.spec());
       return b.index() == 0 ? g : -g;
     });
@@ -32,9 +32,9 @@ Tensor mul(const Operand& first, const Operand& second) {
   return on_tensors(first, second, [](const Tensor& x, const Tensor& y) {
     Op op("mul", {x, y});
     op.keep_factors();
-    return op.record(map(Arithmetic::mul, promote(x.dtype(), y.dtype()), {x, y}), [](const Backward& b) {
+    return op.record(map(Elementwise::mul, promote(x.dtype(), y.dtype()), {x, y}), [](const Backward& b) {
       const Tensor& other = b.input(1 - b.index());
-      return Backward::may_fuse() ? fitted_map(Arithmetic::mul, b.grad().dtype(), {b.grad(), other}, b.spec())
+      return Backward::may_fuse() ? fitted_map(Elementwise::mul, b.grad().dtype(), {b.grad(), other}, b.spec())
                                   : fit_to(b.grad() * other, b.spec());
     });
   });
@@ -45,7 +45,7 @@ Tensor div(const Operand& first, const Operand& second) {
     Op op("div", {x, y});
     op.keep_input(1);
     if (op.wants(1)) op.keep_result();
-    return op.record(map(Arithmetic::div, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}),
+    return op.record(map(Elementwise::div, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}),
                      [](const Backward& b) {
                        if (b.index() == 0) return fit_to(b.grad() / b.input(1), b.spec());
                        // -x / y^2 as -(x / y) / y, since y^2 can overflow where the derivative does not.
@@ -58,7 +58,7 @@ Tensor div(const Operand& first, const Operand& second) {
 Tensor neg(const Tensor& x) {
   Op op("neg", {x});
   require_number(x.dtype());
-  return op.record(map(Arithmetic::neg, x.dtype(), {x}), [](const Backward& b) { return -b.grad(); });
+  return op.record(map(Elementwise::neg, x.dtype(), {x}), [](const Backward& b) { return -b.grad(); });
 }
 
 std::vector<OpRow> detail::arithmetic_rows() {

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/division.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/division.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -8,28 +8,30 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Division;
+using kernels::Elementwise;
 
 namespace {
 
 /// The rest is x - quotient * y, and the quotient is constant between its jumps.
-Tensor division_gradient(Division loop, const Backward& b) {
-  if (loop == Division::floor_divide) return fit_to(where(filled({}, false, DType::boolean), b.grad(), 0), b.spec());
+Tensor division_gradient(Elementwise loop, const Backward& b) {
+  if (loop == Elementwise::floor_divide)
+    return fit_to(where(host_scalar(false, DType::boolean), b.grad(), 0), b.spec());
   if (b.index() == 0) return fit_to(b.grad(), b.spec());
   const Tensor& x = b.input(0);
   const Tensor& y = b.input(1);
   // By the signs, since x / y is 0 for an infinite y, and where it underflows.
-  const Tensor quotient =
-      loop == Division::fmod ? where((x < 0) != (y < 0), -floor_divide(x, -y), floor_divide(x, y)) : floor_divide(x, y);
+  const Tensor quotient = loop == Elementwise::fmod
+                              ? where((x < 0) != (y < 0), -floor_divide(x, -y), floor_divide(x, y))
+                              : floor_divide(x, y);
   return -fit_to(b.grad() * quotient, b.spec());
 }
 
-Tensor divide(const char* name, Division loop, const Operand& first, const Operand& second) {
+Tensor divide(const char* name, Elementwise loop, const Operand& first, const Operand& second) {
   const auto run = [=](const Tensor& x, const Tensor& y) {
     Op op(name, {x, y});
     const DType dtype = promote(x.dtype(), y.dtype());
     require_number(dtype);
-    if (loop != Division::floor_divide && op.wants(1)) op.keep_inputs();
+    if (loop != Elementwise::floor_divide && op.wants(1)) op.keep_inputs();
     return op.record(map(loop, dtype, {x, y}), [=](const Backward& b) { return division_gradient(loop, b); });
   };
   return on_tensors(first, second, run, OutOfRange::is_refused, name);
@@ -41,9 +43,11 @@ OpRow division_row(const char* name, const char* summary, Run run) {
 
 }  // namespace
 
-Tensor floor_divide(const Operand& x, const Operand& y) { return divide("floor_divide", Division::floor_divide, x, y); }
-Tensor remainder(const Operand& x, const Operand& y) { return divide("remainder", Division::remainder, x, y); }
-Tensor fmod(const Operand& x, const Operand& y) { return divide("fmod", Division::fmod, x, y); }
+Tensor floor_divide(const Operand& x, const Operand& y) {
+  return divide("floor_divide", Elementwise::floor_divide, x, y);
+}
+Tensor remainder(const Operand& x, const Operand& y) { return divide("remainder", Elementwise::remainder, x, y); }
+Tensor fmod(const Operand& x, const Operand& y) { return divide("fmod", Elementwise::fmod, x, y); }
 
 std::vector<OpRow> detail::division_rows() {
   return {

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -10,7 +10,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Function;
+using kernels::Elementwise;
 
 namespace {
 
@@ -20,57 +20,59 @@ Tensor asin_slope(const Tensor& x) { return rsqrt((1 - x) * (1 + x)); }
 }  // namespace
 
 Tensor exp(const Tensor& x) {
-  return floating_op("exp", Function::exp, x, Keep::result, [](const Backward& b) { return b.grad() * b.result(); });
+  return floating_op("exp", Elementwise::exp, x, Keep::result, [](const Backward& b) { return b.grad() * b.result(); });
 }
 
 Tensor expm1(const Tensor& x) {
   // Not result + 1, which is 0 far sooner than the slope.
-  return floating_op("expm1", Function::expm1, x, Keep::input,
+  return floating_op("expm1", Elementwise::expm1, x, Keep::input,
                      [](const Backward& b) { return b.grad() * exp(b.input()); });
 }
 
 Tensor log(const Tensor& x) {
-  return floating_op("log", Function::log, x, Keep::input, [](const Backward& b) { return b.grad() / b.input(); });
+  return floating_op("log", Elementwise::log, x, Keep::input, [](const Backward& b) { return b.grad() / b.input(); });
 }
 
 Tensor log1p(const Tensor& x) {
-  return floating_op("log1p", Function::log1p, x, Keep::input,
+  return floating_op("log1p", Elementwise::log1p, x, Keep::input,
                      [](const Backward& b) { return b.grad() / (b.input() + 1); });
 }
 
 Tensor sin(const Tensor& x) {
-  return floating_op("sin", Function::sin, x, Keep::input, [](const Backward& b) { return b.grad() * cos(b.input()); });
+  return floating_op("sin", Elementwise::sin, x, Keep::input,
+                     [](const Backward& b) { return b.grad() * cos(b.input()); });
 }
 
 Tensor cos(const Tensor& x) {
-  return floating_op("cos", Function::cos, x, Keep::input,
+  return floating_op("cos", Elementwise::cos, x, Keep::input,
                      [](const Backward& b) { return -b.grad() * sin(b.input()); });
 }
 
 Tensor asin(const Tensor& x) {
-  return floating_op("asin", Function::asin, x, Keep::input,
+  return floating_op("asin", Elementwise::asin, x, Keep::input,
                      [](const Backward& b) { return b.grad() * asin_slope(b.input()); });
 }
 
 Tensor acos(const Tensor& x) {
-  return floating_op("acos", Function::acos, x, Keep::input,
+  return floating_op("acos", Elementwise::acos, x, Keep::input,
                      [](const Backward& b) { return -b.grad() * asin_slope(b.input()); });
 }
 
 Tensor atan(const Tensor& x) {
-  return floating_op("atan", Function::atan, x, Keep::input,
+  return floating_op("atan", Elementwise::atan, x, Keep::input,
                      [](const Backward& b) { return b.grad() / (1 + square(b.input())); });
 }
 
 Tensor tanh(const Tensor& x) {
-  return floating_op("tanh", Function::tanh, x, Keep::result, [](const Backward& b) {
+  return floating_op("tanh", Elementwise::tanh, x, Keep::result, [](const Backward& b) {
     const Tensor y = b.result();
-    return Backward::may_fuse() ? map(Function::tanh_gradient, y.dtype(), {y, b.grad()}) : b.grad() * (1 - square(y));
+    return Backward::may_fuse() ? map(Elementwise::tanh_gradient, y.dtype(), {y, b.grad()})
+                                : b.grad() * (1 - square(y));
   });
 }
 
 Tensor erf(const Tensor& x) {
-  return floating_op("erf", Function::erf, x, Keep::input, [](const Backward& b) {
+  return floating_op("erf", Elementwise::erf, x, Keep::input, [](const Backward& b) {
     return b.grad() * (exp(-square(b.input())) * (2 * std::numbers::inv_sqrtpi));
   });
 }

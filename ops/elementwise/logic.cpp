@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -8,7 +8,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Arithmetic;
+using kernels::Elementwise;
 
 namespace {
 
@@ -21,16 +21,16 @@ Operand rounded_like(const Operand& operand, const Operand& other) {
 }
 
 /// `swapped` turns less into greater.
-Tensor compare(const char* name, Arithmetic loop, const Operand& first, const Operand& second, bool swapped = false) {
+Tensor compare(const char* name, Elementwise loop, const Operand& first, const Operand& second, bool swapped = false) {
   const auto run = [&](const Tensor& x, const Tensor& y) {
     Op op(name, {x, y});
-    const kernels::MapKernel kernel = map_kernel(loop, compute_dtype(promote(x.dtype(), y.dtype())));
+    const kernels::Map kernel{loop, compute_dtype(promote(x.dtype(), y.dtype()))};
     return op.untracked(swapped ? run_map(kernel, DType::boolean, {y, x}) : run_map(kernel, DType::boolean, {x, y}));
   };
   return on_tensors(rounded_like(first, second), rounded_like(second, first), run, OutOfRange::widens);
 }
 
-Tensor connect(const char* name, Arithmetic loop, const Tensor& x, const Tensor& y) {
+Tensor connect(const char* name, Elementwise loop, const Tensor& x, const Tensor& y) {
   Op op(name, {x, y});
   const Tensor first = dense(x, DType::boolean);
   const Tensor second = dense(y, DType::boolean);
@@ -39,17 +39,17 @@ Tensor connect(const char* name, Arithmetic loop, const Tensor& x, const Tensor&
 
 }  // namespace
 
-Tensor equal(const Operand& x, const Operand& y) { return compare("equal", Arithmetic::equal, x, y); }
-Tensor not_equal(const Operand& x, const Operand& y) { return compare("not_equal", Arithmetic::not_equal, x, y); }
-Tensor less(const Operand& x, const Operand& y) { return compare("less", Arithmetic::less, x, y); }
-Tensor less_equal(const Operand& x, const Operand& y) { return compare("less_equal", Arithmetic::less_equal, x, y); }
-Tensor greater(const Operand& x, const Operand& y) { return compare("greater", Arithmetic::less, x, y, true); }
+Tensor equal(const Operand& x, const Operand& y) { return compare("equal", Elementwise::equal, x, y); }
+Tensor not_equal(const Operand& x, const Operand& y) { return compare("not_equal", Elementwise::not_equal, x, y); }
+Tensor less(const Operand& x, const Operand& y) { return compare("less", Elementwise::less, x, y); }
+Tensor less_equal(const Operand& x, const Operand& y) { return compare("less_equal", Elementwise::less_equal, x, y); }
+Tensor greater(const Operand& x, const Operand& y) { return compare("greater", Elementwise::less, x, y, true); }
 Tensor greater_equal(const Operand& x, const Operand& y) {
-  return compare("greater_equal", Arithmetic::less_equal, x, y, true);
+  return compare("greater_equal", Elementwise::less_equal, x, y, true);
 }
 
-Tensor logical_and(const Tensor& x, const Tensor& y) { return connect("logical_and", Arithmetic::minimum, x, y); }
-Tensor logical_or(const Tensor& x, const Tensor& y) { return connect("logical_or", Arithmetic::maximum, x, y); }
+Tensor logical_and(const Tensor& x, const Tensor& y) { return connect("logical_and", Elementwise::minimum, x, y); }
+Tensor logical_or(const Tensor& x, const Tensor& y) { return connect("logical_or", Elementwise::maximum, x, y); }
 
 Tensor logical_not(const Tensor& x) {
   Op op("logical_not", {x});
@@ -76,7 +76,7 @@ Tensor where(const Tensor& condition, const Operand& first, const Operand& secon
     Op op("where", {condition, x, y});
     if (condition.dtype() != DType::boolean) fail<DTypeError>("the condition must be bool, not ", condition.dtype());
     op.keep_input(0);
-    return op.record(map(Arithmetic::select, promote(x.dtype(), y.dtype()), {condition, x, y}), [](const Backward& b) {
+    return op.record(map(Elementwise::select, promote(x.dtype(), y.dtype()), {condition, x, y}), [](const Backward& b) {
       return fit_to(b.index() == 1 ? where(b.input(0), b.grad(), 0) : where(b.input(0), 0, b.grad()), b.spec());
     });
   };

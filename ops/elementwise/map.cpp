@@ -1,5 +1,5 @@
 #include <subgrad/core/base/budget.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -8,59 +8,50 @@
 namespace subgrad::detail {
 namespace {
 
-constexpr int64_t small_map = 1024;
-
 DType default_dtype(Scalar number) { return is_floating(number.dtype()) ? DType::float32 : number.dtype(); }
 
 Tensor as_tensor(const Operand& operand, DType dtype, OutOfRange policy) {
   if (operand.tensor() != nullptr) return *operand.tensor();
   const Scalar number = operand.number();
   if (is_floating(dtype)) return parameter(number, dtype);
-  if (policy == OutOfRange::wraps || number.fits(dtype)) return filled({}, number, dtype);
+  if (policy == OutOfRange::wraps || number.fits(dtype)) return host_scalar(number, dtype);
   if (policy == OutOfRange::is_refused)
     fail<ValueError>("the number ", number, " does not fit the other operand's dtype, ", dtype);
-  return filled({}, number, DType::int64);
+  return host_scalar(number, DType::int64);
 }
 
-/// The usual small op: dense operands that are like the first, or scalars. Skipping the broadcast saves a seventh of
-/// it. The result is undefined for any other.
-Tensor run_small_map(const kernels::MapKernel& kernel, InputList inputs) {
-  const Layout& layout = layout_of(*inputs.begin());
-  if (layout.numel() > small_map) return {};
-  kernels::MapInput runs[kernels::max_map_inputs];
-  kernels::MapInput* run = runs;
-  for (const Tensor& input : inputs) {
-    const TensorBody& body = body_of(input);
-    const bool scalar = body.layout.rank() == 0;
-    const bool alike = &body.layout == &layout || scalar || body.layout.shape() == layout.shape();
-    if (!alike || body.dtype != kernel.compute || !body.layout.is_contiguous()) return {};
-    *run++ = {body.data, scalar};
+/// The arrays of a call's inputs.
+class Arrays {
+ public:
+  explicit Arrays(InputList inputs) : count_(inputs.size()) {
+    kernels::Array* next = arrays_;
+    for (const Tensor& input : inputs) *next++ = array_of(input);
   }
-  if (Budget::current != nullptr) Budget::current->admit(layout.shape());
-  Ref<Storage> storage = Storage::allocate(layout.numel() * item_size(kernel.compute));
-  std::byte* const data = storage->data();
-  kernel.loop(data, runs, layout.numel());
-  return TensorAccess::make(std::move(storage), data, kernel.compute, Layout(layout.shape()));
-}
+  operator std::span<const kernels::Array>() const { return {arrays_, count_}; }
+
+  /// Whether the others are scalars or have the shape of the first, as in most small ops.
+  bool are_like_first() const {
+    for (size_t i = 1; i < count_; ++i) {
+      if (!arrays_[i].shape().empty() && arrays_[i].shape() != arrays_[0].shape()) return false;
+    }
+    return true;
+  }
+
+ private:
+  kernels::Array arrays_[kernels::max_map_inputs];
+  size_t count_;
+};
 
 }  // namespace
 
-Shape common_shape(InputList inputs) {
-  Shape shape = inputs.begin()->get().shape();
-  for (const Tensor& input : std::span(inputs).subspan(1)) {
-    if (input.rank() > 0 && input.shape() != shape) shape = broadcast_shapes(shape, input.shape());
-  }
-  return shape;
-}
+Shape common_shape(InputList inputs) { return kernels::common_shape(Arrays(inputs)); }
 
-Tensor run_map(const kernels::MapKernel& kernel, DType dtype, InputList inputs) {
-  Tensor result = dtype == kernel.compute ? run_small_map(kernel, inputs) : Tensor();
-  if (result.defined()) return result;
-  result = uninitialized(common_shape(inputs), dtype);
-  kernels::Array arrays[kernels::max_map_inputs];
-  size_t count = 0;
-  for (const Tensor& input : inputs) arrays[count++] = array_of(input);
-  kernels::map(kernel, array_of(result), {arrays, count});
+Tensor run_map(kernels::Map kernel, DType dtype, InputList inputs) {
+  const Arrays arrays(inputs);
+  Tensor result = arrays.are_like_first() ? uninitialized_like(layout_of(*inputs.begin()), dtype)
+                                          : uninitialized(kernels::common_shape(arrays), dtype);
+  const kernels::Array out = array_of(result);
+  kernels::launch({kernel, {&out, 1}, arrays});
   return result;
 }
 
@@ -111,14 +102,22 @@ Tensor TensorPair::narrowed(Tensor result) const {
   return widened ? cast(result, dtype_) : std::move(result);
 }
 
-Tensor run_map_sum(const kernels::MapKernel& kernel, const Shape& result, DType dtype, InputList inputs) {
+Tensor run_map_sum(kernels::Map kernel, const Shape& result, DType dtype, InputList inputs) {
   const Shape shape = common_shape(inputs);
   if (shape == result) return run_map(kernel, dtype, inputs);
   if (numel(shape) == 0) return filled(result, 0, dtype);
-  SmallVector<kernels::Array, kernels::max_map_inputs> arrays;
-  for (const Tensor& input : inputs) arrays.push_back(array_of(input));
+  return run_sum_of({kernel.op, kernel.compute, broadcast_axes(result, shape)}, result, dtype, inputs);
+}
+
+Tensor run_sum_of(const kernels::MapSum& kernel, const Shape& result, DType dtype, InputList inputs) {
   Tensor sums = uninitialized(result, dtype);
-  kernels::map_sum(kernel, array_of(sums), arrays, shape, broadcast_axes(result, shape));
+  if (supports(kernel)) {
+    const kernels::Array out = array_of(sums);
+    kernels::launch({kernel, {&out, 1}, Arrays(inputs)});
+  } else {
+    const Tensor terms = run_map({kernel.op, kernel.compute}, kernel.compute, inputs);
+    launch(kernels::Reduce{kernels::Fold::sum, kernel.compute, kernel.axes}, {sums, Tensor()}, {terms});
+  }
   return sums;
 }
 

@@ -3,25 +3,24 @@
 // What the element-wise families share: operands, broadcasting, and fitting a gradient back to its input.
 
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/operand.hpp>
 
 namespace subgrad::detail {
 
 /// `kernel` of the inputs, broadcast together, as a new tensor of `dtype`.
-Tensor run_map(const kernels::MapKernel& kernel, DType dtype, InputList inputs);
+Tensor run_map(kernels::Map kernel, DType dtype, InputList inputs);
 
 /// The loop `op`, computed as `dtype` is, with a result of `dtype`.
-template <class Loop>
-Tensor map(Loop op, DType dtype, InputList inputs) {
-  return run_map(map_kernel(op, compute_dtype(dtype)), dtype, inputs);
+inline Tensor map(kernels::Elementwise op, DType dtype, InputList inputs) {
+  return run_map({op, compute_dtype(dtype)}, dtype, inputs);
 }
 
 /// The shape that all the inputs broadcast to.
 Shape common_shape(InputList inputs);
 
 /// A number as a scalar tensor, at the precision that `dtype` computes in. For the parameters of a loop.
-inline Tensor parameter(Scalar value, DType dtype) { return filled({}, value, compute_dtype(dtype)); }
+inline Tensor parameter(Scalar value, DType dtype) { return host_scalar(value, compute_dtype(dtype)); }
 
 /// The axes of `whole` along which `part` is broadcast to it.
 AxisSet broadcast_axes(const Shape& part, const Shape& whole);
@@ -66,20 +65,21 @@ Tensor on_tensors(const Operand& x, const Operand& y, F op, OutOfRange policy = 
 }
 
 /// `kernel` of the inputs, summed over the axes along which `result` would broadcast to them.
-Tensor run_map_sum(const kernels::MapKernel& kernel, const Shape& result, DType dtype, InputList inputs);
+Tensor run_map_sum(kernels::Map kernel, const Shape& result, DType dtype, InputList inputs);
+/// Likewise over `axes`, for inputs that broadcast to a shape that is not empty.
+Tensor run_sum_of(const kernels::MapSum& kernel, const Shape& result, DType dtype, InputList inputs);
 
 /// What `fit_to(map(op, dtype, inputs), input)` gives, without the full-size tensor in between.
-template <class Loop>
-Tensor fitted_map(Loop op, DType dtype, InputList inputs, const Spec& input) {
-  return run_map_sum(map_kernel(op, compute_dtype(dtype)), input.shape, input.dtype, inputs);
+inline Tensor fitted_map(kernels::Elementwise op, DType dtype, InputList inputs, const Spec& input) {
+  return run_map_sum({op, compute_dtype(dtype)}, input.shape, input.dtype, inputs);
 }
 
 /// The one tensor that a rule reads.
 enum class Keep : uint8_t { input, result };
 
 /// An op without attributes that is one element-wise loop with a floating result.
-template <class Loop>
-Tensor floating_op(const char* name, Loop loop, const Tensor& x, Keep keep, Tensor (*rule)(const Backward&)) {
+inline Tensor floating_op(const char* name, kernels::Elementwise loop, const Tensor& x, Keep keep,
+                          Tensor (*rule)(const Backward&)) {
   Op op(name, {x});
   keep == Keep::input ? op.keep_input() : op.keep_result();
   return op.record(map(loop, floating_dtype(x.dtype()), {x}), rule);

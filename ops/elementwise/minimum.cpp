@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -9,7 +9,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Arithmetic;
+using kernels::Elementwise;
 
 namespace {
 
@@ -20,27 +20,27 @@ double share_at_tie(Ties ties, size_t operand) {
 }
 
 /// The gradient where an operand beats the other, and `share` of it where they tie.
-Tensor winner_gradient(Arithmetic which, const Backward& b, double share) {
+Tensor winner_gradient(Elementwise which, const Backward& b, double share) {
   const Tensor& x = b.input(b.index());
   const Tensor& y = b.input(1 - b.index());
   const Tensor& g = b.grad();
   if (Backward::may_fuse()) {
     const Tensor factor = parameter(share, g.dtype());
-    return fitted_map(which == Arithmetic::minimum ? Arithmetic::pass_lesser : Arithmetic::pass_greater, g.dtype(),
+    return fitted_map(which == Elementwise::minimum ? Elementwise::pass_lesser : Elementwise::pass_greater, g.dtype(),
                       {x, y, g, factor}, b.spec());
   }
-  const Tensor wins = logical_or(which == Arithmetic::minimum ? x < y : x > y, isnan(x));
+  const Tensor wins = logical_or(which == Elementwise::minimum ? x < y : x > y, isnan(x));
   const Tensor tied = logical_or(x == y, logical_and(isnan(x), isnan(y)));
   const Tensor alone = where(wins, g, 0);
   return fit_to(share == 0 ? where(tied, 0, alone) : where(tied, g * share, alone), b.spec());
 }
 
-Tensor broadcast_extreme(const char* name, Arithmetic which, const Tensor& x, const Tensor& y, Ties ties) {
+Tensor broadcast_extreme(const char* name, Elementwise which, const Tensor& x, const Tensor& y, Ties ties) {
   Op op(name, {x, y}, {{"ties", ties}});
   op.keep_inputs();
   const DType dtype = promote(x.dtype(), y.dtype());
   const DType compute = dtype == DType::int8 || dtype == DType::uint8 ? dtype : compute_dtype(dtype);
-  return op.record(run_map(map_kernel(which, compute), dtype, {x, y}),
+  return op.record(run_map({which, compute}, dtype, {x, y}),
                    [=](const Backward& b) { return winner_gradient(which, b, share_at_tie(ties, b.index())); });
 }
 
@@ -53,13 +53,13 @@ Tensor placed(const Tensor& x, const Tensor& other, int64_t axis) {
     fail<AxisError>("shape ", x.shape(), " cannot start at axis ", axis, " of shape ", other.shape(), "; use ",
                     -spare - 1, " to ", spare);
   }
-  if (start == spare) return x;
+  if (start == spare || x.rank() == 0) return x;
   Shape shape = x.shape();
   for (int64_t i = start; i < spare; ++i) shape.push_back(1);
   return reshape(x, shape);
 }
 
-Tensor extreme(const char* name, Arithmetic which, const Operand& first, const Operand& second,
+Tensor extreme(const char* name, Elementwise which, const Operand& first, const Operand& second,
                const MinimumOptions& options) {
   const auto run = [&](const Tensor& x, const Tensor& y) {
     if (!options.axis) return broadcast_extreme(name, which, x, y, options.ties);
@@ -84,11 +84,11 @@ OpRow minimum_row(const char* name, const char* summary) {
 }  // namespace
 
 Tensor minimum(const Operand& x, const Operand& y, const MinimumOptions& options) {
-  return extreme("minimum", Arithmetic::minimum, x, y, options);
+  return extreme("minimum", Elementwise::minimum, x, y, options);
 }
 
 Tensor maximum(const Operand& x, const Operand& y, const MinimumOptions& options) {
-  return extreme("maximum", Arithmetic::maximum, x, y, options);
+  return extreme("maximum", Elementwise::maximum, x, y, options);
 }
 
 std::vector<OpRow> detail::minimum_rows() {

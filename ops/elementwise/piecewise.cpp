@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -10,7 +10,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Algebra;
+using kernels::Elementwise;
 
 namespace {
 
@@ -18,19 +18,20 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// Zeros. In a graph of gradients they stay linked to the upstream one, so that they can be differentiated again.
 Tensor flat_gradient(const Backward& b) {
-  return Backward::may_fuse() ? Tensor() : where(filled({}, false, DType::boolean), b.grad(), 0);
+  return Backward::may_fuse() ? Tensor() : where(host_scalar(false, DType::boolean), b.grad(), 0);
 }
 
-Tensor rounded(const char* name, Algebra loop, const Tensor& x) {
+Tensor rounded(const char* name, Elementwise loop, const Tensor& x) {
   Op op(name, {x});
   return op.record(is_floating(x.dtype()) ? map(loop, x.dtype(), {x}) : copy_of(x, x.dtype()), flat_gradient);
 }
 
-/// A bound of `clamp` as a tensor. `open` is the infinity on its side, which stands in for one that cannot bind.
-Tensor bound_of(std::optional<Scalar> bound, double open, DType dtype) {
-  if (bound && bound->fits(dtype)) return filled({}, *bound, dtype);
+/// A bound of `clamp`, as its kernel will see it. `open` is the infinity on its side, which stands in for one that
+/// cannot bind.
+Scalar bound_of(std::optional<Scalar> bound, double open, DType dtype) {
+  if (bound && bound->fits(dtype)) return visit_dtype(dtype, [&]<class T>(T) { return Scalar(bound->as<T>()); });
   if (bound && (bound->as<double>() < 0) != (open < 0)) fail<ValueError>("the bound ", *bound, " does not fit ", dtype);
-  return parameter(open, dtype);
+  return open;
 }
 
 template <class T>
@@ -48,21 +49,21 @@ std::optional<T> optional_number(const Attrs& attrs, const char* name) {
 Tensor abs(const Tensor& x) {
   Op op("abs", {x});
   op.keep_input();
-  return op.record(map(Algebra::abs, x.dtype(), {x}), [](const Backward& b) {
+  return op.record(map(Elementwise::abs, x.dtype(), {x}), [](const Backward& b) {
     const Tensor& g = b.grad();
-    if (Backward::may_fuse()) return map(Algebra::pass_signed, g.dtype(), {b.input(), g});
+    if (Backward::may_fuse()) return map(Elementwise::pass_signed, g.dtype(), {b.input(), g});
     return where(b.input() > 0, g, where(b.input() < 0, -g, 0));
   });
 }
 
 Tensor sign(const Tensor& x) {
   Op op("sign", {x});
-  return op.record(map(Algebra::sign, x.dtype(), {x}), flat_gradient);
+  return op.record(map(Elementwise::sign, x.dtype(), {x}), flat_gradient);
 }
 
-Tensor floor(const Tensor& x) { return rounded("floor", Algebra::floor, x); }
-Tensor ceil(const Tensor& x) { return rounded("ceil", Algebra::ceil, x); }
-Tensor round(const Tensor& x) { return rounded("round", Algebra::round, x); }
+Tensor floor(const Tensor& x) { return rounded("floor", Elementwise::floor, x); }
+Tensor ceil(const Tensor& x) { return rounded("ceil", Elementwise::ceil, x); }
+Tensor round(const Tensor& x) { return rounded("round", Elementwise::round, x); }
 
 Tensor clamp(const Tensor& x, const ClampOptions& options) {
   Op op("clamp", {x}, {{"min", options.min}, {"max", options.max}});
@@ -71,17 +72,19 @@ Tensor clamp(const Tensor& x, const ClampOptions& options) {
     return bound ? result_dtype(x, is_floating(bound->dtype()) ? *bound : Scalar(0)) : x.dtype();
   };
   const DType dtype = promote(beside(options.min), beside(options.max));
-  const Tensor low = bound_of(options.min, -infinity, dtype);
-  const Tensor high = bound_of(options.max, infinity, dtype);
-  Tensor y = map(Algebra::clamp, dtype, {x, low, high});
+  const Scalar lowest = bound_of(options.min, -infinity, dtype);
+  const Scalar highest = bound_of(options.max, infinity, dtype);
+  const Tensor low = parameter(lowest, dtype);
+  const Tensor high = parameter(highest, dtype);
+  Tensor y = map(Elementwise::clamp, dtype, {x, low, high});
   // Between equal bounds the result is constant, so there is no kink whose slope could be chosen.
-  if (op.is_recorded() && low.item<double>() == high.item<double>()) return op.record(std::move(y), flat_gradient);
+  if (lowest.as<double>() == highest.as<double>()) return op.record(std::move(y), flat_gradient);
   op.keep_input();
   op.keep(low);
   op.keep(high);
   return op.record(std::move(y), [](const Backward& b) {
     const Tensor& g = b.grad();
-    if (Backward::may_fuse()) return map(Algebra::pass_between, g.dtype(), {b.input(), b.kept(0), b.kept(1), g});
+    if (Backward::may_fuse()) return map(Elementwise::pass_between, g.dtype(), {b.input(), b.kept(0), b.kept(1), g});
     return where(logical_and(b.input() >= b.kept(0), b.input() <= b.kept(1)), g, 0);
   });
 }
@@ -94,7 +97,7 @@ Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   const Tensor highest = parameter(options.posinf.value_or(largest_finite(dtype)), dtype);
   const Tensor lowest = parameter(options.neginf.value_or(-largest_finite(dtype)), dtype);
   op.keep_input();
-  return op.record(map(Algebra::finite, dtype, {x, for_nan, highest, lowest}),
+  return op.record(map(Elementwise::finite, dtype, {x, for_nan, highest, lowest}),
                    [](const Backward& b) { return where(isfinite(b.input()), b.grad(), 0); });
 }
 

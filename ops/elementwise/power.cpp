@@ -1,5 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
@@ -15,8 +14,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Algebra;
-using kernels::Function;
+using kernels::Elementwise;
 
 namespace {
 
@@ -24,39 +22,23 @@ namespace {
 Tensor scaled_product(double factor, const Tensor& x, const Tensor& y) {
   if (!Backward::may_fuse()) return x * factor * y;
   const Tensor number = parameter(factor, y.dtype());
-  return map(Algebra::triple_product, y.dtype(), {x, number, y});
+  return map(Elementwise::triple_product, y.dtype(), {x, number, y});
 }
 
 Tensor integer_power(const Tensor& x, const Tensor& y, DType dtype) {
   require_number(dtype);
   if (is_integer(y.dtype())) {
-    if (const std::optional<int64_t> exponent = index_outside(as_int64(y), 0, INT64_MAX))
-      fail<ValueError>("an integer cannot have the negative exponent ", *exponent, "; make either operand floating");
+    check_range(as_int64(y), {0, INT64_MAX, [](Scalar exponent, Details /*details*/) {
+                                fail<ValueError>("an integer cannot have the negative exponent ", exponent,
+                                                 "; make either operand floating");
+                              }});
   }
-  return map(Algebra::integer_power, dtype, {x, y});
-}
-
-Tensor floating_power(const Tensor& x, const Tensor& y, DType dtype) {
-  constexpr std::pair<double, Algebra> shortcuts[] = {{2, Algebra::square},       {3, Algebra::cube},
-                                                      {-1, Algebra::reciprocal},  {-2, Algebra::inverse_square},
-                                                      {0.5, Algebra::half_power}, {-0.5, Algebra::inverse_half_power}};
-  if (y.rank() == 0) {
-    const auto exponent = y.item<double>();
-    if (exponent == 1) return copy_of(x, dtype);
-    for (const auto& [known, loop] : shortcuts) {
-      if (exponent == known) return map(loop, dtype, {x});
-    }
-  }
-  return map(Function::pow, dtype, {x, y});
+  return map(Elementwise::integer_power, dtype, {x, y});
 }
 
 /// g y x^(y - 1), for `x` and `y` of one dtype.
 Tensor base_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
-  if (Backward::may_fuse() && y.rank() == 0) {
-    const auto exponent = y.item<double>();
-    if (exponent == 0) return filled(g.shape(), 0, g.dtype());
-    return scaled_product(exponent, exponent == 2 ? x : pow(x, y - 1), g);
-  }
+  if (Backward::may_fuse() && y.rank() == 0) return map(Elementwise::pow_gradient, g.dtype(), {x, y, g});
   // Where y is 0 the formula can be 0 times inf. Wherever it is not, a tracked y still needs its slope, 1 / x.
   Tensor flat = y == 0;
   if (y.requires_grad()) flat = logical_and(flat, logical_not(logical_and(isfinite(reciprocal(x)), isfinite(g))));
@@ -72,7 +54,7 @@ Tensor power_gradient(const Backward& b) {
 }
 
 Tensor logaddexp_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
-  if (Backward::may_fuse()) return map(Function::logaddexp_gradient, g.dtype(), {x, y, g});
+  if (Backward::may_fuse()) return map(Elementwise::logaddexp_gradient, g.dtype(), {x, y, g});
   constexpr double infinity = std::numeric_limits<double>::infinity();
   // Like infinities have no difference: two +inf share the gradient, and two -inf get none.
   const Tensor difference = where(logical_and(x == y, isinf(x)), 0, cast(x, compute_dtype(g.dtype())) - y);
@@ -87,7 +69,8 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     const DType dtype = promote(x.dtype(), y.dtype());
     op.keep_inputs();
     if (op.wants(1)) op.keep_result();
-    return op.record((is_floating(dtype) ? floating_power : integer_power)(x, y, dtype), power_gradient);
+    return op.record(is_floating(dtype) ? map(Elementwise::pow, dtype, {x, y}) : integer_power(x, y, dtype),
+                     power_gradient);
   };
   return on_tensors(base, exponent, raise, OutOfRange::is_refused, "pow");
 }
@@ -95,22 +78,22 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 Tensor square(const Tensor& x) {
   Op op("square", {x});
   op.keep_input();
-  return op.record(map(Algebra::square, x.dtype(), {x}),
+  return op.record(map(Elementwise::square, x.dtype(), {x}),
                    [](const Backward& b) { return scaled_product(2, b.input(), b.grad()); });
 }
 
 Tensor sqrt(const Tensor& x) {
-  return floating_op("sqrt", Algebra::sqrt, x, Keep::result,
+  return floating_op("sqrt", Elementwise::sqrt, x, Keep::result,
                      [](const Backward& b) { return b.grad() / (b.result() * 2); });
 }
 
 Tensor rsqrt(const Tensor& x) {
-  return floating_op("rsqrt", Algebra::rsqrt, x, Keep::result,
+  return floating_op("rsqrt", Elementwise::rsqrt, x, Keep::result,
                      [](const Backward& b) { return scaled_product(-0.5, pow(b.result(), 3), b.grad()); });
 }
 
 Tensor reciprocal(const Tensor& x) {
-  return floating_op("reciprocal", Algebra::reciprocal, x, Keep::result,
+  return floating_op("reciprocal", Elementwise::reciprocal, x, Keep::result,
                      [](const Backward& b) { return scaled_product(-1, b.grad() * b.result(), b.result()); });
 }
 
@@ -119,7 +102,7 @@ Tensor logaddexp(const Operand& first, const Operand& second) {
     Op op("logaddexp", {x, y});
     op.keep_inputs();
     return op.record(
-        map(Function::logaddexp, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}), [](const Backward& b) {
+        map(Elementwise::logaddexp, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}), [](const Backward& b) {
           return fit_to(logaddexp_gradient(b.input(b.index()), b.input(1 - b.index()), b.grad()), b.spec());
         });
   };

@@ -1,4 +1,5 @@
-#include <subgrad/core/kernels/cpu/index/gather.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/index/indices.hpp>
@@ -15,9 +16,13 @@ namespace {
 
 Tensor checked_indices(const Tensor& indices, const Shape& shape, size_t axis) {
   Tensor wide = as_int64(indices);
-  if (const std::optional<int64_t> index = index_outside(wide, -shape[axis], shape[axis] - 1)) {
-    fail<ValueError>("index ", *index, " is out of range for axis ", axis, " of shape ", shape);
-  }
+  Ints details = shape;
+  details.push_back(static_cast<int64_t>(axis));
+  const auto refuse = [](Scalar index, Details known) {
+    fail<ValueError>("index ", index, " is out of range for axis ", known.back(), " of shape ",
+                     Shape(known.first(known.size() - 1)));
+  };
+  check_range(wide, {-shape[axis], shape[axis] - 1, refuse, details});
   return wide;
 }
 
@@ -48,13 +53,13 @@ Tensor scatter_back(const Tensor& g, const Tensor& indices, const Spec& x, size_
 Tensor run_gather(const Tensor& x, const Tensor& indices, size_t axis) {
   const Tensor checked = checked_indices(indices, x.shape(), axis);
   Tensor y = uninitialized(gathered_shape(x.shape(), indices.shape(), axis), x.dtype());
-  kernels::gather(array_of(y), array_of(x), array_of(checked), axis);
+  launch(kernels::Gather{axis}, {y}, {x, checked});
   return y;
 }
 
 /// `indices` laid out along `axis` of a tensor of `rank` axes.
 Tensor along_axis(const Tensor& indices, size_t rank, size_t axis) {
-  return reshape(indices, with_size(Shape::filled(rank, 1), axis, indices.numel()));
+  return reshape(on_current_device(indices), with_size(Shape::filled(rank, 1), axis, indices.numel()));
 }
 
 /// `scatter_add` for a source in the shape of the index.
@@ -64,8 +69,7 @@ Tensor scatter_whole_source(const Tensor& x, const Tensor& index, const Tensor& 
   const Tensor checked = checked_indices(index, x.shape(), axis);
   const Tensor totals = copy_of(x, compute_dtype(dtype));
   const Layout corner(with_size(index.shape(), axis, x.shape()[axis]), totals.strides());
-  kernels::scatter_add(array_of(view_of(totals, corner)), array_of(cast(source, totals.dtype())), array_of(checked),
-                       axis);
+  launch(kernels::Scatter{axis}, {view_of(totals, corner)}, {cast(source, totals.dtype()), checked});
   if (op.wants(2)) op.keep_input(1);
   return op.record(dense(totals, dtype), [=](const Backward& b) {
     Tensor g = b.grad();
@@ -82,7 +86,7 @@ Tensor scatter_whole_source(const Tensor& x, const Tensor& index, const Tensor& 
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int64_t> axis) {
   if (!axis) {
     ComposedOp op("take", {x, indices});
-    return op.result(take(reshape(x, {x.numel()}), indices, 0));
+    return op.result(take(reshape(on_current_device(x), {x.numel()}), indices, 0));
   }
   Op op("take", {x, indices}, {{"axis", axis}});
   const size_t along = checked_axis(*axis, x.shape());

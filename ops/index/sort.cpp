@@ -1,6 +1,9 @@
-#include <subgrad/core/kernels/cpu/index/gather.hpp>
-#include <subgrad/core/kernels/cpu/index/sort.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/core/launch.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/minimum.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/index/indices.hpp>
 #include <subgrad/ops/index/sort.hpp>
@@ -8,6 +11,7 @@
 #include <subgrad/ops/table/rows.hpp>
 
 #include <algorithm>
+#include <bit>
 
 namespace subgrad {
 
@@ -23,13 +27,31 @@ Tensor order_of(const Tensor& x, int64_t axis, int64_t count, bool descending) {
   Shape shape = rows.shape();
   shape.back() = count;
   const Tensor order = uninitialized(shape, DType::int64);
-  kernels::order_rows(array_of(order), array_of(rows), descending);
+  launch(kernels::Sort{descending}, {order}, {rows});
   return dense(transpose(order, axis, -1), DType::int64);
 }
 
 Sorted in_order(ComposedOp& op, const Tensor& x, int64_t axis, const Tensor& indices) {
   Outputs results = op.results({take_along_axis(x, indices, axis), indices});
   return {std::move(results[0]), std::move(results[1])};
+}
+
+/// A binary search of all values at once: each round moves a count on by a power of two, if that passes only smaller
+/// elements.
+Tensor composed_search(const Tensor& sorted, const Tensor& values, bool right) {
+  const auto is_below = [](const Tensor& a, const Tensor& b) {
+    return logical_or(a < b, logical_and(isnan(b), a == a));
+  };
+  const int64_t length = sorted.size(-1);
+  Tensor counts = filled(values.shape(), 0, DType::int64);
+  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(length)); step > 0; step /= 2) {
+    const Tensor next = counts + step;
+    const Tensor place = minimum(next, length) - 1;
+    const Tensor last = sorted.rank() == 1 ? take(sorted, place, 0) : take_along_axis(sorted, place, -1);
+    const Tensor passes = right ? logical_not(is_below(values, last)) : is_below(last, values);
+    counts = where(logical_and(next <= length, passes), next, counts);
+  }
+  return counts;
 }
 
 Outputs as_outputs(const Sorted& sorted) { return {sorted.values, sorted.indices}; }
@@ -60,9 +82,12 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
                      ", in all axes but the last");
   }
   const DType compute = compute_dtype(promote(sorted.dtype(), values.dtype()));
+  const Tensor rows = dense(sorted, compute);
+  const Tensor sought = dense(on_current_device(values), compute);
+  const kernels::Search kernel{options.right};
+  if (!supports(kernel)) return op.untracked(composed_search(rows, sought, options.right));
   Tensor places = uninitialized(values.shape(), DType::int64);
-  kernels::search_rows(array_of(places), array_of(dense(sorted, compute)), array_of(dense(values, compute)),
-                       options.right);
+  launch(kernel, {places}, {rows, sought});
   return op.untracked(std::move(places));
 }
 
@@ -70,14 +95,15 @@ Tensor one_hot(const Tensor& indices, int64_t classes) {
   Op op("one_hot", {indices}, {{"classes", classes}});
   if (classes < 0) fail<ValueError>("the number of classes must not be negative, but is ", classes);
   const Tensor column = unsqueeze(as_int64(indices), -1);
-  if (const std::optional<int64_t> index = index_outside(column, -classes, classes - 1)) {
-    fail<ValueError>("index ", *index, " is out of range for ", classes, " classes");
-  }
+  const auto refuse = [](Scalar index, Details known) {
+    fail<ValueError>("index ", index, " is out of range for ", known[0], " classes");
+  };
+  check_range(column, {-classes, classes - 1, refuse, {&classes, 1}});
   Shape shape = indices.shape();
   shape.push_back(classes);
   Tensor y = filled(shape, 0, DType::int64);
   const Tensor units = broadcast_to(filled({}, 1, DType::int64), column.shape());
-  kernels::scatter_add(array_of(y), array_of(units), array_of(column), indices.shape().size());
+  launch(kernels::Scatter{indices.shape().size()}, {y}, {units, column});
   return op.untracked(std::move(y));
 }
 

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -16,7 +16,7 @@ Shape without_last(const Shape& shape, size_t count) {
 }
 
 Tensor as_matrices(const Tensor& x, DType compute) {
-  return x.dtype() == compute && kernels::is_matrix_layout(layout_of(x)) ? x : copy_of(x, compute);
+  return x.dtype() == compute && kernels::matrix_layout(layout_of(x)) ? x : copy_of(x, compute);
 }
 
 /// A stack of matrices as one tall matrix.
@@ -34,13 +34,11 @@ Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor&
                           : filled(shape, 0, compute_dtype(dtype));
   }
   const Tensor row = bias.defined() ? dense(bias, compute_dtype(dtype)) : Tensor();
-  const kernels::Array addend = row.defined() ? array_of(row) : kernels::Array();
   Tensor product = uninitialized(shape, compute_dtype(dtype));
   // One large product is faster than a stack of small ones by the same matrix.
   const bool stacks = y.rank() == 2;
-  kernels::matmul(array_of(stacks ? stacked_rows(product) : product),
-                  array_of(as_matrices(stacks ? stacked_rows(x) : x, product.dtype())),
-                  array_of(as_matrices(y, product.dtype())), row.defined() ? &addend : nullptr);
+  launch(kernels::Matmul{}, {stacks ? stacked_rows(product) : product},
+         {as_matrices(stacks ? stacked_rows(x) : x, product.dtype()), as_matrices(y, product.dtype()), row});
   return product;
 }
 

@@ -1,4 +1,5 @@
-#include <subgrad/core/kernels/cpu/nn/attention.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -39,6 +40,7 @@ struct Settings {
   bool causal;
   double scale;
 
+  kernels::Attention kernel() const { return {causal, scale}; }
   Shape matrices(int64_t rows, int64_t cols) const {
     Shape shape = heads;
     shape.push_back(rows);
@@ -69,7 +71,8 @@ Settings checked_settings(const Operands& in, DType dtype, const AttentionOption
   return settings;
 }
 
-Tensor additive(const Tensor& mask, DType compute) {
+Tensor additive(const Tensor& given, DType compute) {
+  const Tensor mask = on_current_device(given);
   return mask.dtype() == DType::boolean ? where(mask, parameter(0, compute), hidden) : cast(mask, compute);
 }
 
@@ -117,8 +120,7 @@ Tensor new_by_heads(const Tensor& model, int64_t cols, const Settings& settings)
 
 struct KernelOperands : Operands {
   KernelOperands(const Operands& in, const Settings& settings)
-      : Operands{by_heads(in.q, settings), by_heads(in.k, settings), by_heads(in.v, settings), {}},
-        attention{array_of(q), array_of(k), array_of(v), {}, settings.causal, settings.scale} {
+      : Operands{by_heads(in.q, settings), by_heads(in.k, settings), by_heads(in.v, settings), {}} {
     if (!in.mask.defined()) return;
     mask = additive(in.mask, settings.compute);
     const int64_t keys = k.size(-2);
@@ -126,10 +128,7 @@ struct KernelOperands : Operands {
       mask = copy_of(broadcast_to(mask, broadcast_shapes(mask.shape(), {keys})), settings.compute);
     }
     mask = broadcast_to(mask, settings.matrices(q.size(-2), keys));
-    attention.mask = array_of(mask);
   }
-
-  kernels::Attention attention;
 };
 
 Tensor run_attention(const Operands& in, const Settings& settings) {
@@ -140,9 +139,10 @@ Tensor run_attention(const Operands& in, const Settings& settings) {
     const auto blank = [&](const Tensor& x) { return filled({x.size(-2), 1}, 0, settings.compute); };
     return run_attention({blank(in.q), blank(in.k), in.v, in.mask}, settings);
   }
+  if (!supports(settings.kernel())) return matmul(composed_weights(in, settings), cast(in.v, settings.compute));
   const KernelOperands ready(in, settings);
   Tensor out = new_by_heads(ready.q, in.v.size(-1), settings);
-  kernels::attend(ready.attention, array_of(out));
+  launch(settings.kernel(), {out}, {ready.q, ready.k, ready.v, ready.mask});
   return out;
 }
 
@@ -150,8 +150,8 @@ void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
   const KernelOperands ready(in, settings);
   const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), settings); };
   const Tensor gradients[] = {like(ready.q), like(ready.k), like(ready.v)};
-  kernels::attend_backward(ready.attention, array_of(gradients[0]), array_of(gradients[1]), array_of(gradients[2]),
-                           array_of(by_heads(b.grad(), settings)));
+  launch(kernels::AttentionGradient{settings.kernel()}, {gradients[0], gradients[1], gradients[2]},
+         {ready.q, ready.k, ready.v, ready.mask, by_heads(b.grad(), settings)});
   for (size_t i = 0; i < 3; ++i) {
     if (b.wants(i)) b.give(i, fit_to(gradients[i], b.spec(i)));
   }
@@ -172,7 +172,9 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   op.keep_inputs();
   return op.record(cast(run_attention(operands, settings), dtype), [settings](Backward& b) {
     const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
-    (Backward::may_fuse() && !b.wants(3) && !in.has_empty() ? fused_rule : composed_rule)(b, in, settings);
+    const bool fused = Backward::may_fuse() && !b.wants(3) && !in.has_empty() &&
+                       supports(kernels::AttentionGradient{settings.kernel()});
+    (fused ? fused_rule : composed_rule)(b, in, settings);
   });
 }
 

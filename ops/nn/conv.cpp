@@ -1,9 +1,12 @@
 // The sum of y * conv(x, weight) is linear in each of the three. So the convolution and its two adjoints each give one
 // of them from the other two, and the derivatives of any of these ops are the other two.
 
-#include <subgrad/core/kernels/cpu/nn/conv.hpp>
+#include <subgrad/core/launch.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/nn/conv.hpp>
+#include <subgrad/ops/nn/im2col.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -22,6 +25,15 @@ struct Geometry {
   Shape weight;
   Shape y;
   size_t filter_axis;
+
+  // The operands as stacks of matrices, for the composed forms.
+  Tensor columns_of(const Tensor& input) const {
+    return reshape(im2col(input, conv.window), {conv.images, conv.groups, -1, conv.window.positions()});
+  }
+  Tensor filters_of(const Tensor& weights) const { return reshape(weights, {conv.groups, conv.filters, -1}); }
+  Tensor results_of(const Tensor& output) const {
+    return reshape(output, {conv.images, conv.groups, conv.filters, -1});
+  }
 
   bool is_empty() const { return numel(x) == 0 || numel(weight) == 0; }
   /// The shape in which the bias broadcasts to `y`.
@@ -60,32 +72,47 @@ Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& wei
     return bias.defined() ? copy_of(broadcast_to(reshape(bias, geometry.bias()), geometry.y), dtype)
                           : filled(geometry.y, 0, dtype);
   }
-  const Tensor y = uninitialized(geometry.y, compute_dtype(dtype));
-  const Tensor dense_bias = bias.defined() ? dense(bias, y.dtype()) : Tensor();
-  const kernels::Array biases = bias.defined() ? array_of(dense_bias) : kernels::Array{};
-  kernels::convolve(geometry.conv, array_of(y), array_of(dense(x, y.dtype())), array_of(dense(weight, y.dtype())),
-                    bias.defined() ? &biases : nullptr);
+  const DType compute = compute_dtype(dtype);
+  const Tensor input = dense(x, compute);
+  const Tensor filters = dense(weight, compute);
+  const Tensor biases = bias.defined() ? dense(bias, compute) : Tensor();
+  if (!supports(geometry.conv)) {
+    const Tensor y = reshape(matmul(geometry.filters_of(filters), geometry.columns_of(input)), geometry.y);
+    return dense(bias.defined() ? y + reshape(biases, geometry.bias()) : y, dtype);
+  }
+  const Tensor y = uninitialized(geometry.y, compute);
+  launch(geometry.conv, {y}, {input, filters, biases});
   return dense(y, dtype);
 }
 
 Tensor run_transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
   const DType dtype = promote(y.dtype(), weight.dtype());
   if (geometry.is_empty()) return filled(geometry.x, 0, dtype);
-  const Tensor x = uninitialized(geometry.x, compute_dtype(dtype));
-  kernels::convolve_transposed(geometry.conv, array_of(x), array_of(dense(y, x.dtype())),
-                               array_of(dense(weight, x.dtype())));
+  const Tensor output = dense(y, compute_dtype(dtype));
+  const Tensor filters = dense(weight, output.dtype());
+  const kernels::ConvolutionInputGradient kernel{geometry.conv};
+  if (!supports(kernel)) {
+    const Tensor columns = matmul(transpose(geometry.filters_of(filters)), geometry.results_of(output));
+    return dense(reshape(col2im(columns, kernel.window), geometry.x), dtype);
+  }
+  const Tensor x = uninitialized(geometry.x, output.dtype());
+  launch(kernel, {x}, {output, filters});
   return dense(x, dtype);
 }
 
 Tensor run_correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
   const DType dtype = promote(x.dtype(), y.dtype());
   if (geometry.is_empty()) return filled(geometry.weight, 0, dtype);
-  const kernels::Convolution& conv = geometry.conv;
-  const DType compute = compute_dtype(dtype);
-  const int64_t parts = kernels::correlation_parts(conv, compute);
-  const Tensor terms = uninitialized({parts, conv.groups, conv.channels * conv.window.taps(), conv.filters}, compute);
-  kernels::correlate(conv, array_of(terms), array_of(dense(x, compute)), array_of(dense(y, compute)));
-  return reshape(dense(transpose(parts == 1 ? terms : sum(terms, 0)), dtype), geometry.weight);
+  const Tensor input = dense(x, compute_dtype(dtype));
+  const Tensor output = dense(y, input.dtype());
+  const kernels::ConvolutionWeightGradient kernel{geometry.conv};
+  if (!supports(kernel)) {
+    const Tensor by_image = matmul(geometry.results_of(output), transpose(geometry.columns_of(input)));
+    return dense(reshape(sum(by_image, 0), geometry.weight), dtype);
+  }
+  const Tensor weight = uninitialized(geometry.weight, input.dtype());
+  launch(kernel, {weight}, {input, output});
+  return dense(weight, dtype);
 }
 
 Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight);

@@ -3,7 +3,7 @@
 // The checks that convolutions, pools, norms and attention share.
 
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/nn/window.hpp>
+#include <subgrad/core/kernels/window.hpp>
 #include <subgrad/ops/nn/per_axis.hpp>
 
 namespace subgrad::detail {

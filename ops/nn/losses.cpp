@@ -1,5 +1,5 @@
-#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
-#include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -17,7 +17,7 @@
 namespace subgrad {
 
 using namespace detail;
-using kernels::Activation;
+using kernels::Elementwise;
 
 namespace {
 
@@ -53,20 +53,31 @@ Tensor composed_label_gradient(const Tensor& x, const Tensor& labels, double smo
   return where(counts, (softmax(where(counts, x, 0)) - target) * unsqueeze(g, -1), 0);
 }
 
+/// What the kernel `CrossEntropy` gives.
+Tensor composed_label_losses(const Tensor& logits, const Tensor& labels, double smoothing) {
+  const Tensor log_p = log_softmax(logits);
+  const Tensor chosen = sum(where(unsqueeze(labels, -1) == arange(logits.size(-1)), log_p, 0), -1);
+  return where(labels >= 0, smoothed(0 - chosen, log_p, -1, smoothing), 0);
+}
+
 /// The loss of each example, for logits of a compute dtype with the classes last, and labels that are -1 where ignored.
 Tensor label_losses(const Tensor& logits, const Tensor& labels, double smoothing) {
   Op op("cross_entropy", {logits, labels});
-  const Tensor normalizers = uninitialized({labels.numel(), 2}, logits.dtype());
-  Tensor losses = uninitialized(labels.shape(), logits.dtype());
-  kernels::cross_entropy(array_of(losses), {array_of(logits), array_of(labels), array_of(normalizers), smoothing});
   op.keep_inputs();
-  op.keep(normalizers);
-  return op.record(std::move(losses), [smoothing](const Backward& b) {
+  const kernels::CrossEntropy kernel{smoothing};
+  const bool fused = supports(kernel);
+  Tensor losses =
+      fused ? uninitialized(labels.shape(), logits.dtype()) : composed_label_losses(logits, labels, smoothing);
+  if (fused) {
+    const Tensor normalizers = uninitialized({labels.numel(), 2}, logits.dtype());
+    launch(kernel, {losses, normalizers}, {logits, labels});
+    op.keep(normalizers);
+  }
+  return op.record(std::move(losses), [=](const Backward& b) {
     const Tensor& x = b.input(0);
-    if (!Backward::may_fuse()) return composed_label_gradient(x, b.input(1), smoothing, b.grad());
+    if (!fused || !Backward::may_fuse()) return composed_label_gradient(x, b.input(1), smoothing, b.grad());
     Tensor dx = uninitialized(x.shape(), x.dtype());
-    kernels::cross_entropy_backward(array_of(dx), {array_of(x), array_of(b.input(1)), array_of(b.kept()), smoothing},
-                                    array_of(dense(b.grad(), x.dtype())));
+    launch(kernels::CrossEntropyGradient{kernel}, {dx}, {x, b.input(1), b.kept(), dense(b.grad(), x.dtype())});
     return dx;
   });
 }
@@ -86,13 +97,13 @@ Tensor against_labels(const Tensor& logits, const Tensor& target, int64_t axis, 
   if (target.shape() != expected) {
     fail<ShapeError>("logits of shape ", logits.shape(), " need labels of shape ", expected, ", not ", target.shape());
   }
-  const Tensor labels = dense(as_int64(target, "labels"), DType::int64);
+  const Tensor labels = dense(as_int64(on_current_device(target), "labels"), DType::int64);
   const Tensor counts = options.ignore_index ? labels != *options.ignore_index : Tensor();
-  if (const std::optional<int64_t> label =
-          index_outside(counts.defined() ? where(counts, labels, 0) : labels, 0, logits.size(axis) - 1)) {
-    fail<ValueError>("label ", *label, " is out of range for ", logits.size(axis),
-                     " classes; to skip it, set ignore_index");
-  }
+  const int64_t classes = logits.size(axis);
+  const auto refuse = [](Scalar label, Details known) {
+    fail<ValueError>("label ", label, " is out of range for ", known[0], " classes; to skip it, set ignore_index");
+  };
+  check_range(counts.defined() ? where(counts, labels, 0) : labels, {0, classes - 1, refuse, {&classes, 1}});
   const Tensor losses = label_losses(with_classes_last(logits), counts.defined() ? where(counts, labels, -1) : labels,
                                      options.label_smoothing);
   if (counts.defined() && options.reduction == Reduction::mean) return sum(losses) / sum(counts);
@@ -102,12 +113,12 @@ Tensor against_labels(const Tensor& logits, const Tensor& target, int64_t axis, 
 Tensor binary_losses(const Tensor& logits, const Tensor& target) {
   Op op("binary_cross_entropy_with_logits", {logits, target});
   op.keep_inputs();
-  return op.record(map(Activation::binary_loss, logits.dtype(), {logits, target}), [](const Backward& b) {
+  return op.record(map(Elementwise::binary_loss, logits.dtype(), {logits, target}), [](const Backward& b) {
     const Tensor& x = b.input(0);
     const Tensor& g = b.grad();
     if (b.index() == 1) return fit_to(-g * x, b.spec());
     if (Backward::may_fuse())
-      return fit_to(map(Activation::binary_loss_gradient, g.dtype(), {x, b.input(1), g}), b.spec());
+      return fit_to(map(Elementwise::binary_loss_gradient, g.dtype(), {x, b.input(1), g}), b.spec());
     return fit_to(g * (sigmoid(x) - b.input(1)), b.spec());
   });
 }

@@ -1,6 +1,5 @@
 #include <subgrad/core/base/function_ref.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
-#include <subgrad/core/kernels/cpu/nn/normalize.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
@@ -42,10 +41,7 @@ struct Plan {
   Tensor parameter_or(const Tensor& given, double neutral) const {
     return given.defined() ? dense(given, compute()) : filled({parameter_size()}, neutral, compute());
   }
-  kernels::Normalization for_kernel(const Tensor& x, const Tensor& weight, const Tensor& statistics) const {
-    return {
-        compute(), shape, along_inner, source, eps, array_of(x).data, array_of(weight).data, array_of(statistics).data};
-  }
+  kernels::Normalize kernel() const { return {shape, along_inner, source, eps}; }
 };
 
 Tensor row_of(const Tensor& matrix, int64_t row) {
@@ -89,13 +85,43 @@ void composed_rule(Backward& b, const Plan& plan) {
 void fused_rule(Backward& b, const Plan& plan) {
   const Tensor x = dense(b.input(0), plan.compute());
   const Tensor weight = plan.parameter_or(b.input(plan.places.weight), 1);
-  const kernels::Normalization norm = plan.for_kernel(x, weight, b.kept());
+  const auto if_wanted = [&](size_t place) {
+    return place != Places::absent && b.wants(place) ? uninitialized({plan.parameter_size()}, x.dtype()) : Tensor();
+  };
   const Tensor dx = uninitialized(x.shape(), x.dtype());
-  const Tensor terms = uninitialized({kernels::normalization_parts(norm), 2, plan.parameter_size()}, x.dtype());
-  kernels::normalize_backward(norm, array_of(dx).data, array_of(terms).data, array_of(dense(b.grad(), x.dtype())).data);
+  const Tensor dweight = if_wanted(plan.places.weight);
+  const Tensor dbias = if_wanted(plan.places.bias);
+  launch(kernels::NormalizeGradient{plan.kernel()}, {dx, dweight, dbias},
+         {x, weight, b.kept(), dense(b.grad(), x.dtype())});
   if (b.wants(0)) b.give(0, cast(dx, b.spec(0).dtype));
-  give_if_wanted(b, plan.places.weight, [&] { return sum(slice(terms, 1, 0, 1), {0, 1}); });
-  give_if_wanted(b, plan.places.bias, [&] { return sum(slice(terms, 1, 1, 2), {0, 1}); });
+  give_if_wanted(b, plan.places.weight, [&] { return Tensor(dweight); });
+  give_if_wanted(b, plan.places.bias, [&] { return Tensor(dbias); });
+}
+
+/// What the kernel `Normalize` gives, from its inputs.
+Tensor composed_normalize(const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                          const Tensor& statistics) {
+  const auto statistic = [&](int64_t row) { return unsqueeze(row_of(statistics, row), 1); };
+  const auto aligned = [&](const Tensor& vector) { return unsqueeze(vector, plan.along_inner ? 0 : 1); };
+  const auto measure = [&](int64_t row, const Tensor& terms) {
+    copy_into(row_of(statistics, row), mean(terms, {0, 2}));
+  };
+  if (plan.source == Statistics::mean_square) fill(statistics, 0);
+  Tensor centred = reshape(x, {plan.shape.outer, plan.shape.size, plan.shape.inner});
+  for (int64_t term = 0; term < 2 && plan.source != Statistics::mean_square; ++term) {
+    if (plan.source == Statistics::moments) measure(term, centred);
+    centred = centred - statistic(term);
+  }
+  if (plan.source != Statistics::given) measure(2, square(centred));
+  return reshape(centred * rsqrt(statistic(2) + plan.eps) * aligned(weight) + aligned(bias), x.shape());
+}
+
+Tensor run_normalize(const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const Tensor& statistics) {
+  if (x.numel() > 0 && !supports(plan.kernel())) return composed_normalize(plan, x, weight, bias, statistics);
+  Tensor y = uninitialized(x.shape(), x.dtype());
+  if (x.numel() > 0) launch(plan.kernel(), {y, statistics}, {x, weight, bias});
+  return y;
 }
 
 /// Runs the kernel and records the op. `statistics` is filled in, unless the plan says that they are given.
@@ -104,18 +130,16 @@ Tensor record_normalized(Op& op, const Plan& plan, const Tensor& x, const Tensor
   if (!(plan.eps >= 0)) fail<ValueError>("eps must be 0 or more, not ", plan.eps);
   require_vector(weight, plan.parameter_size(), "weight");
   require_vector(bias, plan.parameter_size(), "bias");
-  Tensor y = uninitialized(x.shape(), plan.compute());
-  if (y.numel() > 0) {
-    kernels::normalize(plan.for_kernel(dense(x, y.dtype()), plan.parameter_or(weight, 1), statistics), array_of(y).data,
-                       array_of(plan.parameter_or(bias, -0.0)).data);
-  }
+  const Tensor y = run_normalize(plan, dense(x, plan.compute()), plan.parameter_or(weight, 1),
+                                 plan.parameter_or(bias, -0.0), statistics);
   op.keep_input();
   op.keep_input(plan.places.weight);
   op.keep(statistics);
   return op.record(dense(y, plan.dtype), [plan](Backward& b) {
     if (b.grad().numel() == 0) return;
     const bool wants_statistics = plan.source == Statistics::given && (b.wants(mean_place) || b.wants(var_place));
-    (Backward::may_fuse() && !wants_statistics ? fused_rule : composed_rule)(b, plan);
+    const bool fused = Backward::may_fuse() && !wants_statistics && supports(kernels::NormalizeGradient{plan.kernel()});
+    (fused ? fused_rule : composed_rule)(b, plan);
   });
 }
 
@@ -149,8 +173,8 @@ Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var
     }
   } else {
     if (!mean.defined() || !var.defined()) fail<ValueError>("outside training, the mean and the variance are required");
-    kernels::copy(array_of(row_of(statistics, 0)), array_of(mean));
-    kernels::copy(array_of(row_of(statistics, 2)), array_of(var));
+    copy_into(row_of(statistics, 0), mean);
+    copy_into(row_of(statistics, 2), var);
     op.keep_input(mean_place);
     op.keep_input(var_place);
   }

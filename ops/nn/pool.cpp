@@ -1,12 +1,16 @@
 // Once the maxima are known, either pool is a weighted sum over each window. That sum and its adjoint are each other's
 // derivatives.
 
-#include <subgrad/core/kernels/cpu/nn/pool.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/nn/im2col.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/nn/pool.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
+#include <subgrad/ops/reduce/reduction.hpp>
+#include <subgrad/ops/reduce/scan.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
@@ -14,6 +18,7 @@ namespace subgrad {
 
 using namespace detail;
 using kernels::PoolWeights;
+using kernels::WeightedPool;
 using kernels::Window;
 
 namespace {
@@ -35,8 +40,8 @@ Shape with_plane(Shape shape, int64_t rows, int64_t cols) {
   return shape;
 }
 
-Tensor new_pooled(const Window& window, const Tensor& x) {
-  return uninitialized(with_plane(x.shape(), window.rows.positions, window.cols.positions), compute_dtype(x.dtype()));
+Shape pooled_shape(const Window& window, const Tensor& x) {
+  return with_plane(x.shape(), window.rows.positions, window.cols.positions);
 }
 
 /// Whether one window is the whole plane. That would fill one lane of a vector, so it runs as a reduction.
@@ -46,56 +51,76 @@ bool is_global(const Window& window) {
 
 Tensor run_max(const Window& window, const Tensor& x) {
   if (is_global(window)) return reduce_max(x, {-2, -1}, {.keepdims = true});
-  const Tensor y = new_pooled(window, x);
-  if (y.numel() > 0) kernels::pool_max(window, array_of(y), array_of(dense(x, y.dtype())));
+  const kernels::MaxPool kernel{window};
+  if (x.numel() > 0 && !supports(kernel)) {
+    return reshape(reduce_max(im2col(x, window, identity_of(kernels::Fold::max, x.dtype())), 1),
+                   pooled_shape(window, x));
+  }
+  const Tensor y = uninitialized(pooled_shape(window, x), compute_dtype(x.dtype()));
+  if (y.numel() > 0) launch(kernel, {y}, {dense(x, y.dtype())});
   return dense(y, x.dtype());
 }
 
-struct Weighting {
-  Window window;
-  PoolWeights share;
-  bool spreads;
+/// What the kernel gives, from its inputs, in any shape.
+Tensor composed_weighted(const WeightedPool& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
+  const Window& window = how.window;
+  const auto by_window = [&](const Tensor& pooled) { return reshape(pooled, {-1, 1, window.positions()}); };
+  Tensor terms = how.adjoint ? by_window(x) : im2col(x, window);
+  if (how.weights == PoolWeights::mean) {
+    terms = broadcast_to(terms / window.taps(), {terms.size(0), window.taps(), window.positions()});
+  } else {
+    const Tensor values = im2col(planes, window);
+    const Tensor inside = im2col(filled({window.size()}, true, DType::boolean), window, false);
+    Tensor hits = logical_and(inside, logical_or(values == by_window(maxima), isnan(values)));
+    if (how.weights == PoolWeights::split_maxima) {
+      terms = terms / sum(hits, 1, {.keepdims = true});
+    } else if (how.weights != PoolWeights::all_maxima) {
+      hits = logical_and(hits, cumsum(hits, 1, {.reverse = how.weights == PoolWeights::last_maximum}) == 1);
+    }
+    terms = where(hits, terms, 0);
+  }
+  return how.adjoint ? col2im(terms, window) : sum(terms, 1);
+}
 
-  Weighting adjoint() const { return {window, share, !spreads}; }
-};
+WeightedPool adjoint_of(const WeightedPool& how) { return {how.window, how.weights, !how.adjoint}; }
 
 /// `planes` and `maxima` decide the weights, and are undefined for a mean.
-Tensor run_weighted(const Weighting& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
-  const Shape whole = with_plane(x.shape(), how.window.rows.size, how.window.cols.size);
-  if (how.share == PoolWeights::mean && is_global(how.window)) {
-    return how.spreads ? broadcast_to(x / how.window.size(), whole) : mean(x, {-2, -1}, {.keepdims = true});
+Tensor run_weighted(const WeightedPool& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
+  const Shape shape =
+      how.adjoint ? with_plane(x.shape(), how.window.rows.size, how.window.cols.size) : pooled_shape(how.window, x);
+  if (how.weights == PoolWeights::mean && is_global(how.window)) {
+    return how.adjoint ? broadcast_to(x / how.window.size(), shape) : mean(x, {-2, -1}, {.keepdims = true});
   }
-  const DType compute = compute_dtype(x.dtype());
-  const Tensor y = how.spreads ? uninitialized(whole, compute) : new_pooled(how.window, x);
-  const auto run = [&](const kernels::WindowWeights& shares) {
-    if (y.numel() == 0) return;
-    (how.spreads ? kernels::pool_spread : kernels::pool_collect)(how.window, shares, array_of(y),
-                                                                 array_of(dense(x, compute)));
+  if (x.numel() == 0) return uninitialized(shape, x.dtype());
+  const auto ready = [&](const Tensor& given) {
+    return given.defined() ? dense(given, compute_dtype(x.dtype())) : given;
   };
-  planes.defined() ? run({how.share, array_of(dense(planes, compute)).data, array_of(dense(maxima, compute)).data})
-                   : run({how.share});
+  if (!supports(how))
+    return dense(reshape(composed_weighted(how, ready(x), ready(planes), ready(maxima)), shape), x.dtype());
+  const Tensor y = uninitialized(shape, compute_dtype(x.dtype()));
+  launch(how, {y}, {ready(x), ready(planes), ready(maxima)});
   return dense(y, x.dtype());
 }
 
-Tensor weighted(const Weighting& how, const Tensor& x, const Tensor& planes = {}, const Tensor& maxima = {});
+Tensor weighted(const WeightedPool& how, const Tensor& x, const Tensor& planes = {}, const Tensor& maxima = {});
 
-Tensor record_weighted(Op& op, const Weighting& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
+Tensor record_weighted(Op& op, const WeightedPool& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
   if (planes.defined() && op.is_recorded()) {
     op.keep(alias_of(planes));
     op.keep(alias_of(maxima));
   }
   return op.record(run_weighted(how, x, planes, maxima), [how](const Backward& b) {
-    return how.share == PoolWeights::mean ? weighted(how.adjoint(), b.grad())
-                                          : weighted(how.adjoint(), b.grad(), b.kept(0), b.kept(1));
+    return how.weights == PoolWeights::mean ? weighted(adjoint_of(how), b.grad())
+                                            : weighted(adjoint_of(how), b.grad(), b.kept(0), b.kept(1));
   });
 }
 
-Tensor weighted(const Weighting& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
-  Op op(how.spreads ? "pool_spread" : "pool_collect", {x});
+Tensor weighted(const WeightedPool& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
+  Op op(how.adjoint ? "pool_spread" : "pool_collect", {x});
   return record_weighted(op, how, x, planes, maxima);
 }
 
-PoolWeights share_of(Ties ties) {
+PoolWeights weights_for(Ties ties) {
   if (ties == Ties::split) return PoolWeights::split_maxima;
   return ties == Ties::first  ? PoolWeights::first_maximum
          : ties == Ties::last ? PoolWeights::last_maximum
@@ -132,9 +157,10 @@ Tensor max_pool2d(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& 
   const Window window = checked_pool_window(x.shape(), kernel, stride, options.padding);
   op.keep_input();
   op.keep_result();
-  return op.record(run_max(window, x), [how = Weighting{window, share_of(options.ties), true}](const Backward& b) {
-    return weighted(how, b.grad(), b.input(), b.result());
-  });
+  return op.record(run_max(window, x),
+                   [how = WeightedPool{window, weights_for(options.ties), true}](const Backward& b) {
+                     return weighted(how, b.grad(), b.input(), b.result());
+                   });
 }
 
 Tensor avg_pool2d(const Tensor& x, const PerAxis& kernel, const AvgPoolOptions& options) {

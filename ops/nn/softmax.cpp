@@ -1,8 +1,10 @@
-#include <subgrad/core/kernels/cpu/nn/softmax.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
+#include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -21,22 +23,34 @@ Tensor as_rows(const Tensor& x, int64_t axis) {
 
 Tensor from_rows(const Tensor& rows, int64_t axis, DType dtype) { return dense(transpose(rows, axis, -1), dtype); }
 
+/// What the kernel gives.
+Tensor composed_softmax(const Tensor& rows, bool logarithm) {
+  const Tensor shifted = rows - reduce_max(rows, -1, {.keepdims = true});
+  const Tensor powers = exp(shifted);
+  if (!logarithm) return powers / sum(powers, -1, {.keepdims = true});
+  // The 1 of the largest element stays out of the sum, or its result would round to 0 when the rest is small.
+  const Tensor largest = shifted == 0;
+  const Tensor ties = sum(largest, -1, {.keepdims = true, .dtype = rows.dtype()});
+  return shifted - log1p(ties - 1 + sum(where(largest, 0, powers), -1, {.keepdims = true}));
+}
+
 Tensor softmax_gradient(Softmax kind, const Tensor& y, const Tensor& g, int64_t axis) {
-  if (Backward::may_fuse()) {
+  if (const kernels::SoftmaxGradient kernel{kind}; Backward::may_fuse() && supports(kernel)) {
     const Tensor rows = as_rows(y, axis);
     const Tensor dx = uninitialized(rows.shape(), rows.dtype());
-    kernels::softmax_backward(kind, array_of(dx), array_of(rows), array_of(as_rows(g, axis)));
+    launch(kernel, {dx}, {rows, as_rows(g, axis)});
     return from_rows(dx, axis, y.dtype());
   }
-  if (kind == Softmax::log) return g - exp(y) * sum(g, axis, {.keepdims = true});
+  if (kind.log) return g - exp(y) * sum(g, axis, {.keepdims = true});
   return (g - sum(g * y, axis, {.keepdims = true})) * y;
 }
 
 Tensor run_softmax(const char* name, Softmax kind, const Tensor& x, int64_t axis) {
   Op op(name, {x}, {{"axis", axis}});
   const Tensor rows = as_rows(x, axis);
-  const Tensor y = uninitialized(rows.shape(), rows.dtype());
-  kernels::softmax(kind, array_of(y), array_of(rows));
+  const bool fused = supports(kind);
+  const Tensor y = fused ? uninitialized(rows.shape(), rows.dtype()) : composed_softmax(rows, kind.log);
+  if (fused) launch(kind, {y}, {rows});
   op.keep_result();
   return op.record(from_rows(y, axis, floating_dtype(x.dtype())),
                    [=](const Backward& b) { return softmax_gradient(kind, b.result(), b.grad(), axis); });
@@ -54,9 +68,9 @@ OpRow softmax_row(const char* name, const char* summary) {
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int64_t axis) { return run_softmax("softmax", Softmax::plain, x, axis); }
+Tensor softmax(const Tensor& x, int64_t axis) { return run_softmax("softmax", {.log = false}, x, axis); }
 
-Tensor log_softmax(const Tensor& x, int64_t axis) { return run_softmax("log_softmax", Softmax::log, x, axis); }
+Tensor log_softmax(const Tensor& x, int64_t axis) { return run_softmax("log_softmax", {.log = true}, x, axis); }
 
 std::vector<OpRow> detail::softmax_rows() {
   return {

@@ -1,12 +1,17 @@
-#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
-#include <subgrad/core/kernels/cpu/random/multinomial.hpp>
-#include <subgrad/core/kernels/cpu/random/random.hpp>
+#include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/index/indices.hpp>
+#include <subgrad/ops/index/sort.hpp>
 #include <subgrad/ops/random/random.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
+#include <subgrad/ops/reduce/scan.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 #include <cmath>
@@ -14,47 +19,59 @@
 namespace subgrad {
 
 using namespace detail;
+using kernels::Distribution;
 
 namespace {
 
-/// Takes from the stream what filling `y` will use.
-kernels::Stream stream_for(const Tensor& y) {
-  const RandomState start = reserve_random_blocks(kernels::random_blocks(array_of(y)));
-  return {start.seed, start.position};
+/// A new tensor, filled from the next blocks of the stream.
+Tensor drawn(kernels::Random kernel, const Shape& shape, DType dtype) {
+  Tensor y = uninitialized(shape, dtype);
+  const RandomState start = reserve_random_blocks(ceil_div(y.numel(), kernels::elements_per_block(dtype)));
+  kernel.stream = {start.seed, start.position};
+  launch(kernel, {y}, {});
+  return y;
 }
 
-Tensor random_floats(const char* name, void (*fill)(const kernels::Array&, kernels::Stream), const Shape& shape,
-                     DType dtype) {
+Tensor random_floats(const char* name, Distribution distribution, const Shape& shape, DType dtype) {
   Op op(name, InputList{}, {{"shape", shape}, {"dtype", dtype}});
   if (!is_floating(dtype)) fail<DTypeError>("the dtype must be floating, not ", dtype, "; for integers use randint");
-  Tensor y = uninitialized(shape, dtype);
-  fill(array_of(y), stream_for(y));
-  return op.untracked(std::move(y));
+  return op.untracked(drawn({distribution}, shape, dtype));
 }
 
-/// Throws unless each row of `weights` has at least `needed` to draw from.
+/// Refuses the float64 `weights` unless each row has at least `needed` to draw from.
 void check_weights(const Tensor& weights, int64_t needed) {
-  if (weights.numel() > 0) {
-    for (const double extreme : {reduce_min(weights).item<double>(), reduce_max(weights).item<double>()}) {
-      if (extreme < 0 || !std::isfinite(extreme))
-        fail<ValueError>("a weight is ", extreme, "; all must be finite and not negative");
-    }
+  check_range(weights, {0, largest_finite(DType::float64), [](Scalar weight, Details /*details*/) {
+                          fail<ValueError>("a weight is ", weight, "; all must be finite and not negative");
+                        }});
+  const auto refuse = [](Scalar count, Details known) {
+    fail<ValueError>("a row has ", count, " weights above 0, and needs at least ", known[0]);
+  };
+  check_range(sum(weights > 0, -1, {.dtype = DType::int64}), {needed, INT64_MAX, refuse, {&needed, 1}});
+}
+
+/// What the kernel `Multinomial` gives.
+Tensor composed_multinomial(const Tensor& weights, const Tensor& uniform, int64_t count, bool replacement) {
+  if (!replacement) {
+    // A race: each index arrives after an exponential time whose rate is its weight. NaN is later than any time.
+    const Tensor arrivals =
+        where(weights > 0, log(-log(uniform)) - log(weights), std::numeric_limits<double>::quiet_NaN());
+    return topk(arrivals, count, -1, {.largest = false}).indices;
   }
-  const auto fewest = reduce_min(sum(weights > 0, -1, {.dtype = DType::int64})).item<int64_t>();
-  if (fewest < needed) fail<ValueError>("a row has ", fewest, " weights above 0, and needs at least ", needed);
+  // The totals are taken in order, so that a weight of 0 adds exactly nothing.
+  const Tensor totals =
+      linear_scan(ones({}, DType::float64), weights / reduce_max(weights, -1, {.keepdims = true}), -1);
+  return searchsorted(totals, uniform * slice(totals, -1, -1), {.right = true});
 }
 
 /// `scale` times `x` where `kept` holds, and else 0.
 Tensor thinned(const Tensor& kept, const Tensor& x, double scale) {
   const Tensor factor = parameter(scale, x.dtype());
-  return map(kernels::Algebra::scale_kept, x.dtype(), {kept, x, factor});
+  return map(kernels::Elementwise::scale_kept, x.dtype(), {kept, x, factor});
 }
 
 Tensor random_mask(const Shape& shape, double probability) {
   if (probability == 0) return filled(shape, false, DType::boolean);
-  Tensor mask = uninitialized(shape, DType::boolean);
-  kernels::fill_bernoulli(array_of(mask), stream_for(mask), probability);
-  return mask;
+  return drawn({.distribution = Distribution::bernoulli, .probability = probability}, shape, DType::boolean);
 }
 
 template <auto F>
@@ -66,26 +83,24 @@ OpRow float_row(const char* name, const char* summary) {
 
 }  // namespace
 
-Tensor rand(const Shape& shape, DType dtype) { return random_floats("rand", kernels::fill_uniform, shape, dtype); }
+Tensor rand(const Shape& shape, DType dtype) { return random_floats("rand", Distribution::uniform, shape, dtype); }
 
-Tensor randn(const Shape& shape, DType dtype) { return random_floats("randn", kernels::fill_normal, shape, dtype); }
+Tensor randn(const Shape& shape, DType dtype) { return random_floats("randn", Distribution::normal, shape, dtype); }
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype) {
   Op op("randint", InputList{}, {{"low", low}, {"high", high}, {"shape", shape}, {"dtype", dtype}});
   if (low >= high) fail<ValueError>("low, ", low, ", must be below high, ", high);
   if (!Scalar(low).fits(dtype) || !Scalar(high - 1).fits(dtype))
     fail<ValueError>(low, " to ", high - 1, " does not fit ", dtype);
-  const Tensor y = uninitialized(shape, DType::int64);
-  kernels::fill_integers(array_of(y), stream_for(y), low, static_cast<uint64_t>(high) - static_cast<uint64_t>(low));
-  return op.untracked(dense(y, dtype));
+  const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  return op.untracked(
+      dense(drawn({.distribution = Distribution::integers, .low = low, .range = range}, shape, DType::int64), dtype));
 }
 
 Tensor randperm(int64_t n) {
   Op op("randperm", InputList{}, {{"n", n}});
   if (n < 0) fail<ValueError>("n cannot be negative, as ", n, " is");
-  Tensor order = uninitialized({n}, DType::int64);
-  kernels::fill_permutation(array_of(order), stream_for(order));
-  return op.untracked(std::move(order));
+  return op.untracked(drawn({Distribution::permutation}, {n}, DType::int64));
 }
 
 Tensor multinomial(const Tensor& weights, int64_t num_samples, const MultinomialOptions& options) {
@@ -98,8 +113,11 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples, const Multinomial
   shape[shape.size() - 1] = num_samples;
   Tensor indices = uninitialized(shape, DType::int64);
   const Tensor uniform = rand(options.replacement ? shape : weights.shape(), DType::float64);
-  const auto draw = options.replacement ? kernels::draw_with_replacement : kernels::draw_without_replacement;
-  draw(array_of(indices), array_of(rows), array_of(uniform));
+  if (const kernels::Multinomial kernel{options.replacement}; supports(kernel)) {
+    launch(kernel, {indices}, {rows, uniform});
+  } else if (indices.numel() > 0 && rows.size(-1) >= (options.replacement ? 1 : num_samples)) {
+    indices = composed_multinomial(rows, uniform, num_samples, options.replacement);
+  }
   return op.untracked(std::move(indices));
 }
 

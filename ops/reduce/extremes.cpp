@@ -1,7 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
-#include <subgrad/core/kernels/cpu/memory/stream.hpp>
-#include <subgrad/core/kernels/cpu/reduce/band_index.hpp>
-#include <subgrad/core/kernels/cpu/reduce/find.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -9,79 +6,34 @@
 #include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 namespace subgrad {
 
 using namespace detail;
-using kernels::Arithmetic;
 using kernels::Fold;
 
 namespace {
 
-/// Divided in float32 or wider, since a half type cannot hold every count.
-Tensor share_of(const Tensor& g, const Tensor& count) {
-  return cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype());
-}
-
-/// One pass sends the whole gradient to every hit, and counts them. Only a tie takes more.
-void send_to_hits(const Tensor& dx, const Tensor& x, const Tensor& extreme, const Tensor& g, Ties ties) {
-  const DType compute = compute_dtype(x.dtype());
-  const auto send = [&](const Tensor& amount) {
-    const kernels::Array inputs[] = {array_of(x), array_of(extreme), array_of(amount)};
-    return kernels::map(map_kernel(Arithmetic::pass_extreme, compute), array_of(dx), inputs);
-  };
-  if (send(g) == extreme.numel() || ties == Ties::all || x.numel() == 0) return;
-  send(share_of(g, run_map_sum(map_kernel(Arithmetic::is_extreme, compute), extreme.shape(), compute, {x, extreme})));
-}
-
-/// The rule for `split` and `all`. `extreme` and `g` have the reduced axes in place at size 1.
-Tensor shared_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, AxisSet axes, Ties ties) {
-  if (!Backward::may_fuse()) {
-    // If x holds a NaN, the extreme is NaN and equals nothing.
-    const Tensor hits = logical_or(x == extreme, isnan(x));
-    if (ties == Ties::all) return where(hits, g, 0);
-    return where(hits, share_of(g, sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64})), 0);
-  }
-  Tensor dx = uninitialized(x.shape(), x.dtype());
-  // A huge input nearly always holds a tie somewhere. Taken in slabs, only the slab with the tie pays for it.
-  const int64_t bytes = x.numel() * item_size(x.dtype());
-  const int64_t slabs =
-      x.rank() == 0 || axes.has(0) ? 1 : std::min(bytes / kernels::cache_tuning().smallest_streamed_bytes, x.size(0));
-  if (slabs <= 1) {
-    send_to_hits(dx, x, extreme, g, ties);
+/// The rule for `split` and `all`: every element that holds the extreme gets the gradient, or an equal share of it.
+Tensor shared_gradient(const Backward& b, AxisSet axes, Ties ties, const Tensor& workspace) {
+  const Tensor& x = b.input();
+  const Tensor extreme = with_kept_axes(b.result(), x.shape(), axes);
+  const Tensor g = with_kept_axes(b.grad(), x.shape(), axes);
+  if (const kernels::ExtremeGradient kernel{axes, ties == Ties::split};
+      Backward::may_fuse() && x.numel() > 0 && supports(kernel)) {
+    Tensor dx = uninitialized(x.shape(), x.dtype());
+    launch(kernel, {dx}, {x, extreme, g, workspace});
     return dx;
   }
-  for (int64_t slab = 0; slab < slabs; ++slab) {
-    const int64_t first = x.size(0) * slab / slabs;
-    const int64_t rows = x.size(0) * (slab + 1) / slabs - first;
-    const auto part = [&](const Tensor& whole) {
-      return view_of(whole, layout_of(whole).narrowed(0, rows), first * whole.strides()[0]);
-    };
-    send_to_hits(part(dx), part(x), part(extreme), part(g), ties);
-  }
-  return dx;
-}
-
-/// The same from the notes of the forward pass; undefined if they do not serve.
-Tensor noted_gradient(const Backward& b, AxisSet axes, Ties ties) {
-  const Tensor& x = b.input();
-  const Tensor extreme = b.result();
-  Tensor dx = uninitialized(x.shape(), x.dtype());
-  const bool sent = kernels::send_to_extremes(array_of(dx), {array_of(x), axes, array_of(extreme), array_of(b.kept())},
-                                              array_of(dense(b.grad(), x.dtype())), ties == Ties::split);
-  return sent ? dx : Tensor();
-}
-
-/// The extremes, with the notes for `noted_gradient` kept in `op`.
-Tensor reduce_with_band_index(Op& op, Fold fold, const Tensor& x, AxisSet axes, bool keepdims,
-                              int64_t band_index_size) {
-  Tensor extreme = uninitialized(reduced_shape(x.shape(), axes, keepdims), x.dtype());
-  Tensor notes = uninitialized({band_index_size}, x.dtype());
-  kernels::reduce_with_band_index(fold, array_of(extreme), array_of(notes), array_of(x), axes);
-  op.keep(std::move(notes));
-  return extreme;
+  // If x holds a NaN, the extreme is NaN and equals nothing.
+  const Tensor hits = logical_or(x == extreme, isnan(x));
+  if (ties == Ties::all) return where(hits, g, 0);
+  // Divided in float32 or wider, since a half type cannot hold every count.
+  const Tensor count = sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64});
+  return where(hits, cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype()), 0);
 }
 
 /// Puts the candidates for each result in the order of preference, and back.
@@ -90,8 +42,13 @@ Tensor by_preference(const Tensor& x, AxisSet axes, Ties ties) { return ties == 
 /// The adjoint of `take_along_axis` for one index along axis 1.
 Tensor place_at(const Tensor& values, const Tensor& indices, const Shape& shape) {
   Op op("take_along_axis_adjoint", {values});
-  Tensor y = uninitialized(shape, values.dtype());
-  kernels::place_at(array_of(y), array_of(dense(values, values.dtype())), array_of(indices), 1);
+  Tensor y;
+  if (const kernels::Place kernel{1}; supports(kernel)) {
+    y = uninitialized(shape, values.dtype());
+    launch(kernel, {y}, {dense(values, values.dtype()), indices});
+  } else {
+    y = where(unsqueeze(arange(shape[1]), 1) == indices, values, 0);
+  }
   op.keep(indices);
   return op.record(std::move(y), [](const Backward& b) { return take_along_axis(b.grad(), b.kept(), 1); });
 }
@@ -101,7 +58,7 @@ Tensor record_winners(Op& op, const Tensor& x, Tensor extreme, AxisSet axes, Tie
   const DType compute = compute_dtype(x.dtype());
   const Tensor ranked = dense(MergedAxes(x.shape(), axes).merge(by_preference(x, axes, ties)), compute);
   const Tensor winners = uninitialized({ranked.size(0), 1, ranked.size(2)}, DType::int64);
-  kernels::find_extremes(array_of(winners), array_of(ranked), array_of(dense(extreme, compute)), 1);
+  launch(kernels::Find{1}, {winners}, {ranked, dense(extreme, compute)});
   op.keep(winners);
   return op.record(std::move(extreme), [=](const Backward& b) {
     const MergedAxes merged(b.spec().shape, axes);
@@ -115,18 +72,16 @@ Tensor reduce_extreme(const char* name, Fold fold, const Tensor& x, const Axes& 
   const AxisSet reduced = checked_axes(axes, x.shape());
   const Ties ties = options.ties;
   const bool has_winners = ties == Ties::first || ties == Ties::last;
-  const int64_t notes = op.is_recorded() && !has_winners ? kernels::band_index_size(array_of(x), reduced) : 0;
-  Tensor extreme = notes > 0 ? reduce_with_band_index(op, fold, x, reduced, options.keepdims, notes)
-                             : run_reduce({fold, compute_dtype(x.dtype())}, x, reduced, options.keepdims, x.dtype());
+  const kernels::Reduce kernel{fold, compute_dtype(x.dtype()), reduced};
+  const int64_t room = op.is_recorded() && !has_winners ? kernels::workspace_size(kernel, array_of(x)) : 0;
+  const Tensor workspace = room > 0 ? uninitialized({room}, x.dtype()) : Tensor();
+  Tensor extreme = run_reduce(kernel, x, options.keepdims, x.dtype(), workspace);
   if (has_winners && op.is_recorded() && x.numel() > 0) return record_winners(op, x, std::move(extreme), reduced, ties);
   op.keep_input();
   op.keep_result();
+  if (room > 0) op.keep(workspace);
   return op.record(std::move(extreme), [=](const Backward& b) {
-    Tensor dx = notes > 0 && Backward::may_fuse() ? noted_gradient(b, reduced, ties) : Tensor();
-    if (dx.defined()) return dx;
-    const Shape& shape = b.spec().shape;
-    return shared_gradient(b.input(), with_kept_axes(b.result(), shape, reduced),
-                           with_kept_axes(b.grad(), shape, reduced), reduced, ties);
+    return shared_gradient(b, reduced, ties, room > 0 ? b.kept() : Tensor());
   });
 }
 
@@ -137,10 +92,10 @@ Tensor arg_extreme(const char* name, Fold fold, const Tensor& x, std::optional<i
   if (reduced_count(x.shape(), reduced) == 0)
     fail<ValueError>("shape ", x.shape(), " leaves no elements to choose from");
   const Tensor values = dense(x, compute_dtype(x.dtype()));
-  const Tensor extremes = run_reduce({fold, values.dtype()}, values, reduced, options.keepdims, values.dtype());
+  const Tensor extremes = run_reduce({fold, values.dtype(), reduced}, values, options.keepdims, values.dtype());
   Tensor indices = uninitialized(extremes.shape(), DType::int64);
-  kernels::find_extremes(array_of(indices), array_of(axis ? values : reshape(values, {-1})), array_of(extremes),
-                         axis ? checked_axis(*axis, x.shape()) : 0);
+  launch(kernels::Find{axis ? checked_axis(*axis, x.shape()) : 0}, {indices},
+         {axis ? values : reshape(values, {-1}), extremes});
   return op.untracked(std::move(indices));
 }
 

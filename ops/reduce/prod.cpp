@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/reduce/prod.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/reduce/prod.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
@@ -40,7 +40,8 @@ Tensor run_product(const Tensor& x, AxisSet axes, bool keepdims, DType dtype) {
   if (x.numel() == 0) return filled(shape, 1, dtype);
   const MergedAxes lines(x.shape(), axes);
   Tensor y = uninitialized(shape, dtype);
-  kernels::multiply_along(array_of(reshape(y, lines.result_shape())), array_of(lines.merge(factors_of(x, dtype))), 1);
+  launch(kernels::Reduce{kernels::Fold::product, compute_dtype(dtype), only_axis(1)},
+         {reshape(y, lines.result_shape()), Tensor()}, {lines.merge(factors_of(x, dtype))});
   return y;
 }
 

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -25,14 +26,14 @@ Tensor run_linear_scan(Recurrence kind, const Tensor& a, const Tensor& b, int64_
   require_number(dtype);
   const Shape shape = common_shape({a, b});
   const ScanAxis along{checked_axis(axis, shape), reverse};
-  const Tensor factors = broadcast_to(a, shape);
-  const Tensor terms = broadcast_to(b, shape);
+  const Tensor factors = broadcast_to(on_current_device(a), shape);
+  const Tensor terms = broadcast_to(on_current_device(b), shape);
   op.keep_input(0);
   if (op.wants(0)) op.keep_result();
   return op.record(run_recurrence(kind, dtype, {factors, terms}, along), [=](Backward& back) {
     // h[t] reaches the loss directly, and through h[t + 1] by the factor a[t + 1]: the same scan from the other end.
     const Tensor g = cast(back.grad(), compute_dtype(dtype));
-    const Tensor next_factors = along.turned().earlier(broadcast_to(back.input(0), g.shape()));
+    const Tensor next_factors = along.turned().earlier(broadcast_to(on_current_device(back.input(0)), g.shape()));
     const Tensor total = run_linear_scan(kind, next_factors, g, axis, !reverse);
     if (back.wants(1)) back.give(1, fit_to(total, back.spec(1)));
     if (!back.wants(0)) return;

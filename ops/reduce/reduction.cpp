@@ -1,3 +1,4 @@
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/shape/views.hpp>
@@ -19,14 +20,14 @@ Scalar identity_of(Fold fold, DType dtype) {
   });
 }
 
-Tensor run_reduce(const kernels::Reduce& how, const Tensor& x, AxisSet axes, bool keepdims, DType dtype) {
-  const Shape shape = reduced_shape(x.shape(), axes, keepdims);
+Tensor run_reduce(const kernels::Reduce& how, const Tensor& x, bool keepdims, DType dtype, const Tensor& workspace) {
+  const Shape shape = reduced_shape(x.shape(), how.axes, keepdims);
   if (x.numel() == 0) {
     return filled(shape, how.divisor == 0 ? std::numeric_limits<double>::quiet_NaN() : identity_of(how.fold, dtype),
                   dtype);
   }
   Tensor result = uninitialized(shape, dtype);
-  kernels::reduce(how, array_of(result), array_of(x), axes);
+  launch(how, {result, workspace}, {x});
   return result;
 }
 

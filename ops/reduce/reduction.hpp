@@ -4,7 +4,7 @@
 
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/scalar.hpp>
-#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor.hpp>
 
 #include <optional>
@@ -14,8 +14,9 @@ namespace subgrad::detail {
 /// The fold of no elements of `dtype`.
 Scalar identity_of(kernels::Fold fold, DType dtype);
 
-/// `x` folded over `axes`, as a new untracked tensor of `dtype`.
-Tensor run_reduce(const kernels::Reduce& how, const Tensor& x, AxisSet axes, bool keepdims, DType dtype);
+/// The reduction of `x`, as a new untracked tensor of `dtype`.
+Tensor run_reduce(const kernels::Reduce& how, const Tensor& x, bool keepdims, DType dtype,
+                  const Tensor& workspace = {});
 
 /// A reduction's result, or its gradient, as a view with the reduced axes of `input` back in place at size 1.
 Tensor with_kept_axes(const Tensor& reduced, const Shape& input, AxisSet axes);

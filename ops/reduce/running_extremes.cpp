@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
@@ -52,7 +52,7 @@ Tensor running_extreme(const char* name, Fold fold, const Tensor& x, int64_t axi
   Tensor y = run_scan({fold, options.exclusive, options.reverse}, x, axis, x.dtype());
   // The kernel's identity is that of the compute dtype, which a narrow integer wraps.
   if (options.exclusive && x.dtype() != compute_dtype(x.dtype())) {
-    kernels::fill(array_of(along.first(y)), identity_of(fold, x.dtype()));
+    fill(along.first(y), identity_of(fold, x.dtype()));
   }
   op.keep_input();
   return op.record(std::move(y), [=](const Backward& b) {

@@ -1,4 +1,4 @@
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan_axis.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -22,11 +22,11 @@ Tensor ScanAxis::after_zeros(const Tensor& x, int64_t count) const {
   return reverse ? pad(x, none, border) : pad(x, border, none);
 }
 
-Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType dtype) {
-  const size_t along = checked_axis(axis, x.shape());
+Tensor run_scan(kernels::Scan how, const Tensor& x, int64_t axis, DType dtype) {
+  how.axis = checked_axis(axis, x.shape());
   const Tensor terms = dense(cast_for_kernel(x, dtype), compute_dtype(dtype));
-  const Tensor totals = uninitialized(x.shape(), terms.dtype());
-  kernels::scan(how, array_of(totals), array_of(terms), along);
+  const Tensor totals = uninitialized_like(layout_of(x), terms.dtype());
+  launch(how, {totals}, {terms});
   return dense(totals, dtype);
 }
 
@@ -34,16 +34,15 @@ Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, S
   Tensor result = uninitialized(inputs.begin()->get().shape(), dtype);
   SmallVector<kernels::Array, 3> arrays;
   for (const Tensor& input : inputs) arrays.push_back(array_of(input));
-  kernels::recur(kind, array_of(result), arrays, along.axis, along.reverse);
+  const kernels::Array out = array_of(result);
+  kernels::launch({kernels::Recur{kind, along.axis, along.reverse}, {&out, 1}, arrays});
   return result;
 }
 
 Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, ScanAxis along, Scalar identity) {
   Tensor result = uninitialized(x.shape(), dtype);
-  kernels::fill(array_of(along.first(result)), identity);
-  const Tensor used = along.all_but_last(x);
-  const kernels::Array inputs[] = {array_of(used)};
-  kernels::recur(kind, array_of(along.all_but_first(result)), inputs, along.axis, along.reverse);
+  fill(along.first(result), identity);
+  launch(kernels::Recur{kind, along.axis, along.reverse}, {along.all_but_first(result)}, {along.all_but_last(x)});
   return result;
 }
 

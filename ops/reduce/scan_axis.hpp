@@ -4,8 +4,7 @@
 
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/base/function_ref.hpp>
-#include <subgrad/core/kernels/cpu/reduce/recurrence.hpp>
-#include <subgrad/core/kernels/cpu/reduce/scan.hpp>
+#include <subgrad/core/launch.hpp>
 
 namespace subgrad::detail {
 
@@ -28,7 +27,7 @@ struct ScanAxis {
 };
 
 /// The running fold of `x` as `dtype`, as a new untracked tensor.
-Tensor run_scan(const kernels::Scan& how, const Tensor& x, int64_t axis, DType dtype);
+Tensor run_scan(kernels::Scan how, const Tensor& x, int64_t axis, DType dtype);
 
 /// `kind` of the inputs, which have one shape, as a new untracked tensor of `dtype`.
 Tensor run_recurrence(kernels::Recurrence kind, DType dtype, InputList inputs, ScanAxis along);

@@ -1,6 +1,4 @@
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/statistics.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -21,8 +19,8 @@
 namespace subgrad {
 
 using namespace detail;
+using kernels::Elementwise;
 using kernels::Fold;
-using kernels::Statistic;
 
 // Until an op returns, its totals and their gradients have the reduced axes in place at size 1.
 
@@ -31,15 +29,11 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// The sum of `term` of the inputs, computed and given as `compute`.
-Tensor total_of(const kernels::MapKernel& term, InputList inputs, AxisSet axes) {
+Tensor total_of(kernels::Map term, InputList inputs, AxisSet axes) {
   const Tensor& x = *inputs.begin();
   const Shape shape = reduced_shape(x.shape(), axes, true);
-  if (x.numel() == 0) return filled(shape, 0, term.compute);
-  Tensor total = uninitialized(shape, term.compute);
-  SmallVector<kernels::Array, 3> arrays;
-  for (const Tensor& input : inputs) arrays.push_back(array_of(input));
-  kernels::map_sum(term, array_of(total), arrays, arrays[0].layout->shape(), axes);
-  return total;
+  return x.numel() == 0 ? filled(shape, 0, term.compute)
+                        : run_sum_of({term.op, term.compute, axes}, shape, term.compute, inputs);
 }
 
 Tensor as_result(const Tensor& total, const Tensor& x, AxisSet axes, bool keepdims) {
@@ -64,11 +58,10 @@ Tensor spread(const char* name, bool root, const Tensor& x, const Axes& axes, co
   if (std::isnan(options.correction)) fail<ValueError>("the correction must be a number, not NaN");
   const auto count = static_cast<double>(reduced_count(x.shape(), reduced));
   const double divisor = std::max(count - options.correction, 0.0);
-  const Tensor high = run_reduce({Fold::sum, wide, count}, x, reduced, true, wide);
-  const Tensor low = item_size(x.dtype()) == 8
-                         ? total_of(map_kernel(kernels::Arithmetic::sub, wide), {x, high}, reduced) / count
-                         : filled(Shape::filled(x.shape().size(), 1), 0, wide);
-  const Tensor variance = total_of(map_kernel(Statistic::squared_deviation, wide), {x, high, low}, reduced) / divisor;
+  const Tensor high = run_reduce({Fold::sum, wide, reduced, count}, x, true, wide);
+  const Tensor low = item_size(x.dtype()) == 8 ? total_of({kernels::Elementwise::sub, wide}, {x, high}, reduced) / count
+                                               : filled(Shape::filled(x.shape().size(), 1), 0, wide);
+  const Tensor variance = total_of({Elementwise::squared_deviation, wide}, {x, high, low}, reduced) / divisor;
   op.keep_input();
   op.keep(high);
   op.keep(low);
@@ -82,8 +75,7 @@ Tensor spread(const char* name, bool root, const Tensor& x, const Axes& axes, co
       weight = where(flat, 0, weight) / where(flat, 1, y);
     }
     if (Backward::may_fuse()) {
-      return run_map(map_kernel(Statistic::weighted_deviation, wide), input.dtype(),
-                     {input, b.kept(0), b.kept(1), weight});
+      return run_map({Elementwise::weighted_deviation, wide}, input.dtype(), {input, b.kept(0), b.kept(1), weight});
     }
     const Tensor precise = cast(input, wide);
     const Tensor near_zero = precise - mean(detach(precise), reduced.list(), {.keepdims = true});
@@ -99,27 +91,20 @@ Tensor scaled_norm(const Tensor& x, AxisSet axes, double p) {
   return where(logical_and(scale > 0, scale < infinity), scale * pow(total, 1 / p), scale);
 }
 
-/// Plain squares serve unless their sum has overflowed, or is so small that those which underflowed would count.
-Tensor euclidean_norm(const Tensor& x, AxisSet axes, DType compute) {
-  const Tensor total = total_of(map_kernel(Statistic::square, compute), {x}, axes);
-  const double least_normal =
-      compute == DType::float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
-  const double least_total = least_normal * static_cast<double>(reduced_count(x.shape(), axes));
-  if (reduce_min(total).item<double>() >= least_total && reduce_max(total).item<double>() < infinity)
-    return sqrt(total);
-  return where(logical_and(total >= least_total, total < infinity), sqrt(total), scaled_norm(x, axes, 2));
-}
-
 Tensor run_norm(const Tensor& x, AxisSet axes, double p) {
   const DType compute = compute_dtype(floating_dtype(x.dtype()));
   if (x.numel() == 0) return filled(reduced_shape(x.shape(), axes, true), p < 0 ? infinity : 0, compute);
   if (p == 0) return sum(x != 0, axes.list(), {.keepdims = true, .dtype = DType::int64});
-  if (p == 1) return total_of(map_kernel(Statistic::magnitude, compute), {x}, axes);
-  return p == 2 ? euclidean_norm(x, axes, compute) : scaled_norm(x, axes, p);
+  if (p == 1) return total_of({Elementwise::abs, compute}, {x}, axes);
+  const kernels::EuclideanNorm kernel{axes};
+  if (p != 2 || !supports(kernel)) return scaled_norm(x, axes, p);
+  Tensor lengths = uninitialized(reduced_shape(x.shape(), axes, true), compute);
+  launch(kernel, {lengths}, {x});
+  return lengths;
 }
 
 Tensor norm_gradient(const Tensor& x, const Tensor& y, const Tensor& g, double p) {
-  if (p == 2 && Backward::may_fuse()) return map(Statistic::direction, x.dtype(), {x, y, g});
+  if (p == 2 && Backward::may_fuse()) return map(Elementwise::direction, x.dtype(), {x, y, g});
   if (p == 0) return where(filled(x.shape(), false, DType::boolean), g, 0);
   if (p == 1) return where(x == 0, 0, sign(x) * g);
   // A Euclidean norm is smooth at a zero element, and so is its rule.
@@ -132,7 +117,7 @@ Tensor truth_over(const char* name, Fold fold, const Tensor& x, const Axes& axes
   Op op(name, {x}, {{"axes", axes}, {"keepdims", options.keepdims}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   return op.untracked(
-      run_reduce({fold, DType::int32}, cast(x, DType::boolean), reduced, options.keepdims, DType::boolean));
+      run_reduce({fold, DType::int32, reduced}, cast(x, DType::boolean), options.keepdims, DType::boolean));
 }
 
 template <auto F>
@@ -155,8 +140,8 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
   Op op("logsumexp", {x}, {{"axes", axes}, {"keepdims", options.keepdims}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   const DType compute = compute_dtype(floating_dtype(x.dtype()));
-  const Tensor largest = run_reduce({Fold::max, compute}, x, reduced, true, compute);
-  const Tensor total = total_of(map_kernel(Statistic::shifted_exp, compute), {x, largest}, reduced);
+  const Tensor largest = run_reduce({Fold::max, compute, reduced}, x, true, compute);
+  const Tensor total = total_of({Elementwise::shifted_exp, compute}, {x, largest}, reduced);
   op.keep_input();
   op.keep(largest);
   op.keep(total);
@@ -164,7 +149,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
     const Tensor g = with_kept_axes(b.grad(), b.spec().shape, reduced);
     if (!Backward::may_fuse()) return composed_log_sum_exp_gradient(b.input(), g, reduced);
     const Tensor weight = g / b.kept(1);
-    return map(Statistic::weighted_exp, g.dtype(), {b.input(), b.kept(0), weight});
+    return map(Elementwise::weighted_exp, g.dtype(), {b.input(), b.kept(0), weight});
   });
 }
 

@@ -30,7 +30,7 @@ Tensor sum(const Tensor& x, const Axes& axes, const SumOptions& options) {
   const AxisSet reduced = checked_axes(axes, x.shape());
   const DType dtype = sum_dtype(x, options.dtype);
   return op.record(
-      run_reduce({Fold::sum, compute_dtype(dtype)}, cast_for_kernel(x, dtype), reduced, options.keepdims, dtype),
+      run_reduce({Fold::sum, compute_dtype(dtype), reduced}, cast_for_kernel(x, dtype), options.keepdims, dtype),
       [=](const Backward& b) { return spread(b.grad(), b.spec(), reduced); });
 }
 
@@ -43,7 +43,7 @@ Tensor mean(const Tensor& x, const Axes& axes, const SumOptions& options) {
   // Integers are totalled in float64, which cannot wrap and is exact up to 2^53.
   const DType terms = is_floating(x.dtype()) ? dtype : DType::float64;
   return op.record(
-      run_reduce({Fold::sum, compute_dtype(terms), count}, cast_for_kernel(x, terms), reduced, options.keepdims, dtype),
+      run_reduce({Fold::sum, compute_dtype(terms), reduced, count}, cast_for_kernel(x, terms), options.keepdims, dtype),
       [=](const Backward& b) { return spread(b.grad() / count, b.spec(), reduced); });
 }
 

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -40,23 +40,30 @@ void assign(const Tensor& x, const Operand& values) {
   if (values.tensor() == nullptr) {
     if (!values.number().fits(x.dtype())) fail<ValueError>(values.number(), " does not fit ", x.dtype());
     begin_write(x, values);
-    return kernels::fill(array_of(x), values.number());
+    return fill(x, values.number());
   }
   const Tensor& given = *values.tensor();
   const Storage& from = *body_of(given).storage;
   const Storage& to = *body_of(x).storage;
   const bool may_overlap = &from == &to || from.is_borrowed() || to.is_borrowed();
   const Tensor source = may_overlap ? copy_of(given, given.dtype()) : given;
-  const Tensor repeated = view_of(source, layout_of(source).broadcast(x.shape()));
+  static_cast<void>(layout_of(source).broadcast(x.shape()));  // which refuses a shape that does not fit
   begin_write(x, values);
-  kernels::copy(array_of(x), array_of(repeated));
+  copy_into(x, source);
+}
+
+void detail::declare_write(const Tensor& x) {
+  if (TraceWatch* const watch = TraceWatch::active) watch->on_write(x, nullptr);
+  begin_write(x, 0);
 }
 
 void* Tensor::writable_data(DType wanted) const {
-  if (TraceWatch* const watch = TraceWatch::active) watch->on_write(*this, nullptr);
-  typed_data(wanted);
+  {
+    const TracePause only_written;
+    typed_data(wanted);
+  }
   const ErrorName name("mutable_data");
-  begin_write(*this, 0);
+  declare_write(*this);
   return body().data;
 }
 

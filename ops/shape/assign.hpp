@@ -4,7 +4,7 @@
 
 namespace subgrad {
 
-/// Overwrites the elements of `x`, for all its copies and views, with `values`, broadcast and cast to fit.
+/// Overwrites the elements of `x`, for all its copies and views, with `values`, broadcast, cast and moved to fit.
 /// A write cannot be recorded, so with a tracked tensor on either side it needs `NoGrad`.
 void assign(const Tensor& x, const Operand& values);
 

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -28,6 +29,10 @@ Tensor cast(const Tensor& x, DType dtype) {
     return ComposedOp("cast", {x}, {{"dtype", dtype}}).result(x);
   Op op("cast", {x}, {{"dtype", dtype}});
   return op.record(x.dtype() == dtype ? alias_of(x) : copy_of(x, dtype), gradient_of_copy);
+}
+
+Tensor to(const Tensor& x, Device device) {
+  return x.device() == device && (grad_enabled() || !x.requires_grad()) ? x : moved_to(device, x);
 }
 
 std::vector<OpRow> detail::copy_rows() {

@@ -12,4 +12,7 @@ Tensor clone(const Tensor& x);
 /// A float drops its fraction, saturates at 32 bits (64 for int64), and then wraps; NaN gives 0.
 Tensor cast(const Tensor& x, DType dtype);
 
+/// The values on `device`; no copy if they are there already. Their gradient comes back to the device of `x`.
+Tensor to(const Tensor& x, Device device);
+
 }  // namespace subgrad

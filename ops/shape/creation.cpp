@@ -1,6 +1,7 @@
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/base/budget.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/launch.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
@@ -21,18 +22,17 @@ Tensor checked_fill(const Shape& shape, Scalar value, DType dtype) {
   return filled(shape, value, dtype);
 }
 
-/// A vector of `count` elements whose element i is `value_at(i)`.
-template <class ValueAt>
-Tensor generated(int64_t count, DType dtype, ValueAt value_at) {
+Tensor iota(int64_t count, DType dtype, Scalar start, Scalar step) {
   Tensor y = uninitialized({count}, dtype);
-  if (count > 0) check_fits(value_at(0), dtype);
-  if (count > 0) check_fits(value_at(count - 1), dtype);
-  spend_work(count);
-  visit_dtype(dtype, [&]<class T>(T) {
-    T* const values = reinterpret_cast<T*>(array_of(y).data);
-    for (int64_t i = 0; i < count; ++i) values[i] = convert<T>(value_at(i));
-  });
+  launch(kernels::Iota{start, step}, {y}, {});
   return y;
+}
+
+/// `last` is the value that the last of the `count` elements gets.
+Tensor checked_range(int64_t count, DType dtype, Scalar start, Scalar step, Scalar last) {
+  if (count > 0) check_fits(start, dtype);
+  if (count > 0) check_fits(last, dtype);
+  return iota(count, dtype, start, step);
 }
 
 /// In unsigned arithmetic, since the distance between two int64 may not be one.
@@ -42,8 +42,7 @@ Tensor integer_range(int64_t start, int64_t stop, int64_t step, DType dtype) {
   const uint64_t count =
       (step > 0 ? stop > start : stop < start) ? (distance - 1) / (step > 0 ? bits(step) : -bits(step)) + 1 : 0;
   if (count > INT64_MAX) fail<ShapeError>("a range of ", count, " elements overflows");
-  return generated(static_cast<int64_t>(count), dtype,
-                   [&](int64_t i) { return static_cast<int64_t>(bits(start) + bits(i) * bits(step)); });
+  return checked_range(static_cast<int64_t>(count), dtype, start, step, bits(start) + (count - 1) * bits(step));
 }
 
 Tensor real_range(double start, double stop, double step, DType dtype) {
@@ -51,8 +50,7 @@ Tensor real_range(double start, double stop, double step, DType dtype) {
   if (!std::isfinite(step) || !(count < 0x1p63))
     fail<ValueError>("cannot count from ", start, " to ", stop, " in steps of ", step);
   check_fits(step == std::trunc(step) ? 0 : step, dtype);
-  return generated(static_cast<int64_t>(count), dtype,
-                   [&](int64_t i) { return start + static_cast<double>(i) * step; });
+  return checked_range(static_cast<int64_t>(count), dtype, start, step, start + (count - 1) * step);
 }
 
 template <auto F>
@@ -112,16 +110,21 @@ Tensor linspace(double start, double stop, int64_t num, DType dtype) {
   if (!std::isfinite(start) || !std::isfinite(stop)) fail<ValueError>("cannot space values from ", start, " to ", stop);
   const double unit = std::isfinite(stop - start) ? 1 : 2;  // half of the distance cannot overflow
   const double step = (stop / unit - start / unit) / static_cast<double>(std::max<int64_t>(num - 1, 1));
-  return op.untracked(generated(num, dtype, [&](int64_t i) {
-    const double value = i == 0 ? start : i == num - 1 ? stop : (start / unit + static_cast<double>(i) * step) * unit;
-    return is_floating(dtype) ? value : std::floor(value);
-  }));
+  const auto rounded = [&](double value) { return is_floating(dtype) ? value : std::floor(value); };
+  if (num > 0) check_fits(rounded(start), dtype);
+  if (num > 1) check_fits(rounded(stop), dtype);
+  Tensor y = iota(num, is_floating(dtype) && unit == 1 ? dtype : DType::float64, start / unit, step);
+  if (unit != 1) y = y * unit;
+  // The ends are exact.
+  if (num > 0) fill(view_of(y, Layout(Shape{}), num - 1), stop);
+  if (num > 0) fill(view_of(y, Layout(Shape{})), start);
+  return op.untracked(dense(is_floating(dtype) ? y : floor(y), dtype));
 }
 
 Tensor eye(int64_t n, int64_t m, DType dtype) {
   Op op("eye", InputList{}, {{"n", n}, {"m", m}, {"dtype", dtype}});
   Tensor y = filled({n, m}, 0, dtype);
-  if (y.numel() > 0) kernels::fill(array_of(view_of(y, Layout(Shape{std::min(n, m)}, Strides{m + 1}))), 1);
+  if (y.numel() > 0) fill(view_of(y, Layout(Shape{std::min(n, m)}, Strides{m + 1})), 1);
   return op.untracked(std::move(y));
 }
 

@@ -1,5 +1,6 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/op.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -66,7 +67,7 @@ Tensor triangle(bool lower, const Tensor& x, const TriangleOptions& options) {
   const int64_t first = std::clamp(options.diagonal, -rows, x.size(-1));
   const Tensor edge = unsqueeze(arange(first, first + rows), 1);
   const Tensor column = arange(x.size(-1));
-  return op.record(where(lower ? column <= edge : column >= edge, x, filled({}, 0, x.dtype())), rule);
+  return op.record(where(lower ? column <= edge : column >= edge, x, host_scalar(0, x.dtype())), rule);
 }
 
 template <auto F>
@@ -113,7 +114,7 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   Tensor y = uninitialized(shape, dtype);
   int64_t start = 0;
   for (const Tensor& part : parts) {
-    kernels::copy(array_of(piece_of(y, along, start, part.shape()[along])), array_of(part));
+    copy_into(piece_of(y, along, start, part.shape()[along]), part);
     start += part.shape()[along];
   }
   return op.record(std::move(y), [=](Backward& b) {
@@ -133,7 +134,7 @@ Tensor stack(const std::vector<Tensor>& parts, int64_t axis) {
       fail<ShapeError>("tensor ", layers.size(), " has shape ", part.shape(), ", but tensor 0 has ",
                        parts.front().shape());
     }
-    layers.push_back(unsqueeze(part, axis));
+    layers.push_back(unsqueeze(on_current_device(part), axis));
   }
   return op.record(concat(layers, axis), [=](Backward& b) { give_pieces(b, unbind(b.grad(), axis)); });
 }
@@ -184,7 +185,7 @@ Tensor tile(const Tensor& x, const Ints& repeats) {
     tiling.add(entry(x.shape()), entry(x.strides()), false);
   }
   Tensor y = uninitialized(shape, x.dtype());
-  kernels::copy(array_of(view_of(y, Layout(tiling.shape))), array_of(view_of(x, {tiling.shape, tiling.strides})));
+  copy_into(view_of(y, Layout(tiling.shape)), view_of(x, {tiling.shape, tiling.strides}));
   return op.record(std::move(y), [tiling](const Backward& b) {
     return reshape(sum(reshape(b.grad(), tiling.shape), tiling.copy_axes), b.spec().shape);
   });
@@ -207,7 +208,7 @@ Tensor pad(const Tensor& x, const Ints& before, const Ints& after, const PadOpti
   Tensor y = filled(shape, options.value, x.dtype());
   int64_t offset = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) offset += before[axis] * y.strides()[axis];
-  kernels::copy(array_of(view_of(y, {x.shape(), y.strides()}, offset)), array_of(x));
+  copy_into(view_of(y, {x.shape(), y.strides()}, offset), x);
   return op.record(std::move(y), [before](const Backward& b) {
     Tensor inside = b.grad();
     for (int64_t axis = 0; axis < inside.rank(); ++axis) {

@@ -1,6 +1,6 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -69,7 +69,7 @@ Tensor view_range(const Tensor& x, const Range& range) {
 Tensor put_back(const Tensor& part, const Shape& whole, const Range& range) {
   Op op("slice_adjoint", {part});
   Tensor y = filled(whole, 0, part.dtype());
-  kernels::copy(array_of(view_range(y, range)), array_of(part));
+  copy_into(view_range(y, range), part);
   return op.record(std::move(y), [=](const Backward& b) {
     if (range.count == 0) return Tensor();
     const int64_t stop = range.start + range.count * range.step;

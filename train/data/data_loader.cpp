@@ -56,6 +56,7 @@ class DataLoader::Body {
 
   /// The epoch must have a step left.
   Batch take() {
+    const DefaultDevice host{Device()};  // as it is on the thread that prefetches
     if (options_.shuffle && !order_.defined()) order_ = shuffled_order();
     Batch batch = options_.prefetch == 0 ? batch_at(position_.examples) : prefetched();
     position_.examples += batch.total_size;

@@ -1,7 +1,7 @@
 #include <subgrad/core/base/split_mix.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/index/gather.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/data/example_source.hpp>
 #include <subgrad/train/settings.hpp>
 
@@ -28,7 +28,7 @@ class Stacker {
       if (row_ == 0) add_field(field);
       if (field.shape() != shapes_[i]) differs<ShapeError>(i, "has shape ", field.shape(), shapes_[i]);
       if (field.dtype() != fields_[i].dtype()) differs<DTypeError>(i, "is ", field.dtype(), fields_[i].dtype());
-      kernels::copy(array_of(view_of(fields_[i], Layout(shapes_[i]), row_ * field.numel())), array_of(field));
+      copy_into(view_of(fields_[i], Layout(shapes_[i]), row_ * field.numel()), field);
     }
     ++row_;
   }
@@ -37,7 +37,7 @@ class Stacker {
   void add_field(const Tensor& first) {
     Shape shape{std::ssize(indices_)};
     for (const int64_t size : first.shape()) shape.push_back(size);
-    fields_.push_back(uninitialized(shape, first.dtype()));
+    fields_.push_back(uninitialized(shape, first.dtype(), first.device()));
     shapes_.push_back(first.shape());
   }
 
@@ -73,7 +73,7 @@ ExampleSource rows_of(const std::vector<Tensor>& tensors) {
   const auto gather = [tensors](const Tensor& indices, uint64_t /*seed*/) {
     std::vector<Tensor> fields;
     fields.reserve(tensors.size());
-    for (const Tensor& rows : tensors) fields.push_back(take(rows, indices, 0));
+    for (const Tensor& rows : tensors) fields.push_back(take(rows, to(indices, rows.device()), 0));
     return fields;
   };
   return {tensors[0].size(0), gather};

@@ -34,8 +34,9 @@ NamedTensors distinct(const Module& module, PartKind kind) {
   return found;
 }
 
-Tensor duplicate(const Tensor& x, std::optional<DType> dtype) {
-  Tensor values = copy_of(x, is_floating(x.dtype()) ? dtype.value_or(x.dtype()) : x.dtype());
+Tensor duplicate(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
+  Tensor values =
+      device ? copy_on(*device, x) : copy_of(x, is_floating(x.dtype()) ? dtype.value_or(x.dtype()) : x.dtype());
   if (!is_variable(x) && !is_frozen(x)) return values;
   Tensor leaf = variable(values);
   if (is_frozen(x)) freeze(leaf);
@@ -104,17 +105,17 @@ void Module::clear_grad() const {
   }
 }
 
-void detail::unshare(Module& copy, const Module& original, std::optional<DType> dtype) {
+void detail::unshare(Module& copy, const Module& original, std::optional<DType> dtype, std::optional<Device> device) {
   if (dtype && !is_floating(*dtype)) fail<DTypeError>("cast: a module's dtype must be floating, not ", *dtype);
   const PartList list(copy);
-  check_is_separate(list, PartList(original), dtype ? "cast" : "clone");
+  check_is_separate(list, PartList(original), dtype ? "cast" : device ? "to" : "clone");
 
   // The original keeps each body alive, so no address is reused.
   std::unordered_map<const TensorBody*, Tensor> duplicates;
   for (const Part& part : list.parts()) {
     if (part.tensor == nullptr) continue;
     Tensor& fresh = duplicates[&body_of(*part.tensor)];
-    if (!fresh.defined()) fresh = duplicate(*part.tensor, dtype);
+    if (!fresh.defined()) fresh = duplicate(*part.tensor, dtype, device);
     *part.tensor = fresh;
   }
 }

@@ -77,7 +77,7 @@ class Parts {
   void parameter(std::string_view name, Tensor& tensor);
   /// A tensor that is saved but not trained.
   void buffer(std::string_view name, Tensor& tensor);
-  /// A tensor that is neither, but that `clone` and `cast` must reach: PyTorch's buffer with `persistent=False`.
+  /// A tensor that is neither, but that `clone`, `cast` and `to` must reach: PyTorch's buffer with `persistent=False`.
   void constant(std::string_view name, Tensor& tensor);
 
   /// A module, whose names get `name` and a dot before them, unless `name` is empty.
@@ -110,8 +110,9 @@ namespace detail {
 template <class M>
 concept ModuleType = std::is_base_of_v<Module, M>;
 
-/// Gives `copy` tensors of its own, the floating ones as `dtype` if that is set.
-void unshare(Module& copy, const Module& original, std::optional<DType> dtype);
+/// Gives `copy` tensors of its own, the floating ones as `dtype` and all on `device`, if those are set.
+void unshare(Module& copy, const Module& original, std::optional<DType> dtype,
+             std::optional<Device> device = std::nullopt);
 
 }  // namespace detail
 
@@ -128,6 +129,14 @@ template <detail::ModuleType M>
 [[nodiscard]] M cast(const M& module, DType dtype) {
   M copy(module);
   detail::unshare(copy, module, dtype);
+  return copy;
+}
+
+/// A clone whose tensors are on `device`: `model = to(model, gpu)`. Make the optimizer afterwards.
+template <detail::ModuleType M>
+[[nodiscard]] M to(const M& module, Device device) {
+  M copy(module);
+  detail::unshare(copy, module, std::nullopt, device);
   return copy;
 }
 

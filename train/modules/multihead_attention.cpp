@@ -4,6 +4,7 @@
 #include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/nn/attention.hpp>
 #include <subgrad/ops/ops.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/modules/multihead_attention.hpp>
 #include <subgrad/train/modules/setup.hpp>
 #include <subgrad/train/settings.hpp>
@@ -48,7 +49,7 @@ void check_inputs(const std::vector<Tensor>& inputs, const Ints& widths, bool ba
 Tensor additive(const Tensor& mask, DType dtype) {
   if (is_floating(mask.dtype())) return cast(mask, dtype);
   if (mask.dtype() != DType::boolean) fail<DTypeError>(layer, ": a mask must be bool or floating, not ", mask.dtype());
-  return where(mask, full({}, hidden, dtype), 0);
+  return where(mask, to(full({}, hidden, dtype), mask.device()), 0);
 }
 
 /// What the masks add to the scores of `q` and `k` [batch, heads, length, width]; undefined if nothing.

@@ -2,7 +2,9 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/sizes.hpp>
+#include <subgrad/ops/elementwise/power.hpp>
 #include <subgrad/ops/ops.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/modules/norms.hpp>
 #include <subgrad/train/settings.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
@@ -111,10 +113,12 @@ void BatchNorm::track(const Tensor& mean, const Tensor& var, int64_t count) cons
   const NoGrad no_grad;
   assign(num_batches_tracked, num_batches_tracked + 1);
   if (count == 0) return;
-  const double share = momentum_ ? *momentum_ : 1 / num_batches_tracked.item<double>();
   const double unbiased = static_cast<double>(count) / static_cast<double>(count - 1);
-  assign(running_mean, running_mean * (1 - share) + mean * share);
-  assign(running_var, running_var * (1 - share) + var * (share * unbiased));
+  const auto blend = [&](const auto& share) {
+    assign(running_mean, running_mean * (1 - share) + mean * share);
+    assign(running_var, running_var * (1 - share) + var * (share * unbiased));
+  };
+  momentum_ ? blend(*momentum_) : blend(reciprocal(cast(num_batches_tracked, mean.dtype())));
 }
 
 void BatchNorm::name_parts(Parts& parts) {

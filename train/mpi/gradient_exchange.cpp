@@ -1,6 +1,5 @@
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -48,7 +47,7 @@ void GradientExchange::send(Bucket& bucket) {
   for (const size_t index : bucket.members) {
     const Tensor& variable = members_[index].variable;
     const Tensor place = view_of(packed, Layout(variable.shape()), members_[index].offset);
-    kernels::copy(array_of(place), array_of(variable.grad()));
+    copy_into(place, variable.grad());
   }
   bucket.sum = transport_.start_sum(packed);
 }

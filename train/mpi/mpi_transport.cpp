@@ -20,7 +20,11 @@ MPI_Datatype type_of(const Tensor& x) {
   return x.dtype() == DType::int32 ? MPI_INT32_T : MPI_INT64_T;
 }
 
-std::byte* bytes_of(const Tensor& x) { return body_of(x).data; }
+std::byte* bytes_of(const Tensor& x) {
+  if (!x.device().is_cpu())
+    fail<DeviceError>("MPI takes only tensors on the CPU, and one is on ", x.device(), "; move it with sg::to");
+  return body_of(x).data;
+}
 int64_t byte_count(const Tensor& x) { return x.numel() * item_size(x.dtype()); }
 
 /// MPI_MIN and MPI_MAX promise nothing for NaNs and signed zeros. This gives the same bits in any order.

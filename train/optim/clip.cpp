@@ -1,5 +1,5 @@
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/optim/clip.hpp>
 #include <subgrad/train/optim/vector_norms.hpp>
@@ -13,7 +13,7 @@ using namespace detail;
 
 namespace {
 
-using kernels::Arithmetic;
+using kernels::Elementwise;
 
 std::vector<Tensor> distinct_gradients(const std::vector<Tensor>& parameters) {
   std::vector<Tensor> gradients;
@@ -25,12 +25,10 @@ std::vector<Tensor> distinct_gradients(const std::vector<Tensor>& parameters) {
 }
 
 /// gradient = op(gradient, number)
-void combine_in_place(Arithmetic op, const Tensor& gradient, double number) {
+void combine_in_place(Elementwise op, const Tensor& gradient, double number) {
   const DType compute = compute_dtype(gradient.dtype());
-  const Tensor operand = filled({}, number, compute);
-  const kernels::Array inputs[] = {array_of(gradient), array_of(operand)};
   declare_write(gradient);
-  kernels::map(kernels::map_kernel(op, compute), inputs[0], inputs);
+  launch(kernels::Map{op, compute}, {gradient}, {gradient, host_scalar(number, compute)});
 }
 
 }  // namespace
@@ -40,23 +38,25 @@ double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm, co
   if (!(max_norm >= 0)) check.refuse("max_norm must be 0 or more, not ", max_norm);
   if (!(options.p > 0)) check.refuse("p must be above 0, not ", options.p);
   const std::vector<Tensor> gradients = distinct_gradients(parameters);
-  std::vector<double> norms;
-  norms.reserve(gradients.size());
-  for (const Tensor& gradient : gradients) norms.push_back(vector_norm(gradient, options.p));
-  const double norm = vector_norm(tensor(norms), options.p);
-
+  if (gradients.empty()) return 0;
+  // The result is the one value that leaves the device.
+  const Tensor norms = uninitialized({std::ssize(gradients)}, DType::float64, gradients[0].device());
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    copy_into(view_of(norms, Layout(Shape{}), static_cast<int64_t>(i)), vector_norm(gradients[i], options.p));
+  }
+  const auto norm = vector_norm(norms, options.p).item<double>();
   // The small term is PyTorch's.
   const double factor = max_norm / (norm + 1e-6);
   if (factor >= 1) return norm;
-  for (const Tensor& gradient : gradients) combine_in_place(Arithmetic::mul, gradient, factor);
+  for (const Tensor& gradient : gradients) combine_in_place(Elementwise::mul, gradient, factor);
   return norm;
 }
 
 void clip_grad_value(const std::vector<Tensor>& parameters, double limit) {
   if (!(limit >= 0)) SettingsOf("clip_grad_value").refuse("limit must be 0 or more, not ", limit);
   for (const Tensor& gradient : distinct_gradients(parameters)) {
-    combine_in_place(Arithmetic::maximum, gradient, -limit);
-    combine_in_place(Arithmetic::minimum, gradient, limit);
+    combine_in_place(Elementwise::maximum, gradient, -limit);
+    combine_in_place(Elementwise::minimum, gradient, limit);
   }
 }
 

@@ -1,9 +1,11 @@
 // The optimizers that update each parameter on its own, in one pass of a kernel.
 
+#include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/update.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/ops.hpp>
 #include <subgrad/train/optim/method.hpp>
 #include <subgrad/train/optim/optimizers.hpp>
 #include <subgrad/train/settings.hpp>
@@ -20,6 +22,36 @@ namespace {
 using kernels::max_statistics;
 using kernels::Update;
 using kernels::UpdateRule;
+
+/// What the kernel does.
+void composed_update(const Update& step, const Tensor& parameter,
+                     const std::array<Tensor, max_statistics>& statistics) {
+  const ComposedOp unobserved("update", {parameter});
+  const auto average = [](const Tensor& statistic, kernels::MovingAverage weights, const Tensor& value) {
+    copy_into(statistic, statistic * weights.keep + value * weights.take);
+    return statistic;
+  };
+  const auto& [first, second, third] = statistics;
+  const Tensor x = cast(parameter, compute_dtype(parameter.dtype()));
+  Tensor g = cast(parameter.grad(), x.dtype());
+  if (step.penalty != 0) g = g + x * step.penalty;
+
+  Tensor direction = g;
+  if (step.rule == UpdateRule::sgd && first.defined()) {
+    direction = average(first, step.velocity, g);
+    if (step.nesterov) direction = g + direction * step.velocity.keep;
+  } else if (step.rule == UpdateRule::adam) {
+    average(second, step.square, g * g);
+    if (third.defined()) copy_into(third, where(third > second, third, second));
+    direction = average(first, step.mean, g) / (sqrt(third.defined() ? third : second) * step.root_scale + step.eps);
+  } else if (step.rule == UpdateRule::rmsprop) {
+    Tensor variance = average(second, step.square, g * g);
+    if (first.defined()) variance = maximum(variance - square(average(first, step.mean, g)), 0);
+    direction = g / (sqrt(variance) + step.eps);
+    if (third.defined()) direction = average(third, step.velocity, direction);
+  }
+  copy_into(parameter, x * step.shrink - direction * step.rate);
+}
 
 class FusedMethod final : public Method {
  public:
@@ -41,12 +73,14 @@ class FusedMethod final : public Method {
     for (size_t i = 0; i < members.size(); ++i) {
       const Tensor& parameter = members[i].parameter;
       if (!parameter.has_grad()) continue;
-      std::array<kernels::Array, max_statistics> statistics{};
-      for (size_t s = 0; s < max_statistics; ++s) {
-        if (names_[s] != nullptr) statistics[s] = array_of(records_[i].statistics[s]);
-      }
+      const auto& [first, second, third] = records_[i].statistics;
       const Update update = plan_(groups[members[i].group], ++records_[i].steps);
-      kernels::update(update, array_of(parameter), array_of(parameter.grad()), statistics);
+      const DefaultDevice device(parameter.device());
+      if (supports(update)) {
+        launch(update, {parameter, first, second, third}, {parameter.grad()});
+      } else {
+        composed_update(update, parameter, records_[i].statistics);
+      }
     }
   }
 
@@ -70,7 +104,8 @@ class FusedMethod final : public Method {
       record.steps = reader.count(key(i, "step"));
       for (size_t s = 0; s < max_statistics; ++s) {
         if (names_[s] == nullptr) continue;
-        record.statistics[s] = reader.copy(key(i, names_[s]), parameter.shape(), compute_dtype(parameter.dtype()));
+        record.statistics[s] =
+            reader.copy(key(i, names_[s]), parameter.shape(), compute_dtype(parameter.dtype()), parameter.device());
       }
     }
     return method;
@@ -91,7 +126,8 @@ class FusedMethod final : public Method {
       if (names_[s] == nullptr) continue;
       Tensor& statistic = record.statistics[s];
       // In a half type the mean square of a small gradient would be 0, and a slow mean would stall.
-      if (!statistic.defined()) statistic = filled(parameter.shape(), 0, compute_dtype(parameter.dtype()));
+      if (!statistic.defined())
+        statistic = filled(parameter.shape(), 0, compute_dtype(parameter.dtype()), parameter.device());
       declare_write(statistic);
     }
   }

@@ -77,7 +77,7 @@ class Flattened {
 /// One iteration's change of the parameters and of the gradient.
 struct Secant {
   Secant(Tensor move, Tensor turn)
-      : move(std::move(move)), turn(std::move(turn)), curvature(inner_product(this->move, this->turn)) {}
+      : move(std::move(move)), turn(std::move(turn)), curvature(inner_product(this->move, this->turn).item<double>()) {}
 
   Tensor move;
   Tensor turn;
@@ -150,21 +150,23 @@ class LbfgsMethod final : public Method {
 
   /// Moves `place` by one line search, and returns whether to go on.
   bool iterate(const Flattened& parameters, const Evaluate& evaluate, double rate, Place& place) {
-    if (!std::isfinite(place.loss) || !(vector_norm(place.gradient, INFINITY) > options_.gradient_tolerance))
+    if (!std::isfinite(place.loss) ||
+        !(vector_norm(place.gradient, INFINITY).item<double>() > options_.gradient_tolerance))
       return false;
     const Tensor direction = descent(place.gradient);
-    const LinePoint start{0, place.loss, inner_product(place.gradient, direction)};
+    const LinePoint start{0, place.loss, inner_product(place.gradient, direction).item<double>()};
     // Without a history the direction has the scale of the gradient, which says nothing of the distance to go.
-    const double first = history_.empty() ? rate * std::min(1.0, 1 / vector_norm(place.gradient, 1)) : rate;
+    const double first =
+        history_.empty() ? rate * std::min(1.0, 1 / vector_norm(place.gradient, 1).item<double>()) : rate;
     if (!(start.slope < 0 && first > 0)) return false;
 
     const auto probe = [&](double distance) {
       parameters.move_to(place.values + distance * direction);
       const auto value = evaluate().item<double>();
       const Tensor gradient = parameters.gradient();
-      return LinePoint{distance, value, inner_product(gradient, direction), gradient};
+      return LinePoint{distance, value, inner_product(gradient, direction).item<double>(), gradient};
     };
-    const double resolution = options_.change_tolerance / vector_norm(direction, INFINITY);
+    const double resolution = options_.change_tolerance / vector_norm(direction, INFINITY).item<double>();
     const LinePoint found = wolfe_search(probe, start, first, resolution);
     if (found.distance == 0) {
       // The history may be what misleads it, as after the loss has changed; the next step starts afresh.
@@ -192,12 +194,13 @@ class LbfgsMethod final : public Method {
     if (history_.empty()) return direction;
     std::vector<double> weights(history_.size());
     for (size_t i = history_.size(); i-- > 0;) {
-      weights[i] = inner_product(history_[i].move, direction) / history_[i].curvature;
+      weights[i] = inner_product(history_[i].move, direction).item<double>() / history_[i].curvature;
       direction -= weights[i] * history_[i].turn;
     }
-    direction *= history_.back().curvature / inner_product(history_.back().turn, history_.back().turn);
+    direction *= history_.back().curvature / inner_product(history_.back().turn, history_.back().turn).item<double>();
     for (size_t i = 0; i < history_.size(); ++i) {
-      direction += (weights[i] - inner_product(history_[i].turn, direction) / history_[i].curvature) * history_[i].move;
+      direction += (weights[i] - inner_product(history_[i].turn, direction).item<double>() / history_[i].curvature) *
+                   history_[i].move;
     }
     return direction;
   }

@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Calls `f` with the active ISA as a constant: `on_active_isa([&](auto isa) { return fold_loops<isa>(...); })`.
 /// Each file in isa/ specialises such a template for the ISA that it is being compiled for.
@@ -22,4 +22,4 @@ auto on_active_isa(F f) {
 #endif
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,14 +1,14 @@
 // No ISA has vector instructions for these, so they are compiled once.
 
-#include <subgrad/core/kernels/cpu/elementwise/division.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 
 #include <cmath>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
-T divided(Division op, T x, T y) {
+T divided(Elementwise op, T x, T y) {
   T rest = 0;
   T quotient = 0;
   if constexpr (std::is_floating_point_v<T>) {
@@ -21,14 +21,14 @@ T divided(Division op, T x, T y) {
     rest = x % y;
     quotient = x / y;
   }
-  if (op == Division::fmod) return rest;
+  if (op == Elementwise::fmod) return rest;
   const bool rounded_up = y < 0 ? rest > 0 : rest < 0;
-  if (op == Division::floor_divide) return rounded_up ? quotient - 1 : quotient;
+  if (op == Elementwise::floor_divide) return rounded_up ? quotient - 1 : quotient;
   if (rest == 0) return y < 0 ? -T{0} : T{0};
   return rounded_up ? rest + y : rest;
 }
 
-template <Division op, class T>
+template <Elementwise op, class T>
 int64_t loop(void* out, const MapInput* inputs, int64_t count) {
   const auto element = [&](int input, int64_t i) {
     return static_cast<const T*>(inputs[input].data)[inputs[input].repeated ? 0 : i];
@@ -38,18 +38,17 @@ int64_t loop(void* out, const MapInput* inputs, int64_t count) {
 }
 
 template <class T>
-MapLoop loop_of(Division op) {
-  if (op == Division::floor_divide) return loop<Division::floor_divide, T>;
-  return op == Division::remainder ? loop<Division::remainder, T> : loop<Division::fmod, T>;
+MapLoop loop_of(Elementwise op) {
+  if (op == Elementwise::floor_divide) return loop<Elementwise::floor_divide, T>;
+  return op == Elementwise::remainder ? loop<Elementwise::remainder, T> : loop<Elementwise::fmod, T>;
 }
 
 }  // namespace
 
-MapKernel map_kernel(Division op, DType compute) {
-  constexpr int64_t cost = 32;
-  if (is_floating(compute))
-    return {compute == DType::float32 ? loop_of<float>(op) : loop_of<double>(op), compute, cost};
-  return {compute == DType::int32 ? loop_of<int32_t>(op) : loop_of<int64_t>(op), compute, cost};
+MapLoop division_loop(Elementwise op, DType compute) {
+  if (op != Elementwise::floor_divide && op != Elementwise::remainder && op != Elementwise::fmod) return nullptr;
+  if (is_floating(compute)) return compute == DType::float32 ? loop_of<float>(op) : loop_of<double>(op);
+  return compute == DType::int32 ? loop_of<int32_t>(op) : loop_of<int64_t>(op);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <atomic>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Rows shorter than this are packed together, since a call for each would cost more than the packing.
@@ -85,7 +85,7 @@ int64_t map_packed(const MapKernel& kernel, const Tile& out, std::span<const Til
   return tally;
 }
 
-int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const Array> inputs) {
+[[gnu::noinline]] int64_t map_by_tiles(const MapKernel& kernel, const Array& out, std::span<const Array> inputs) {
   Array all[TileWalk::max_arrays] = {out};
   std::ranges::copy(inputs, all + 1);
   const std::span<const Array> arrays(all, inputs.size() + 1);
@@ -116,4 +116,4 @@ int64_t map(const MapKernel& kernel, const Array& out, std::span<const Array> in
   return map_by_tiles(kernel, out, inputs);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,14 +1,14 @@
 #pragma once
 
 #include <subgrad/core/base/axes.hpp>
+#include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/calls.hpp>
 
 #include <cstdint>
 #include <span>
 
-namespace subgrad::detail::kernels {
-
-inline constexpr size_t max_map_inputs = 4;
+namespace subgrad::detail::kernels::cpu {
 
 /// One input of an element-wise loop: a contiguous run, or one value that is repeated.
 struct MapInput {
@@ -27,6 +27,25 @@ struct MapKernel {
   int64_t cost = 1;
 };
 
+/// The loop of `op` for the active ISA. `pow_gradient` has none.
+const MapKernel& map_kernel(Elementwise op, DType compute);
+
+// Each family has the loops of some functions, and gives null for the rest.
+template <Isa>
+MapLoop arithmetic_loop(Elementwise op, DType compute);
+template <Isa>
+MapLoop algebra_loop(Elementwise op, DType compute);
+template <Isa>
+MapLoop function_loop(Elementwise op, DType compute);
+template <Isa>
+MapLoop activation_loop(Elementwise op, DType compute);
+template <Isa>
+MapLoop statistic_loop(Elementwise op, DType compute);
+MapLoop division_loop(Elementwise op, DType compute);
+
+/// `pow` or `pow_gradient` for an exponent of rank 0. The common exponents have faster loops of their own.
+void map_power(const Map& kernel, const Array& out, std::span<const Array> inputs);
+
 /// Writes `kernel` of the inputs to `out`, and returns the sum of the tallies. The inputs broadcast to `out`, and every
 /// array may have any dtype and strides. `out` may be one of the inputs, but must not overlap one otherwise.
 int64_t map(const MapKernel& kernel, const Array& out, std::span<const Array> inputs);
@@ -35,4 +54,4 @@ int64_t map(const MapKernel& kernel, const Array& out, std::span<const Array> in
 /// made a block at a time and summed while they are in the cache. `shape` is not empty.
 void map_sum(const MapKernel& term, const Array& out, std::span<const Array> inputs, const Shape& shape, AxisSet axes);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

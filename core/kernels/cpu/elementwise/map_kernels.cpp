@@ -1,31 +1,79 @@
+// Chooses the loop for an element-wise function.
+
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/statistics.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 
-namespace subgrad::detail::kernels {
+#include <algorithm>
+#include <atomic>
 
-MapKernel map_kernel(Arithmetic op, DType compute) {
-  return {on_active_isa([&](auto isa) { return arithmetic_loop<isa>(op, compute); }), compute};
+namespace subgrad::detail::kernels::cpu {
+namespace {
+
+template <Isa isa>
+MapKernel find_kernel(Elementwise op, DType compute) {
+  // Each family, with the work of its loops.
+  constexpr std::pair<MapLoop (*)(Elementwise, DType), int64_t> families[] = {
+      {arithmetic_loop<isa>, 1}, {algebra_loop<isa>, 1},   {function_loop<isa>, 4},
+      {activation_loop<isa>, 4}, {statistic_loop<isa>, 1}, {division_loop, 32}};
+  const bool sums_exponentials = op == Elementwise::shifted_exp || op == Elementwise::weighted_exp;
+  for (const auto& [family, cost] : families) {
+    if (const MapLoop loop = family(op, compute)) return {loop, compute, sums_exponentials ? 3 : cost};
+  }
+  return {nullptr, compute};
 }
 
-MapKernel map_kernel(Algebra op, DType compute) {
-  return {on_active_isa([&](auto isa) { return algebra_loop<isa>(op, compute); }), compute};
+/// A tiny op looks its loop up in here, which is faster than the search.
+using KernelTable = std::array<std::array<MapKernel, all_dtypes.size()>, static_cast<size_t>(Elementwise::count)>;
+
+[[gnu::cold, gnu::noinline]] const KernelTable* table_of_active_isa() {
+  return on_active_isa([](auto isa) {
+    static const KernelTable table = [] {
+      KernelTable kernels;
+      for (size_t op = 0; op < kernels.size(); ++op) {
+        for (const DType dtype : all_dtypes) {
+          kernels[op][static_cast<size_t>(dtype)] =
+              find_kernel<decltype(isa)::value>(static_cast<Elementwise>(op), dtype);
+        }
+      }
+      return kernels;
+    }();
+    return &table;
+  });
 }
 
-MapKernel map_kernel(Activation op, DType compute) {
-  return {on_active_isa([&](auto isa) { return activation_loop<isa>(op, compute); }), compute, 4};
+void raise(const Array& out, const Array& x, double exponent, DType compute) {
+  constexpr std::pair<double, Elementwise> shortcuts[] = {
+      {2, Elementwise::square},          {3, Elementwise::cube},         {-1, Elementwise::reciprocal},
+      {-2, Elementwise::inverse_square}, {0.5, Elementwise::half_power}, {-0.5, Elementwise::inverse_half_power}};
+  if (exponent == 1) return copy(out, x);
+  const Layout scalar(Shape{});
+  const Array inputs[] = {x, {reinterpret_cast<std::byte*>(&exponent), DType::float64, &scalar}};
+  const auto* const shortcut = std::ranges::find(shortcuts, exponent, &std::pair<double, Elementwise>::first);
+  const bool is_short = shortcut != std::end(shortcuts);
+  map(map_kernel(is_short ? shortcut->second : Elementwise::pow, compute), out, {inputs, is_short ? 1U : 2U});
 }
 
-MapKernel map_kernel(Function op, DType compute) {
-  return {on_active_isa([&](auto isa) { return function_loop<isa>(op, compute); }), compute, 4};
+}  // namespace
+
+const MapKernel& map_kernel(Elementwise op, DType compute) {
+  static constinit std::atomic<const KernelTable*> tables[static_cast<size_t>(Isa::neon) + 1];
+  std::atomic<const KernelTable*>& known = tables[static_cast<size_t>(active_isa())];
+  const KernelTable* table = known.load(std::memory_order_acquire);
+  if (table == nullptr) known.store(table = table_of_active_isa(), std::memory_order_release);
+  return (*table)[static_cast<size_t>(op)][static_cast<size_t>(compute)];
 }
 
-MapKernel map_kernel(Statistic op, DType compute) {
-  return {on_active_isa([&](auto isa) { return statistic_loop<isa>(op, compute); }), compute,
-          op >= Statistic::shifted_exp ? 3 : 1};
+void map_power(const Map& kernel, const Array& out, std::span<const Array> inputs) {
+  const Array& x = inputs[0];
+  const auto exponent = only_element(inputs[1]).as<double>();
+  if (kernel.op == Elementwise::pow) return raise(out, x, exponent, kernel.compute);
+  if (exponent == 0) return fill(out, 0);
+  const Temporary power(exponent == 2 ? Shape{} : x.shape(), kernel.compute);
+  if (exponent != 2) raise(power, x, exponent - 1, kernel.compute);
+  const Array factors[] = {exponent == 2 ? x : power.array(), inputs[1], inputs[2]};
+  map(map_kernel(Elementwise::triple_product, kernel.compute), out, factors);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 constexpr int64_t block_elements = parallel_grain;
@@ -95,4 +95,4 @@ void map_sum(const MapKernel& term, const Array& out, std::span<const Array> inp
   if (!is_final) reduce({Fold::sum, total}, out, totals, axes);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile_walk.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 static_assert(update_runs <= TileWalk::max_arrays);
 
@@ -16,7 +16,7 @@ void update(const Update& step, const Array& parameter, const Array& gradient,
   size_t run_of[update_runs] = {0, gradient_run};
   size_t count = 2;
   for (size_t i = 0; i < max_statistics; ++i) {
-    if (statistics[i].layout == nullptr) continue;
+    if (!statistics[i].present()) continue;
     run_of[count] = 2 + i;
     arrays[count++] = statistics[i];
   }
@@ -37,4 +37,4 @@ void update(const Update& step, const Array& parameter, const Array& gradient,
   TileWalk({arrays, count}).run(tile_elements, body, static_cast<int64_t>(count) - 1);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

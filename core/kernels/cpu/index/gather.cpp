@@ -1,11 +1,11 @@
 #include <subgrad/core/base/threads.hpp>
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/index/gather.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile_walk.hpp>
 
 #include <cstring>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The axis that indices step along.
@@ -54,7 +54,7 @@ void add_tiles(std::span<const Tile> tiles, IndexedAxis axis, MapLoop add) {
 void scatter_add_in_order(const Array& out, const Array& source, const Array& index, size_t axis) {
   const Layout first_slice = out.layout->narrowed(axis, 1);
   const Array arrays[] = {source, {out.data, out.dtype, &first_slice}, index};
-  const MapLoop add = map_kernel(Arithmetic::add, out.dtype).loop;
+  const MapLoop add = map_kernel(Elementwise::add, out.dtype).loop;
   // Unsigned, so that overflow wraps.
   const auto run = out.dtype == DType::float32   ? add_tiles<float>
                    : out.dtype == DType::float64 ? add_tiles<double>
@@ -96,4 +96,4 @@ void scatter_add(const Array& out, const Array& source, const Array& index, size
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 
 #include <subgrad/core/kernels/array.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 // The three arrays have one rank, and any strides. `index` is int64, from -n to n - 1 for an indexed axis of size n.
 
@@ -13,4 +13,4 @@ void gather(const Array& out, const Array& x, const Array& index, size_t axis);
 /// dtype; `index` has the shape of `source`, as `out` has in its other axes.
 void scatter_add(const Array& out, const Array& source, const Array& index, size_t axis);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -8,7 +8,7 @@
 #include <limits>
 #include <numeric>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Orders rows of one length, one after another, as integer keys and their indices.
@@ -244,4 +244,4 @@ void search_rows(const Array& out, const Array& sorted, const Array& values, boo
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

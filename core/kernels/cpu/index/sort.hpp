@@ -6,7 +6,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Fills each row of `out` with the first indices of the stable order of that row of `x`, which may be longer.
 /// It takes linear time. Rows of 2^31 elements or more need a 64-bit dtype.
@@ -23,4 +23,4 @@ using KeyLoop = int64_t (*)(void* keys, void* indices, const void* x, int64_t be
 template <Isa>
 KeyLoop key_loop(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

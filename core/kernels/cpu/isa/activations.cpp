@@ -1,9 +1,9 @@
-#include <subgrad/core/kernels/cpu/elementwise/activations.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/isa/log.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
 #include <subgrad/core/kernels/cpu/isa/normal.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 // silu and both forms of gelu are x F(x) for a symmetric distribution F. That is relu(x) less a dip t F(-t) at t = |x|,
@@ -95,34 +95,35 @@ Batch<T> binary_loss_gradient(Batch<T> x, Batch<T> target, Batch<T> g) {
 }  // namespace
 
 template <>
-MapLoop activation_loop<this_isa>(Activation op, DType compute) {
+MapLoop activation_loop<this_isa>(Elementwise op, DType compute) {
   switch (op) {
-    case Activation::sigmoid:
+    case Elementwise::sigmoid:
       return float_loop<1>(compute, [](auto x) { return vector_sigmoid(x); });
-    case Activation::silu:
+    case Elementwise::silu:
       return float_loop<1>(compute, [](auto x) { return silu(x); });
-    case Activation::softplus:
+    case Elementwise::softplus:
       return float_loop<1>(compute, [](auto x) { return at_least(x, 0) + softplus_excess(x); });
-    case Activation::gelu:
+    case Elementwise::gelu:
       return float_loop<1>(compute, [](auto x) { return gelu(x); });
-    case Activation::gelu_tanh:
+    case Elementwise::gelu_tanh:
       return float_loop<1>(compute, [](auto x) { return gelu_tanh(x); });
-    case Activation::sigmoid_gradient:
+    case Elementwise::sigmoid_gradient:
       return float_loop<2>(compute, []<class B>(B y, B g) { return g * (y * (B(1.F) - y)); });
-    case Activation::silu_gradient:
+    case Elementwise::silu_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return silu_gradient(x, g); });
-    case Activation::softplus_gradient:
+    case Elementwise::softplus_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return g * vector_sigmoid(x); });
-    case Activation::gelu_gradient:
+    case Elementwise::gelu_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return gelu_gradient(x, g); });
-    case Activation::gelu_tanh_gradient:
+    case Elementwise::gelu_tanh_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return gelu_tanh_gradient(x, g); });
-    case Activation::binary_loss:
+    case Elementwise::binary_loss:
       return float_loop<2>(compute, [](auto x, auto target) { return binary_loss(x, target); });
-    case Activation::binary_loss_gradient:
+    case Elementwise::binary_loss_gradient:
       return float_loop<3>(compute, [](auto x, auto target, auto g) { return binary_loss_gradient(x, target, g); });
+    default:
+      return nullptr;
   }
-  return nullptr;
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,9 +1,9 @@
-#include <subgrad/core/kernels/cpu/elementwise/algebra.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -72,57 +72,58 @@ int64_t integer_power(void* destination, const MapInput* inputs, int64_t count) 
 }  // namespace
 
 template <>
-MapLoop algebra_loop<this_isa>(Algebra op, DType compute) {
+MapLoop algebra_loop<this_isa>(Elementwise op, DType compute) {
   switch (op) {
-    case Algebra::abs:
+    case Elementwise::abs:
       return number_loop<1>(compute, [](auto x) { return absolute(x); });
-    case Algebra::sign:
+    case Elementwise::sign:
       return number_loop<1>(compute, [](auto x) { return sign(x); });
-    case Algebra::square:
+    case Elementwise::square:
       return number_loop<1>(compute, []<class T>(Batch<T> x) { return from_raw<T>(raw(x) * raw(x)); });
-    case Algebra::clamp:
+    case Elementwise::clamp:
       return number_loop<3>(compute,
                             [](auto x, auto low, auto high) { return Min::combine(Max::combine(x, low), high); });
-    case Algebra::integer_power:
+    case Elementwise::integer_power:
       return compute == DType::int32 ? integer_power<int32_t> : integer_power<int64_t>;
-    case Algebra::floor:
+    case Elementwise::floor:
       return float_loop<1>(compute, [](auto x) { return rounded_down(x); });
-    case Algebra::ceil:
+    case Elementwise::ceil:
       return float_loop<1>(compute, [](auto x) { return negated(rounded_down(negated(x))); });
-    case Algebra::round:
+    case Elementwise::round:
       return float_loop<1>(compute, [](auto x) { return nearest(x); });
-    case Algebra::sqrt:
+    case Elementwise::sqrt:
       return float_loop<1>(compute, [](auto x) { return xsimd::sqrt(x); });
-    case Algebra::rsqrt:
+    case Elementwise::rsqrt:
       return float_loop<1>(compute, []<class B>(B x) { return B(1.F) / xsimd::sqrt(x); });
-    case Algebra::reciprocal:
+    case Elementwise::reciprocal:
       return float_loop<1>(compute, []<class B>(B x) { return B(1.F) / x; });
-    case Algebra::cube:
+    case Elementwise::cube:
       return float_loop<1>(compute, [](auto x) { return x * x * x; });
-    case Algebra::inverse_square:
+    case Elementwise::inverse_square:
       return float_loop<1>(compute, []<class B>(B x) { return (B(1.F) / x) * (B(1.F) / x); });
-    case Algebra::half_power:
+    case Elementwise::half_power:
       return float_loop<1>(compute, [](auto x) { return half_power(x); });
-    case Algebra::inverse_half_power:
+    case Elementwise::inverse_half_power:
       return float_loop<1>(compute, []<class B>(B x) { return B(1.F) / half_power(x); });
-    case Algebra::finite:
+    case Elementwise::finite:
       return float_loop<4>(compute, [](auto x, auto nan, auto high, auto low) { return finite(x, nan, high, low); });
-    case Algebra::triple_product:
+    case Elementwise::triple_product:
       return float_loop<3>(compute, [](auto x, auto y, auto z) { return x * y * z; });
-    case Algebra::leak:
+    case Elementwise::leak:
       return float_loop<3>(compute, []<class B>(B x, B y, B slope) { return xsimd::select(x > B(0.F), y, y * slope); });
-    case Algebra::scale_kept:
+    case Elementwise::scale_kept:
       return float_loop<3>(
           compute, []<class B>(B kept, B x, B scale) { return xsimd::select(kept > B(0.F), x * scale, B(0.F)); });
-    case Algebra::pass_signed:
+    case Elementwise::pass_signed:
       return float_loop<2>(compute, []<class B>(B x, B g) {
         return xsimd::select(x > B(0.F), g, xsimd::select(x < B(0.F), negated(g), B(0.F)));
       });
-    case Algebra::pass_between:
+    case Elementwise::pass_between:
       return float_loop<4>(
           compute, []<class B>(B x, B low, B high, B g) { return xsimd::select((x >= low) & (x <= high), g, B(0.F)); });
+    default:
+      return nullptr;
   }
-  return nullptr;
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -6,7 +6,7 @@
 
 #include <numbers>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// asin(x) is the sum of these times x^(2k + 1).
@@ -65,4 +65,4 @@ Batch<T> vector_atan(Batch<T> x) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,9 +1,9 @@
-#include <subgrad/core/kernels/cpu/elementwise/arithmetic.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -61,49 +61,50 @@ MapLoop extreme_loop(DType compute) {
 }  // namespace
 
 template <>
-MapLoop arithmetic_loop<this_isa>(Arithmetic op, DType compute) {
+MapLoop arithmetic_loop<this_isa>(Elementwise op, DType compute) {
   switch (op) {
-    case Arithmetic::add:
+    case Elementwise::add:
       return number_loop<2>(compute, [](auto x, auto y) { return x + y; });
-    case Arithmetic::sub:
+    case Elementwise::sub:
       return number_loop<2>(compute, [](auto x, auto y) { return x - y; });
-    case Arithmetic::mul:
+    case Elementwise::mul:
       return number_loop<2>(compute, []<class T>(Batch<T> x, Batch<T> y) { return from_raw<T>(raw(x) * raw(y)); });
-    case Arithmetic::neg:
+    case Elementwise::neg:
       return number_loop<1>(compute, []<class T>(Batch<T> x) { return from_raw<T>(-raw(x)); });
-    case Arithmetic::minimum:
+    case Elementwise::minimum:
       return extreme_loop<Min>(compute);
-    case Arithmetic::maximum:
+    case Elementwise::maximum:
       return extreme_loop<Max>(compute);
-    case Arithmetic::equal:
+    case Elementwise::equal:
       return number_loop<2>(compute, []<class B>(B x, B y) { return truth<B>(raw(x) == raw(y)); });
-    case Arithmetic::not_equal:
+    case Elementwise::not_equal:
       return number_loop<2>(compute, []<class B>(B x, B y) { return truth<B>(raw(x) != raw(y)); });
-    case Arithmetic::less:
+    case Elementwise::less:
       return number_loop<2>(compute, []<class B>(B x, B y) { return truth<B>(raw(x) < raw(y)); });
-    case Arithmetic::less_equal:
+    case Elementwise::less_equal:
       return number_loop<2>(compute, []<class B>(B x, B y) { return truth<B>(raw(x) <= raw(y)); });
-    case Arithmetic::select:
+    case Elementwise::select:
       return number_loop<3>(compute, []<class T>(Batch<T> condition, Batch<T> x, Batch<T> y) {
         return from_raw<T>(raw(condition) != 0 ? raw(x) : raw(y));
       });
-    case Arithmetic::div:
+    case Elementwise::div:
       return float_loop<2>(compute, [](auto x, auto y) { return x / y; });
-    case Arithmetic::pass_positive:
+    case Elementwise::pass_positive:
       return float_loop<2>(compute, []<class B>(B x, B g) { return xsimd::select(x <= B(0.F), B(0.F), g); });
-    case Arithmetic::pass_lesser:
+    case Elementwise::pass_lesser:
       return float_loop<4>(compute,
                            [](auto x, auto y, auto g, auto share) { return pass_winner(x < y, x, y, g, share); });
-    case Arithmetic::pass_greater:
+    case Elementwise::pass_greater:
       return float_loop<4>(compute,
                            [](auto x, auto y, auto g, auto share) { return pass_winner(x > y, x, y, g, share); });
-    case Arithmetic::is_extreme:
+    case Elementwise::is_extreme:
       return float_loop<2>(
           compute, []<class B>(B x, B extreme) { return only_where((x == extreme) | xsimd::isnan(x), B(1.F)); });
-    case Arithmetic::pass_extreme:
+    case Elementwise::pass_extreme:
       return visit_float(compute, []<class T>(T) -> MapLoop { return pass_extreme<T>; });
+    default:
+      return nullptr;
   }
-  return nullptr;
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -3,7 +3,7 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/nn/attention.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 // The steps on a row depend on one another, so each is taken on several rows before the next.
@@ -99,4 +99,4 @@ AttentionLoops attention_loops<this_isa>(DType compute) {
   return visit_float(compute, []<class T>(T) { return AttentionLoops{forward<T>, backward<T>}; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/reduce/band_index.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// `read(at, mask)` gives the elements from `at` on.
@@ -63,4 +63,4 @@ BandLoop band_loop<this_isa>(Fold fold, DType compute) {
                      [&]<class T>(T) { return fold == Fold::min ? index_bands<Min, T> : index_bands<Max, T>; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

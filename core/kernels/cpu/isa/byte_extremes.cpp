@@ -3,7 +3,7 @@
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class F, class T>
@@ -53,4 +53,4 @@ ReduceLoops byte_extreme_loops<this_isa>(Fold fold, DType dtype) {
   return fold == Fold::min ? loops<Min, uint8_t>() : loops<Max, uint8_t>();
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/tap.hpp>
 #include <subgrad/core/kernels/cpu/nn/conv.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// A loop that steps through the planes and the panel together.
@@ -95,4 +95,4 @@ ConvLoops conv_loops<this_isa>(DType compute) {
   return visit_float(compute, []<class T>(T) { return ConvLoops{im2col<T>, col2im<T>, fill_rows<T>}; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

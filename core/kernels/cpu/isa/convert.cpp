@@ -1,7 +1,7 @@
 #include <subgrad/core/base/convert.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Left to the compiler's vectoriser, which handles changes of width that xsimd has no batches for.
@@ -37,4 +37,4 @@ ConvertLoop convert_loop<Isa::SUBGRAD_THIS_ISA>(DType to, DType from) {
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/rows.hpp>
 #include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The softmax of a row is exp(x - largest) / total.
@@ -75,4 +75,4 @@ CrossEntropyLoops cross_entropy_loops<this_isa>(DType compute) {
   return visit_float(compute, []<class T>(T) { return CrossEntropyLoops{forward<T>, backward<T>}; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

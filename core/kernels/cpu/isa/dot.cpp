@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 #include <subgrad/core/kernels/cpu/linalg/dot.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -33,4 +33,4 @@ DotLoop dot_loop<this_isa>(DType compute) {
   return visit_float(compute, []<class T>(T) -> DotLoop { return dot_run<T>; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// e^x as 2^n (1 + fraction), for a finite x not far outside the range of the results.
@@ -107,4 +107,4 @@ Batch<T> vector_sigmoid(Batch<T> x) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 #include <subgrad/core/kernels/cpu/reduce/find.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -47,4 +47,4 @@ FindLoop find_loop<this_isa>(DType compute) {
   return visit_compute(compute, []<class T>(T) -> FindLoop { return find<T>; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 template <class T>
@@ -126,4 +126,4 @@ Doubled<T> operator*(Doubled<T> a, Doubled<T> b) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

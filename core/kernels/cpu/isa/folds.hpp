@@ -5,7 +5,7 @@
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 struct Sum {
@@ -163,4 +163,4 @@ class RunningTotal {
 };
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,11 +1,11 @@
-#include <subgrad/core/kernels/cpu/elementwise/functions.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/isa/arcs.hpp>
 #include <subgrad/core/kernels/cpu/isa/log.hpp>
 #include <subgrad/core/kernels/cpu/isa/map_loop.hpp>
 #include <subgrad/core/kernels/cpu/isa/normal.hpp>
 #include <subgrad/core/kernels/cpu/isa/sine.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// log(x) at twice the precision, since a power multiplies its error by up to the range of the exponents.
@@ -69,40 +69,41 @@ Batch<T> logaddexp_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
 }  // namespace
 
 template <>
-MapLoop function_loop<this_isa>(Function op, DType compute) {
+MapLoop function_loop<this_isa>(Elementwise op, DType compute) {
   switch (op) {
-    case Function::exp:
+    case Elementwise::exp:
       return float_loop<1>(compute, [](auto x) { return vector_exp(x); });
-    case Function::expm1:
+    case Elementwise::expm1:
       return float_loop<1>(compute, [](auto x) { return vector_expm1(x); });
-    case Function::log:
+    case Elementwise::log:
       return float_loop<1>(compute, [](auto x) { return vector_log(x); });
-    case Function::log1p:
+    case Elementwise::log1p:
       return float_loop<1>(compute, [](auto x) { return vector_log1p(x); });
-    case Function::sin:
+    case Elementwise::sin:
       return float_loop<1>(compute, [](auto x) { return vector_sine<0>(x); });
-    case Function::cos:
+    case Elementwise::cos:
       return float_loop<1>(compute, [](auto x) { return vector_sine<1>(x); });
-    case Function::asin:
+    case Elementwise::asin:
       return float_loop<1>(compute, [](auto x) { return vector_asin(x); });
-    case Function::acos:
+    case Elementwise::acos:
       return float_loop<1>(compute, [](auto x) { return vector_acos(x); });
-    case Function::atan:
+    case Elementwise::atan:
       return float_loop<1>(compute, [](auto x) { return vector_atan(x); });
-    case Function::tanh:
+    case Elementwise::tanh:
       return float_loop<1>(compute, [](auto x) { return vector_tanh(x); });
-    case Function::erf:
+    case Elementwise::erf:
       return float_loop<1>(compute, [](auto x) { return vector_erf(x); });
-    case Function::pow:
+    case Elementwise::pow:
       return float_loop<2>(compute, [](auto x, auto y) { return vector_pow(x, y); });
-    case Function::logaddexp:
+    case Elementwise::logaddexp:
       return float_loop<2>(compute, [](auto x, auto y) { return vector_logaddexp(x, y); });
-    case Function::tanh_gradient:
+    case Elementwise::tanh_gradient:
       return float_loop<2>(compute, []<class T>(Batch<T> y, Batch<T> g) { return g * mul_add(-y, y, splat<T>(1)); });
-    case Function::logaddexp_gradient:
+    case Elementwise::logaddexp_gradient:
       return float_loop<3>(compute, [](auto x, auto y, auto g) { return logaddexp_gradient(x, y, g); });
+    default:
+      return nullptr;
   }
-  return nullptr;
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 // A tile of the result stays in registers for the whole depth: 24 of 32, or 12 of 16.
@@ -121,4 +121,4 @@ GemmLoops gemm_loops<this_isa>(DType compute) {
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

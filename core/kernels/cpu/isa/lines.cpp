@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/square.hpp>
 #include <subgrad/core/kernels/cpu/memory/lines.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 constexpr int side = lanes<double>;
@@ -61,4 +61,4 @@ LineLoop line_loop<this_isa>(DType dtype, bool writes) {
   return visit_float(dtype, [&]<class T>(T) { return writes ? move_lines<T, true> : move_lines<T, false>; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

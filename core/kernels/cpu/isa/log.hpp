@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// A positive number as 2^exponent (1 + fraction), with 1 + fraction from sqrt(1/2) to sqrt(2).
@@ -80,4 +80,4 @@ Batch<T> softplus_excess(Batch<T> x) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -5,7 +5,7 @@
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// An input of a loop. A repeated one points at a vector of its value and steps by 0, so that one loop
@@ -57,4 +57,4 @@ MapLoop number_loop(DType compute, F /*f*/) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

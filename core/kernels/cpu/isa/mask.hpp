@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// Some lanes of a vector, one bit for each. Loads and stores leave the memory of the other lanes alone, so it need not
@@ -40,8 +40,8 @@ class Mask {
     return from_raw<T>(narrow ? _mm512_mask_blend_epi32(bits_, a, b) : _mm512_mask_blend_epi64(bits_, a, b));
   }
 #else
-  Batch<T> load(const T* x) const { return bits_ == all ? kernels::load(x) : load_some(x); }
-  void store(T* out, Batch<T> x) const { bits_ == all ? kernels::store(out, x) : store_some(out, x); }
+  Batch<T> load(const T* x) const { return bits_ == all ? cpu::load(x) : load_some(x); }
+  void store(T* out, Batch<T> x) const { bits_ == all ? cpu::store(out, x) : store_some(out, x); }
   Batch<T> select(Batch<T> inside, Batch<T> outside) const {
     return bits_ == all ? inside : from_raw<T>(spread() ? raw(inside) : raw(outside));
   }
@@ -80,11 +80,11 @@ class Mask {
   [[gnu::noinline]] static Batch<T> load_each(const T* x, Bits bits) {
     T values[lanes<T>] = {};
     for (; bits != 0; bits &= bits - 1) std::memcpy(values + __builtin_ctz(bits), x + __builtin_ctz(bits), sizeof(T));
-    return kernels::load(values);
+    return cpu::load(values);
   }
   [[gnu::noinline]] static void store_each(T* out, Batch<T> x, Bits bits) {
     T values[lanes<T>];
-    kernels::store(values, x);
+    cpu::store(values, x);
     for (; bits != 0; bits &= bits - 1) std::memcpy(out + __builtin_ctz(bits), values + __builtin_ctz(bits), sizeof(T));
   }
 
@@ -122,4 +122,4 @@ void each_vector(int64_t count, F f) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 // These coefficients come from scripts/fit_normal_tail.py.
@@ -75,4 +75,4 @@ Batch<T> vector_erf(Batch<T> x) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/nn/normalize.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// One vector of a group.
@@ -248,4 +248,4 @@ NormalizeLoops normalize_loops<this_isa>(DType compute) {
   return visit_float(compute, []<class T>(T) { return NormalizeLoops{forward<T>, backward<T>}; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// Whether the processor applies a `Permutation` in one instruction. Loops that are built on one are left out if not.
@@ -40,4 +40,4 @@ class Permutation {
 };
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

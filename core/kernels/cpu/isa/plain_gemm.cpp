@@ -4,7 +4,7 @@
 
 #include <Eigen/Core>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T, int Order>
@@ -55,4 +55,4 @@ void add_plain_gemm<Isa::SUBGRAD_THIS_ISA>(const Gemm& product) {
   product.dtype == DType::int32 ? integer_product<int32_t>(product) : integer_product<int64_t>(product);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

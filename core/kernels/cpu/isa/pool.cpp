@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/tap.hpp>
 #include <subgrad/core/kernels/cpu/nn/pool.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The taps that read an element at some of the `positions`.
@@ -224,4 +224,4 @@ PoolLoops pool_loops<this_isa>(DType compute) {
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

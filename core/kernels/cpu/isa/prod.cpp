@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 #include <subgrad/core/kernels/cpu/reduce/prod.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 // `V` is a raw vector of doubles, or one double.
@@ -106,4 +106,4 @@ ProdLoops prod_loops<this_isa>(DType factors) {
   return {factors == DType::float32 ? multiply_floats<float> : multiply_floats<double>, finish_floats};
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

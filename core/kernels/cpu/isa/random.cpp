@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/random/random.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). The compiler vectorises it across blocks.
 template <>
@@ -27,4 +27,4 @@ void philox_blocks<Isa::SUBGRAD_THIS_ISA>(uint32_t* words, Stream stream, int64_
   }
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/reduce/recurrence.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// One place in each of the tiles, which holds a `V`: a raw vector of `T`, or a single `T`.
@@ -158,4 +158,4 @@ RecurrenceLoop recurrence_loop<this_isa>(Recurrence kind, DType compute) {
   return nullptr;
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 #include <subgrad/core/kernels/cpu/memory/cache_tuning.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The most vectors that are folded one after another before the result moves to the wider total.
@@ -333,4 +333,4 @@ bool finish_totals<this_isa>(double* totals, int64_t count, double divisor, bool
   return xsimd::all(zero_if_finite == B(0.0));
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -3,7 +3,7 @@
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// One row of dense [rows, cols] arrays, for kernels that make several passes over each row while it is in cache.
@@ -48,4 +48,4 @@ class Row {
 };
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 #include <subgrad/core/kernels/cpu/reduce/scan.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The most vectors that are scanned one after another before the carry moves to the wider total.
@@ -310,4 +310,4 @@ ScanLoops scan_loops<this_isa>(Fold fold, DType compute) {
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -30,7 +30,7 @@ inline batch<float> sqrt<default_arch>(const batch<float>& x, requires_arch<neon
 }  // namespace xsimd::kernel
 #endif
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 inline constexpr Isa this_isa = Isa::SUBGRAD_THIS_ISA;
 
@@ -149,4 +149,4 @@ struct Widened {
 };
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

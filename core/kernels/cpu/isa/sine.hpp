@@ -2,7 +2,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 constexpr double sine_coefficient(int k) { return (k % 2 == 0 ? 1 : -1) * inverse_factorial(2 * k + 1); }
@@ -56,4 +56,4 @@ Batch<T> vector_sine(Batch<T> x) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/rows.hpp>
 #include <subgrad/core/kernels/cpu/nn/softmax.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -14,7 +14,7 @@ template <class T>
     const Row<T> row(index, rows, cols);
     const B largest(row.template fold<Max>([&](int64_t col) { return row.read(x, col); }));
     const auto shifted = [&](int64_t col) { return row.read(x, col) - largest; };
-    if (kind == Softmax::log) {
+    if (kind.log) {
       // The 1 of the largest element stays out of the sum, or its result would round to 0 when the rest is small.
       const B zero(T{0});
       const double ties =
@@ -43,7 +43,7 @@ template <class T>
   const auto* const g = static_cast<const T*>(gradient);
   for (int64_t index = 0; index < rows; ++index) {
     const Row<T> row(index, rows, cols);
-    if (kind == Softmax::log) {
+    if (kind.log) {
       const B total(static_cast<T>(row.template fold<Sum>([&](int64_t col) { return row.read(g, col); })));
       row.each([&](int64_t col) { row.write(out, col, row.read(g, col) - vector_exp(row.read(y, col)) * total); });
     } else {
@@ -61,4 +61,4 @@ SoftmaxLoops softmax_loops<this_isa>(DType compute) {
   return visit_float(compute, []<class T>(T) { return SoftmaxLoops{forward<T>, backward<T>}; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

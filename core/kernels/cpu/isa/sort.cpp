@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/index/sort.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -56,4 +56,4 @@ KeyLoop key_loop<this_isa>(DType compute) {
   return visit_compute(compute, []<class T>(T) -> KeyLoop { return collect_keys<T>; });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

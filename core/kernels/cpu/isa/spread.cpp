@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/permutation.hpp>
 #include <subgrad/core/kernels/cpu/memory/spread.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Rows so short that a vector holds several, as in [n, 3] * [n, 1]. Returns how many it wrote.
@@ -63,4 +63,4 @@ void spread_on<this_isa>(const Spread& s) {
   s.item_bytes == 4 ? spread<int32_t>(s) : spread<int64_t>(s);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

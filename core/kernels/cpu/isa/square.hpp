@@ -2,7 +2,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// Transposes a square of vectors in registers. Each step swaps the off-diagonal blocks of `Step` lanes.
@@ -22,4 +22,4 @@ void transpose_square(Batch<T> (&rows)[lanes<T>]) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/isa/simd.hpp>
 #include <subgrad/core/kernels/cpu/memory/stream.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 template <>
 void stream_lines<this_isa>(std::byte* to, const std::byte* from, int64_t bytes) {
@@ -20,4 +20,4 @@ void stream_lines<this_isa>(std::byte* to, const std::byte* from, int64_t bytes)
   }
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/nn/window.hpp>
+#include <subgrad/core/kernels/window.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
 /// What one tap of a window reads from a row, with a lane for each of a vector's worth of positions. Lanes that fall in
@@ -50,7 +50,7 @@ class Tap {
   static Batch<T> gather(const T* x, int64_t stride, int first, int last) {
     T values[lanes<T>] = {};
     for (int lane = first; lane < last; ++lane) values[lane] = x[lane * stride];
-    return kernels::load(values);
+    return cpu::load(values);
   }
   static void scatter(T* out, Batch<T> x, int64_t stride, int first, int last) {
     for (int lane = first; lane < last; ++lane) out[lane * stride] = raw(x)[lane];
@@ -74,4 +74,4 @@ void each_strip(Interval positions, F f) {
 }
 
 }  // namespace SUBGRAD_THIS_ISA
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/isa/square.hpp>
 #include <subgrad/core/kernels/cpu/memory/transpose.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// A square of which only `rows` by `cols` is read, and `cols` by `width` written.
@@ -49,4 +49,4 @@ void transpose_on<this_isa>(const Transposition& t) {
   t.item_bytes == 4 ? transpose<float>(t) : transpose<double>(t);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,7 +1,7 @@
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -102,4 +102,4 @@ UpdateLoop update_loop<this_isa>(UpdateRule rule, DType compute) {
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 double dot(const Array& a, const Array& b) {
   constexpr int64_t block = 8192;
@@ -22,4 +22,4 @@ double dot(const Array& a, const Array& b) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

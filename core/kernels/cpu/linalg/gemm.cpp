@@ -11,7 +11,7 @@
 #include <cstring>
 #include <optional>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 constexpr int64_t deepest_block = 512;
@@ -200,4 +200,4 @@ void plain_gemm(const Gemm& p) {
 
 void gemm(const Gemm& p) { (is_blocked(p) ? blocked_gemm : plain_gemm)(p); }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

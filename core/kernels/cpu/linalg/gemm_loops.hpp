@@ -5,7 +5,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Which of the two methods below a product takes.
 inline bool is_blocked(const Gemm& p) { return is_floating(p.dtype) && p.m > 1 && p.n > 1; }
@@ -56,4 +56,4 @@ GemmLoops gemm_loops(DType compute);
 template <Isa>
 void add_plain_gemm(const Gemm& product);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <optional>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Multiply-adds that take as long as streaming one element.
@@ -15,24 +15,10 @@ constexpr int64_t products_per_element = 8;
 /// The shortest part of a sum that is worth a result of its own.
 constexpr int64_t deep_part = 2048;
 
-std::optional<Matrix> as_matrix(const std::byte* data, const Layout& layout) {
-  const size_t last = layout.rank() - 1;
-  for (const bool transposed : {false, true}) {
-    const size_t fast = transposed ? last - 1 : last;
-    const size_t slow = transposed ? last : last - 1;
-    const int64_t pitch = layout.shape()[slow] == 1 ? layout.shape()[fast] : layout.strides()[slow];
-    if ((layout.shape()[fast] == 1 || layout.strides()[fast] == 1) && pitch >= layout.shape()[fast]) {
-      return Matrix{data, pitch, transposed};
-    }
-  }
-  return std::nullopt;
-}
-
 /// A stack of matrices that broadcasts to `shape`.
 class Stack {
  public:
-  Stack(const Array& array, const Shape& shape)
-      : array_(array), shape_(shape), first_(*as_matrix(array.data, *array.layout)) {}
+  Stack(const Array& array, const Shape& shape) : array_(array), shape_(shape), first_(*matrix_layout(*array.layout)) {}
 
   /// The matrix at `batch`, from element (`row`, `col`) on.
   Matrix at(int64_t batch, int64_t row, int64_t col) const {
@@ -48,7 +34,7 @@ class Stack {
  private:
   Array array_;
   const Shape& shape_;
-  Matrix first_;
+  MatrixLayout first_;
 };
 
 struct TileSize {
@@ -85,14 +71,10 @@ void deep_product(const Array& out, const Gemm& p, const Stack& a, const Stack& 
             b.at(0, part * depth, 0)});
     }
   });
-  AxisSet over_parts;
-  over_parts.add(0);
-  reduce({Fold::sum, p.dtype}, out, {parts.data(), p.dtype, &layout}, over_parts);
+  reduce({Fold::sum, p.dtype}, out, {parts.data(), p.dtype, &layout}, only_axis(0));
 }
 
 }  // namespace
-
-bool is_matrix_layout(const Layout& layout) { return as_matrix(nullptr, layout).has_value(); }
 
 void matmul(const Array& out, const Array& a, const Array& b, const Array* bias) {
   const Shape& shape = out.layout->shape();
@@ -134,4 +116,4 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

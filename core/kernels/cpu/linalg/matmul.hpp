@@ -1,8 +1,9 @@
 #pragma once
 
 #include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/calls.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// A matrix stored by rows, or if `transposed` by columns, that lie `pitch` elements apart.
 struct Matrix {
@@ -29,11 +30,8 @@ struct Gemm {
 /// Computes one product on this thread.
 void gemm(const Gemm& product);
 
-/// Whether the last two axes lie as a `Matrix` must.
-bool is_matrix_layout(const Layout& layout);
-
 /// The products over the last two axes into the contiguous `out`, on threads. The other axes broadcast to its own.
 /// All have one compute dtype and a matrix layout, and none is empty. `bias` is a contiguous row.
 void matmul(const Array& out, const Array& a, const Array& b, const Array* bias = nullptr);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,6 +1,6 @@
 #include <subgrad/core/kernels/cpu/memory/cache_tuning.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 bool is_amd() {
@@ -21,4 +21,4 @@ CacheTuning& cache_tuning() {
   return tuning;
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 struct CacheTuning {
   /// Whether a min or max reads memory faster as one stream than as eight.
@@ -16,4 +16,4 @@ struct CacheTuning {
 /// As measured on processors of this one's maker. Only tests change them.
 CacheTuning& cache_tuning();
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

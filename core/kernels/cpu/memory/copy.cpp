@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 void stream_tile(const Tile& to, const Tile& from) {
@@ -55,4 +55,4 @@ void fill(const Array& out, Scalar value) {
   copy(out, {element, out.dtype, &scalar});
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

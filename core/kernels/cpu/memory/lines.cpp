@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 void move_lines(const Tile& dense, const Tile& lines, bool writes) {
@@ -61,4 +61,4 @@ void read_lines(const Tile& dense, const Tile& lines) { move_lines(dense, lines,
 
 void write_lines(const Tile& lines, const Tile& dense) { move_lines(dense, lines, true); }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/cpu/memory/tile_walk.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// The lines in the widest vector of 64-bit elements, and the most that are taken together.
 inline constexpr int64_t vector_lines = 8;
@@ -23,4 +23,4 @@ using LineLoop = void (*)(const Tile& dense, const Tile& lines);
 template <Isa>
 LineLoop line_loop(DType dtype, bool writes);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// out[row, col] = values[row * step + col % period], for a dense `out` of whole periods, and elements of 4 or 8 bytes.
 struct Spread {
@@ -20,4 +20,4 @@ struct Spread {
 template <Isa>
 void spread_on(const Spread& s);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

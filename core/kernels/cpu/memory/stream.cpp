@@ -8,7 +8,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 StreamWriter::StreamWriter() : stream_lines_(on_active_isa([](auto isa) { return stream_lines<isa>; })) {}
 
@@ -34,4 +34,4 @@ void StreamWriter::write(const Tile& to, const Tile& from) const {
   for (int64_t row = 0; row < to.rows; ++row) write(to.at(row, 0), from.at(row, 0), row_bytes);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -8,7 +8,7 @@
 #include <subgrad/core/kernels/cpu/memory/cache_tuning.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 inline bool is_streamed(const Array& out) {
   return out.layout->numel() * item_size(out.dtype) >= cache_tuning().smallest_streamed_bytes &&
@@ -35,4 +35,4 @@ class StreamWriter {
 template <Isa>
 void stream_lines(std::byte* to, const std::byte* from, int64_t bytes);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Below this many elements, a call for each row costs more than the row.
@@ -103,4 +103,4 @@ void transfer(const Tile& to, const Tile& from) {
   to.dtype == from.dtype ? move_tile(to, from) : convert_tile(to, from);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// A strided rectangle of elements. The vector loops take only contiguous rows of the four compute dtypes; any other
 /// layout or dtype reaches them a tile at a time, through a buffer that stays in the first-level cache.
@@ -56,4 +56,4 @@ using ConvertLoop = void (*)(void* to, const void* from, int64_t count);
 template <Isa>
 ConvertLoop convert_loop(DType to, DType from);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

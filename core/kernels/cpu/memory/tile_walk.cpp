@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 struct TileWalk::Grid {
   int64_t tile_rows;
@@ -126,4 +126,4 @@ void TileWalk::run_in_order(int64_t limit, Body body) const {
   run_range(tiles, 0, tiles.tiles, body);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -8,7 +8,7 @@
 #include <array>
 #include <span>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Walks several arrays together, a tile at a time. The first gives the shape, and the others broadcast to it.
 /// Axes that step evenly in all of them are merged, so that rows are as long as they can be.
@@ -55,4 +55,4 @@ class TileWalk {
   bool transposed_ = false;
 };
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// out[col, row] = x[row, col], for elements of 4 or 8 bytes in contiguous rows.
 struct Transposition {
@@ -22,4 +22,4 @@ struct Transposition {
 template <Isa>
 void transpose_on(const Transposition& t);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

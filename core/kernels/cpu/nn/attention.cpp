@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 constexpr int64_t block_rows = 64;
@@ -37,8 +37,8 @@ struct Rows {
   Matrix transposed() const { return {data, pitch, true}; }
 };
 
-struct Plan : Attention {
-  explicit Plan(const Attention& attention) : Attention(attention) {}
+struct Plan : AttentionOperands {
+  explicit Plan(const AttentionOperands& attention) : AttentionOperands(attention) {}
 
   void multiply(Rows out, int64_t m, int64_t n, int64_t depth, Matrix a, Matrix b, bool accumulate = false) const {
     gemm({q.dtype, m, n, depth, out.data, out.pitch, a, b, accumulate});
@@ -47,7 +47,7 @@ struct Plan : Attention {
   /// Fills `weights` for the queries of one block, as far as any of them sees.
   ScoreBlock weigh(Rows weights, int64_t head, int64_t row) const {
     const int64_t rows = std::min(block_rows, queries - row);
-    const Rows added = mask.data != nullptr ? Rows(mask, head, row) : Rows(nullptr, 0);
+    const Rows added = mask.present() ? Rows(mask, head, row) : Rows(nullptr, 0);
     const ScoreBlock block{.rows = rows,
                            .keys = causal ? std::min(keys, row + rows) : keys,
                            .pitch = pitch,
@@ -79,7 +79,7 @@ void clear_rows(const Array& array, int64_t head, int64_t first) {
 
 }  // namespace
 
-void attend(const Attention& attention, const Array& out) {
+void attend(const AttentionOperands& attention, const Array& out) {
   const Plan plan(attention);
   parallel_for(plan.heads * plan.blocks, plan.block_cost, [&](int64_t begin, int64_t end) {
     const Scratch buffer(plan.block_bytes);
@@ -94,7 +94,7 @@ void attend(const Attention& attention, const Array& out) {
   });
 }
 
-void attend_backward(const Attention& attention, const Array& dq, const Array& dk, const Array& dv,
+void attend_backward(const AttentionOperands& attention, const Array& dq, const Array& dk, const Array& dv,
                      const Array& gradient) {
   const Plan plan(attention);
   // All blocks of a head add to its `dk` and `dv`, so one thread takes them. The last sees the most keys and goes
@@ -125,4 +125,4 @@ void attend_backward(const Attention& attention, const Array& dq, const Array& d
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -3,23 +3,21 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
-/// All arrays have the same leading axes, with any strides, and one dtype, float32 or float64. None is empty. Their
-/// last axes have stride 1, and but for the mask's, their rows do not overlap.
-struct Attention {
+/// As for the call `Attention`.
+struct AttentionOperands {
   Array q;
   Array k;
   Array v;
-  /// Added to the scores; its data is null if there is none.
   Array mask;
   bool causal;
   double scale;
 };
 
-void attend(const Attention& attention, const Array& out);
+void attend(const AttentionOperands& attention, const Array& out);
 /// Computes the weights again, since keeping them would take memory for queries times keys.
-void attend_backward(const Attention& attention, const Array& dq, const Array& dk, const Array& dv,
+void attend_backward(const AttentionOperands& attention, const Array& dq, const Array& dk, const Array& dv,
                      const Array& gradient);
 
 /// Some queries' rows of scores, in a buffer that has room for whole vectors.
@@ -44,4 +42,4 @@ struct AttentionLoops {
 template <Isa>
 AttentionLoops attention_loops(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

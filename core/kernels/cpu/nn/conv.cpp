@@ -3,14 +3,17 @@
 
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/kernels/cpu/nn/conv.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 #include <algorithm>
 #include <cstring>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 constexpr int64_t panel_bytes = 192 << 10;
@@ -232,10 +235,10 @@ void convolve_transposed(const Convolution& conv, const Array& x, const Array& y
             });
 }
 
-int64_t correlation_parts(const Convolution& conv, DType dtype) { return Plan(conv, dtype).parts(); }
-
-void correlate(const Convolution& conv, const Array& terms, const Array& x, const Array& y) {
+void correlate(const Convolution& conv, const Array& weight, const Array& x, const Array& y) {
   const Plan plan(conv, x.dtype);
+  const Shape by_taps{plan.groups, plan.depth(), plan.filters};
+  const Temporary terms({plan.parts(), numel(by_taps)}, x.dtype);
   each_task(plan, plan.parts(), plan.blocks(), plan.cost() * plan.panels_per_part(),
             [&](const Worker& worker, int64_t part, int64_t group, int64_t block) {
               const Interval channels = plan.block(block);
@@ -249,6 +252,11 @@ void correlate(const Convolution& conv, const Array& terms, const Array& x, cons
                       transposed(worker.read_results(y, panel, group)), index > panels.begin});
               }
             });
+  const Temporary totals({plan.parts() > 1 ? numel(by_taps) : 0}, x.dtype);
+  if (plan.parts() > 1) reduce({Fold::sum, x.dtype}, totals, terms, only_axis(0));
+  const Layout by_filters({plan.groups, plan.filters, plan.depth()});
+  const Layout turned(by_filters.shape(), {plan.depth() * plan.filters, 1, plan.filters});
+  copy(weight.viewed(by_filters), (plan.parts() > 1 ? totals : terms).array().viewed(turned));
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

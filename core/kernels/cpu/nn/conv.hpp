@@ -2,30 +2,18 @@
 
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
-#include <subgrad/core/kernels/cpu/nn/window.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
+#include <subgrad/core/kernels/window.hpp>
 
-namespace subgrad::detail::kernels {
-
-/// Relates three contiguous arrays of float32 or float64, none of them empty:
-/// x [images, groups, channels, rows, cols], weight [groups, filters, channels, taps] and
-/// y [images, groups, filters, positions].
-struct Convolution {
-  int64_t images;
-  int64_t groups;
-  int64_t channels;
-  int64_t filters;
-  Window window;
-};
+namespace subgrad::detail::kernels::cpu {
 
 /// `bias` [groups, filters] may be null.
 void convolve(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias);
 /// The adjoint for x.
 void convolve_transposed(const Convolution& conv, const Array& x, const Array& y, const Array& weight);
 
-/// The adjoint for the weight, as terms [parts, groups, channels * taps, filters] for the caller to sum.
-void correlate(const Convolution& conv, const Array& terms, const Array& x, const Array& y);
-/// How many parts that takes. It follows from the shapes alone.
-int64_t correlation_parts(const Convolution& conv, DType dtype);
+/// The adjoint for the weight.
+void correlate(const Convolution& conv, const Array& weight, const Array& x, const Array& y);
 
 /// A panel holds what the window sees on a tile: a row for each plane and tap, and a column for each position.
 struct ConvLoops {
@@ -38,4 +26,4 @@ struct ConvLoops {
 template <Isa>
 ConvLoops conv_loops(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Calls `body(loops, range)` on threads.
@@ -28,4 +28,4 @@ void cross_entropy_backward(const Array& out, const LabelledRows& rows, const Ar
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -3,7 +3,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Examples with the classes along the last axis. All arrays are contiguous, and all but the labels have one dtype,
 /// float32 or float64.
@@ -36,4 +36,4 @@ struct CrossEntropyLoops {
 template <Isa>
 CrossEntropyLoops cross_entropy_loops(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -1,10 +1,12 @@
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/nn/normalize.hpp>
+#include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 #include <algorithm>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// How many groups a thread takes at a time.
@@ -36,15 +38,18 @@ void normalize(const Normalization& norm, void* y, const void* bias) {
   });
 }
 
-int64_t normalization_parts(const Normalization& norm) {
-  return norm.along_inner ? ceil_div(norm.shape.size, block_size(norm)) : 1;
-}
-
-void normalize_backward(const Normalization& norm, void* dx, void* terms, const void* gradient) {
-  const int64_t part_bytes = norm.along_inner ? 2 * norm.shape.inner * item_size(norm.dtype) : 0;
+void normalize_backward(const Normalization& norm, void* dx, const Array& dweight, const Array& dbias,
+                        const void* gradient) {
+  const int64_t parts = norm.along_inner ? ceil_div(norm.shape.size, block_size(norm)) : 1;
+  const int64_t size = norm.along_inner ? norm.shape.inner : norm.shape.size;
+  const Temporary terms({parts, 2, size}, norm.dtype);
+  const int64_t part_bytes = norm.along_inner ? 2 * size * item_size(norm.dtype) : 0;
   each_block(norm, [&](const NormalizeLoops& loops, int64_t block, int64_t begin, int64_t end) {
-    loops.backward(norm, dx, static_cast<std::byte*>(terms) + block * part_bytes, gradient, begin, end);
+    loops.backward(norm, dx, terms.array().data + block * part_bytes, gradient, begin, end);
   });
+  const Layout half({parts, size}, {2 * size, 1});
+  if (dweight.present()) reduce({Fold::sum, norm.dtype}, dweight, terms.array().viewed(half), only_axis(0));
+  if (dbias.present()) reduce({Fold::sum, norm.dtype}, dbias, terms.array().viewed(half, size), only_axis(0));
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

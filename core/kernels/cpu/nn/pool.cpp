@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The loops go down strips of columns, so a tile must stay in the nearest cache.
@@ -80,4 +80,4 @@ void pool_spread(const Window& window, const WindowWeights& shares, const Array&
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

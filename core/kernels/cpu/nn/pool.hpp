@@ -2,23 +2,15 @@
 
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
-#include <subgrad/core/kernels/cpu/nn/window.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
+#include <subgrad/core/kernels/window.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 // These take contiguous arrays of one compute dtype, whose last two axes are the planes, or the positions of a window
 // without dilation. Only `pool_max` takes integers.
 
 void pool_max(const Window& window, const Array& pooled, const Array& planes);
-
-/// The weight of each element of a window.
-enum class PoolWeights : uint8_t {
-  mean,           ///< one over the size of the window
-  split_maxima,   ///< one over their count for the maxima, and none for the rest
-  first_maximum,  ///< one for it alone
-  last_maximum,
-  all_maxima,
-};
 
 struct WindowWeights {
   PoolWeights share;
@@ -49,4 +41,4 @@ struct PoolLoops {
 template <Isa>
 PoolLoops pool_loops(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

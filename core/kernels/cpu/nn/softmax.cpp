@@ -2,7 +2,7 @@
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/nn/softmax.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// Calls `body(loops, offset in bytes, rows, cols)` on threads.
@@ -30,4 +30,4 @@ void softmax_backward(Softmax kind, const Array& out, const Array& y, const Arra
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

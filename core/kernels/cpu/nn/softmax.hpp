@@ -2,10 +2,9 @@
 
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
 
-namespace subgrad::detail::kernels {
-
-enum class Softmax : uint8_t { plain, log };
+namespace subgrad::detail::kernels::cpu {
 
 // Both work along the last axis of contiguous float32 or float64 arrays of one shape, which do not overlap `out`.
 
@@ -20,4 +19,4 @@ struct SoftmaxLoops {
 template <Isa>
 SoftmaxLoops softmax_loops(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 template <class T>
@@ -57,4 +57,4 @@ void draw_without_replacement(const Array& out, const Array& weights, const Arra
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

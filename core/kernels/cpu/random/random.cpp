@@ -8,10 +8,10 @@
 #include <cmath>
 #include <numbers>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
-int64_t words_per_element(DType dtype) { return is_integer(dtype) || dtype == DType::float64 ? 2 : 1; }
+int64_t words_per_element(DType dtype) { return 4 / elements_per_block(dtype); }
 
 uint64_t wide_word(const uint32_t* words, int64_t i) { return uint64_t{words[2 * i + 1]} << 32 | words[2 * i]; }
 
@@ -44,10 +44,6 @@ void fill_by_tiles(const Array& out, Stream stream, int64_t cost, Draw draw) {
   });
 }
 
-}  // namespace
-
-int64_t random_blocks(const Array& out) { return ceil_div(out.layout->numel() * words_per_element(out.dtype), 4); }
-
 void fill_uniform(const Array& out, Stream stream) {
   if (out.dtype == DType::float64) {
     return fill_by_tiles<double>(out, stream, 8, [](double* values, const uint32_t* words, int64_t count) {
@@ -55,7 +51,7 @@ void fill_uniform(const Array& out, Stream stream) {
     });
   }
   // No more bits than the dtype holds, or rounding could reach 1.
-  const int bits = out.dtype == DType::float32 ? 24 : out.dtype == DType::float16 ? 11 : 8;
+  const int bits = traits_of(out.dtype).digits;
   const float scale = std::ldexp(1.F, -bits);
   fill_by_tiles<float>(out, stream, 4, [=](float* values, const uint32_t* words, int64_t count) {
     for (int64_t i = 0; i < count; ++i)
@@ -103,4 +99,21 @@ void fill_permutation(const Array& out, Stream stream) {
   }
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace
+
+void fill_random(const Random& random, const Array& out) {
+  switch (random.distribution) {
+    case Distribution::uniform:
+      return fill_uniform(out, random.stream);
+    case Distribution::normal:
+      return fill_normal(out, random.stream);
+    case Distribution::bernoulli:
+      return fill_bernoulli(out, random.stream, random.probability);
+    case Distribution::integers:
+      return fill_integers(out, random.stream, random.low, random.range);
+    case Distribution::permutation:
+      return fill_permutation(out, random.stream);
+  }
+}
+
+}  // namespace subgrad::detail::kernels::cpu

@@ -12,7 +12,7 @@
 #include <numeric>
 #include <vector>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The shortest column, and the fewest candidates for a result, at which the index costs less than it saves.
@@ -254,4 +254,4 @@ bool send_to_extremes(const Array& dx, const IndexedExtremes& indexed, const Arr
   return (dx.dtype == DType::float32 ? send<float> : send<double>)(dx, indexed, gradient, split);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

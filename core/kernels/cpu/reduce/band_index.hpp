@@ -8,8 +8,9 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// How many elements the band index of `x` takes, which is at most a thirty-second of its own; or 0 where it would not
 /// pay. It needs a contiguous `x` of float32 or float64.
@@ -17,6 +18,9 @@ int64_t band_index_size(const Array& x, AxisSet axes);
 
 /// As `reduce`, and fills in `band_index`. All three are contiguous, and of one dtype.
 void reduce_with_band_index(Fold fold, const Array& out, const Array& band_index, const Array& x, AxisSet axes);
+
+/// The call `ExtremeGradient`, by the band index if there is one and it serves.
+void extreme_gradient(const ExtremeGradient& kernel, const Array& dx, std::span<const Array> inputs);
 
 struct IndexedExtremes {
   Array x;
@@ -49,4 +53,4 @@ using BandLoop = void (*)(const BandBlock* blocks, int64_t count, int64_t pitch)
 template <Isa>
 BandLoop band_loop(Fold fold, DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

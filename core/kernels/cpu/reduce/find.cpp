@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 void find_extremes(const Array& out, const Array& x, const Array& extremes, size_t axis) {
   if (out.layout->numel() == 0) return;
@@ -42,4 +42,4 @@ void place_at(const Array& out, const Array& values, const Array& indices, size_
   });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -3,7 +3,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Writes to the int64 `out` the first index along `axis` at which `x` equals `extremes` or is NaN. There must be one.
 /// All are contiguous; `x` and `extremes` have one compute dtype.
@@ -18,4 +18,4 @@ using FindLoop = void (*)(int64_t* out, const void* x, const void* extremes, int
 template <Isa>
 FindLoop find_loop(DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

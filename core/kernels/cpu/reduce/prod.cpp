@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 ProdLoops loops_for(DType factors) {
@@ -55,4 +55,4 @@ void multiply_along(const Array& out, const Array& x, size_t axis) {
   for_each_bundle(arrays, axis, false, 1, [&](std::span<const Tile> bundle) { run(bundle[0], bundle[1]); });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

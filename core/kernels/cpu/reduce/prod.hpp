@@ -3,7 +3,7 @@
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
 /// Writes the product along `axis` of `x`, which is not empty, to `out`, where that axis has size 1. Both may have any
 /// dtype and strides. A float product overflows or underflows only if its result does.
@@ -20,4 +20,4 @@ struct ProdLoops {
 template <Isa>
 ProdLoops prod_loops(DType factors);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -5,18 +5,8 @@
 #include <algorithm>
 #include <limits>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
-
-template <class T>
-T first_state(Recurrence kind) {
-  if constexpr (std::is_floating_point_v<T>) {
-    constexpr T infinity = std::numeric_limits<T>::infinity();
-    if (kind == Recurrence::tally_min) return infinity;
-    if (kind == Recurrence::tally_max || kind == Recurrence::log_sum_exp) return -infinity;
-  }
-  return kind == Recurrence::product ? 1 : 0;
-}
 
 /// The last tile of `bundle` takes the results.
 template <class T>
@@ -25,7 +15,7 @@ void recur_bundle(Recurrence kind, std::span<const Tile> bundle) {
   const Tile& out = bundle.back();
   TileBuffer buffers[3];
   alignas(64) T states[2][max_lines];
-  std::fill_n(states[0], out.cols, first_state<T>(kind));
+  std::fill_n(states[0], out.cols, convert<T>(first_state(kind)));
   std::fill_n(states[1], out.cols, 0);
   for (int64_t row = 0, most = tile_elements / out.cols; row < out.rows; row += most) {
     const int64_t steps = std::min(most, out.rows - row);
@@ -47,4 +37,4 @@ void recur(Recurrence kind, const Array& out, std::span<const Array> inputs, siz
                   [&](std::span<const Tile> bundle) { run(kind, bundle); });
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

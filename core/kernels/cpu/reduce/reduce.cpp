@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 struct Axis {
@@ -96,7 +96,7 @@ class Pass {
     return next;
   }
 
-  void run(const Reduce& how, Elements out, Elements x) const {
+  void run(const Folding& how, Elements out, Elements x) const {
     parallel_for(chunks_.size * blocks_, chunk_ * width_ * planes_, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) run_block(how, out, x, index / blocks_, index % blocks_);
     });
@@ -122,7 +122,7 @@ class Pass {
     direction_ = along ? Direction::along_rows : Direction::down_columns;
   }
 
-  void run_block(const Reduce& how, Elements out, Elements x, int64_t chunk, int64_t block) const {
+  void run_block(const Folding& how, Elements out, Elements x, int64_t chunk, int64_t block) const {
     const Axis& side = rest_.back();
     const int64_t per_side = ceil_div(side.size, width_);
     const int64_t first = block % per_side * width_;
@@ -158,7 +158,7 @@ class Pass {
   int64_t chunk_;
 };
 
-void run_passes(const Reduce& how, Elements out, Elements x, AxisList axes) {
+void run_passes(const Folding& how, Elements out, Elements x, AxisList axes) {
   Pass pass(in_memory_order(std::move(axes), out, x), x.dtype != how.compute);
   if (pass.is_last()) return pass.run(how, out, x);
   const DType total = total_dtype(how.fold, how.compute);
@@ -170,7 +170,7 @@ void run_passes(const Reduce& how, Elements out, Elements x, AxisList axes) {
 
 }  // namespace
 
-void reduce(const Reduce& how, const Array& out, const Array& x, AxisSet axes) {
+void reduce(const Folding& how, const Array& out, const Array& x, AxisSet axes) {
   AxisList list(x.layout->rank(), {});
   int64_t step = 1;
   for (size_t i = list.size(); i-- > 0;) {
@@ -180,4 +180,4 @@ void reduce(const Reduce& how, const Array& out, const Array& x, AxisSet axes) {
   run_passes(how, {out.data, out.dtype}, {x.data, x.dtype}, std::move(list));
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -4,13 +4,11 @@
 #include <subgrad/core/base/dtype.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/calls.hpp>
 
 #include <cstdint>
 
-namespace subgrad::detail::kernels {
-
-/// The operation of a reduction or a scan. It must not mind how its operands are grouped.
-enum class Fold : uint8_t { sum, min, max };
+namespace subgrad::detail::kernels::cpu {
 
 /// The dtype of running totals. A float32 sum is added up in short float32 blocks, whose sums are carried in float64:
 /// no term meets more than 24 float32 roundings, which bounds the error by 1.5e-6 of the terms' magnitudes.
@@ -18,7 +16,7 @@ constexpr DType total_dtype(Fold fold, DType compute) {
   return fold == Fold::sum && compute == DType::float32 ? DType::float64 : compute;
 }
 
-struct Reduce {
+struct Folding {
   Fold fold;
   DType compute;
   /// Divides each total before it is rounded to the output's dtype.
@@ -26,7 +24,10 @@ struct Reduce {
 };
 
 /// Folds `x`, which is not empty, over `axes` into the contiguous `out`. Both may have any dtype.
-void reduce(const Reduce& how, const Array& out, const Array& x, AxisSet axes);
+void reduce(const Folding& how, const Array& out, const Array& x, AxisSet axes);
+
+/// The call `EuclideanNorm`.
+void euclidean_norm(const Array& out, const Array& x, AxisSet axes);
 
 /// Each loop folds into `totals`, which has room for one more vector. `x` has contiguous rows, `pitch` >= 0 apart.
 struct ReduceLoops {
@@ -53,4 +54,4 @@ inline constexpr int64_t shortest_byte_row = 64;
 template <Isa>
 bool finish_totals(double* totals, int64_t count, double divisor, bool exact);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 ReduceLoops loops_for(Fold fold, DType compute) {
@@ -53,7 +53,7 @@ void fold_plane(const Tile& totals, Fold fold, DType compute, Direction directio
 }
 
 /// Min and max of bytes, without widening them. Returns false if the rows are too short for that.
-bool reduce_bytes(const Reduce& how, Direction direction, const Tile& out, const Tile& x) {
+bool reduce_bytes(const Folding& how, Direction direction, const Tile& out, const Tile& x) {
   const ReduceLoops loops = on_active_isa([&](auto isa) { return byte_extreme_loops<isa>(how.fold, x.dtype); });
   TileBuffer buffer;
   if (x.cols >= shortest_byte_row) {
@@ -75,7 +75,7 @@ bool reduce_bytes(const Reduce& how, Direction direction, const Tile& out, const
 
 }  // namespace
 
-void reduce_block(const Reduce& how, Direction direction, const Tile& out, const Tile& x, int64_t plane_stride) {
+void reduce_block(const Folding& how, Direction direction, const Tile& out, const Tile& x, int64_t plane_stride) {
   const bool of_bytes = how.fold != Fold::sum && item_size(x.dtype) == 1 && x.has_contiguous_rows();
   if (of_bytes && out.rows == 1 && reduce_bytes(how, direction, out, x)) return;
   TileBuffer buffer;
@@ -109,4 +109,4 @@ void reduce_block(const Reduce& how, Direction direction, const Tile& out, const
   transfer(out, totals);
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

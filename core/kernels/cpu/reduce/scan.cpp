@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 namespace {
 
 /// The unit in which threads share the columns of a plane.
@@ -148,8 +148,8 @@ class ScanPlan {
 
 }  // namespace
 
-void scan(const Scan& how, const Array& out, const Array& x, size_t axis) {
-  if (x.layout->numel() > 0) ScanPlan(how, out, x, axis).run();
+void scan(const Scan& how, const Array& out, const Array& x) {
+  if (x.layout->numel() > 0) ScanPlan(how, out, x, how.axis).run();
 }
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -5,16 +5,10 @@
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
-namespace subgrad::detail::kernels {
+namespace subgrad::detail::kernels::cpu {
 
-struct Scan {
-  Fold fold;
-  bool exclusive = false;
-  bool reverse = false;
-};
-
-/// Writes the running fold of `x` along `axis` to `out`. Both are contiguous, of one compute dtype, and do not overlap.
-void scan(const Scan& how, const Array& out, const Array& x, size_t axis);
+/// Writes the running fold of `x` to `out`.
+void scan(const Scan& how, const Array& out, const Array& x);
 
 /// `planes` matrices, one after another, each scanned down its `cols` first columns.
 struct ScanBlock {
@@ -42,4 +36,4 @@ struct ScanLoops {
 template <Isa>
 ScanLoops scan_loops(Fold fold, DType compute);
 
-}  // namespace subgrad::detail::kernels
+}  // namespace subgrad::detail::kernels::cpu

@@ -20,7 +20,7 @@ struct Site {
 };
 
 bool takes_band_index(const Tensor& x, const Ints& axes) {
-  return detail::kernels::band_index_size(detail::array_of(x), detail::checked_axes(axes, x.shape())) > 0;
+  return detail::kernels::cpu::band_index_size(detail::array_of(x), detail::checked_axes(axes, x.shape())) > 0;
 }
 
 /// Noise, with `value` at the first element, the last, and around a few others: in one vector, one band and one lane.
@@ -50,7 +50,7 @@ TEST_CASE("indexed extremes and their gradients match the reference") {
   const Site site = GENERATE(Site{{65536}, {0}}, Site{{70001}, {0}}, Site{{64, 1024}, {1}}, Site{{61, 1153}, {1}},
                              Site{{30011, 3}, {0}}, Site{{3, 1, 1031, 31}, {1, 2}}, Site{{5, 513, 33}, {1}},
                              Site{{3, 7, 2, 41, 43}, {0, 3, 4}}, Site{{2, 3, 2, 1100, 5}, {1, 3}});
-  const detail::ScopedValue streams(detail::kernels::cache_tuning().one_stream, GENERATE(false, true));
+  const detail::ScopedValue streams(detail::kernels::cpu::cache_tuning().one_stream, GENERATE(false, true));
   Draw draw(numel(site.shape));
   for (const Real planted : {Real{9}, Real{nan}}) {
     const Side side = draw.coin() ? Side::min : Side::max;
@@ -73,7 +73,7 @@ TEST_CASE("ties that outnumber the bands get the same gradient") {
 }
 
 TEST_CASE("the bits of a NaN extreme do not depend on where its row lies") {
-  const detail::ScopedValue streams(detail::kernels::cache_tuning().one_stream, GENERATE(false, true));
+  const detail::ScopedValue streams(detail::kernels::cpu::cache_tuning().one_stream, GENERATE(false, true));
   const Tensor x = Draw(32).tensor({8, 3000}, DType::float32, Fill::noise);
   assign(x(ellipsis, 500), tensor(static_cast<float>(nan)));
   const Tensor moved = slice(zeros({8, 3003}), 1, 3, 3003);

@@ -8,7 +8,7 @@
 namespace subgrad::test {
 namespace {
 
-const int64_t streamed_floats = detail::kernels::cache_tuning().smallest_streamed_bytes / 4;
+const int64_t streamed_floats = detail::kernels::cpu::cache_tuning().smallest_streamed_bytes / 4;
 
 /// Small whole numbers, whose sums are exact in any order.
 Tensor whole_numbers(const Shape& shape) { return cast(randint(-3, 4, shape, DType::int8), DType::float32); }
@@ -56,7 +56,7 @@ TEST_CASE("long rows that are read side by side each keep their own total") {
 }
 
 TEST_CASE("an extreme is found at every place of a long row, in one stream or in eight") {
-  const detail::ScopedValue streams(detail::kernels::cache_tuning().one_stream, GENERATE(false, true));
+  const detail::ScopedValue streams(detail::kernels::cpu::cache_tuning().one_stream, GENERATE(false, true));
   const DType dtype = GENERATE(DType::float32, DType::int64, DType::int8);
   // Row i has its extreme at place i, and an odd length starts the rows at every alignment.
   const int64_t cols = GENERATE(1023, 1024, 2047, 2048, 2177);
@@ -69,7 +69,7 @@ TEST_CASE("an extreme is found at every place of a long row, in one stream or in
 }
 
 TEST_CASE("a maximum that is taken by groups sees a NaN, a +0 or an infinity at every place") {
-  const detail::ScopedValue streams(detail::kernels::cache_tuning().one_stream, GENERATE(false, true));
+  const detail::ScopedValue streams(detail::kernels::cpu::cache_tuning().one_stream, GENERATE(false, true));
   const DType dtype = GENERATE(DType::float32, DType::float64);
   const int64_t n = GENERATE(65, 577, 1031);
   const Tensor diagonal = unsqueeze(arange(n), 1) == arange(n);

@@ -69,7 +69,7 @@ TEST_CASE("many planes are scanned alike on both sides of the longest that is on
 TEST_CASE("planes that are streamed while they are scanned each arrive whole") {
   const auto [rows, cols] = GENERATE(table<int64_t, int64_t>({{4, 5}, {33, 31}, {211, 129}, {1003, 200}}));
   const ScanOptions options{.reverse = GENERATE(false, true)};
-  const int64_t planes = detail::kernels::cache_tuning().smallest_streamed_bytes / 4 / (rows * cols) + 1;
+  const int64_t planes = detail::kernels::cpu::cache_tuning().smallest_streamed_bytes / 4 / (rows * cols) + 1;
   const Tensor tops = reshape(cast(remainder(arange(planes * cols), 1009), DType::float32), {planes, 1, cols});
   const Tensor steps = unsqueeze(cast(arange(rows), DType::float32) + 1, 1);
   const Tensor x = clone(broadcast_to(tops, {planes, rows, cols}));
@@ -80,7 +80,7 @@ TEST_CASE("planes that are streamed while they are scanned each arrive whole") {
 TEST_CASE("a streamed scan sends each result once, and again where an infinity makes it start over") {
   const int64_t cols = GENERATE(1, 3);
   const ScanOptions options{.reverse = GENERATE(false, true)};
-  const int64_t rows = detail::kernels::cache_tuning().smallest_streamed_bytes / 4 / cols + 5;
+  const int64_t rows = detail::kernels::cpu::cache_tuning().smallest_streamed_bytes / 4 / cols + 5;
   const Tensor x = ones({rows, cols});
   const Tensor steps = unsqueeze(cast(arange(rows), DType::float32) + 1, 1);
   const Tensor expected = clone(broadcast_to(options.reverse ? flip(steps, 0) : steps, x.shape()));

@@ -1,5 +1,5 @@
 #include <subgrad/core/base/threads.hpp>
-#include <subgrad/core/kernels/cpu/nn/window.hpp>
+#include <subgrad/core/kernels/window.hpp>
 
 #include <algorithm>
 

@@ -1,0 +1,182 @@
+#pragma once
+
+// The kernels that a back end may lack. Whoever launches one asks first, and else composes it from those of calls.hpp,
+// whose conventions hold here too. "Floats" are float32 or float64, the same in all arrays. A back end that has
+// `CrossEntropy` has its gradient too.
+
+#include <subgrad/core/kernels/calls.hpp>
+#include <subgrad/core/kernels/window.hpp>
+
+namespace subgrad::detail::kernels {
+
+/// out <- the inputs of `op`. Sums over `axes` of the shape that they broadcast to, which is not empty, into the
+/// contiguous `out`, and never holds all the terms.
+struct MapSum {
+  Elementwise op;
+  DType compute;
+  AxisSet axes;
+};
+
+/// dx <- x, extremes, g, [workspace]. Gives each result's g to the elements of `x` that equal its extreme or are NaN,
+/// divided among them if `split`, and 0 to the rest. `extremes` and `g` keep the reduced axes at size 1, `dx` and
+/// `extremes` are contiguous, and `x` is not empty. The workspace is the one that `Reduce` filled.
+struct ExtremeGradient {
+  AxisSet axes;
+  bool split;
+};
+
+/// out <- values, indices. Zeros, with each value at its index along `axis`. All are contiguous.
+struct Place {
+  size_t axis;
+};
+
+/// out <- x. The square root of the sum of squares over `axes`, which overflows or underflows only if its result does.
+/// `out` is contiguous floats with the reduced axes at size 1, and `x` is not empty.
+struct EuclideanNorm {
+  AxisSet axes;
+};
+
+/// out <- a, b. The float64 sum of the float64 products of two contiguous arrays of floats, of one size.
+struct Dot {};
+
+/// out <- sorted, values. Counts for each value the elements of its row of `sorted` that are below it in the order of
+/// `Sort`, or with `right` not above it. `sorted` is one row, or has a row for each row of `values`. All are
+/// contiguous, `out` is int64, and the inputs have one compute dtype.
+struct Search {
+  bool right;
+};
+
+/// out <- weights, uniform. Fills each row of the int64 `out` with indices into that row of `weights`, which are
+/// finite, not negative, and positive often enough. `uniform` is from [0, 1), in the shape of `out` with `replacement`
+/// and else of `weights`. All are contiguous, and the inputs are float64.
+struct Multinomial {
+  bool replacement;
+};
+
+/// y <- x. Along the last axis of contiguous floats.
+struct Softmax {
+  bool log;
+};
+
+/// dx <- y, g.
+struct SoftmaxGradient : Softmax {};
+
+/// losses, normalizers <- logits, labels. The loss of each row of contiguous floats, with one int64 label for each. A
+/// row whose label is not a class has no loss and no gradient. The normalizers are two numbers a row, for the gradient.
+struct CrossEntropy {
+  double smoothing;
+};
+
+/// dx <- logits, labels, normalizers, g.
+struct CrossEntropyGradient : CrossEntropy {};
+
+/// Where the centre and the variance of a group come from.
+enum class Statistics : uint8_t {
+  mean_square,  ///< the centre is zero
+  moments,
+  given,  ///< the caller has filled them in, and they are constants
+};
+
+/// y, statistics <- x, weight, bias. (x - centre) / sqrt(variance + eps) * weight + bias, for contiguous floats that
+/// are not empty. The statistics are [3, groups]: two terms whose sum is the centre, which one number would hold too
+/// coarsely, and the variance.
+struct Normalize {
+  /// The shape of `x`. Each index along the middle axis is a group.
+  AroundAxis shape;
+  /// Whether the weight and the bias lie along the inner axis, in which case there is no outer one, or along the
+  /// groups.
+  bool along_inner;
+  Statistics source;
+  double eps;
+};
+
+/// dx, [dweight], [dbias] <- x, weight, statistics, g.
+struct NormalizeGradient : Normalize {};
+
+/// out <- q, k, v, [mask]. All are floats with the same leading axes, and none is empty. Their last axes have stride 1,
+/// and but for the mask's, their rows do not overlap. The mask is added to the scores.
+struct Attention {
+  bool causal;
+  double scale;
+};
+
+/// dq, dk, dv <- q, k, v, [mask], g. It computes the weights again, since they would take memory for queries times
+/// keys.
+struct AttentionGradient : Attention {};
+
+/// y <- x, weight, [bias]. They are contiguous floats, and not empty: x [images, groups, channels, rows, cols],
+/// weight [groups, filters, channels, taps], bias [groups, filters] and y [images, groups, filters, positions].
+struct Convolution {
+  int64_t images;
+  int64_t groups;
+  int64_t channels;
+  int64_t filters;
+  Window window;
+};
+
+/// x <- y, weight. The adjoint for x.
+struct ConvolutionInputGradient : Convolution {};
+
+/// weight <- x, y. The adjoint for the weight.
+struct ConvolutionWeightGradient : Convolution {};
+
+// The pools take contiguous arrays of one compute dtype that are not empty. Their last two axes are the planes, or the
+// positions of a window without dilation.
+
+/// pooled <- planes.
+struct MaxPool {
+  Window window;
+};
+
+/// The weight of each element of a window.
+enum class PoolWeights : uint8_t {
+  mean,           ///< one over the size of the window
+  split_maxima,   ///< one over their count for the maxima, and none for the rest
+  first_maximum,  ///< one for it alone
+  last_maximum,
+  all_maxima,
+};
+
+/// out <- x, [planes, maxima]. The weighted sum of each window of floats, or its adjoint. An element without weight is
+/// not read as a number. The input and the result of `MaxPool` decide all weights but those of a mean.
+struct WeightedPool {
+  Window window;
+  PoolWeights weights;
+  bool adjoint;
+};
+
+/// An optimizer's rule. Its statistics come in the order given here; those in brackets may be absent, which turns that
+/// part of the rule off.
+enum class UpdateRule : uint8_t {
+  sgd,      ///< [velocity]
+  adam,     ///< mean, mean square, [largest mean square]
+  rmsprop,  ///< [mean], mean square, [velocity]
+};
+
+inline constexpr size_t max_statistics = 3;
+
+/// statistic = keep * statistic + take * value
+struct MovingAverage {
+  double keep = 0;
+  double take = 0;
+};
+
+/// parameter, [three statistics] <- gradient. Updates the outputs in one pass. All have one shape and are floating, and
+/// the statistics have the dtype that the parameter computes in.
+struct Update {
+  UpdateRule rule;
+  double rate = 0;
+  /// This multiple of the parameter is added to the gradient.
+  double penalty = 0;
+  /// The parameter is first multiplied by this.
+  double shrink = 1;
+  MovingAverage mean = {};
+  MovingAverage square = {};
+  MovingAverage velocity = {};
+  /// The divisor is sqrt(mean square) * root_scale + eps.
+  double root_scale = 1;
+  double eps = 0;
+  bool nesterov = false;
+};
+
+}  // namespace subgrad::detail::kernels
