@@ -30,6 +30,8 @@ elseif(NOT ${CMAKE_PROJECT_NAME}_VERSION AND CMAKE_PROJECT_VERSION STREQUAL PROJ
 endif()
 set(SUBGRAD_MPI ${subgrad_components} CACHE STRING "Build the MPI component: ON, OFF, or AUTO for if MPI is found")
 set(SUBGRAD_ONNX ${subgrad_components} CACHE STRING "Build the ONNX component: ON, OFF, or AUTO for if it is found")
+set(SUBGRAD_CUDA AUTO CACHE STRING "Build the CUDA driver: ON, OFF, or AUTO for if the toolkit is found")
+set(SUBGRAD_OPENCL AUTO CACHE STRING "Build the OpenCL driver: ON, OFF, or AUTO for if its headers and CLBlast's are found")
 
 # These hold in our folders only.
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -43,6 +45,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 include(cmake/kernels.cmake)
+include(cmake/devices.cmake)
 include(cmake/mpi.cmake)
 include(cmake/onnx.cmake)
 if(TARGET subgrad_avx2)

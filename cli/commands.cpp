@@ -36,6 +36,7 @@ ExitCode replay_command(const ReplayArguments& arguments) {
   ReplayOptions options = arguments.options;
   if (!arguments.json) options.on_case = options.list_only ? print_name : print_case;
   options.on_error = print_error;
+  options.device = Device(arguments.device);
   options.onnx = onnx_runner;
   ReplayReport report = replay(arguments.paths, options);
   const bool has_run = report.cases.size() > (options.list_only ? 0 : report.skipped_count());
@@ -64,6 +65,7 @@ ExitCode schema_command() {
 
 ExitCode info_command() {
   std::cout << "version: " << version() << "\nisa: " << name_of(active_isa()) << "\nthreads: " << num_threads() << '\n';
+  for (const Device device : devices()) std::cout << "device: " << device << " (" << device.description() << ")\n";
   return success;
 }
 

@@ -22,6 +22,7 @@ struct ReplayArguments {
   std::vector<std::string> paths;
   ReplayOptions options;
   std::string junit_file;
+  std::string device = "cpu";
   bool json = false;
 };
 

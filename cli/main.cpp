@@ -72,6 +72,9 @@ void add_replay(CLI::App& app, Action& action) {
   CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
   add_output(command, "--junit", "FILE", given->junit_file, "Also write the report as JUnit XML")->excludes(list);
   command.add_flag("--json", given->json, "Print the report as JSON");
+  command.add_option("--device", given->device, "Where the cases run: cpu, cuda, cuda:1, opencl")
+      ->type_name("NAME")
+      ->capture_default_str();
   add_limits(command, given->options.limits);
   add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml");
   command.callback([=, &action] { action = [=] { return replay_command(*given); }; });
@@ -191,7 +194,8 @@ void add_show(CLI::App& app, Action& action) {
 }
 
 void add_info(CLI::App& app, Action& action) {
-  CLI::App& command = *app.add_subcommand("info", "Print the version, the instruction set in use and the threads");
+  CLI::App& command =
+      *app.add_subcommand("info", "Print the version, the instruction set in use, the threads and the devices");
   add_footer(command, "SUBGRAD_ISA=avx2 SUBGRAD_NUM_THREADS=4 subgrad info");
   command.callback([&action] { action = info_command; });
 }

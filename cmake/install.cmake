@@ -38,7 +38,7 @@ Libs: -L${libdir} -l@target@@libs@ @others@
 endfunction()
 
 set(subgrad_entry_headers subgrad.hpp catch2.hpp eigen.hpp)
-subgrad_install_library(subgrad DESCRIPTION "${PROJECT_DESCRIPTION}" LIBS -lz -pthread ${subgrad_openmp_flags})
+subgrad_install_library(subgrad DESCRIPTION "${PROJECT_DESCRIPTION}" LIBS -lz -pthread ${subgrad_dl_flags} ${subgrad_openmp_flags})
 if(TARGET subgrad_mpi)
   subgrad_install_library(subgrad_mpi DESCRIPTION "subgrad on MPI; compile with mpicxx" REQUIRES subgrad)
   list(APPEND subgrad_entry_headers mpi.hpp)

@@ -33,14 +33,14 @@ inline sg::Tensor scaled(const sg::Tensor& pixels) { return pixels / 255.0 - 0.3
 
 /// The share of the images that a model labels rightly. Its copy shares the weights, but has a mode of its own.
 template <class Model>
-double accuracy(Model model, const Images& images) {
+double accuracy(Model model, const Images& images, sg::Device device = {}) {
   model.eval();
   const sg::NoGrad no_grad;
   sg::DataLoader loader({images.pixels, images.labels}, {.batch_size = 100});
   double right = 0;
   for (const sg::Batch& batch : loader) {
-    const sg::Tensor guesses = sg::argmax(model(scaled(batch[0])), 1);
-    right += sg::sum(guesses == batch[1]).item<double>();
+    const sg::Tensor guesses = sg::argmax(model(scaled(sg::to(batch[0], device))), 1);
+    right += sg::sum(guesses == sg::to(batch[1], device)).item<double>();
   }
   return right / static_cast<double>(loader.examples());
 }

@@ -18,6 +18,7 @@ constexpr int64_t classes = 10;
 
 struct Settings {
   std::string data = DEFAULT_DATA;
+  std::string device = "cpu";
   uint64_t seed = 0;
   int epochs = 6;
   int batch = 128;
@@ -46,7 +47,7 @@ struct Maxout : sg::Module {
   int64_t pieces;
 };
 
-void train(const Maxout& model, const examples::Images& images, const Settings& settings) {
+void train(const Maxout& model, const examples::Images& images, const Settings& settings, sg::Device device) {
   sg::DataLoader loader({images.pixels, images.labels},
                         {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
   sg::SGD optimizer(model.parameters(), {.learning_rate = settings.rate, .momentum = 0.9});
@@ -56,7 +57,8 @@ void train(const Maxout& model, const examples::Images& images, const Settings& 
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
     sg::Progress progress(loader.steps_per_epoch(), {.label = "epoch " + std::to_string(epoch)});
     for (const sg::Batch& batch : loader) {
-      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
+      const sg::Tensor pixels = sg::to(batch[0], device);
+      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(pixels)), sg::to(batch[1], device));
       optimizer.clear_grad();
       loss.backward();
       optimizer.step();
@@ -69,7 +71,8 @@ void train(const Maxout& model, const examples::Images& images, const Settings& 
 size_t fingerprint(const Maxout& model) {
   std::string bytes;
   for (const sg::Tensor& parameter : model.parameters()) {
-    bytes.append(reinterpret_cast<const char*>(parameter.data<float>()), parameter.numel() * sizeof(float));
+    const std::vector<float> values = parameter.to_vector<float>();
+    bytes.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
   }
   return std::hash<std::string>()(bytes);
 }
@@ -82,6 +85,7 @@ int main(int argc, char** argv) try {
   CLI::App app("Trains a maxout network on Fashion-MNIST");
   app.option_defaults()->always_capture_default();
   app.add_option("--data", settings.data, "Folder with the four IDX files, gzipped or not");
+  app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_option("--seed", settings.seed, "Seed of the first weights and of the shuffling");
   app.add_option("--epochs", settings.epochs, "Passes over the training images")->check(positive);
   app.add_option("--batch", settings.batch, "Images in a step")->check(positive);
@@ -91,16 +95,17 @@ int main(int argc, char** argv) try {
   app.add_option("--limit", settings.limit, "Train on this many images at most")->check(positive);
   CLI11_PARSE(app, argc, argv);
 
+  const sg::Device device(settings.device);
   const examples::Images training = examples::read_images(settings.data + "/train", settings.limit);
   const examples::Images test = examples::read_images(settings.data + "/t10k");
-  std::printf("maxout: %d units of %d pieces, %s, threads: %d\n", settings.units, settings.pieces,
-              sg::name_of(sg::active_isa()), sg::num_threads());
+  std::printf("maxout: %d units of %d pieces, on %s (%s)\n", settings.units, settings.pieces, device.name().c_str(),
+              device.description().c_str());
 
   sg::manual_seed(settings.seed);
-  const Maxout model(training.pixels[0].numel(), settings.units, settings.pieces);
-  train(model, training, settings);
+  const Maxout model = sg::to(Maxout(training.pixels[0].numel(), settings.units, settings.pieces), device);
+  train(model, training, settings, device);
   std::printf("weights fingerprint: %016zx\n", fingerprint(model));
-  std::printf("test accuracy: %.2f%%\n", 100 * examples::accuracy(model, test));
+  std::printf("test accuracy: %.2f%%\n", 100 * examples::accuracy(model, test, device));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "maxout: %s\n", error.what());

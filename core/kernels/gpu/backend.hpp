@@ -1,0 +1,93 @@
+#pragma once
+
+// The one back end of CUDA and OpenCL devices. It plans each call as launches of the kernels in source/.
+
+#include <subgrad/core/kernels/backend.hpp>
+#include <subgrad/core/kernels/gpu/memory_pool.hpp>
+#include <subgrad/core/kernels/launch.hpp>
+
+#include <mutex>
+#include <unordered_map>
+
+namespace subgrad::detail::kernels::gpu {
+
+/// A device on that driver, which lives as long as the process.
+Device new_device(std::string name, std::unique_ptr<Driver> driver);
+
+/// What a device has done so far.
+struct Activity {
+  int64_t launches = 0;
+  /// The work-groups of the widest launch.
+  int64_t most_groups = 0;
+  int64_t library_products = 0;
+  int64_t compilations = 0;
+  int64_t uploads = 0;
+  int64_t uploaded_bytes = 0;
+  int64_t downloads = 0;
+  int64_t downloaded_bytes = 0;
+};
+
+class GpuBackend final : public DeviceBackend {
+ public:
+  GpuBackend(std::string name, std::unique_ptr<Driver> driver);
+
+  std::string name() const override { return name_; }
+  std::string description() const override;
+  void require(DType dtype) const override;
+
+  bool supports(const Call& call) const override;
+  void run(const Call& call) override;
+
+  Buffer* allocate(int64_t bytes) override;
+  void release(Buffer* buffer) noexcept override;
+  void upload(const Array& to, const std::byte* from) override;
+  void download(std::byte* to, const Array& from) override;
+  void synchronize() override;
+
+  void release_cached_memory();
+  int64_t cached_bytes() const;
+  /// Gives the counts, and starts them again from zero.
+  Activity take_activity();
+
+  // The rest is for the plans of calls, which `run` has locked for.
+
+  /// float64, or float32 on a device that lacks it.
+  DType widest_float() const { return driver_->properties.has_float64 ? DType::float64 : DType::float32; }
+  /// Runs the kernel that `files` of source/ make under `macros`, compiling it if it is new.
+  void launch(const std::string& macros, std::initializer_list<const char*> files, int64_t groups,
+              std::span<uint64_t> arguments);
+  bool gemm(const Gemm& gemm);
+
+  /// Two int64 on the device, which the next wait reads: 0 or the number of a check that failed, and its element's
+  /// bits.
+  Array fault();
+  /// The number under which the check reports there.
+  int64_t expect(const CheckRange& check, DType dtype);
+
+ private:
+  /// A `CheckRange` that has been queued since the last wait.
+  struct PendingCheck {
+    decltype(CheckRange::fail) fail;
+    std::vector<int64_t> details;
+    DType dtype;
+    std::string op;
+
+    bool operator==(const PendingCheck&) const = default;
+  };
+
+  void* build(const std::string& source);
+  void read(std::byte* to, const Buffer& buffer, int64_t offset, int64_t bytes);
+  /// Reads the fault and, in the same transfer, the `bytes` that follow it in the mailbox.
+  void read_mailbox(std::byte* to, int64_t bytes);
+
+  std::string name_;
+  std::unique_ptr<Driver> driver_;
+  mutable std::recursive_mutex mutex_;
+  MemoryPool pool_;
+  std::unordered_map<std::string, void*> kernels_;  // by macros and files
+  Buffer* mailbox_ = nullptr;
+  std::vector<PendingCheck> checks_;
+  Activity activity_;
+};
+
+}  // namespace subgrad::detail::kernels::gpu

@@ -1,0 +1,162 @@
+// All work goes to the default stream of the device's primary context, which cuBLAS and the CUDA runtime use too.
+
+#include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
+#include <subgrad/core/kernels/gpu/driver.hpp>
+
+namespace subgrad::detail::kernels::gpu {
+namespace {
+
+std::string words_for(const CudaApi& cuda, CUresult result) {
+  const char* words = nullptr;
+  return cuda.cuGetErrorString(result, &words) == CUDA_SUCCESS ? words : text("error ", static_cast<int>(result));
+}
+
+class CudaDriver final : public Driver {
+ public:
+  CudaDriver(CudaApi cuda, NvrtcApi nvrtc, int ordinal) : cuda_(std::move(cuda)), nvrtc_(std::move(nvrtc)) {
+    check(cuda_.cuDeviceGet(&device_, ordinal), "find the device");
+    char name[256] = {};
+    check(cuda_.cuDeviceGetName(name, sizeof(name) - 1, device_), "name the device");
+    size_t bytes = 0;
+    check(cuda_.cuDeviceTotalMem(&bytes, device_), "measure the device's memory");
+    capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                  attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    int major = 0;
+    int minor = 0;
+    nvrtc_.nvrtcVersion(&major, &minor);
+    properties = {name, text("NVRTC ", major, '.', minor, " for sm_", capability_), static_cast<int64_t>(bytes)};
+  }
+
+  uint64_t allocate(int64_t bytes) override {
+    enter();
+    CUdeviceptr address = 0;
+    const CUresult result = cuda_.cuMemAlloc(&address, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return 0;
+    check(result, "allocate memory");
+    return address;
+  }
+
+  void free(uint64_t handle) noexcept override {
+    // Queued work may still use it.
+    cuda_.cuCtxSetCurrent(context_);
+    cuda_.cuStreamSynchronize(nullptr);
+    cuda_.cuMemFree(handle);
+  }
+
+  void upload(uint64_t handle, int64_t offset, const std::byte* from, int64_t bytes) override {
+    enter();
+    check(cuda_.cuMemcpyHtoD(handle + offset, from, bytes), "copy to the device");
+  }
+
+  void download(std::byte* to, uint64_t handle, int64_t offset, int64_t bytes) override {
+    enter();
+    check(cuda_.cuMemcpyDtoH(to, handle + offset, bytes), "copy from the device");
+  }
+
+  void finish() override {
+    enter();
+    check(cuda_.cuStreamSynchronize(nullptr), "finish the queued work");
+  }
+
+  std::string prelude() const override { return std::string(source_file("cuda")); }
+
+  std::string compile(const std::string& source) override { return compile_for_cuda(nvrtc_, source, capability_); }
+
+  void* load(const std::string& binary) override {
+    enter();
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    const CUresult result = cuda_.cuModuleLoadData(&module, binary.c_str());
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) check(result, "load a kernel");
+    return result == CUDA_SUCCESS && cuda_.cuModuleGetFunction(&function, module, "run") == CUDA_SUCCESS ? function
+                                                                                                         : nullptr;
+  }
+
+  void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) override {
+    enter();
+    addresses_.clear();
+    for (uint64_t& argument : arguments) addresses_.push_back(&argument);
+    check(cuda_.cuLaunchKernel(static_cast<CUfunction>(kernel), groups, 1, 1, group_size, 1, 1, 0, nullptr,
+                               addresses_.data(), nullptr),
+          "launch a kernel");
+  }
+
+  bool gemm(const Gemm& gemm) override {
+    static const std::optional<CublasApi>& cublas = *new std::optional(if_installed<CublasApi>());
+    if (!cublas) return false;
+    enter();
+    // A new handle has the default math mode, in which float32 products do not use TF32.
+    cublasStatus_t status = blas_ == nullptr ? cublas->cublasCreate(&blas_) : CUBLAS_STATUS_SUCCESS;
+    if (status == CUBLAS_STATUS_SUCCESS) {
+      status = gemm.dtype == DType::float32 ? multiply<float>(cublas->cublasSgemmStridedBatched, gemm)
+                                            : multiply<double>(cublas->cublasDgemmStridedBatched, gemm);
+    }
+    if (status != CUBLAS_STATUS_SUCCESS) fail<DeviceError>("cuBLAS failed: ", cublas->cublasGetStatusString(status));
+    return true;
+  }
+
+ private:
+  void check(CUresult result, const char* deed) const {
+    if (result != CUDA_SUCCESS) fail<DeviceError>("CUDA could not ", deed, ": ", words_for(cuda_, result));
+  }
+
+  int attribute(CUdevice_attribute which) const {
+    int value = 0;
+    check(cuda_.cuDeviceGetAttribute(&value, which, device_), "describe the device");
+    return value;
+  }
+
+  /// A context is current on one thread, and other code may have changed it.
+  void enter() {
+    if (context_ == nullptr) check(cuda_.cuDevicePrimaryCtxRetain(&context_, device_), "open the device");
+    check(cuda_.cuCtxSetCurrent(context_), "select the device");
+  }
+
+  template <class T, class Function>
+  cublasStatus_t multiply(Function function, const Gemm& g) const {
+    const auto first = [](const GemmMatrix& matrix) {
+      return reinterpret_cast<T*>(matrix.handle) + matrix.offset;  // NOLINT(performance-no-int-to-ptr)
+    };
+    const auto turn = [](const GemmMatrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+    const T alpha = 1;
+    const T beta = g.accumulates ? 1 : 0;
+    return function(blas_, turn(g.a), turn(g.b), g.m, g.n, g.k, &alpha, first(g.a), g.a.leading, g.a.batch_stride,
+                    first(g.b), g.b.leading, g.b.batch_stride, &beta, first(g.c), g.c.leading, g.c.batch_stride,
+                    g.batches);
+  }
+
+  CudaApi cuda_;
+  NvrtcApi nvrtc_;
+  CUdevice device_ = 0;
+  int capability_ = 0;
+  CUcontext context_ = nullptr;
+  cublasHandle_t blas_ = nullptr;
+  std::vector<void*> addresses_;  // of the arguments of a launch
+};
+
+}  // namespace
+
+Drivers cuda_drivers() {
+  const CudaApi cuda;
+  int count = 0;
+  CUresult result = cuda.cuInit(0);
+  if (result == CUDA_SUCCESS) result = cuda.cuDeviceGetCount(&count);
+  if (result != CUDA_SUCCESS || count == 0) {
+    throw DeviceError(
+        text("NVIDIA's driver says: ", words_for(cuda, result == CUDA_SUCCESS ? CUDA_ERROR_NO_DEVICE : result),
+             "; check nvidia-smi and CUDA_VISIBLE_DEVICES"));
+  }
+  int version = 0;
+  cuda.cuDriverGetVersion(&version);
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    throw DeviceError(text("NVIDIA's driver is for CUDA ", version / 1000, ", but subgrad was built with CUDA ",
+                           CUDA_VERSION / 1000, "; update the driver, or build with an older toolkit"));
+  }
+  const NvrtcApi nvrtc;
+  Drivers drivers;
+  for (int ordinal = 0; ordinal < count; ++ordinal)
+    drivers.push_back(std::make_unique<CudaDriver>(cuda, nvrtc, ordinal));
+  return drivers;
+}
+
+}  // namespace subgrad::detail::kernels::gpu

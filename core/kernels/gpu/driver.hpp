@@ -1,0 +1,87 @@
+#pragma once
+
+// The little that differs between CUDA and OpenCL on the host.
+
+#include <subgrad/core/base/dtype.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace subgrad::detail::kernels::gpu {
+
+// Every kernel keeps to what all GPUs allow: work-groups of this many items, and this much local memory.
+inline constexpr int64_t group_size = 256;
+inline constexpr int64_t most_local_bytes = 32 << 10;
+
+/// The text of a file of source/, by its name without the extension. The build embeds them.
+std::string_view source_file(std::string_view name);
+
+/// One operand of a `Gemm`, counted in elements.
+struct GemmMatrix {
+  uint64_t handle;
+  int64_t offset;
+  int64_t leading;
+  int64_t batch_stride;
+  bool transposed = false;
+};
+
+/// c[m, n] = a[m, k] b[k, n], plus c if it `accumulates`, for each of `batches`. The matrices are column-major, as
+/// BLAS wants them, and of float32 or float64. Every number fits an int, but for the offsets.
+struct Gemm {
+  DType dtype;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t batches;
+  GemmMatrix a;
+  GemmMatrix b;
+  GemmMatrix c;
+  bool accumulates;
+};
+
+/// One device under one API, with one queue. It takes nothing of the device until it is first used. One thread calls
+/// it at a time, and any failure is a `DeviceError`.
+class Driver {
+ public:
+  struct Properties {
+    std::string model;
+    /// All that a compiled kernel depends on, besides its source.
+    std::string compiler;
+    int64_t memory_bytes = 0;
+    bool has_float64 = true;
+  };
+
+  virtual ~Driver() = default;
+
+  /// 0 if there is no room.
+  virtual uint64_t allocate(int64_t bytes) = 0;
+  virtual void free(uint64_t handle) noexcept = 0;
+  virtual void upload(uint64_t handle, int64_t offset, const std::byte* from, int64_t bytes) = 0;
+  /// It waits for the queue.
+  virtual void download(std::byte* to, uint64_t handle, int64_t offset, int64_t bytes) = 0;
+  virtual void finish() = 0;
+
+  /// The text that goes before a kernel's portable source.
+  virtual std::string prelude() const = 0;
+  /// The binary of a source whose entry point is `run`.
+  virtual std::string compile(const std::string& source) = 0;
+  /// The kernel, which lives as long as the process; null if the device refuses the binary.
+  virtual void* load(const std::string& binary) = 0;
+  /// Each argument is a buffer's handle or a 64-bit number.
+  virtual void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) = 0;
+  /// False, with nothing done, if the vendor's library is not installed.
+  virtual bool gemm(const Gemm& gemm) = 0;
+
+  Properties properties;
+};
+
+using Drivers = std::vector<std::unique_ptr<Driver>>;
+
+// Where there is no device, these throw a `DeviceError` that gives the cause and the remedy.
+Drivers cuda_drivers();
+/// GPUs come first.
+Drivers opencl_drivers();
+
+}  // namespace subgrad::detail::kernels::gpu

@@ -1,0 +1,95 @@
+// Each element-wise function in kernel source. The helpers are in source/common.cl and source/functions.cl.
+
+#include <subgrad/core/kernels/gpu/plans.hpp>
+
+namespace subgrad::detail::kernels::gpu {
+
+const char* expression_of(Elementwise op) {
+  using enum Elementwise;
+  // clang-format off
+  switch (op) {
+    case add: return "ADD(x, y)";
+    case sub: return "SUB(x, y)";
+    case mul: return "MUL(x, y)";
+    case neg: return "NEG(x)";
+    case minimum: return "lesser(x, y)";
+    case maximum: return "greater(x, y)";
+    case equal: return "x == y";
+    case not_equal: return "x != y";
+    case less: return "x < y";
+    case less_equal: return "x <= y";
+    case select: return "x != 0 ? y : z";
+    case abs: return "magnitude(x)";
+    case sign: return "x > 0 ? 1 : x < 0 ? -1 : x + 0";
+    case square: return "MUL(x, x)";
+    case clamp: return "lesser(greater(x, y), z)";
+    case floor_divide: return "floor_divide(x, y)";
+    case remainder: return "floored_rest(x, y)";
+    case fmod: return "truncated_rest(x, y)";
+    case integer_power: case pow: return "power(x, y)";
+
+    case div: return "x / y";
+    case floor: return "floor(x)";
+    case ceil: return "ceil(x)";
+    case round: return "rint(x)";
+    case sqrt: return "sqrt(x)";
+    case rsqrt: return "1 / sqrt(x)";
+    case reciprocal: return "1 / x";
+    case cube: return "x * x * x";
+    case inverse_square: return "(1 / x) * (1 / x)";
+    case half_power: return "power(x, REAL(0.5))";
+    case inverse_half_power: return "1 / power(x, REAL(0.5))";
+    case finite: return "IS_NAN(x) ? y : x == INF ? z : x == -INF ? w : x";
+    case triple_product: return "x * y * z";
+    case leak: return "x > 0 ? y : y * z";
+    case scale_kept: return "x > 0 ? y * z : 0";
+
+    case exp: return "exp(x)";
+    case expm1: return "expm1(x)";
+    case log: return "log(x)";
+    case log1p: return "log1p(x)";
+    case sin: return "sin(x)";
+    case cos: return "cos(x)";
+    case asin: return "asin(x)";
+    case acos: return "acos(x)";
+    case atan: return "atan(x)";
+    case tanh: return "tanh(x)";
+    case erf: return "erf(x)";
+    case logaddexp: return "greater(x, y) + softplus_excess(x == y ? 0 : x - y)";
+    case sigmoid: return "logistic(x)";
+    case silu: return "weighted(x, logistic(x))";
+    case softplus: return "greater(x, 0) + softplus_excess(x)";
+    case gelu: return "weighted(x, normal_distribution(x))";
+    case gelu_tanh: return "weighted(x, logistic(gelu_cubic(tamed(x), 1)))";
+    case binary_loss: return "binary_loss(x, y)";
+
+    case pass_positive: return "x <= 0 ? 0 : y";
+    case pass_signed: return "x > 0 ? y : x < 0 ? -y : 0";
+    case pass_between: return "x >= y && x <= z ? w : 0";
+    case pass_lesser: return "pass_winner(x < y, x, y, z, w)";
+    case pass_greater: return "pass_winner(x > y, x, y, z, w)";
+    case is_extreme: return "IS_HIT(x, y)";
+    case pass_extreme: return "IS_HIT(x, y) ? z : 0";
+    case pow_gradient: return "y == 0 ? 0 : power(x, y - 1) * y * z";
+    case tanh_gradient: return "y * fma(-x, x, (T)1)";
+    case sigmoid_gradient: return "y * (x * (1 - x))";
+    case silu_gradient: return "y * logistic_slope(x, tamed(x))";
+    case softplus_gradient: return "y * logistic(x)";
+    case gelu_gradient: return "y * gelu_slope(tamed(x))";
+    case gelu_tanh_gradient: return "y * logistic_slope(gelu_cubic(tamed(x), 1), gelu_cubic(tamed(x), 3))";
+    case logaddexp_gradient: return "z * logistic(x != y ? x - y : x == -INF ? x : 0)";
+    case binary_loss_gradient: return "z * (x > 0 ? 1 - y - logistic(-x) : logistic(x) - y)";
+
+    case scaled_square: return "(x / y) * (x / y)";
+    case direction: return "y == 0 ? y : x / y * z";
+    case squared_deviation: return "(x - y - z) * (x - y - z)";
+    case weighted_deviation: return "(x - y - z) * w";
+    case shifted_exp: return "exp(isfinite(y) ? x - y : x)";
+    case weighted_exp: return "x == -INF ? 0 : exp(x - y) * z";
+    case count: break;
+  }
+  // clang-format on
+  return nullptr;
+}
+
+}  // namespace subgrad::detail::kernels::gpu

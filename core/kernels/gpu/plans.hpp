@@ -1,0 +1,41 @@
+#pragma once
+
+// How each call becomes launches. The back end supports the optional kernels that have a plan here. The first array of
+// the call is not empty.
+
+#include <subgrad/core/kernels/gpu/program.hpp>
+
+namespace subgrad::detail::kernels::gpu {
+
+// maps.cpp
+void plan(GpuBackend& gpu, const Copy& copy, const Call& call);
+void plan(GpuBackend& gpu, const Fill& fill, const Call& call);
+void plan(GpuBackend& gpu, const Iota& iota, const Call& call);
+void plan(GpuBackend& gpu, const Map& map, const Call& call);
+void plan(GpuBackend& gpu, const Random& random, const Call& call);
+void plan(GpuBackend& gpu, const Update& update, const Call& call);
+
+// folds.cpp
+void plan(GpuBackend& gpu, const Reduce& reduce, const Call& call);
+void plan(GpuBackend& gpu, const MapSum& sum, const Call& call);
+void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call);
+void plan(GpuBackend& gpu, const Find& find, const Call& call);
+void plan(GpuBackend& gpu, const CheckRange& check, const Call& call);
+void plan(GpuBackend& gpu, const Scan& scan, const Call& call);
+void plan(GpuBackend& gpu, const Recur& recur, const Call& call);
+
+// indexing.cpp
+void plan(GpuBackend& gpu, const Gather& gather, const Call& call);
+void plan(GpuBackend& gpu, const Scatter& scatter, const Call& call);
+void plan(GpuBackend& gpu, const Sort& sort, const Call& call);
+
+// matmul.cpp
+void plan(GpuBackend& gpu, const Matmul& matmul, const Call& call);
+
+/// The function in kernel source, with its inputs as x, y, z and w.
+const char* expression_of(Elementwise op);
+
+/// Writes such an expression of the inputs, which broadcast, to `out`. It may also use the element's flat index, i.
+void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs);
+
+}  // namespace subgrad::detail::kernels::gpu

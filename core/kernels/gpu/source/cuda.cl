@@ -1,0 +1,29 @@
+// The prelude for NVRTC. With opencl.cl, it holds all that differs between the two languages.
+
+typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16;
+typedef int i32;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;
+typedef float f32;
+typedef double f64;
+#define HAS_FLOAT64
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE)
+#define INLINE __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define BARRIER() __syncthreads()
+#define LOCAL_ID ((int)threadIdx.x)
+#define GROUP_ID ((idx)blockIdx.x)
+
+#define f32_from_bits(x) __uint_as_float((u32)(x))
+#define f32_bits(x) __float_as_uint(x)
+#define f64_from_bits(x) __longlong_as_double((i64)(x))
+#define f64_bits(x) ((u64)__double_as_longlong(x))
+#define u32_high_product(x, y) __umulhi(x, y)
+#define u64_high_product(x, y) __umul64hi(x, y)

@@ -1,0 +1,34 @@
+// The prelude for OpenCL C 1.2. With cuda.cl, it holds all that differs between the two languages.
+
+// A tie is found by comparing values, so each must have the same bits wherever it is computed.
+#pragma OPENCL FP_CONTRACT OFF
+
+typedef char i8;
+typedef uchar u8;
+typedef short i16;
+typedef ushort u16;
+typedef int i32;
+typedef uint u32;
+typedef long i64;
+typedef ulong u64;
+typedef float f32;
+#ifdef HAS_FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double f64;
+#endif
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define INLINE static inline
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define LOCAL_ID ((int)get_local_id(0))
+#define GROUP_ID ((idx)get_group_id(0))
+
+#define f32_from_bits(x) as_float((u32)(x))
+#define f32_bits(x) as_uint(x)
+#define f64_from_bits(x) as_double((u64)(x))
+#define f64_bits(x) as_ulong(x)
+#define u32_high_product(x, y) mul_hi(x, y)
+#define u64_high_product(x, y) mul_hi(x, y)
