@@ -61,6 +61,8 @@ const OpRow* find_step_op(std::string_view name) {
       .inputs = {{"y"}, {"x"}, {"grad_output", Domain::real, InputSpec::Count::optional}},
       .run = run_grad,
       .samples = {},
+      .result = {[](const PartialCall& c) { return c.inputs[1]->shape; },
+                 [](const PartialCall& c) { return c.inputs[1]->dtype; }},
   };
   return name == grad_step ? &grad_row : find_op(name);
 }

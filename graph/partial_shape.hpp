@@ -1,6 +1,7 @@
 #pragma once
 
 #include <subgrad/core/base/shape.hpp>
+#include <subgrad/ops/table/inference.hpp>
 
 #include <concepts>
 #include <cstdint>
@@ -11,9 +12,6 @@
 #include <vector>
 
 namespace subgrad {
-
-/// The size of an axis that takes whatever it is fed.
-inline constexpr int64_t any_size = -1;
 
 /// One axis of a placeholder: a size, `any_size`, or a name. All axes of one name must be fed the same size.
 struct Dim {

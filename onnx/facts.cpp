@@ -4,7 +4,6 @@
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/onnx/facts.hpp>
 #include <subgrad/onnx/model.hpp>
-#include <subgrad/onnx/result_shape.hpp>
 
 #include <algorithm>
 
@@ -61,42 +60,6 @@ bool fold(const Step& step, Facts& facts) {
   return true;
 }
 
-DType result_dtype(const Step& step, const Facts& facts, size_t output) {
-  const auto is = [&](std::string_view ops) { return is_among(step.op, ops); };
-  const Attrs attrs = with_defaults(step);
-  if (const std::optional<DType> dtype = attrs.optional_dtype()) return *dtype;
-  const OpRow& row = *find_step_op(step.op);
-  // A plain function tells its own dtype, so that a new one needs no mention here.
-  if (step.inputs.size() == 1 && row.inputs.size() == 1 && row.attrs.empty()) {
-    const Tensor probe = filled({}, 1, facts.at(step.inputs[0]).dtype);
-    return run_op(row, {&probe, 1}, {}).at(output).dtype();
-  }
-  if (is("equal not_equal less less_equal greater greater_equal logical_and logical_or any all")) return DType::boolean;
-  if (is("argmin argmax searchsorted one_hot randint randperm multinomial") || (is("sort topk") && output == 1)) {
-    return DType::int64;
-  }
-  if (is("arange")) return range_dtype(step, facts);
-  if (step.inputs.empty()) return DType::float32;
-
-  DType dtype = DType::boolean;
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
-    if (step.inputs[i].empty() || (is("attention") && i == 3)) continue;
-    const DType given = facts.at(step.inputs[i]).dtype;
-    if (is_floating(given) || row.input(i).domain != Domain::index) dtype = promote(dtype, given);
-  }
-  if (is("sum prod cumsum cumprod")) return is_floating(dtype) ? dtype : compute_dtype(dtype);
-  if (is("clamp")) {
-    for (const Attrs::Entry& bound : attrs) {
-      if (std::holds_alternative<double>(bound.value)) return floating_dtype(dtype);
-    }
-    if (dtype == DType::boolean) return DType::int64;
-  }
-  const bool floating = is(
-      "div logaddexp leaky_relu gelu mse_loss binary_cross_entropy_with_logits softmax log_softmax mean logsumexp var "
-      "stddev norm logcumsumexp");
-  return floating ? floating_dtype(dtype) : dtype;
-}
-
 }  // namespace
 
 int64_t Fact::rank() const {
@@ -120,40 +83,41 @@ Fact fact_of(const PartialShape& shape, DType dtype) {
   return {dtype, sizes};
 }
 
-void infer(Step& step, Facts& facts) {
+void add_facts(Step& step, Facts& facts) {
   std::erase_if(step.linked_attrs, [&](const LinkedAttr& link) {
     const Tensor& value = facts.at(link.from).value;
     if (value.defined()) step.attrs.set(link.name, attr_from(*find_step_op(step.op), link.name, value));
     return value.defined();
   });
   if (fold(step, facts)) return;
-  for (size_t i = 0; i < step.outputs.size(); ++i) {
-    Fact fact{result_dtype(step, facts, i), result_shape(step, facts, i)};
-    facts[step.outputs[i]] = std::move(fact);
+  PartialCall call = partial_call(step, facts);
+  for (; call.output < step.outputs.size(); ++call.output) {
+    TensorType type = infer_result(call);
+    facts[step.outputs[call.output]] = {type.dtype, std::move(type.shape)};
   }
 }
 
-Attrs with_defaults(const Step& step) {
-  Attrs attrs = step.attrs;
-  for (const AttrSpec& spec : find_step_op(step.op)->attrs) {
-    if (spec.fallback && !attrs.has(spec.name) && link_of(step, spec.name) == nullptr)
-      attrs.set(spec.name, *spec.fallback);
+PartialCall partial_call(const Step& step, const Facts& facts) {
+  const auto type_of = [&](const std::string& name) { return TensorType{facts.at(name).dtype, facts.at(name).shape}; };
+  PartialCall call{*find_step_op(step.op), {}, {}};
+  for (const std::string& name : step.inputs)
+    call.inputs.push_back(name.empty() ? std::nullopt : std::optional(type_of(name)));
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (call.inputs[i] || call.row.input(i).count == InputSpec::Count::optional) continue;
+    fail<ValueError>(step.op, ": the input ", call.row.input(i).name, " is required");
   }
-  return attrs;
+  for (const LinkedAttr& link : step.linked_attrs) {
+    PendingAttr& attr = call.pending.emplace_back(PendingAttr{link.name, type_of(link.from)});
+    if (const Tensor& entries = facts.at(link.from).entries; entries.defined())
+      attr.entries = entries.to_vector<int64_t>();
+  }
+  call.attrs = with_defaults(call.row, step.attrs, call.pending);
+  return call;
 }
 
 const std::string* link_of(const Step& step, std::string_view attr) {
   const auto found = std::ranges::find(step.linked_attrs, attr, &LinkedAttr::name);
   return found != step.linked_attrs.end() ? &found->from : nullptr;
-}
-
-DType range_dtype(const Step& step, const Facts& facts) {
-  const Attrs attrs = with_defaults(step);
-  for (const char* name : {"start", "stop", "step"}) {
-    const std::string* link = link_of(step, name);
-    if (is_floating(link != nullptr ? facts.at(*link).dtype : attrs.number(name).dtype())) return DType::float32;
-  }
-  return DType::int64;
 }
 
 bool is_among(std::string_view word, std::string_view words) {

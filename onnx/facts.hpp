@@ -5,6 +5,7 @@
 
 #include <subgrad/graph/partial_shape.hpp>
 #include <subgrad/graph/step.hpp>
+#include <subgrad/ops/table/table.hpp>
 
 #include <optional>
 #include <unordered_map>
@@ -35,15 +36,12 @@ Fact fact_of(const Tensor& constant);
 Fact fact_of(const PartialShape& shape, DType dtype);
 
 /// Adds the facts of the step's outputs. Each linked attribute whose value is known becomes a plain one.
-void infer(Step& step, Facts& facts);
+void add_facts(Step& step, Facts& facts);
 
-/// The step's attributes, with the defaults of those that are neither given nor linked.
-Attrs with_defaults(const Step& step);
+/// The step as the rules of its row see it.
+PartialCall partial_call(const Step& step, const Facts& facts);
 /// The name that an attribute is linked to, or null.
 const std::string* link_of(const Step& step, std::string_view attr);
-
-/// Whether an `arange` counts in integers: int64 if so, else float32.
-DType range_dtype(const Step& step, const Facts& facts);
 
 /// Whether `word` is among the space-separated `words`.
 bool is_among(std::string_view word, std::string_view words);

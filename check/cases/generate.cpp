@@ -52,52 +52,19 @@ uint64_t seed_for(int64_t seed, const std::string& name) {
   return hash;
 }
 
-/// How many things an index can choose from: the classes, or the elements along the op's axis, which is else axis 1.
-int64_t index_bound(const Combination& point) {
-  if (point.attrs.has("classes")) return point.attrs.integer("classes");
-  const Shape shape = point.shapes[0].value_or(Shape());
-  const auto rank = static_cast<int64_t>(shape.size());
-  const int64_t axis = point.attrs.optional_integer("axis").value_or(std::min<int64_t>(1, rank - 1));
-  return axis >= -rank && axis < rank ? shape[static_cast<size_t>((axis + rank) % rank)] : 1;
-}
-
-/// Whole numbers, or floats in a range on which no op overflows.
-Tensor draw_values(const Shape& shape, DType dtype, Domain domain, bool ties) {
-  if (dtype == DType::boolean) return randint(0, 2, shape, dtype);
-  const bool is_whole = ties || !is_floating(dtype);
-  if (domain == Domain::probability) {
-    if (!is_whole) return rand(shape, dtype);
-    return is_floating(dtype) ? randint(0, 3, shape, dtype) * 0.5 : randint(0, 2, shape, dtype);
-  }
-  if (domain == Domain::sine) {
-    if (!is_floating(dtype)) return randint(dtype == DType::uint8 ? 0 : -1, 2, shape, dtype);
-    return ties ? randint(-1, 2, shape, dtype) * 0.5 : cast(rand(shape, DType::float64) * 1.8 - 0.9, dtype);
-  }
-  const int64_t most = ties ? 2 : 9;
-  if (domain == Domain::positive || domain == Domain::nonzero) {
-    Tensor sizes = is_whole ? randint(1, most + 1, shape, dtype) : cast(rand(shape, DType::float64) * 2 + 0.5, dtype);
-    if (domain == Domain::positive || dtype == DType::uint8) return sizes;
-    return where(randint(0, 2, shape, DType::boolean), sizes, -sizes);
-  }
-  return is_whole ? randint(dtype == DType::uint8 ? 0 : -most, most + 1, shape, dtype)
-                  : cast(rand(shape, DType::float64) * 4 - 2, dtype);
-}
-
-Tensor draw_input(const Combination& point, const Shape& shape, Domain domain) {
-  if (domain == Domain::index) return randint(0, std::max<int64_t>(index_bound(point), 1), shape);
-  Tensor values = draw_values(shape, domain == Domain::condition ? DType::boolean : point.dtype, domain, point.ties);
-  return domain == Domain::sorted && !shape.empty() ? sort(values).values : values;
-}
-
 HeldCase call_for(const Combination& point) {
   const OpRow& row = *point.grid.row;
   HeldCase test{.tolerance = point.grid.tolerance};
   Step& step = test.steps.emplace_back(Step{row.name, {}, {}, point.attrs});
+  PartialCall call{row, {}, point.attrs};
+  for (const MaybeShape& shape : point.shapes)
+    call.inputs.push_back(shape ? std::optional(TensorType{point.dtype, shape}) : std::nullopt);
+  const std::vector<Tensor> inputs = draw_inputs(call, point.ties);
   for (size_t i = 0; i < point.shapes.size(); ++i) {
     const InputSpec& spec = row.input(i);
     const std::optional<Shape>& shape = point.shapes[i];
     step.inputs.push_back(!shape ? "" : spec.count == InputSpec::Count::one_or_more ? text(spec.name, i) : spec.name);
-    if (shape) test.inputs[step.inputs.back()] = draw_input(point, *shape, spec.domain);
+    if (shape) test.inputs[step.inputs.back()] = inputs[i];
   }
   // An op with no fixed count of results gives one for each of its `sizes`.
   const size_t count = row.outputs > 0 ? static_cast<size_t>(row.outputs) : point.attrs.integers("sizes").size();

@@ -12,7 +12,7 @@ Symbol fill(const Call& c) {
 }
 
 Symbol arange(const Call& c) {
-  const bool whole = range_dtype(c.step, c.facts) == DType::int64;
+  const bool whole = find_op("arange")->result.dtype(partial_call(c.step, c.facts)) == DType::int64;
   const auto bound = [&](const char* attr) { return c.scalar(attr, whole ? DType::int64 : DType::float64); };
   return node("Range", {bound("start"), bound("stop"), bound("step")});
 }

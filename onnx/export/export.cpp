@@ -1,4 +1,5 @@
 #include <subgrad/graph/execute.hpp>
+#include <subgrad/graph/op_parts.hpp>
 #include <subgrad/onnx/export/symbol.hpp>
 
 #include <algorithm>
@@ -34,7 +35,7 @@ void emit(Emitter& emitter, const Step& step, const Facts& facts) {
     if (!is_among(link.name, entry->links)) unsupported("with \"", link.name, "\" from a tensor");
   }
   const size_t first_node = emitter.nodes.size();
-  const Call call{emitter, step, facts, with_defaults(step), work_dtype(entry->work, step, facts)};
+  const Call call{emitter, step, facts, partial_call(step, facts).attrs, work_dtype(entry->work, step, facts)};
   Symbols results = entry->one != nullptr ? Symbols{entry->one(call)} : entry->many(call);
   if (results.size() < step.outputs.size()) {
     fail<ValueError>(step.op, ": the step names ", step.outputs.size(), " outputs, but the op gives ", results.size());
@@ -42,6 +43,32 @@ void emit(Emitter& emitter, const Step& step, const Facts& facts) {
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     emitter.rename(cast(results[i], facts.at(step.outputs[i]).dtype), step.outputs[i], first_node);
   }
+}
+
+/// The graph, as it is being prepared for export.
+struct Prepared {
+  const Graph& graph;
+  Facts& facts;
+  std::vector<Step>& steps;
+  NamedTensors& constants;
+};
+
+/// Adds the step, or if it has no export but is made of other ops, those.
+void add_exportable(Step step, const Prepared& prepared) {
+  add_facts(step, prepared.facts);
+  const auto is_taken = [&](const std::string& name) {
+    return prepared.graph.contains(name) || prepared.facts.contains(name);
+  };
+  std::optional<OpParts> parts =
+      find_export(step.op) == nullptr ? parts_of(step, partial_call(step, prepared.facts), is_taken) : std::nullopt;
+  if (!parts) return prepared.steps.push_back(std::move(step));
+  for (const auto& [name, values] : parts->constants) {
+    prepared.constants.add(name, values);
+    prepared.facts[name] = fact_of(values);
+  }
+  for (Step& part : parts->steps) add_exportable(std::move(part), prepared);
+  for (size_t i = 0; i < step.outputs.size(); ++i)
+    prepared.steps.push_back({"clone", {parts->results[i]}, {step.outputs[i]}});
 }
 
 PartialShape declared(const Fact& fact) { return fact.shape ? PartialShape(*fact.shape) : PartialShape(unknown_rank); }
@@ -61,16 +88,17 @@ Model export_graph(const Graph& graph) {
   for (const Graph::Output& output : graph.outputs()) results.insert(output.value);
   std::vector<Step> steps = graph.steps();
   keep_needed(steps, results);
-  for (Step& step : steps) infer(step, facts);
+  NamedTensors constants = graph.constants();
+  for (Step& step : std::exchange(steps, {})) add_exportable(std::move(step), {graph, facts, steps, constants});
   // What only gave an attribute its value may be needed no more.
   const std::unordered_set<std::string> needed = keep_needed(steps, results);
 
   // As in an import, the initializers are what can be trained.
-  Emitter emitter(graph);
+  Emitter emitter(graph, facts);
   for (const auto& [name, values] : graph.parameters()) {
     if (needed.contains(name)) model.body.initializers.add(name, values);
   }
-  for (const auto& [name, values] : graph.constants()) {
+  for (const auto& [name, values] : constants) {
     if (needed.contains(name)) emitter.nodes.push_back({"Constant", {}, {name}, {{"value", values}}});
   }
   std::set<std::string> lacking;

@@ -148,12 +148,9 @@ Symbol cross_entropy(const Call& c) {
   return c.attrs.word("reduction") == "mean" ? total(losses) / total(cast(counted, c.work)) : reduced(c, losses);
 }
 
-Symbol paired_loss(const Call& c) {
+Symbol binary_cross_entropy(const Call& c) {
   const Symbol x = c[0];
-  const Symbol target = c[1];
-  if (!c.is("mse_loss")) return reduced(c, node("Relu", {x}) - x * target + node("Softplus", {-node("Abs", {x})}));
-  const Symbol error = x - target;
-  return reduced(c, error * error);
+  return reduced(c, node("Relu", {x}) - x * c[1] + node("Softplus", {-node("Abs", {x})}));
 }
 
 }  // namespace
@@ -172,7 +169,7 @@ Exports layer_exports() {
       {"layer_norm rms_norm", wide, layer_norm},
       {"batch_norm", wide, batch_norm},
       {"cross_entropy", wide, cross_entropy},
-      {"mse_loss binary_cross_entropy_with_logits", wide, paired_loss},
+      {"binary_cross_entropy_with_logits", wide, binary_cross_entropy},
   };
 }
 

@@ -16,7 +16,7 @@ Symbols Emitter::add(const char* op, const Symbols& inputs, Attributes attrs, co
   Symbols outputs;
   for (const DType dtype : dtypes) {
     std::string name;
-    while (name.empty() || graph_.contains(name)) name = text(op, "_", ++last_number_);
+    while (name.empty() || is_taken(name)) name = text(op, "_", ++last_number_);
     def.outputs.push_back(name);
     outputs.push_back({this, name, dtype});
   }
@@ -25,7 +25,7 @@ Symbols Emitter::add(const char* op, const Symbols& inputs, Attributes attrs, co
 }
 
 void Emitter::rename(const Symbol& symbol, const std::string& name, size_t first_node) {
-  if (graph_.contains(symbol.name)) return nodes.push_back({"Identity", {symbol.name}, {name}});
+  if (is_taken(symbol.name)) return nodes.push_back({"Identity", {symbol.name}, {name}});
   for (size_t i = first_node; i < nodes.size(); ++i) {
     std::ranges::replace(nodes[i].inputs, symbol.name, name);
     std::ranges::replace(nodes[i].outputs, symbol.name, name);

@@ -25,7 +25,7 @@ using Symbols = std::vector<Symbol>;
 
 class Emitter {
  public:
-  explicit Emitter(const Graph& graph) : graph_(graph) {}
+  Emitter(const Graph& graph, const Facts& facts) : graph_(graph), facts_(facts) {}
 
   /// A node with an output for each of `dtypes`.
   Symbols add(const char* op, const Symbols& inputs, Attributes attrs, const std::vector<DType>& dtypes);
@@ -36,7 +36,10 @@ class Emitter {
   std::vector<NodeDef> nodes;
 
  private:
+  bool is_taken(const std::string& name) const { return graph_.contains(name) || facts_.contains(name); }
+
   const Graph& graph_;
+  const Facts& facts_;
   size_t last_number_ = 0;
 };
 

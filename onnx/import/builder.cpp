@@ -30,7 +30,7 @@ ValueList Builder::add_step(Step step, size_t outputs) {
     results.push_back(add({}));
     step.outputs.push_back(results.back().key());
   }
-  infer(step, facts_);
+  add_facts(step, facts_);
   if (results.front().is_known()) return results;
   makers_[results.front().key()] = steps_.size();
   steps_.push_back(std::move(step));

@@ -27,7 +27,8 @@ Value subtract(const Node& n) {
   const Step* log = builder.maker(y.key(), "log");
   const Step* sum = log != nullptr ? builder.maker(log->inputs[0], "sum") : nullptr;
   const Step* exp = sum != nullptr ? builder.maker(sum->inputs[0], "exp") : nullptr;
-  if (exp == nullptr || exp->inputs[0] != n[0].key() || !with_defaults(*sum).flag("keepdims")) return n[0] - y;
+  if (exp == nullptr || exp->inputs[0] != n[0].key() || !with_defaults(*find_op("sum"), sum->attrs).flag("keepdims"))
+    return n[0] - y;
   const Ints axes = sum->attrs.axes().list();
   return axes.size() == 1 ? call("log_softmax", {n[0]}, {{"axis", axes[0]}}) : n[0] - y;
 }

@@ -66,7 +66,8 @@ std::vector<OpRow> detail::arithmetic_rows() {
       binary_row("add", "x + y.", run_binary<add>),
       binary_row("sub", "x - y.", run_binary<sub>, Domain::real, Domain::real, DTypes::numbers),
       binary_row("mul", "x * y.", run_binary<mul>),
-      binary_row("div", "x / y; integers give float32.", run_binary<div>, Domain::real, Domain::nonzero),
+      giving(infer::floating,
+             binary_row("div", "x / y; integers give float32.", run_binary<div>, Domain::real, Domain::nonzero)),
       unary_row("neg", "-x.", run_unary<neg>, Domain::real, DTypes::numbers),
   };
 }

@@ -79,17 +79,17 @@ Tensor erf(const Tensor& x) {
 
 std::vector<OpRow> detail::function_rows() {
   return {
-      unary_row("exp", "e to the power of x.", run_unary<exp>),
-      unary_row("expm1", "exp(x) - 1, accurate near 0.", run_unary<expm1>),
-      unary_row("log", "The natural logarithm.", run_unary<log>, Domain::positive),
-      unary_row("log1p", "log(1 + x), accurate near 0.", run_unary<log1p>, Domain::positive),
-      unary_row("sin", "The sine of an angle in radians.", run_unary<sin>),
-      unary_row("cos", "The cosine of an angle in radians.", run_unary<cos>),
-      unary_row("asin", "The angle from -pi/2 to pi/2 whose sine is x.", run_unary<asin>, Domain::sine),
-      unary_row("acos", "The angle from 0 to pi whose cosine is x.", run_unary<acos>, Domain::sine),
-      unary_row("atan", "The angle from -pi/2 to pi/2 whose tangent is x.", run_unary<atan>),
-      unary_row("tanh", "The hyperbolic tangent.", run_unary<tanh>),
-      unary_row("erf", "The error function.", run_unary<erf>),
+      floating_row("exp", "e to the power of x.", run_unary<exp>),
+      floating_row("expm1", "exp(x) - 1, accurate near 0.", run_unary<expm1>),
+      floating_row("log", "The natural logarithm.", run_unary<log>, Domain::positive),
+      floating_row("log1p", "log(1 + x), accurate near 0.", run_unary<log1p>, Domain::positive),
+      floating_row("sin", "The sine of an angle in radians.", run_unary<sin>),
+      floating_row("cos", "The cosine of an angle in radians.", run_unary<cos>),
+      floating_row("asin", "The angle from -pi/2 to pi/2 whose sine is x.", run_unary<asin>, Domain::sine),
+      floating_row("acos", "The angle from 0 to pi whose cosine is x.", run_unary<acos>, Domain::sine),
+      floating_row("atan", "The angle from -pi/2 to pi/2 whose tangent is x.", run_unary<atan>),
+      floating_row("tanh", "The hyperbolic tangent.", run_unary<tanh>),
+      floating_row("erf", "The error function.", run_unary<erf>),
   };
 }
 

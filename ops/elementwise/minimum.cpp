@@ -70,12 +70,17 @@ Tensor extreme(const char* name, Elementwise which, const Operand& first, const 
   return on_tensors(first, second, run, OutOfRange::is_refused, name);
 }
 
+MaybeShape minimum_shape(const PartialCall& call) {
+  return call.is_given("axis") ? infer::any_sizes(std::max(call.rank(0), call.rank(1))) : infer::broadcast_inputs(call);
+}
+
 template <auto F>
 OpRow minimum_row(const char* name, const char* summary) {
   OpRow row = binary_row(name, summary, [](Inputs x, const Attrs& a) -> Outputs {
     return {F(x[0], x[1], {ties_of(a), a.optional_integer("axis")})};
   });
   row.attrs = {ties_attr(), optional_attr("axis", Kind::integer)};
+  row.result.shape = minimum_shape;
   row.samples.push_back({{{2, 3, 4}, Shape{3}}, {{"ties", Ties::first}, {"axis", 1}}});
   row.samples.push_back({{Shape{2}, {2, 3}}, {{"ties", Ties::last}, {"axis", -2}}});
   return row;

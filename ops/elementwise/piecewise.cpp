@@ -44,6 +44,18 @@ std::optional<T> optional_number(const Attrs& attrs, const char* name) {
   }
 }
 
+DType clamp_dtype(const PartialCall& call) {
+  DType dtype = call.inputs[0]->dtype;
+  for (const char* bound : {"min", "max"}) {
+    if (!call.is_given(bound)) continue;
+    const PendingAttr* const pending = call.find_pending(bound);
+    if (is_floating(pending != nullptr ? pending->type.dtype : call.attrs.number(bound).dtype()))
+      return floating_dtype(call.inputs[0]->dtype);
+    if (dtype == DType::boolean) dtype = DType::int64;
+  }
+  return dtype;
+}
+
 }  // namespace
 
 Tensor abs(const Tensor& x) {
@@ -115,7 +127,8 @@ std::vector<OpRow> detail::piecewise_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs {
          return {clamp(x[0], {optional_number<Scalar>(a, "min"), optional_number<Scalar>(a, "max")})};
        },
-       .samples = {{{{3, 7}}, {{"min", -1}, {"max", 1}}}, {{Shape{5}}, {{"min", 0.25}}}, {{Shape{}}, {{"max", 0}}}}},
+       .samples = {{{{3, 7}}, {{"min", -1}, {"max", 1}}}, {{Shape{5}}, {{"min", 0.25}}}, {{Shape{}}, {{"max", 0}}}},
+       .result = {.dtype = clamp_dtype}},
       {.name = "nan_to_num",
        .summary = "x with numbers in place of NaN and the infinities; by default 0 and the dtype's limits.",
        .inputs = {{"x"}},

@@ -114,10 +114,11 @@ std::vector<OpRow> detail::power_rows() {
       binary_row("pow", "x to the power of y; exact for integers.", run_binary<pow>, Domain::positive, Domain::positive,
                  DTypes::numbers),
       unary_row("square", "x * x, in the dtype of x: bool stays bool.", run_unary<square>),
-      unary_row("sqrt", "The square root.", run_unary<sqrt>, Domain::positive),
-      unary_row("rsqrt", "1 / sqrt(x).", run_unary<rsqrt>, Domain::positive),
-      unary_row("reciprocal", "1 / x.", run_unary<reciprocal>, Domain::nonzero),
-      binary_row("logaddexp", "log(exp(x) + exp(y)), without overflow.", run_binary<logaddexp>),
+      floating_row("sqrt", "The square root.", run_unary<sqrt>, Domain::positive),
+      floating_row("rsqrt", "1 / sqrt(x).", run_unary<rsqrt>, Domain::positive),
+      floating_row("reciprocal", "1 / x.", run_unary<reciprocal>, Domain::nonzero),
+      giving(infer::floating,
+             binary_row("logaddexp", "log(exp(x) + exp(y)), without overflow.", run_binary<logaddexp>)),
   };
 }
 

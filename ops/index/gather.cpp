@@ -81,6 +81,25 @@ Tensor scatter_whole_source(const Tensor& x, const Tensor& index, const Tensor& 
   });
 }
 
+MaybeShape take_shape(const PartialCall& call) {
+  if (!call.is_given("axis")) return call.x(1);
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank(0) + call.rank(1) - 1);
+  const std::span<const int64_t> whole = call.x();
+  const size_t along = checked_axis(call.attrs.integer("axis"), call.x());
+  return infer::joined(infer::joined(Shape(whole.first(along)), call.x(1)), Shape(whole.subspan(along + 1)));
+}
+
+MaybeShape take_along_axis_shape(const PartialCall& call) {
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank());
+  return infer::broadcast(infer::with(call.x(), call.attrs.integer("axis"), 1), call.x(1));
+}
+
+/// Indices into the first input: along the attribute `axis`, or flat without it.
+Tensor draw_positions(const PartialCall& call, const Shape& shape) {
+  const std::optional<int64_t> axis = call.attrs.optional_integer("axis");
+  return draw_indices(shape, axis || !call.inputs[0] ? size_if_any(call, axis.value_or(0)) : numel(call.x()));
+}
+
 }  // namespace
 
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int64_t> axis) {
@@ -134,22 +153,25 @@ std::vector<OpRow> detail::gather_rows() {
   return {
       {.name = "take",
        .summary = "The slices at the indices along an axis, or the elements at flat indices without one.",
-       .inputs = {{"x"}, {"indices", Domain::index}},
+       .inputs = {{"x"}, index_input("indices", draw_positions)},
        .attrs = {optional_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {take(x[0], x[1], a.optional_integer("axis"))}; },
-       .samples = {{{{2, 3, 2}, {2, 2}}, {{"axis", 1}}}, {{{3, 4}, Shape{}}, {{"axis", 0}}}, {{{2, 3}, Shape{4}}}}},
+       .samples = {{{{2, 3, 2}, {2, 2}}, {{"axis", 1}}}, {{{3, 4}, Shape{}}, {{"axis", 0}}}, {{{2, 3}, Shape{4}}}},
+       .result = {take_shape}},
       {.name = "take_along_axis",
        .summary = "For each element of the indices, the element of x at that index along an axis.",
-       .inputs = {{"x"}, {"indices", Domain::index}},
+       .inputs = {{"x"}, index_input("indices", draw_positions)},
        .attrs = {required_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {take_along_axis(x[0], x[1], a.integer("axis"))}; },
-       .samples = {{{{3, 4}, {3, 2}}, {{"axis", 1}}}, {{{2, 3, 1}, {1, 4, 2}}, {{"axis", 1}}}}},
+       .samples = {{{{3, 4}, {3, 2}}, {{"axis", 1}}}, {{{2, 3, 1}, {1, 4, 2}}, {{"axis", 1}}}},
+       .result = {take_along_axis_shape}},
       {.name = "scatter_add",
        .summary = "x with each element of the source added at its index along an axis.",
-       .inputs = {{"x"}, {"index", Domain::index}, {"source"}},
+       .inputs = {{"x"}, index_input("index", draw_positions), {"source"}},
        .attrs = {required_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {scatter_add(x[0], x[1], x[2], a.integer("axis"))}; },
-       .samples = {{{{3, 2}, {3, 4}, {3, 4}}, {{"axis", 1}}}, {{{3, 4}, {2, 3}, {3, 5}}, {{"axis", 0}}}}},
+       .samples = {{{{3, 2}, {3, 4}, {3, 4}}, {{"axis", 1}}}, {{{3, 4}, {2, 3}, {3, 5}}, {{"axis", 0}}}},
+       .result = {infer::first_shape}},
   };
 }
 

@@ -56,6 +56,13 @@ Tensor composed_search(const Tensor& sorted, const Tensor& values, bool right) {
 
 Outputs as_outputs(const Sorted& sorted) { return {sorted.values, sorted.indices}; }
 
+DType values_then_indices(const PartialCall& call) { return call.output == 0 ? call.inputs[0]->dtype : DType::int64; }
+
+MaybeShape topk_shape(const PartialCall& call) {
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank());
+  return infer::with(call.x(), call.attrs.integer("axis"), call.size_in("k"));
+}
+
 }  // namespace
 
 Sorted sort(const Tensor& x, int64_t axis, const SortOptions& options) {
@@ -116,7 +123,8 @@ std::vector<OpRow> detail::sort_rows() {
        .outputs = 2,
        .run = [](Inputs x,
                  const Attrs& a) { return as_outputs(sort(x[0], a.integer("axis"), {a.flag("descending")})); },
-       .samples = {{{{3, 5}}}, {{{2, 4, 3}}, {{"axis", 1}, {"descending", true}}}}},
+       .samples = {{{{3, 5}}}, {{{2, 4, 3}}, {{"axis", 1}, {"descending", true}}}},
+       .result = {infer::first_shape, values_then_indices}},
       {.name = "topk",
        .summary = "The k largest or smallest values along an axis in stable order, then their indices.",
        .inputs = {{"x"}},
@@ -126,19 +134,26 @@ std::vector<OpRow> detail::sort_rows() {
            [](Inputs x, const Attrs& a) {
              return as_outputs(topk(x[0], a.integer("k"), a.integer("axis"), {a.flag("largest")}));
            },
-       .samples = {{{{3, 5}}, {{"k", 2}}}, {{{14, 2}}, {{"k", 2}, {"axis", 0}, {"largest", false}}}}},
+       .samples = {{{{3, 5}}, {{"k", 2}}}, {{{14, 2}}, {{"k", 2}, {"axis", 0}, {"largest", false}}}},
+       .result = {topk_shape, values_then_indices}},
       {.name = "searchsorted",
        .summary = "The places at which values would go into an ascending last axis.",
        .inputs = {{"sorted", Domain::sorted}, {"values"}},
        .attrs = {attr("right", false)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {searchsorted(x[0], x[1], {a.flag("right")})}; },
-       .samples = {{{Shape{6}, Shape{2, 3}}}, {{{2, 5}, {2, 3}}, {{"right", true}}}}},
+       .samples = {{{Shape{6}, Shape{2, 3}}}, {{{2, 5}, {2, 3}}, {{"right", true}}}},
+       .result = {[](const PartialCall& c) -> MaybeShape { return c.x(1); }, infer::int64}},
       {.name = "one_hot",
        .summary = "A new last axis that holds 1 at each index and 0 elsewhere, as int64.",
-       .inputs = {{"indices", Domain::index}},
+       .inputs = {index_input("indices",
+                              [](const PartialCall& c, const Shape& shape) {
+                                return draw_indices(shape, c.attrs.optional_integer("classes").value_or(1));
+                              })},
        .attrs = {required_attr("classes", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {one_hot(x[0], a.integer("classes"))}; },
-       .samples = {{{{2, 3}}, {{"classes", 4}}}, {{Shape{}}, {{"classes", 2}}}}},
+       .samples = {{{{2, 3}}, {{"classes", 4}}}, {{Shape{}}, {{"classes", 2}}}},
+       .result = {[](const PartialCall& c) -> MaybeShape { return infer::joined(c.x(), {c.size_in("classes")}); },
+                  infer::int64}},
   };
 }
 

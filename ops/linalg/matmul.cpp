@@ -75,6 +75,12 @@ Tensor matrix_product(const Tensor& x, const Tensor& y) {
   });
 }
 
+MaybeShape matmul_shape(const PartialCall& call) {
+  if (call.rank(1) == 1) return infer::without(call.x(0), -1);
+  if (call.rank(0) == 1) return infer::without(call.x(1), -2);
+  return infer::broadcast(infer::with(call.x(0), -1, 1), infer::with(call.x(1), -2, 1));
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& x, const Tensor& y) {
@@ -115,12 +121,14 @@ std::vector<OpRow> detail::matmul_rows() {
                    {{{2, 3, 4}, {4, 2}}},
                    {{{2, 1, 2, 3}, {2, 3, 2}}},
                    {{Shape{3}, {2, 3, 2}}},
-                   {{Shape{3}, Shape{3}}}}},
+                   {{Shape{3}, Shape{3}}}},
+       .result = {matmul_shape}},
       {.name = "linear",
        .summary = "x times the transposed weight, plus the bias.",
        .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},
        .run = [](Inputs x, const Attrs&) -> Outputs { return {linear(x[0], x[1], x[2])}; },
-       .samples = {{{{3, 4}, {2, 4}, Shape{2}}}, {{{2, 3, 4}, {2, 4}}}, {{Shape{3}, {2, 3}, Shape{2}}}}},
+       .samples = {{{{3, 4}, {2, 4}, Shape{2}}}, {{{2, 3, 4}, {2, 4}}}, {{Shape{3}, {2, 3}, Shape{2}}}},
+       .result = {[](const PartialCall& c) -> MaybeShape { return infer::with(c.x(), -1, c.size(1, 0)); }}},
   };
 }
 

@@ -157,6 +157,17 @@ void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
   }
 }
 
+MaybeShape attention_shape(const PartialCall& call) {
+  using infer::with;
+  const Shape from_keys = infer::broadcast(with(with(call.x(1), -1, 1), -2, 1), with(call.x(2), -2, 1));
+  return infer::broadcast(with(call.x(0), -1, 1), from_keys);
+}
+
+/// The mask has no say in it.
+DType attention_dtype(const PartialCall& call) {
+  return promote(promote(call.inputs[0]->dtype, call.inputs[1]->dtype), call.inputs[2]->dtype);
+}
+
 }  // namespace
 
 Tensor detail::weights_from_scores(const Tensor& scores) {
@@ -191,7 +202,8 @@ std::vector<OpRow> detail::attention_rows() {
        },
        .samples = {{{{2, 3, 2}, {2, 4, 2}, {2, 4, 3}}},
                    {{{2, 2, 3, 2}, {2, 1, 3, 2}, {3, 2}}, {{"causal", true}}},
-                   {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}}}},
+                   {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}}},
+       .result = {attention_shape, attention_dtype}},
   };
 }
 

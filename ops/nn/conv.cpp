@@ -164,9 +164,17 @@ Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight
   return record_convolve(op, geometry, x, weight, bias);
 }
 
+template <int64_t Axes>
+MaybeShape conv_shape(const PartialCall& call) {
+  Shape shape = infer::with(call.x(), -Axes - 1, call.size(1, 0));
+  for (int64_t back = 1; back <= Axes; ++back)
+    shape = infer::with(shape, -back, inferred_positions(call, back, call.size(1, -back)));
+  return shape;
+}
+
 using Conv = Tensor (*)(const Tensor&, const Tensor&, const Tensor&, const ConvOptions&);
 
-template <Conv F>
+template <Conv F, int64_t Axes>
 OpRow conv_row(const char* name, const char* summary, std::initializer_list<Sample> samples) {
   return {.name = name,
           .summary = summary,
@@ -177,7 +185,8 @@ OpRow conv_row(const char* name, const char* summary, std::initializer_list<Samp
             return {F(x[0], x[1], x[2],
                       {a.integers("stride"), a.integers("padding"), a.integers("dilation"), a.integer("groups")})};
           },
-          .samples = samples};
+          .samples = samples,
+          .result = {conv_shape<Axes>}};
 }
 
 }  // namespace
@@ -192,13 +201,13 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
 
 std::vector<OpRow> detail::conv_rows() {
   return {
-      conv_row<conv1d>("conv1d", "Slides filters along the last axis of [batch, channels, length].",
-                       {{{{2, 2, 5}, {3, 2, 2}, Shape{3}}},
-                        {{{4, 7}, {2, 2, 3}}, {{"stride", 2}, {"padding", 2}, {"dilation", 2}, {"groups", 2}}}}),
-      conv_row<conv2d>("conv2d", "Slides filters over the last two axes of [batch, channels, height, width].",
-                       {{{{2, 2, 3, 3}, {2, 2, 2, 2}, Shape{2}}},
-                        {{{1, 2, 4, 4}, {4, 1, 3, 2}},
-                         {{"stride", Ints{2, 1}}, {"padding", 1}, {"dilation", Ints{1, 2}}, {"groups", 2}}}}),
+      conv_row<conv1d, 1>("conv1d", "Slides filters along the last axis of [batch, channels, length].",
+                          {{{{2, 2, 5}, {3, 2, 2}, Shape{3}}},
+                           {{{4, 7}, {2, 2, 3}}, {{"stride", 2}, {"padding", 2}, {"dilation", 2}, {"groups", 2}}}}),
+      conv_row<conv2d, 2>("conv2d", "Slides filters over the last two axes of [batch, channels, height, width].",
+                          {{{{2, 2, 3, 3}, {2, 2, 2, 2}, Shape{2}}},
+                           {{{1, 2, 4, 4}, {4, 1, 3, 2}},
+                            {{"stride", Ints{2, 1}}, {"padding", 1}, {"dilation", Ints{1, 2}}, {"groups", 2}}}}),
   };
 }
 

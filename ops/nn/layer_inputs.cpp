@@ -60,4 +60,17 @@ kernels::Window checked_window(const Shape& shape, size_t axes, const WindowSett
           checked_window_axis(shape, axes - 1, axes, settings)};
 }
 
+int64_t inferred_positions(const PartialCall& call, int64_t back, std::optional<int64_t> taps) {
+  if (!call.pending.empty()) return any_size;
+  const auto setting = [&](const char* name, int64_t fallback) {
+    const Ints list = call.attrs.has(name) ? call.attrs.integers(name) : Ints();
+    return list.empty() ? fallback : list[std::max<int64_t>(std::ssize(list) - back, 0)];
+  };
+  const int64_t kernel = taps.value_or(setting("kernel", any_size));
+  const int64_t stride = setting("stride", taps ? any_size : kernel);
+  const int64_t room = infer::plus(call.size(0, -back), infer::times(2, setting("padding", any_size)));
+  const int64_t reach = kernel < 1 ? any_size : infer::times(kernel - 1, setting("dilation", 1));
+  return reach < 0 || room <= reach || stride < 1 ? any_size : (room - reach - 1) / stride + 1;
+}
+
 }  // namespace subgrad::detail

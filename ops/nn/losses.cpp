@@ -138,6 +138,16 @@ Tensor paired_loss(const char* name, Tensor (*losses)(const Tensor&, const Tenso
   return op.result(cast(reduced(losses(cast(x, compute_dtype(dtype)), target), reduction), dtype));
 }
 
+bool is_reduced(const PartialCall& call) { return choice_of<Reduction>(call.attrs, "reduction") != Reduction::none; }
+
+MaybeShape cross_entropy_shape(const PartialCall& call) {
+  return is_reduced(call) ? Shape{} : infer::without(call.x(), call.rank() == 1 ? 0 : 1);
+}
+
+Tensor draw_labels(const PartialCall& call, const Shape& shape) {
+  return draw_indices(shape, size_if_any(call, call.inputs[0] && call.rank() == 1 ? 0 : 1));
+}
+
 AttrSpec reduction_attr() { return choice_attr("reduction", Reduction::mean, Reduction::none); }
 
 template <auto F>
@@ -151,7 +161,10 @@ OpRow paired_row(const char* name, const char* summary, InputSpec x, Domain targ
           },
           .samples = {{{{3, 5}, {3, 5}}},
                       {{{2, 3}, Shape{3}}, {{"reduction", Reduction::sum}}},
-                      {{Shape{4}, Shape{4}}, {{"reduction", Reduction::none}}}}};
+                      {{Shape{4}, Shape{4}}, {{"reduction", Reduction::none}}}},
+          .result = {
+              [](const PartialCall& c) -> MaybeShape { return is_reduced(c) ? Shape{} : infer::broadcast_inputs(c); },
+              infer::floating}};
 }
 
 }  // namespace
@@ -185,7 +198,7 @@ std::vector<OpRow> detail::loss_rows() {
   return {
       {.name = "cross_entropy",
        .summary = "The negative log-likelihood of labels, or of probabilities, under the softmax of axis 1.",
-       .inputs = {{"logits"}, {"target", Domain::index}},
+       .inputs = {{"logits"}, index_input("target", draw_labels)},
        .attrs = {optional_attr("ignore_index", Kind::integer), attr("label_smoothing", 0.0), reduction_attr()},
        .dtypes = DTypes::floats,
        .run = [](Inputs x, const Attrs& a) -> Outputs {
@@ -195,7 +208,8 @@ std::vector<OpRow> detail::loss_rows() {
        },
        .samples = {{{{4, 3}, Shape{4}}},
                    {{{6, 3}, Shape{6}}, {{"ignore_index", 1}, {"label_smoothing", 0.2}}},
-                   {{{2, 3, 2}, {2, 2}}, {{"reduction", Reduction::none}}}}},
+                   {{{2, 3, 2}, {2, 2}}, {{"reduction", Reduction::none}}}},
+       .result = {cross_entropy_shape}},
       paired_row<mse_loss>("mse_loss", "The squared difference from the target.", {"x"}, Domain::real),
       paired_row<binary_cross_entropy_with_logits>(
           "binary_cross_entropy_with_logits",

@@ -140,7 +140,10 @@ OpRow pool_row(const char* name, const char* summary, DTypes dtypes, Run run) {
           .dtypes = dtypes,
           .run = run,
           .samples = {{{{1, 2, 4, 5}}, {{"kernel", 2}}},
-                      {{{2, 4, 3}}, {{"kernel", Ints{3, 2}}, {"stride", Ints{2, 1}}, {"padding", 1}}}}};
+                      {{{2, 4, 3}}, {{"kernel", Ints{3, 2}}, {"stride", Ints{2, 1}}, {"padding", 1}}}},
+          .result = {[](const PartialCall& c) -> MaybeShape {
+            return infer::with(infer::with(c.x(), -1, inferred_positions(c, 1)), -2, inferred_positions(c, 2));
+          }}};
 }
 
 Ints stride_of(const Attrs& attrs) { return attrs.has("stride") ? attrs.integers("stride") : Ints(); }

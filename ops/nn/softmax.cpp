@@ -63,7 +63,8 @@ OpRow softmax_row(const char* name, const char* summary) {
           .inputs = {{"x"}},
           .attrs = {attr("axis", -1)},
           .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], a.integer("axis"))}; },
-          .samples = {{{{3, 5}}}, {{{2, 3, 4}}, {{"axis", 1}}}}};
+          .samples = {{{{3, 5}}}, {{{2, 3, 4}}, {{"axis", 1}}}},
+          .result = {.dtype = infer::floating}};
 }
 
 }  // namespace

@@ -88,17 +88,19 @@ Tensor cumprod(const Tensor& x, int64_t axis, const ScanOptions& options) {
 
 std::vector<OpRow> detail::product_rows() {
   return {
-      reduction_row("prod", "The product; bool and integers under 32 bits give int32.",
-                    [](Inputs x, const Attrs& a) -> Outputs {
-                      return {prod(x[0], a.axes(), {a.flag("keepdims"), a.optional_dtype()})};
-                    },
-                    {dtype_attr()}),
-      scan_row(
-          "cumprod", "The running product; bool and integers under 32 bits give int32.",
-          [](Inputs x, const Attrs& a) -> Outputs {
-            return {cumprod(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse"), a.optional_dtype()})};
-          },
-          {dtype_attr()}),
+      giving(infer::summed, reduction_row("prod", "The product; bool and integers under 32 bits give int32.",
+                                          [](Inputs x, const Attrs& a) -> Outputs {
+                                            return {prod(x[0], a.axes(), {a.flag("keepdims"), a.optional_dtype()})};
+                                          },
+                                          {dtype_attr()})),
+      giving(
+          infer::summed,
+          scan_row(
+              "cumprod", "The running product; bool and integers under 32 bits give int32.",
+              [](Inputs x, const Attrs& a) -> Outputs {
+                return {cumprod(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse"), a.optional_dtype()})};
+              },
+              {dtype_attr()})),
   };
 }
 

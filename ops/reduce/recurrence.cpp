@@ -90,10 +90,11 @@ Tensor logcumsumexp(const Tensor& x, int64_t axis, const LogScanOptions& options
 
 std::vector<OpRow> detail::recurrence_rows() {
   return {
-      scan_row("logcumsumexp", "log(cumsum(exp(x))), without overflow or underflow.",
-               [](Inputs x, const Attrs& a) -> Outputs {
-                 return {logcumsumexp(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse")})};
-               }),
+      giving(infer::floating,
+             scan_row("logcumsumexp", "log(cumsum(exp(x))), without overflow or underflow.",
+                      [](Inputs x, const Attrs& a) -> Outputs {
+                        return {logcumsumexp(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse")})};
+                      })),
       {.name = "linear_scan",
        .summary = "h[t] = a[t] * h[t - 1] + b[t] along an axis, from h = 0.",
        .inputs = {{"a"}, {"b"}},

@@ -21,11 +21,14 @@ Tensor cumsum(const Tensor& x, int64_t axis, const ScanOptions& options) {
 
 std::vector<OpRow> detail::scan_rows() {
   return {
-      scan_row("cumsum", "The running sum; bool and integers under 32 bits give int32.",
-               [](Inputs x, const Attrs& a) -> Outputs {
-                 return {cumsum(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse"), a.optional_dtype()})};
-               },
-               {dtype_attr()}),
+      giving(
+          infer::summed,
+          scan_row(
+              "cumsum", "The running sum; bool and integers under 32 bits give int32.",
+              [](Inputs x, const Attrs& a) -> Outputs {
+                return {cumsum(x[0], a.integer("axis"), {a.flag("exclusive"), a.flag("reverse"), a.optional_dtype()})};
+              },
+              {dtype_attr()})),
   };
 }
 

@@ -191,16 +191,19 @@ Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 
 std::vector<OpRow> detail::statistic_rows() {
   return {
-      reduction_row("logsumexp", "log(sum(exp(x))), without overflow or underflow.", run_plain<logsumexp>),
-      spread_row<var>("var", "The sum of squared deviations from the mean, over the count less the correction."),
-      spread_row<stddev>("stddev", "The square root of the variance."),
-      reduction_row("norm", "sum(|x|^p)^(1/p); p may be 0 or infinite.",
-                    [](Inputs x, const Attrs& a) -> Outputs {
-                      return {norm(x[0], a.axes(), {a.flag("keepdims"), a.real("p")})};
-                    },
-                    {attr("p", 2.0)}, {{{"p", 1}}, {{"p", 3.5}}, {{"p", infinity}}}),
-      reduction_row("any", "Whether any element is not zero.", run_plain<any>),
-      reduction_row("all", "Whether no element is zero.", run_plain<all>),
+      giving(infer::floating,
+             reduction_row("logsumexp", "log(sum(exp(x))), without overflow or underflow.", run_plain<logsumexp>)),
+      giving(
+          infer::floating,
+          spread_row<var>("var", "The sum of squared deviations from the mean, over the count less the correction.")),
+      giving(infer::floating, spread_row<stddev>("stddev", "The square root of the variance.")),
+      giving(infer::floating, reduction_row("norm", "sum(|x|^p)^(1/p); p may be 0 or infinite.",
+                                            [](Inputs x, const Attrs& a) -> Outputs {
+                                              return {norm(x[0], a.axes(), {a.flag("keepdims"), a.real("p")})};
+                                            },
+                                            {attr("p", 2.0)}, {{{"p", 1}}, {{"p", 3.5}}, {{"p", infinity}}})),
+      giving(infer::boolean, reduction_row("any", "Whether any element is not zero.", run_plain<any>)),
+      giving(infer::boolean, reduction_row("all", "Whether no element is zero.", run_plain<all>)),
   };
 }
 

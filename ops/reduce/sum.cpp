@@ -49,8 +49,10 @@ Tensor mean(const Tensor& x, const Axes& axes, const SumOptions& options) {
 
 std::vector<OpRow> detail::reduce_rows() {
   return {
-      reduction_row("sum", "The sum; bool and integers under 32 bits give int32.", run_sum<sum>, {dtype_attr()}),
-      reduction_row("mean", "The mean; bool and integers give float32.", run_sum<mean>, {dtype_attr()}),
+      giving(infer::summed, reduction_row("sum", "The sum; bool and integers under 32 bits give int32.", run_sum<sum>,
+                                          {dtype_attr()})),
+      giving(infer::floating,
+             reduction_row("mean", "The mean; bool and integers give float32.", run_sum<mean>, {dtype_attr()})),
   };
 }
 

@@ -53,6 +53,14 @@ Tensor real_range(double start, double stop, double step, DType dtype) {
   return checked_range(static_cast<int64_t>(count), dtype, start, step, start + (count - 1) * step);
 }
 
+DType range_dtype(const PartialCall& call) {
+  for (const char* name : {"start", "stop", "step"}) {
+    const PendingAttr* const pending = call.find_pending(name);
+    if (is_floating(pending != nullptr ? pending->type.dtype : call.attrs.number(name).dtype())) return DType::float32;
+  }
+  return DType::int64;
+}
+
 template <auto F>
 OpRow like_row(const char* name, const char* summary) {
   OpRow row =
@@ -139,7 +147,8 @@ std::vector<OpRow> detail::creation_rows() {
        .run = [](Inputs, const Attrs& a) -> Outputs {
          return {full(a.integers("shape"), a.number("value"), a.optional_dtype().value_or(DType::float32))};
        },
-       .samples = {{{}, {{"shape", Ints{2, 3}}, {"value", 1.5}}}}},
+       .samples = {{{}, {{"shape", Ints{2, 3}}, {"value", 1.5}}}},
+       .result = {infer::stated_shape}},
       like_row<zeros_like>("zeros_like", "Zeros in the shape and dtype of x."),
       like_row<ones_like>("ones_like", "Ones in the shape and dtype of x."),
       {.name = "full_like",
@@ -160,7 +169,8 @@ std::vector<OpRow> detail::creation_rows() {
        .run = [](Inputs, const Attrs& a) -> Outputs {
          return {arange(a.number("start"), a.number("stop"), a.number("step"), a.optional_dtype())};
        },
-       .samples = {{{}, {{"stop", 5}}}, {{}, {{"start", 1}, {"stop", -1}, {"step", -0.25}}}}},
+       .samples = {{{}, {{"stop", 5}}}, {{}, {{"start", 1}, {"stop", -1}, {"step", -0.25}}}},
+       .result = {[](const PartialCall&) -> MaybeShape { return Shape{any_size}; }, range_dtype}},
       {.name = "linspace",
        .summary = "num evenly spaced values from start to stop, both included; float32 by default.",
        .inputs = {},
@@ -170,7 +180,8 @@ std::vector<OpRow> detail::creation_rows() {
          return {
              linspace(a.real("start"), a.real("stop"), a.integer("num"), a.optional_dtype().value_or(DType::float32))};
        },
-       .samples = {{{}, {{"start", 0}, {"stop", 1}, {"num", 5}}}}},
+       .samples = {{{}, {{"start", 0}, {"stop", 1}, {"num", 5}}}},
+       .result = {[](const PartialCall& c) -> MaybeShape { return Shape{c.size_in("num")}; }}},
       {.name = "eye",
        .summary = "An n by m matrix with ones on its diagonal; square and float32 by default.",
        .inputs = {},
@@ -179,7 +190,10 @@ std::vector<OpRow> detail::creation_rows() {
          const int64_t n = a.integer("n");
          return {eye(n, a.optional_integer("m").value_or(n), a.optional_dtype().value_or(DType::float32))};
        },
-       .samples = {{{}, {{"n", 3}}}, {{}, {{"n", 2}, {"m", 4}}}}},
+       .samples = {{{}, {{"n", 3}}}, {{}, {{"n", 2}, {"m", 4}}}},
+       .result = {[](const PartialCall& c) -> MaybeShape {
+         return Shape{c.size_in("n"), c.size_in(c.is_given("m") ? "m" : "n")};
+       }}},
   };
 }
 

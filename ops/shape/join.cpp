@@ -70,15 +70,53 @@ Tensor triangle(bool lower, const Tensor& x, const TriangleOptions& options) {
   return op.record(where(lower ? column <= edge : column >= edge, x, host_scalar(0, x.dtype())), rule);
 }
 
+// The shapes of the results, as far as they can be told before a call.
+
+MaybeShape concat_shape(const PartialCall& call) {
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank());
+  const int64_t axis = call.attrs.integer("axis");
+  int64_t total = 0;
+  for (size_t i = 0; i < call.inputs.size(); ++i) total = infer::plus(total, call.size(i, axis));
+  return infer::with(call.x(), axis, total);
+}
+
+MaybeShape split_shape(const PartialCall& call) {
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank());
+  const MaybeShape sizes = call.sizes_in("sizes");
+  return infer::with(call.x(), call.attrs.integer("axis"),
+                     sizes && call.output < sizes->size() ? (*sizes)[call.output] : any_size);
+}
+
+MaybeShape tile_shape(const PartialCall& call) {
+  if (call.length_of("repeats") < 0) return {};
+  const int64_t rank = std::max(call.rank(), call.length_of("repeats"));
+  if (call.is_pending("repeats") || rank > max_rank) return infer::any_sizes(rank);
+  Shape shape = infer::padded(call.x(), rank);
+  const Ints repeats = infer::padded(call.attrs.integers("repeats"), rank);
+  for (int64_t axis = 0; axis < rank; ++axis) shape[axis] = infer::times(shape[axis], repeats[axis]);
+  return shape;
+}
+
+MaybeShape pad_shape(const PartialCall& call) {
+  if (call.is_pending("before") || call.is_pending("after")) return infer::any_sizes(call.rank());
+  Shape shape = call.x();
+  for (const char* side : {"before", "after"}) {
+    const Ints widths = infer::padded(call.attrs.integers(side), shape.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = infer::plus(shape[axis], widths[axis]);
+  }
+  return shape;
+}
+
 template <auto F>
-OpRow joining_row(const char* name, const char* summary, const std::vector<Sample>& samples) {
+OpRow joining_row(const char* name, const char* summary, ShapeRule shape, const std::vector<Sample>& samples) {
   return {
       .name = name,
       .summary = summary,
       .inputs = {{"parts", Domain::real, InputSpec::Count::one_or_more}},
       .attrs = {attr("axis", 0)},
       .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(Outputs(x.begin(), x.end()), a.integer("axis"))}; },
-      .samples = samples};
+      .samples = samples,
+      .result = {shape}};
 }
 
 template <auto F>
@@ -225,9 +263,9 @@ Tensor triu(const Tensor& x, const TriangleOptions& options) { return triangle(f
 
 std::vector<OpRow> detail::join_rows() {
   return {
-      joining_row<concat>("concat", "Joins tensors along an axis.",
+      joining_row<concat>("concat", "Joins tensors along an axis.", concat_shape,
                           {{{{2, 3}, {1, 3}}}, {{{2, 3}, {2, 1}, {2, 4}}, {{"axis", -1}}}}),
-      joining_row<stack>("stack", "Joins tensors of one shape along a new axis.",
+      joining_row<stack>("stack", "Joins tensors of one shape along a new axis.", infer::stacked_shape,
                          {{{{2, 3}, {2, 3}}}, {{{2, 3}, {2, 3}, {2, 3}}, {{"axis", -1}}}}),
       {.name = "split",
        .summary = "Views of consecutive pieces along an axis.",
@@ -235,13 +273,15 @@ std::vector<OpRow> detail::join_rows() {
        .attrs = {required_attr("sizes", Kind::integers), attr("axis", 0)},
        .outputs = 0,
        .run = [](Inputs x, const Attrs& a) -> Outputs { return split(x[0], a.integers("sizes"), a.integer("axis")); },
-       .samples = {{{{5, 2}}, {{"sizes", Ints{2, 3}}}}, {{{2, 4}}, {{"sizes", Ints{1, 0, 3}}, {"axis", -1}}}}},
+       .samples = {{{{5, 2}}, {{"sizes", Ints{2, 3}}}}, {{{2, 4}}, {{"sizes", Ints{1, 0, 3}}, {"axis", -1}}}},
+       .result = {split_shape}},
       {.name = "tile",
        .summary = "Repeats the whole tensor along each axis.",
        .inputs = {{"x"}},
        .attrs = {required_attr("repeats", Kind::integers)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {tile(x[0], a.integers("repeats"))}; },
-       .samples = {{{{2, 3}}, {{"repeats", Ints{2, 1, 2}}}}, {{{2, 3}}, {{"repeats", Ints{3}}}}}},
+       .samples = {{{{2, 3}}, {{"repeats", Ints{2, 1, 2}}}}, {{{2, 3}}, {{"repeats", Ints{3}}}}},
+       .result = {tile_shape}},
       {.name = "pad",
        .summary = "Adds a border of one value, with a width before and after each axis.",
        .inputs = {{"x"}},
@@ -249,7 +289,8 @@ std::vector<OpRow> detail::join_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs {
          return {pad(x[0], a.integers("before"), a.integers("after"), {.value = a.number("value")})};
        },
-       .samples = {{{{2, 3}}, {{"before", Ints{0, 2}}, {"after", Ints{1, 1}}, {"value", 1}}}}},
+       .samples = {{{{2, 3}}, {{"before", Ints{0, 2}}, {"after", Ints{1, 1}}, {"value", 1}}}},
+       .result = {pad_shape}},
       triangle_row<tril>("tril", "The lower triangle of the last two axes, and zeros elsewhere."),
       triangle_row<triu>("triu", "The upper triangle of the last two axes, and zeros elsewhere."),
   };

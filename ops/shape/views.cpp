@@ -86,6 +86,60 @@ Tensor slice_gradient(const Backward& b, const Range& range) {
   return {};
 }
 
+// The shapes of the results, as far as they can be told before a call.
+
+MaybeShape reshape_shape(const PartialCall& call) {
+  MaybeShape shape = call.sizes_in("shape");
+  if (call.is_pending("shape") || !call.inputs[0]->shape || std::ranges::count(*shape, -1) != 1) return shape;
+  int64_t& unknown = *std::ranges::find(*shape, -1) = 1;
+  const int64_t count = infer::count_of(call.x());
+  unknown = count >= 0 && infer::count_of(*shape) > 0 ? count / infer::count_of(*shape) : any_size;
+  return shape;
+}
+
+MaybeShape permute_shape(const PartialCall& call) {
+  if (!call.pending.empty()) return infer::any_sizes(call.rank());
+  Shape shape;
+  for (const int64_t axis : call.attrs.integers("axes")) shape.push_back(call.size(0, axis));
+  return shape;
+}
+
+MaybeShape transpose_shape(const PartialCall& call) {
+  if (!call.pending.empty()) return infer::any_sizes(call.rank());
+  const int64_t first = call.attrs.integer("axis0");
+  const int64_t second = call.attrs.integer("axis1");
+  return infer::with(infer::with(call.x(), first, call.size(0, second)), second, call.size(0, first));
+}
+
+MaybeShape squeeze_shape(const PartialCall& call) {
+  if (call.is_pending("axes"))
+    return call.length_of("axes") >= 0 ? infer::any_sizes(call.rank() - call.length_of("axes")) : MaybeShape();
+  if (call.is_given("axes")) return reduced_shape(call.x(), checked_axes(call.attrs.axes(), call.x()), false);
+  Shape shape;
+  for (const int64_t size : call.x()) {
+    if (size == any_size) return {};
+    if (size != 1) shape.push_back(size);
+  }
+  return shape;
+}
+
+MaybeShape slice_shape(const PartialCall& call) {
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank());
+  const Attrs& a = call.attrs;
+  const int64_t axis = a.integer("axis");
+  if (call.size(0, axis) == any_size || !call.pending.empty()) return infer::with(call.x(), axis, any_size);
+  return infer::with(
+      call.x(), axis,
+      resolved_range(call.x(), axis, a.optional_integer("start"), a.optional_integer("stop"), a.integer("step")).count);
+}
+
+OpRow shape_query_row() {
+  OpRow row = unary_row("shape", "The sizes as an int64 tensor.", run_unary<shape>);
+  row.result = {[](const PartialCall& c) -> MaybeShape { return Shape{c.inputs[0]->shape ? c.rank() : any_size}; },
+                infer::int64};
+  return row;
+}
+
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -183,13 +237,15 @@ std::vector<OpRow> detail::view_rows() {
        .inputs = {{"x"}},
        .attrs = {required_attr("shape", Kind::integers)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {reshape(x[0], a.integers("shape"))}; },
-       .samples = {{{{2, 3, 4}}, {{"shape", Ints{-1, 6}}}}}},
+       .samples = {{{{2, 3, 4}}, {{"shape", Ints{-1, 6}}}}},
+       .result = {reshape_shape}},
       {.name = "permute",
        .summary = "Reorders the axes.",
        .inputs = {{"x"}},
        .attrs = {required_attr("axes", Kind::integers)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {permute(x[0], a.integers("axes"))}; },
-       .samples = {{{{2, 3, 4}}, {{"axes", Ints{-1, 0, 1}}}}}},
+       .samples = {{{{2, 3, 4}}, {{"axes", Ints{-1, 0, 1}}}}},
+       .result = {permute_shape}},
       {.name = "transpose",
        .summary = "Swaps two axes.",
        .inputs = {{"x"}},
@@ -197,25 +253,29 @@ std::vector<OpRow> detail::view_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs {
          return {transpose(x[0], a.integer("axis0"), a.integer("axis1"))};
        },
-       .samples = {{{{2, 3}}}, {{{2, 3, 4}}, {{"axis0", 0}, {"axis1", 2}}}}},
+       .samples = {{{{2, 3}}}, {{{2, 3, 4}}, {{"axis0", 0}, {"axis1", 2}}}},
+       .result = {transpose_shape}},
       {.name = "squeeze",
        .summary = "Removes axes of size 1; all of them if none is named.",
        .inputs = {{"x"}},
        .attrs = {optional_attr("axes", Kind::integers)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {squeeze(x[0], a.axes())}; },
-       .samples = {{{{2, 1, 3, 1}}}, {{{2, 1, 3, 1}}, {{"axes", -1}}}}},
+       .samples = {{{{2, 1, 3, 1}}}, {{{2, 1, 3, 1}}, {{"axes", -1}}}},
+       .result = {squeeze_shape}},
       {.name = "unsqueeze",
        .summary = "Inserts an axis of size 1.",
        .inputs = {{"x"}},
        .attrs = {required_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {unsqueeze(x[0], a.integer("axis"))}; },
-       .samples = {{{{2, 3}}, {{"axis", -2}}}}},
+       .samples = {{{{2, 3}}, {{"axis", -2}}}},
+       .result = {infer::stacked_shape}},
       {.name = "broadcast_to",
        .summary = "Repeats axes of size 1, and adds leading axes, without a copy.",
        .inputs = {{"x"}},
        .attrs = {required_attr("shape", Kind::integers)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {broadcast_to(x[0], a.integers("shape"))}; },
-       .samples = {{{{3, 1}}, {{"shape", Ints{2, 3, 4}}}}}},
+       .samples = {{{{3, 1}}, {{"shape", Ints{2, 3, 4}}}}},
+       .result = {infer::stated_shape}},
       {.name = "slice",
        .summary = "Python's start:stop:step along an axis.",
        .inputs = {{"x"}},
@@ -225,7 +285,8 @@ std::vector<OpRow> detail::view_rows() {
          return {slice(x[0], a.integer("axis"), a.optional_integer("start"), a.optional_integer("stop"),
                        a.integer("step"))};
        },
-       .samples = {{{{3, 7}}, {{"axis", 1}, {"start", 1}, {"stop", -1}}}, {{{5, 2}}, {{"axis", 0}, {"step", -2}}}}},
+       .samples = {{{{3, 7}}, {{"axis", 1}, {"start", 1}, {"stop", -1}}}, {{{5, 2}}, {{"axis", 0}, {"step", -2}}}},
+       .result = {slice_shape}},
       {.name = "flip",
        .summary = "Reverses axes; all of them if none is named.",
        .inputs = {{"x"}},
@@ -233,7 +294,7 @@ std::vector<OpRow> detail::view_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {flip(x[0], a.axes())}; },
        .samples = {{{{2, 3, 4}}, {{"axes", Ints{0, -1}}}}}},
       unary_row("detach", "The same values, with no gradient flowing back.", run_unary<detach>),
-      unary_row("shape", "The sizes as an int64 tensor.", run_unary<shape>),
+      shape_query_row(),
   };
 }
 

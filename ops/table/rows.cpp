@@ -33,6 +33,15 @@ AttrSpec dtype_attr(bool required) {
   return spec;
 }
 
+OpRow giving(DTypeRule dtype, OpRow row) {
+  row.result.dtype = dtype;
+  return row;
+}
+
+InputSpec index_input(const char* name, Tensor (*draw)(const PartialCall&, const Shape&)) {
+  return {name, Domain::index, InputSpec::Count::one, draw};
+}
+
 OpRow unary_row(const char* name, const char* summary, Run run, Domain domain, DTypes dtypes) {
   return {.name = name,
           .summary = summary,
@@ -40,6 +49,10 @@ OpRow unary_row(const char* name, const char* summary, Run run, Domain domain, D
           .dtypes = dtypes,
           .run = run,
           .samples = {{{{3, 7}}}, {{Shape{}}}}};
+}
+
+OpRow floating_row(const char* name, const char* summary, Run run, Domain domain) {
+  return giving(infer::floating, unary_row(name, summary, run, domain));
 }
 
 OpRow binary_row(const char* name, const char* summary, Run run, Domain x, Domain y, DTypes dtypes) {
@@ -61,7 +74,8 @@ OpRow reduction_row(const char* name, const char* summary, Run run, std::initial
                    .samples = {{{{3, 5}}, {{"axes", Ints{-1}}}},
                                {{{3, 5}}},
                                {{{2, 3, 4}}, {{"axes", Ints{0, 2}}, {"keepdims", true}}},
-                               {{Shape{4}}, {{"axes", Ints{}}}}}},
+                               {{Shape{4}}, {{"axes", Ints{}}}}},
+                   .result = {[](const PartialCall& c) { return infer::reduced_over(c, "axes"); }}},
                   more, variants);
 }
 

@@ -48,9 +48,16 @@ Outputs run_binary(Inputs x, const Attrs& /*attrs*/) {
   return {F(x[0], x[1])};
 }
 
+/// `row`, with another rule for the dtype of its result.
+OpRow giving(DTypeRule dtype, OpRow row);
+/// An input of indices, which `draw` makes.
+InputSpec index_input(const char* name, Tensor (*draw)(const PartialCall&, const Shape&));
+
 /// The row of an element-wise op of x.
 OpRow unary_row(const char* name, const char* summary, Run run, Domain domain = Domain::real,
                 DTypes dtypes = DTypes::all);
+/// Likewise for one that makes floats of integers.
+OpRow floating_row(const char* name, const char* summary, Run run, Domain domain = Domain::real);
 /// The row of an element-wise op of x and y, which broadcast.
 OpRow binary_row(const char* name, const char* summary, Run run, Domain x = Domain::real, Domain y = Domain::real,
                  DTypes dtypes = DTypes::all);
@@ -64,7 +71,8 @@ OpRow shape_row(const char* name, const char* summary) {
           .run = [](Inputs, const Attrs& a) -> Outputs {
             return {F(a.integers("shape"), a.optional_dtype().value_or(DType::float32))};
           },
-          .samples = {{{}, {{"shape", Ints{2, 3}}}}}};
+          .samples = {{{}, {{"shape", Ints{2, 3}}}}},
+          .result = {infer::stated_shape}};
 }
 /// The row of a reduction: `axes`, `keepdims`, and `more` attributes. Each of `variants` adds a sample with them set.
 OpRow reduction_row(const char* name, const char* summary, Run run, std::initializer_list<AttrSpec> more = {},

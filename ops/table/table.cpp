@@ -23,11 +23,10 @@ Attrs completed(const OpRow& row, Attrs attrs) {
     check_attr(*spec, entry.value);
   }
   for (const AttrSpec& spec : row.attrs) {
-    if (attrs.has(spec.name)) continue;
-    if (spec.required) fail<ValueError>(row.name, ": the attribute \"", spec.name, "\" is required");
-    if (spec.fallback) attrs.set(spec.name, *spec.fallback);
+    if (spec.required && !attrs.has(spec.name))
+      fail<ValueError>(row.name, ": the attribute \"", spec.name, "\" is required");
   }
-  return attrs;
+  return with_defaults(row, std::move(attrs));
 }
 
 }  // namespace
@@ -42,6 +41,14 @@ const OpRow* find_op(std::string_view name) {
   }();
   const auto found = by_name.find(name);
   return found != by_name.end() ? found->second : nullptr;
+}
+
+Attrs with_defaults(const OpRow& row, Attrs attrs, std::span<const PendingAttr> pending) {
+  for (const AttrSpec& spec : row.attrs) {
+    const bool is_given = attrs.has(spec.name) || std::ranges::count(pending, spec.name, &PendingAttr::name) > 0;
+    if (spec.fallback && !is_given) attrs.set(spec.name, *spec.fallback);
+  }
+  return attrs;
 }
 
 void check_input_count(const OpRow& row, size_t count) {

@@ -4,6 +4,7 @@
 
 #include <subgrad/autograd/attrs.hpp>
 #include <subgrad/core/tensor.hpp>
+#include <subgrad/ops/table/inference.hpp>
 
 #include <optional>
 #include <span>
@@ -12,7 +13,7 @@
 
 namespace subgrad::detail {
 
-/// The values on which an input is meaningful and the op is finite. The generic tests draw from it.
+/// The values on which an input is meaningful and the op is finite. `draw_inputs` draws from it.
 enum class Domain : uint8_t {
   real,         ///< any value
   positive,     ///< above zero
@@ -21,7 +22,7 @@ enum class Domain : uint8_t {
   sine,         ///< between -1 and 1
   sorted,       ///< ascending along the last axis
   condition,    ///< a bool tensor
-  index,        ///< an integer tensor; every sample takes the values 0 and 1 in it
+  index,        ///< an integer tensor, which needs a `draw` to know its range
 };
 
 /// The dtypes that an op takes, in the inputs that are neither conditions nor indices. Others are a `DTypeError`.
@@ -33,6 +34,8 @@ struct InputSpec {
   const char* name;
   Domain domain = Domain::real;
   Count count = Count::one;
+  /// Makes valid values of that shape, where the domain does not say enough.
+  Tensor (*draw)(const PartialCall& call, const Shape& shape) = nullptr;
 };
 
 struct AttrSpec {
@@ -70,6 +73,8 @@ struct OpRow {
   /// Calls the op. Optional inputs that were left out are undefined tensors, and the fallbacks are filled in.
   Outputs (*run)(Inputs, const Attrs&);
   std::vector<Sample> samples;
+  /// The shape and the dtype of a result, from those of the inputs.
+  ResultRules result = {};
 
   /// What holds for the input at that position of a call. Those of `one_or_more` share the last entry.
   const InputSpec& input(size_t position) const { return position < inputs.size() ? inputs[position] : inputs.back(); }
@@ -88,6 +93,19 @@ const OpRow* find_op(std::string_view name);
 /// Runs an op by its row. A wrong number of inputs, or an attribute that is unknown, missing or of the wrong kind, is a
 /// `ValueError`.
 Outputs run_op(const OpRow& row, Inputs inputs, const Attrs& attrs);
+
+/// `attrs` with the defaults of those that are neither in it nor among `pending`.
+Attrs with_defaults(const OpRow& row, Attrs attrs, std::span<const PendingAttr> pending = {});
+
+/// Valid inputs for a call, from the random stream. Each has its type's shape, and its dtype unless its domain says
+/// otherwise. With `ties` they are a few whole numbers.
+std::vector<Tensor> draw_inputs(const PartialCall& call, bool ties = false);
+/// Whole numbers, or floats in a range on which no op overflows.
+Tensor draw_values(const Shape& shape, DType dtype, Domain domain, bool ties);
+/// For an `InputSpec::draw`: indices from 0 to short of `bound`, or zeros if there are none.
+Tensor draw_indices(const Shape& shape, int64_t bound);
+/// The size of the first input along `axis`, or 1 if it has no such axis: a grid may ask for a call that is refused.
+int64_t size_if_any(const PartialCall& call, int64_t axis);
 
 /// The checks of `run_op`, for readers that validate a step before anything runs.
 void check_input_count(const OpRow& row, size_t count);

@@ -35,7 +35,7 @@ const Part parts[] = {
     {"Modules", "See [Training](training.md).", {"train/modules/module.", "train/modules/"}},
     {"Training", "See [Optimizers, data and checkpoints](optimizers.md).", {"train/optim/optimizer", "train/"}},
     {"Files", "See [Files](files.md).", {"io/"}},
-    {"Graphs", "See [Graphs](graphs.md).", {"graph/", "autograd/attrs."}},
+    {"Graphs", "See [Graphs](graphs.md).", {"graph/", "autograd/attrs.", "ops/table/"}},
     {"ONNX", "Include `<subgrad/onnx.hpp>`; see [ONNX](onnx.md).", {"onnx/"}},
     {"MPI", "Include `<subgrad/mpi.hpp>`; see [MPI](distributed.md).", {"train/mpi/group.", "train/mpi/"}},
     {"Other libraries", "Include `<subgrad/catch2.hpp>` or `<subgrad/eigen.hpp>`.", {"include/"}},

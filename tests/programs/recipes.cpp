@@ -387,13 +387,24 @@ const Recipe* find_recipe(std::string_view op) {
     if (std::ranges::find(recipe.ops, op) != recipe.ops.end()) return &recipe;
   }
   static const Recipe plain_function{{}, pointwise};
+  static const Recipe by_samples{{}, blended};
   const detail::OpRow& row = *detail::find_op(op);
-  return row.inputs.size() == 1 && row.attrs.empty() && !row.random ? &plain_function : nullptr;
+  if (row.random) return nullptr;
+  return row.inputs.size() == 1 && row.attrs.empty() ? &plain_function : &by_samples;
 }
 
 void draw_call(const detail::OpRow& row, Draft& draft) {
+  const Recipe& recipe = *find_recipe(row.name);
+  if (recipe.ops.empty() && recipe.rounding == blended) {
+    const detail::Sample sample = draft.draw.one_of(row.samples);
+    detail::PartialCall call{row, {}, draft.attrs = sample.attrs};
+    for (const Shape& shape : sample.shapes) call.inputs.emplace_back(detail::TensorType{draft.x.dtype(), shape});
+    detail::PrivateStream stream({.seed = draft.draw.bits()});
+    draft.inputs = detail::draw_inputs(call);
+    return;
+  }
   for (const detail::AttrSpec& spec : row.attrs) draw_common(row, spec, draft);
-  if (const auto complete = find_recipe(row.name)->complete) complete(draft);
+  if (recipe.complete != nullptr) recipe.complete(draft);
 }
 
 }  // namespace subgrad::test

@@ -43,7 +43,8 @@ struct Recipe {
   int64_t most_rank = 5;
 };
 
-/// Null for an op that has none. An op of one input and no attributes needs no entry: it counts as pointwise.
+/// Null for a random op. No op needs an entry: one of a single input and no attributes counts as pointwise, and any
+/// other is called on the samples of its row.
 const Recipe* find_recipe(std::string_view op);
 
 /// New values of any fill and placement.

@@ -36,14 +36,26 @@ struct Call {
 
   Tensors inputs(Values values, DType dtype = DType::float64) const { return inputs(sample.shapes, values, dtype); }
   Tensors inputs(const std::vector<Shape>& shapes, Values values, DType dtype) const {
+    detail::PrivateStream stream({.seed = draw.bits()});
     Tensors all;
-    for (const Shape& shape : shapes) all.push_back(input(shape, domain(all.size()), values, dtype));
+    for (const Shape& shape : shapes) {
+      const auto own = row.input(all.size()).draw;
+      all.push_back(own != nullptr ? own(partial(shapes, dtype), shape)
+                                   : input(shape, domain(all.size()), values, dtype));
+    }
     return all;
+  }
+
+  /// The call before it runs.
+  detail::PartialCall partial(const std::vector<Shape>& shapes, DType dtype) const {
+    detail::PartialCall call{row, {}, detail::with_defaults(row, sample.attrs)};
+    for (const Shape& shape : shapes) call.inputs.emplace_back(detail::TensorType{dtype, shape});
+    return call;
   }
 
  private:
   Real element(Domain kind, Values values, DType dtype) const {
-    if (kind == Domain::condition || kind == Domain::index) return draw.between(0, 1);
+    if (kind == Domain::condition) return draw.between(0, 1);
     const Real any = values == Values::generic   ? 4 * draw.unit() - 2
                      : values == Values::eighths ? draw.between(-16, 16) / 8.0
                      : values == Values::tied    ? draw.between(-2, 2)
@@ -59,10 +71,7 @@ struct Call {
     Reals elements(numel(shape));
     for (Real& value : elements) value = element(kind, values, dtype);
     if (kind == Domain::sorted) std::sort(elements.begin(), elements.end());
-    return tensor_of(elements, shape,
-                     kind == Domain::condition ? DType::boolean
-                     : kind == Domain::index   ? DType::int64
-                                               : dtype);
+    return tensor_of(elements, shape, kind == Domain::condition ? DType::boolean : dtype);
   }
 };
 
