@@ -18,8 +18,10 @@ class SharedLibrary {
     if (handle_ == nullptr) throw DeviceError(text(static_cast<const char*>(dlerror()), "; ", remedy));
   }
 
+  /// As in a linked program, a preloaded function wins. That is how tools such as Oclgrind stand in for a driver.
   void* find(const char* symbol) const {
-    void* const address = dlsym(handle_, symbol);
+    void* const preloaded = dlsym(RTLD_DEFAULT, symbol);
+    void* const address = preloaded != nullptr ? preloaded : dlsym(handle_, symbol);
     if (address == nullptr) throw DeviceError(text(file_, " lacks ", symbol, "; install a newer version of it"));
     return address;
   }

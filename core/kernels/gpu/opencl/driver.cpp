@@ -227,10 +227,12 @@ class OpenClDriver final : public Driver {
     const auto turn = [](const GemmMatrix& matrix) {
       return matrix.transposed ? CLBlastTransposeYes : CLBlastTransposeNo;
     };
+    // CLBlast refuses a stride of 0 for the result, even of a single product.
+    const int64_t c_stride = std::max<int64_t>(g.c.batch_stride, 1);
     return function(CLBlastLayoutColMajor, turn(g.a), turn(g.b), g.m, g.n, g.k, 1, as_memory(g.a.handle), g.a.offset,
                     g.a.leading, g.a.batch_stride, as_memory(g.b.handle), g.b.offset, g.b.leading, g.b.batch_stride,
-                    g.accumulates ? 1 : 0, as_memory(g.c.handle), g.c.offset, g.c.leading, g.c.batch_stride, g.batches,
-                    &queue_, nullptr);
+                    g.accumulates ? 1 : 0, as_memory(g.c.handle), g.c.offset, g.c.leading, c_stride, g.batches, &queue_,
+                    nullptr);
   }
 
   void note_launch() {

@@ -18,7 +18,8 @@ typedef double f64;
 #endif
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
-#define INLINE static inline
+// Where a function that gets a SHARED array is not inlined, PoCL 3.1 lets work-groups share that array.
+#define INLINE static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
