@@ -112,8 +112,10 @@ command_test(cli.generate_limit 2 "72 combinations, above the limit of 71"
 if(NOT TARGET subgrad::onnx)
   command_test(cli.without_onnx 2 "model.onnx.*built without ONNX" ${subgrad} show model.onnx)
 endif()
-command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 1\n$"
+command_test(cli.info 0 "^version: ${PROJECT_VERSION}\nisa: [a-z0-9]+\nthreads: 1\ndevice: cpu "
              ${with} SUBGRAD_NUM_THREADS=1 ${subgrad} info)
+command_test(cli.unknown_device 2 "no device .gpu.; use cpu, cuda or opencl" ${subgrad} replay --device gpu passing.json)
+command_test(cli.absent_device 2 "cuda.*not available: .*; " ${with} CUDA_VISIBLE_DEVICES= ${subgrad} replay --device cuda passing.json)
 command_test(cli.unknown_isa 2 "^error: SUBGRAD_ISA is .mmx" ${with} SUBGRAD_ISA=mmx ${subgrad} replay passing.json)
 
 set(graphs ${PROJECT_SOURCE_DIR}/tests/graph/files)

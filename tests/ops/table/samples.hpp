@@ -103,7 +103,7 @@ inline Tensors results_and_gradients(const Call& call, const Tensors& inputs, bo
   for (const Tensor& y : call(arguments)) {
     all.push_back(detach(y));
     if (!y.requires_grad()) continue;
-    const Tensor g = placed(Draw(2).tensor(y.shape(), y.dtype(), Fill::ties), upstream);
+    const Tensor g = to(placed(Draw(2).tensor(y.shape(), y.dtype(), Fill::ties), upstream), y.device());
     for (const Tensor& gradient : grad(y, variables, {g, create_graph, true})) gradients.push_back(detach(gradient));
   }
   all.insert(all.end(), gradients.begin(), gradients.end());

@@ -1,0 +1,107 @@
+// Reductions and scans on a device, against the plain loops of the reference.
+
+#include "core/kernels/gpu/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+using reference::Side;
+
+/// Rows and columns on both sides of each edge of the tiling: one item, several, a whole group and several groups a
+/// line.
+const std::vector<std::pair<Shape, Ints>> lines = {
+    {{1}, {0}},           {{257}, {0}},      {{1792}, {0}},   {{1793}, {0}},    {{70001}, {0}},   {{300, 5}, {1}},
+    {{3, 5000}, {1}},     {{65, 129}, {1}},  {{5, 300}, {0}}, {{4099, 3}, {0}}, {{700, 70}, {0}}, {{9, 57, 33}, {1}},
+    {{7, 3, 41}, {0, 2}}, {{6, 50}, {0, 1}}, {{4, 0}, {1}},   {{0, 4}, {1}}};
+
+void for_each_input(std::initializer_list<Fill> fills, detail::FunctionRef<void(const Trial&)> body) {
+  Draw draw(1);
+  for (const auto& [shape, axes] : lines) {
+    for (const Fill fill : fills) {
+      for (const Placement placement : {Placement::dense, draw.one_of(all_placements)}) {
+        const Trial trial{placed(draw.tensor(shape, DType::float32, fill), placement), axes, draw};
+        CAPTURE(trial);
+        body(trial);
+      }
+    }
+  }
+}
+
+TEST_CASE("sums and means on a device are within their bound", "[kernels]") {
+  for_each_input({Fill::noise, Fill::specials}, [](const Trial& t) {
+    CHECK(same(back(sum(on_device(t.x), t.axes)), reference::sum(t.x, t.axes)));
+    CHECK(same(back(mean(on_device(t.x), t.axes)), reference::mean(t.x, t.axes)));
+  });
+  const Tensor wraps = Draw(2).tensor({50001}, DType::int32, Fill::noise);
+  CHECK(same(back(sum(on_device(wraps))), reference::sum(wraps, {0})));
+}
+
+TEST_CASE("extremes on a device, and their gradients under each rule for ties, match the reference", "[kernels]") {
+  for_each_input({Fill::ties, Fill::specials}, [](const Trial& t) {
+    const Side side = t.draw.coin() ? Side::min : Side::max;
+    const Tensor expected = reference::extreme(side, t.x, t.axes);
+    const Tensor g = t.draw.tensor(expected.shape(), DType::float32, Fill::noise);
+    for (const Ties ties : tie_rules) {
+      CAPTURE(ties);
+      const auto f = [&](const Tensor& x) {
+        return (side == Side::min ? reduce_min : reduce_max)(x, t.axes, {.ties = ties});
+      };
+      CHECK(same(back(f(on_device(t.x))), expected));
+      CHECK(same(device_gradient(f, t.x, g), reference::extreme_gradient(side, t.x, t.axes, ties, g)));
+    }
+  });
+}
+
+TEST_CASE("cumsum on a device is within its bound in all four modes", "[kernels]") {
+  for_each_input({Fill::noise, Fill::specials}, [](const Trial& t) {
+    for (int mode = 0; mode < 4; ++mode) {
+      const ScanOptions options{.exclusive = mode % 2 == 1, .reverse = mode >= 2};
+      CAPTURE(mode);
+      CHECK(same(back(cumsum(on_device(t.x), t.axes[0], options)),
+                 reference::cumsum(t.x, t.axes[0], options.exclusive, options.reverse)));
+    }
+  });
+}
+
+TEST_CASE("a float32 sum on a device neither stalls, nor overflows on its way to a result that fits", "[kernels]") {
+  const Tensor tenths = broadcast_to(full({}, 0.1), {1 << 22});
+  CHECK(same(back(sum(on_device(tenths))), reference::sum(tenths, {0})));
+  CHECK(same(back(cumsum(on_device(tenths), 0)), reference::cumsum(tenths, 0, false, false)));
+
+  const Tensor huge = on_device(tensor({3e38F, 3e38F, -3e38F, -3e38F, 1.F}));
+  CHECK(sum(huge[Slice{.stop = 3}]).item<float>() == 3e38F);
+  CHECK(mean(huge[Slice{.stop = 2}]).item<float>() == 3e38F);
+  CHECK(same(back(cumsum(huge, 0)[Slice{.stop = 4}]), tensor_of({3e38F, inf, 3e38F, 0}, {4}, DType::float32)));
+  CHECK(std::signbit(sum(on_device(full({5000}, -0.0))).item<float>()));
+  CHECK(std::abs(prod(on_device(tensor({1e300, 1e300, 1e-300, 1e-300, 3.0}))).item<double>() - 3) < 1e-14);
+}
+
+TEST_CASE("one long reduction or scan spreads over at least 132 work-groups", "[kernels]") {
+  const Shape shape = GENERATE(Shape{1 << 19}, Shape{1 << 18, 3});
+  const Tensor x = on_device(ones(shape));
+  CHECK(activity_of([&] { sum(x, 0); }).most_groups >= 132);
+  CHECK(activity_of([&] { reduce_max(x, 0); }).most_groups >= 132);
+  CHECK(activity_of([&] { argmin(x, 0); }).most_groups >= 132);
+  CHECK(activity_of([&] { cumsum(x, 0); }).most_groups >= 132);
+}
+
+TEST_CASE("kernels reach elements that lie far into a buffer", "[kernels]") {
+  constexpr int64_t far = int64_t{1} << 29;
+  const Tensor values = Draw(3).tensor({3000}, DType::int8, Fill::noise);
+  const Tensor tail = detail::uninitialized({far + 3000}, DType::int8, device())[Slice{.start = far}];
+  assign(tail, values);
+  CHECK(same(back(sum(tail)), reference::sum(values, {0})));
+  CHECK(same(back(flip(tail, 0) + tail), flip(values, 0) + values));
+}
+
+TEST_CASE("more than 2^31 elements map and reduce on a device", "[.][huge]") {
+  constexpr int64_t count = (int64_t{1} << 31) + 4099;
+  const DefaultDevice guard(device());
+  const Tensor x = zeros({count}, DType::int8);
+  assign(x[count - 7], 5);
+  CHECK(sum(x + 1, all_axes, {.dtype = DType::int64}).item<int64_t>() == count + 5);
+  CHECK(reduce_max(x).item<int>() == 5);
+}
+
+}  // namespace
+}  // namespace subgrad::test

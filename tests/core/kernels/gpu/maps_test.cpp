@@ -1,0 +1,130 @@
+// Element-wise kernels, conversions and random numbers on a device.
+
+#include <subgrad/core/launch.hpp>
+
+#include "core/kernels/gpu/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+using detail::kernels::Elementwise;
+
+TEST_CASE("every element-wise function gives the CPU's values, at zeros, infinities and NaNs too", "[kernels]") {
+  const DType dtype = GENERATE(DType::float32, DType::float64, DType::int32);
+  const Reals edges = is_floating(dtype) ? Reals{0, -0.0, 1, -1, 2, 0.5, -2.5, 0.3, 7, -12, inf, -inf, nan}
+                                         : Reals{0, 1, -1, 2, 3, -7, 31, lowest(dtype), highest(dtype)};
+  // Every triple of them meets.
+  const auto along = [&](int64_t rank) {
+    Shape shape = Shape::filled(rank, 1);
+    shape[0] = std::ssize(edges);
+    return contiguous(broadcast_to(tensor_of(edges, shape, dtype), Shape::filled(3, std::ssize(edges))));
+  };
+  const Tensor x = along(1), y = along(2), z = along(3), w = flip(contiguous(flip(z, 0)), 1) * 0 + 1;
+  for (int code = 0; code < static_cast<int>(Elementwise::count); ++code) {
+    const auto op = static_cast<Elementwise>(code);
+    if (is_floating(dtype) ? op == Elementwise::integer_power : op > Elementwise::integer_power) continue;
+    CAPTURE(dtype, code);
+    const Tensor second = op == Elementwise::pow_gradient ? tensor_of({3}, {}, dtype) : y;
+    const auto run = [&](auto place) {
+      Tensor out = place(zeros_like(x));
+      detail::launch(detail::kernels::Map{op, dtype}, {out},
+                     {place(x), place(second), place(z), place(contiguous(nan_to_num(w)))});
+      return out;
+    };
+    const Tensor expected = run([](const Tensor& v) { return v; });
+    const Tensor actual = back(run(on_device));
+    // What takes no function of the device's math library has the same bits.
+    if (op < Elementwise::exp || (op >= Elementwise::pass_positive && op <= Elementwise::pass_extreme)) {
+      CHECK(same(actual, expected));
+    } else {
+      // The CPU's slope of gelu is not good to the last digits in the far tail either.
+      CHECK_THAT(actual, CloseTo(expected, {.rtol = 256 * ulp(1, dtype), .atol = std::pow(ulp(1, dtype), 2)}));
+    }
+  }
+}
+
+TEST_CASE("every cast on a device gives the reference's bits", "[kernels]") {
+  Draw draw(1);
+  for (const DType from : all_dtypes) {
+    Tensors parts{draw.tensor({300}, from, Fill::noise), draw.tensor({100}, from, Fill::limits)};
+    // Ties and edges of the half types, of which the first two fall wrongly if they are rounded twice.
+    if (is_floating(from))
+      parts.push_back(
+          tensor_of({1 + 0x1p-11 + 0x1p-40, 1 + 0x1p-8 + 0x1p-40, 65519, 65520, 0x1p-25, 3 * 0x1p-25, 6e-5, -3e9, 1e19},
+                    {9}, from));
+    const Tensor x = concat(parts);
+    for (const DType to : all_dtypes) {
+      CAPTURE(from, to);
+      CHECK(same(back(cast(on_device(x), to)), reference::cast(x, to)));
+    }
+  }
+}
+
+TEST_CASE("a map on a device broadcasts, and takes any strides and dtypes", "[kernels]") {
+  Draw draw(2);
+  for (const Shape& shape : {Shape{}, Shape{1025}, Shape{3, 0}, Shape{37, 59}, Shape{3, 4, 5, 7}}) {
+    for (const Placement placement : all_placements) {
+      const Tensor x = placed(draw.tensor(shape, DType::float32, Fill::specials), placement);
+      const Tensor y = draw.partner(x, Fill::noise);
+      CAPTURE(shape, x.strides(), y.shape(), y.strides());
+      CHECK(same(back(on_device(x) - on_device(y)), reference::arithmetic(reference::Arithmetic::sub, x, y)));
+    }
+  }
+  const Tensor bytes = draw.tensor({4, 1}, DType::int8, Fill::noise);
+  const Tensor halves = draw.tensor({3}, DType::bfloat16, Fill::noise);
+  CHECK(same(back(on_device(bytes) * on_device(halves)),
+             reference::arithmetic(reference::Arithmetic::mul, bytes, halves)));
+
+  // No two of these axes merge, and their sizes and strides are more than a launch has room for.
+  const Tensor many = draw.tensor(Shape::filled(20, 2), DType::int32, Fill::noise);
+  Ints reversed;
+  for (int64_t axis = 20; axis-- > 0;) reversed.push_back(axis);
+  const auto f = [&](const Tensor& v) { return where(v > 0, permute(v, reversed), v); };
+  CHECK(same(back(f(on_device(many))), f(many)));
+}
+
+TEST_CASE("minimum and maximum on a device follow each rule for ties", "[kernels]") {
+  Draw draw(3);
+  const Tensor x = draw.tensor({40, 33}, DType::float32, Fill::specials);
+  const Tensor y = draw.tensor({33}, DType::float32, Fill::specials);
+  const Tensor g = draw.tensor({40, 33}, DType::float32, Fill::ties);
+  for (const reference::Side side : {reference::Side::min, reference::Side::max}) {
+    for (const Ties ties : tie_rules) {
+      const Tensors inputs{variable(on_device(x)), variable(on_device(y))};
+      const Tensor result = (side == reference::Side::min ? minimum : maximum)(inputs[0], inputs[1], {.ties = ties});
+      CHECK(same(back(result), reference::extreme_of_pair(side, x, y)));
+      const Tensors gradients = grad(result, inputs, {on_device(g)});
+      for (int k = 0; k < 2; ++k)
+        CHECK(same(back(gradients[k]), reference::extreme_of_pair_gradient(side, x, y, ties, g, k)));
+    }
+  }
+}
+
+TEST_CASE("a device draws the CPU's random numbers", "[kernels]") {
+  const auto both = [](auto make) {
+    set_random_state({.seed = 0x123456789abcdef, .position = 0xffffffff - 3});
+    const Tensor on_cpu = make();
+    const RandomState after = random_state();
+    set_random_state({.seed = 0x123456789abcdef, .position = 0xffffffff - 3});
+    const DefaultDevice guard(device());
+    const Tensor drawn = back(make());
+    CHECK(random_state() == after);
+    return std::pair(drawn, on_cpu);
+  };
+  const auto exact = [&](auto make) {
+    return std::apply([](const Tensor& a, const Tensor& b) { return same(a, b); }, both(make));
+  };
+  for (const DType dtype : float_dtypes) {
+    CAPTURE(dtype);
+    CHECK(exact([&] { return rand({2049}, dtype); }));
+    const auto [normal, expected] = both([&] { return randn({2049}, dtype); });
+    CHECK_THAT(normal, CloseTo(expected, {.rtol = 4 * ulp(1, dtype), .atol = 1e-14}));
+  }
+  CHECK(exact([] { return randint(INT64_MIN, INT64_MAX, {777}); }));
+  CHECK(exact([] { return randperm(1000); }));
+  CHECK(exact([] { return dropout(ones({1001}), 0.3); }));
+  CHECK(exact([] { return arange(-1.5, 300, 0.1); }));
+}
+
+}  // namespace
+}  // namespace subgrad::test

@@ -1,0 +1,33 @@
+// Each kernel in each way that work-items share memory, at sizes that Oclgrind can simulate; see check_races.cmake.
+
+#include "core/kernels/gpu/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+TEST_CASE("each kernel gives the CPU's result where several items and groups share a line", "[kernels][races]") {
+  const auto check = [](const Tensor& x, auto f) { CHECK(same(back(f(on_device(x))), about(f(x), 0))); };
+  Draw draw(1);
+  for (const Shape& shape : {Shape{4200}, Shape{150, 40}, Shape{1500, 3}}) {
+    CAPTURE(shape);
+    const Tensor x = draw.tensor(shape, DType::float32, Fill::ties);
+    check(x, [](const Tensor& v) { return sum(v, 0); });
+    check(x, [](const Tensor& v) { return argmax(v, -1); });
+    check(x, [](const Tensor& v) { return cumsum(v, 0, {.reverse = true}); });
+  }
+  const Tensor x = draw.tensor({20, 37}, DType::int32, Fill::ties);
+  check(x, [](const Tensor& v) { return cumsum(v, 1, {.exclusive = true}); });
+  check(x, [](const Tensor& v) { return matmul(v, transpose(v)); });
+  check(x, [](const Tensor& v) { return sort(v).indices; });
+  check(x, [](const Tensor& v) { return cumprod(v, 0); });
+  check(x, [](const Tensor& v) { return scatter_add(v, v, v, 0) + scatter_add(v, v, v, 1); });
+
+  // Indices that are out of range.
+  const Tensor wild = on_device(x * 1000);
+  scatter_add(take_along_axis(wild, wild, 1), wild, wild, 1);
+  scatter_add(wild, wild, wild, 0);
+  CHECK(throws<ValueError>([] { synchronize(device()); }, {"take_along_axis: index"}));
+}
+
+}  // namespace
+}  // namespace subgrad::test
