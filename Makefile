@@ -6,6 +6,8 @@ ARGS =
 CMAKE_ARGS =
 # A folder with the four Fashion-MNIST files, in place of the installed or downloaded ones.
 DATA =
+# Where the demo trains: cpu, opencl or cuda, or one of several such as cuda:1.
+DEVICE = cpu
 # "no" leaves JAX out of the benchmark.
 JAX = yes
 # The rows that "make matrix" runs. aarch64-cases is one more, a short part of aarch64.
@@ -26,7 +28,7 @@ fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 .NOTPARALLEL:
 
 help:
-	@echo 'make demo      train a maxout network on Fashion-MNIST'
+	@echo 'make demo      train a maxout network on Fashion-MNIST; DEVICE=opencl or cuda chooses where'
 	@echo 'make test      build everything and run the tests'
 	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
 	@echo 'make matrix    test other compilers, processors and dependencies, and the packages'
@@ -36,17 +38,17 @@ help:
 	@echo 'make clean     remove build/'
 
 demo:
-	@scripts/setup.sh build $(if $(DATA),,data)
+	@scripts/setup.sh build $(if $(DATA),,data) $(if $(filter opencl%,$(DEVICE)),opencl)
 	@$(fetch_data)
 	@$(call configure,release)
 	@$(call build,release) --target maxout
-	@build/release/examples/maxout $(if $(DATA),--data "$(DATA)") $(ARGS)
+	@build/release/examples/maxout --device $(DEVICE) $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 test: preset = release
 sanitize: preset = sanitizers
 row-newest: preset = newest
 test sanitize row-newest:
-	@scripts/setup.sh build components test $(if $(DATA),,data)
+	@scripts/setup.sh build components opencl test $(if $(DATA),,data)
 	@$(fetch_data)
 	@$(call configure,$(preset)) $(fashion_mnist)
 	@$(call build,$(preset))
@@ -83,14 +85,14 @@ row-packaging: deb
 	@JOBS=$(JOBS) scripts/packaging.sh build/release $(ROUTES)
 
 deb:
-	@scripts/setup.sh build components deb
+	@scripts/setup.sh build components opencl deb
 	@$(call configure,release)
 	@$(call build,release) --target subgrad_installed
 	@cpack --config build/release/CPackConfig.cmake -B build/release
 
 # clang-tidy cannot read GCC's precompiled headers.
 lint:
-	@scripts/setup.sh build components lint
+	@scripts/setup.sh build components opencl lint
 	@$(call configure,release) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	@scripts/lint.sh build/lint $(JOBS)
 

@@ -11,12 +11,17 @@ status=0
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 echo 'clang-format'
-files '*.cpp' '*.hpp' | xargs -0 clang-format --dry-run --Werror || status=1
+files '*.cpp' '*.hpp' '*.cl' | xargs -0 clang-format --dry-run --Werror || status=1
 
 echo 'clang-tidy'
-sources() { files '*.cpp' ':!bench/libtorch_side.cpp' | tr '\0' '\n'; }
-sources | sed 's|/[^/]*$||' | sort -u | while read -r folder; do
-  sources | grep "^$folder/[^/]*$" | xargs -n 5
+set -- '*.cpp' ':!bench/libtorch_side.cpp'
+if ! grep -q /gpu/cuda/ "$build/compile_commands.json"; then
+  echo 'The sources for CUDA were left out: they need its toolkit'
+  set -- "$@" ':!*/gpu/cuda/*'
+fi
+all=$(files "$@" | tr '\0' '\n')
+echo "$all" | sed 's|/[^/]*$||' | sort -u | while read -r folder; do
+  echo "$all" | grep "^$folder/[^/]*$" | xargs -n 5
 done | xargs -L 1 -P "$jobs" scripts/tidy.sh "$build" || status=1
 if [ -d "$libtorch/include/ATen" ]; then
   clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg="-isystem$libtorch/include" \

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: setup.sh GROUP...    (build, components, data, test, lint, bench, clang, aarch64, deb, packaging)
+# Usage: setup.sh GROUP...    (build, components, opencl, data, test, lint, bench, clang, aarch64, deb, packaging)
 # Installs the Debian packages that the groups lack, and says which first. Where it cannot, it prints the command.
 set -eu
 
@@ -26,10 +26,11 @@ for group; do
       want libonnx-dev libprotobuf-dev
       has mpicxx || want libopenmpi-dev openmpi-bin
       ;;
+    opencl) want pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev ;;
     data) want dataset-fashion-mnist ;;
     test)
       has qemu-x86_64 || want qemu-user
-      want libonnx-testdata
+      want libonnx-testdata oclgrind
       ;;
     lint)
       has clang-format || need clang-format
