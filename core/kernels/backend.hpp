@@ -55,6 +55,7 @@ class DeviceBackend : public Backend {
   virtual void synchronize() = 0;
 
  protected:
+  DeviceBackend();
   ~DeviceBackend() = default;
 };
 

@@ -3,9 +3,14 @@
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/launch.hpp>
 
+#include <atomic>
+
 namespace subgrad {
 namespace detail::kernels {
 namespace {
+
+/// Until it is set every array is on the host, and a tiny op need not look.
+constinit std::atomic<bool> any_device_exists = false;
 
 Backend& backend_of(Device device) { return device.is_cpu() ? cpu_backend : *DeviceBackend::of(device); }
 
@@ -23,7 +28,10 @@ Backend& backend_of(Device device) { return device.is_cpu() ? cpu_backend : *Dev
 
 }  // namespace
 
+DeviceBackend::DeviceBackend() { any_device_exists.store(true, std::memory_order_relaxed); }
+
 void launch(const Call& call) {
+  if (!any_device_exists.load(std::memory_order_relaxed)) return cpu_backend.run(call);
   for (const Array& output : call.outputs) {
     if (output.buffer != nullptr) return launch_on_device(call, output.buffer);
   }
