@@ -81,6 +81,10 @@ void detail::run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradie
       throw AutogradError(text("on_grad: a hook on the result of ", node.name, " returned ", replacement.dtype(),
                                replacement.shape(), " for a gradient of ", gradient.dtype(), gradient.shape()));
     }
+    if (replacement.device() != gradient.device()) {
+      throw DeviceError(text("on_grad: a hook on the result of ", node.name, " returned a tensor on ",
+                             replacement.device(), " for a gradient on ", gradient.device(), "; move it with sg::to"));
+    }
     gradient = std::move(replacement);
   }
 }

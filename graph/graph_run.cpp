@@ -153,7 +153,7 @@ class Graph::Run {
     try {
       run_step(step, values_);
     } catch (const Error& error) {
-      throw_with_place<ShapeError, AxisError, DTypeError, LimitError, ValueError, AutogradError>(
+      throw_with_place<ShapeError, AxisError, DTypeError, LimitError, ValueError, AutogradError, DeviceError>(
           error, text(" (in step ", index, ", which computes ", json_string(step.outputs.front()), ")"));
     }
     for (const std::string& name : step.outputs) settle(name);

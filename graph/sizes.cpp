@@ -38,10 +38,12 @@ Sizes leading_sizes(const Tensor& x, int64_t count) {
 
 Tensor reshape_to(const Tensor& x, const Sizes& sizes) {
   if (!sizes_may_vary()) return reshape(x, as_shape(sizes));
+  const DefaultDevice of_sizes(x.device());
   return call_op("reshape", {x}, {}, {{"shape", as_tensor(sizes)}}).front();
 }
 
-Tensor zeros_of(const Sizes& sizes, DType dtype) {
+Tensor zeros_of(const Sizes& sizes, DType dtype, Device device) {
+  const DefaultDevice chosen(device);
   if (!sizes_may_vary()) return zeros(as_shape(sizes), dtype);
   return call_op("zeros", {}, {{"dtype", dtype}}, {{"shape", as_tensor(sizes)}}).front();
 }

@@ -24,6 +24,6 @@ Sizes leading_sizes(const Tensor& x, int64_t count);
 
 // `reshape` and `zeros`. In a trace that has free axes, the graph works the shape out when it runs.
 Tensor reshape_to(const Tensor& x, const Sizes& sizes);
-Tensor zeros_of(const Sizes& sizes, DType dtype);
+Tensor zeros_of(const Sizes& sizes, DType dtype, Device device);
 
 }  // namespace subgrad::detail

@@ -80,7 +80,7 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionMasks&
   Tensor scores = matmul(q / std::sqrt(static_cast<double>(q.size(-1))), transpose(k));
   if (const Tensor offsets = score_offsets(masks, q, k); offsets.defined()) scores = scores + offsets;
   if (masks.causal) {
-    const Tensor pairs = logical_not(zeros_of({{q, 2}, {k, 2}}, DType::boolean));
+    const Tensor pairs = logical_not(zeros_of({{q, 2}, {k, 2}}, DType::boolean, q.device()));
     scores = where(triu(pairs, {.diagonal = 1}), hidden, scores);
   }
   return weights_from_scores(scores);

@@ -81,7 +81,7 @@ Tensors RecurrentLayer::run(const Tensor& x, const Tensors& states) const {
     if (state.defined() && state.shape() != state_shape) {
       fail<ShapeError>(name(), ": a state must have shape ", state_shape, ", not ", state.shape());
     }
-    rows.push_back(unbind(state.defined() ? state : zeros_of(state_sizes, weights[0].weight_hh.dtype())));
+    rows.push_back(unbind(state.defined() ? state : zeros_of(state_sizes, weights[0].weight_hh.dtype(), y.device())));
   }
 
   for (int64_t layer = 0; layer < options_.layers; ++layer) {

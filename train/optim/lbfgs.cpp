@@ -35,14 +35,16 @@ class Flattened {
       pieces_.push_back({parameter, size_});
       size_ += parameter.numel();
       dtype_ = promote(dtype_, parameter.dtype());
+      device_ = parameter.device();
     }
   }
 
   Shape shape() const { return {size_}; }
   DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
 
   Tensor values() const {
-    Tensor flat = uninitialized(shape(), dtype_);
+    Tensor flat = uninitialized(shape(), dtype_, device_);
     for (const Piece& piece : pieces_) assign(piece.within(flat), piece.variable);
     return flat;
   }
@@ -52,7 +54,7 @@ class Flattened {
     if (size_ > 0 && std::ranges::none_of(pieces_, [](const Piece& piece) { return piece.variable.has_grad(); })) {
       fail<AutogradError>("LBFGS: no parameter has a gradient; the closure must call backward() on the loss");
     }
-    Tensor flat = uninitialized(shape(), dtype_);
+    Tensor flat = uninitialized(shape(), dtype_, device_);
     for (const Piece& piece : pieces_) assign(piece.within(flat), piece.variable.grad());
     return flat;
   }
@@ -70,6 +72,7 @@ class Flattened {
   };
 
   std::vector<Piece> pieces_;
+  Device device_;
   int64_t size_ = 0;
   DType dtype_ = DType::float32;
 };
@@ -133,8 +136,8 @@ class LbfgsMethod final : public Method {
     method->trained_ = trained.defined() ? trained.to_vector<bool>() : trained_among(members);
     const Flattened parameters(members, method->trained_);
     for (int64_t i = 0; i < count; ++i) {
-      const Tensor move = reader.copy(text(i, ".s"), parameters.shape(), parameters.dtype());
-      const Tensor turn = reader.copy(text(i, ".y"), parameters.shape(), parameters.dtype());
+      const Tensor move = reader.copy(text(i, ".s"), parameters.shape(), parameters.dtype(), parameters.device());
+      const Tensor turn = reader.copy(text(i, ".y"), parameters.shape(), parameters.dtype(), parameters.device());
       if (move.defined() && turn.defined()) method->remember({move, turn});
       if (!reader.has(text(i, ".s"))) break;
     }

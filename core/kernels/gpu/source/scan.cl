@@ -34,7 +34,8 @@ KERNEL run(PARAMETERS) {
   // Element k of this item's line is at tile[first + k * place.step].
   const int first = ALONG_ROWS ? place.slot * LANES * ITEMS : place.slot;
 
-  Total own = total_of(NEUTRAL);
+  // An exclusive sum starts from the sum of no elements, which is +0.
+  Total own = total_of(EXCLUSIVE ? NEUTRAL + 0 : NEUTRAL);
   for (idx k = place.lane; active && k < place.split; k += LANES) own = combine(own, PARTIALS[line * SPLITS + k]);
   Total carry;
   scan_lanes(totals, own, place, LANES, &carry);
@@ -66,8 +67,7 @@ KERNEL run(PARAMETERS) {
     BARRIER();
 
     for (int k = place.lane; k < LANES * ITEMS && active && start + k < end; k += LANES) {
-      // Adding 0 turns the neutral -0 into the sum of no elements.
-      const T value = EXCLUSIVE && start + k == 0 ? NEUTRAL + 0 : tile[first + k * place.step];
+      const T value = tile[first + k * place.step];
       WRITE(line, start + k, value);
     }
     BARRIER();

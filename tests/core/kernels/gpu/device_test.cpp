@@ -57,6 +57,9 @@ TEST_CASE("a tensor in the wrong place is an error that names the remedy", "[dev
   CHECK(throws<DeviceError>([&] { concat({ones({1}), x}); }, {"concat: ", "two devices"}));
   CHECK(throws<DeviceError>([&] { x* to(ones({}), fresh_device()); }, {"two devices", name, "fresh:0"}));
   CHECK(throws<DeviceError>([&] { (variable(x) * 2).backward({ones({2})}); }, {"backward: ", "two devices"}));
+  const Tensor hooked = variable(x);
+  on_grad(hooked, [](const Tensor& g) { return to(g, "cpu"); });
+  CHECK(throws<DeviceError>([&] { sum(hooked).backward(); }, {"on_grad: ", "cpu", name}));
   CHECK(throws<DeviceError>([&] { x.data<float>(); }, {"data", name, "to_vector"}));
   CHECK(throws<DeviceError>([&] { x.mutable_data<float>(); }, {name}));
 }
@@ -156,6 +159,54 @@ TEST_CASE("in a training step nothing crosses but the batch and the loss", "[dev
   const Tensor weights = train(device());
   CHECK_THAT(weights, CloseTo(train(Device())));
   CHECK(same(train(device()), weights));
+}
+
+TEST_CASE("a layer makes its own states and masks beside its input, whatever the default device", "[device]") {
+  const Tensor x = Draw(1).tensor({3, 2, 4}, DType::float32, Fill::noise);
+  const auto check = [&](const auto& layer, auto run) {
+    const Tensor expected = detach(run(layer, x));
+    CHECK_THAT(back(run(to(layer, device()), on_device(x))), CloseTo(expected));
+    const DefaultDevice guard(device());
+    CHECK(same(detach(run(layer, x)), expected));
+  };
+  check(LSTM(4, 4), [](const LSTM& layer, const Tensor& v) { return layer(v).output; });
+  check(GRU(4, 4), [](const GRU& layer, const Tensor& v) { return layer(v).output; });
+  check(MultiheadAttention(4, 2),
+        [](const auto& layer, const Tensor& v) { return layer.weights(v, v, {.causal = true}); });
+}
+
+TEST_CASE("a graph with a free axis is traced and run on a device", "[device]") {
+  const Tensor x = on_device(ones({2, 2, 2}));
+  const Tensor scale = on_device(ones({4}));
+  const Graph graph =
+      trace([&](const Tensor& v) { return Flatten()(v) * scale; }, {{"x", x}}, {.free_axes = {{"x", 0}}});
+  CHECK(same(back(graph.run({{"x", on_device(ones({3, 2, 2}))}}).begin()->second), ones({3, 4})));
+  CHECK(throws<DeviceError>([&] { graph.run({{"x", ones({3, 2, 2})}}); }, {"two devices", "in step"}));
+}
+
+TEST_CASE("LBFGS keeps its history beside its parameters, and resumes from a file", "[device]") {
+  const ScratchFolder folder;
+  const auto train = [&](Device on, Device by_default) {
+    const Tensor w = variable(to(tensor({1.0, -2.0, 3.0}), on));
+    const DefaultDevice guard(by_default);
+    LBFGS optimizer({w}, {.max_iterations = 2});
+    Checkpoint checkpoint(folder.path("state.safetensors"));
+    checkpoint.add("optimizer", optimizer);
+    for (int step = 0; step < 2; ++step) {
+      optimizer.step([&] {
+        optimizer.clear_grad();
+        Tensor loss = sum(square(square(w)));
+        loss.backward();
+        return loss;
+      });
+      checkpoint.save();
+      checkpoint.load();
+    }
+    return to(detach(w), "cpu");
+  };
+  const Tensor expected = train(Device(), Device());
+  CHECK_THAT(train(device(), Device()), CloseTo(expected));
+  CHECK(same(train(Device(), device()), expected));
 }
 
 TEST_CASE("each optimizer takes the CPU's steps on a device, and resumes there from a file", "[device]") {

@@ -63,6 +63,15 @@ TEST_CASE("cumsum on a device is within its bound in all four modes", "[kernels]
   });
 }
 
+TEST_CASE("a running sum of -0 on a device is -0, and +0 if it is exclusive", "[kernels]") {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const bool exclusive : {false, true}) {
+      const Tensor sums = back(cumsum(on_device(full({5000}, -0.0, dtype)), 0, {.exclusive = exclusive}));
+      CHECK(std::ranges::all_of(sums.to_vector<double>(), [&](double x) { return std::signbit(x) != exclusive; }));
+    }
+  }
+}
+
 TEST_CASE("a float32 sum on a device neither stalls, nor overflows on its way to a result that fits", "[kernels]") {
   const Tensor tenths = broadcast_to(full({}, 0.1), {1 << 22});
   CHECK(same(back(sum(on_device(tenths))), reference::sum(tenths, {0})));
