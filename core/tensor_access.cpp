@@ -19,6 +19,11 @@ void admit(const Shape& shape) {
       device.is_cpu() ? Storage::allocate(bytes) : Storage::allocate_on(device, bytes, dtype), dtype, shape, count);
 }
 
+/// A trace cannot follow a copy that is made outside an op.
+void note_copy(const Tensor& x) {
+  if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "a function that is not an op");
+}
+
 /// Between the host and a device. Both are contiguous, with one dtype and one number of elements.
 void transfer(const Tensor& target, const Tensor& source) {
   const kernels::Array to = array_of(target);
@@ -68,14 +73,14 @@ void copy_into(const Tensor& target, const Tensor& source) {
 }
 
 Tensor copy_of(const Tensor& x, DType dtype) {
-  if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "a function that is not an op");
+  note_copy(x);
   Tensor result = uninitialized_like(layout_of(x), dtype, x.device());
   launch(kernels::Copy{}, {result}, {x});
   return result;
 }
 
 Tensor copy_on(Device device, const Tensor& x) {
-  if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "a function that is not an op");
+  note_copy(x);
   Tensor result = uninitialized(x.shape(), x.dtype(), device);
   copy_into(result, x);
   return result;

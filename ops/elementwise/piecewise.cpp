@@ -48,9 +48,7 @@ DType clamp_dtype(const PartialCall& call) {
   DType dtype = call.inputs[0]->dtype;
   for (const char* bound : {"min", "max"}) {
     if (!call.is_given(bound)) continue;
-    const PendingAttr* const pending = call.find_pending(bound);
-    if (is_floating(pending != nullptr ? pending->type.dtype : call.attrs.number(bound).dtype()))
-      return floating_dtype(call.inputs[0]->dtype);
+    if (is_floating(call.dtype_of(bound))) return floating_dtype(call.inputs[0]->dtype);
     if (dtype == DType::boolean) dtype = DType::int64;
   }
   return dtype;

@@ -55,8 +55,7 @@ Tensor real_range(double start, double stop, double step, DType dtype) {
 
 DType range_dtype(const PartialCall& call) {
   for (const char* name : {"start", "stop", "step"}) {
-    const PendingAttr* const pending = call.find_pending(name);
-    if (is_floating(pending != nullptr ? pending->type.dtype : call.attrs.number(name).dtype())) return DType::float32;
+    if (is_floating(call.dtype_of(name))) return DType::float32;
   }
   return DType::int64;
 }

@@ -20,6 +20,11 @@ const PendingAttr* PartialCall::find_pending(std::string_view attr) const {
   return found != pending.end() ? &*found : nullptr;
 }
 
+DType PartialCall::dtype_of(std::string_view attr) const {
+  const PendingAttr* const found = find_pending(attr);
+  return found != nullptr ? found->type.dtype : attrs.number(attr).dtype();
+}
+
 int64_t PartialCall::size_in(std::string_view attr) const {
   return is_pending(attr) ? any_size : std::max(attrs.integer(attr), any_size);
 }

@@ -55,6 +55,8 @@ struct PartialCall {
   int64_t size_in(std::string_view attr) const;
   int64_t length_of(std::string_view attr) const;
   MaybeShape sizes_in(std::string_view attr) const;
+  /// The dtype of an attribute that is a number, which a pending one has too.
+  DType dtype_of(std::string_view attr) const;
 };
 
 using ShapeRule = MaybeShape (*)(const PartialCall&);

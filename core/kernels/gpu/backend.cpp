@@ -21,6 +21,8 @@ concept HasPlan = requires(GpuBackend& gpu, const K& kernel, const Call& call) {
   plan(gpu, kernel, call);
 };
 
+void clear_fault(GpuBackend& gpu, const Array& flag) { plan(gpu, Fill{0}, {Fill{0}, {&flag, 1}, {}}); }
+
 }  // namespace
 
 Device new_device(std::string name, std::unique_ptr<Driver> driver) {
@@ -132,8 +134,7 @@ void GpuBackend::read_mailbox(std::byte* to, int64_t bytes) {
   read(reinterpret_cast<std::byte*>(words), *mailbox_, 0, fault_bytes + bytes);
   const std::vector<PendingCheck> checks = std::exchange(checks_, {});
   if (words[0] != 0) {
-    const Array flag = fault();
-    plan(*this, Fill{0}, {Fill{0}, {&flag, 1}, {}});
+    clear_fault(*this, fault());
     const PendingCheck& check = checks.at(words[0] - 1);
     const ScopedValue<const char*> named(error_prefix, check.op.empty() ? nullptr : check.op.c_str());
     check.fail(is_floating(check.dtype) ? Scalar(std::bit_cast<double>(words[1])) : Scalar(words[1]), check.details);
@@ -146,7 +147,7 @@ Array GpuBackend::fault() {
   const bool is_new = mailbox_ == nullptr;
   if (is_new) mailbox_ = allocate(fault_bytes + mailbox_room);
   const Array flag{Buffer::origin(), DType::int64, pair, mailbox_};
-  if (is_new) plan(*this, Fill{0}, {Fill{0}, {&flag, 1}, {}});
+  if (is_new) clear_fault(*this, flag);
   return flag;
 }
 
