@@ -1,3 +1,4 @@
+#include <subgrad/core/base/fork.hpp>
 #include <subgrad/core/generator.hpp>
 
 #include <mutex>
@@ -6,6 +7,7 @@ namespace subgrad {
 namespace {
 
 std::mutex stream_mutex;
+[[maybe_unused]] const bool survives_fork = detail::lock_across_fork<stream_mutex>();
 RandomState process_stream;
 
 RandomState& stream() { return detail::private_stream != nullptr ? *detail::private_stream : process_stream; }

@@ -30,6 +30,9 @@ foreach(source IN LISTS test_sources)
   target_sources(${name}_tests PRIVATE ${source})
 endforeach()
 
+if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(base_tests PRIVATE OpenMP::OpenMP_CXX)
+endif()
 target_link_libraries(core_tests PRIVATE subgrad_eigen)
 target_sources(programs_tests PRIVATE programs/program.cpp programs/recipes.cpp programs/checks.cpp)
 

@@ -3,6 +3,7 @@
 // Small blocks wait in lists of the thread that freed them, since `malloc` and `free` would be a fifth of a tiny op.
 
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/fork.hpp>
 #include <subgrad/core/base/memory.hpp>
 
 #include <sys/mman.h>
@@ -14,6 +15,10 @@
 #include <mutex>
 #include <new>
 #include <utility>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
@@ -50,10 +55,13 @@ void* fresh_block(size_t bytes) {
   return block;
 }
 
+std::mutex cache_mutex;
+[[maybe_unused]] const bool survives_fork = detail::lock_across_fork<cache_mutex>();
+
 class BlockCache {
  public:
   void* take(size_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(cache_mutex);
     void* block = reuse(bytes);
     if (block == nullptr) block = fresh_block(bytes);
     if (block == nullptr) {
@@ -66,7 +74,7 @@ class BlockCache {
   }
 
   void give_back(void* block, size_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(cache_mutex);
     in_use_ -= bytes;
     if (bytes > cache_limit) return std::free(block);
     if (count_ == capacity) std::free(remove(0));
@@ -76,7 +84,7 @@ class BlockCache {
   }
 
   void clear() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(cache_mutex);
     shrink_to(0);
     peak_ = in_use_;
   }
@@ -108,7 +116,6 @@ class BlockCache {
     while (cached_ > bytes) std::free(remove(0));
   }
 
-  std::mutex mutex_;
   Block blocks_[capacity]{};  // oldest first
   size_t count_ = 0;
   size_t cached_ = 0;
@@ -204,6 +211,10 @@ void release_cached_memory() {
   cache().clear();
   small_blocks.clear();
   for (const OtherCache* other = other_caches; other != nullptr; other = other->next) other->release(other->cache);
+#ifdef __GLIBC__
+  // By itself glibc returns only the top of its heap, which one small block that is still in use can pin.
+  malloc_trim(0);
+#endif
 }
 
 void detail::on_release_cached_memory(void (*release)(void*), void* cache) {

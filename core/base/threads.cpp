@@ -1,16 +1,22 @@
 #include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/base/cpu_quota.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/threads.hpp>
 
 #include <algorithm>
 #include <atomic>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <exception>
 #include <string_view>
 
 #ifdef _OPENMP
 #include <omp.h>
+#include <pthread.h>
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
 #endif
 
 namespace subgrad {
@@ -18,12 +24,28 @@ namespace {
 
 constexpr int max_threads = 1024;
 
-#ifdef _OPENMP
 std::atomic<int> chosen_threads{0};
 
-int default_threads() {
+#ifdef _OPENMP
+
+/// OpenMP's threads do not survive a fork, and GCC's runtime would wait for them for ever.
+bool lost_its_threads = false;
+
+[[maybe_unused]] const int watches_forks = pthread_atfork(nullptr, nullptr, [] {
+#if __has_include(<sys/single_threaded.h>)
+  if (__libc_single_threaded != 0) return;
+#endif
+  lost_its_threads = true;
+});
+
+/// OpenMP starts from the processors that the process had at its start, and knows nothing of a quota. Any other count
+/// is the user's.
+const int default_of_openmp = std::getenv("OMP_NUM_THREADS") == nullptr ? omp_get_num_procs() : 0;
+
+/// 0 if the variable is not set.
+int threads_from_environment() {
   const char* setting = std::getenv("SUBGRAD_NUM_THREADS");
-  if (setting == nullptr || *setting == '\0') return omp_get_max_threads();
+  if (setting == nullptr || *setting == '\0') return 0;
   const std::string_view digits = setting;
   int count = 0;
   if (std::from_chars(digits.begin(), digits.end(), count).ptr != digits.end() || count < 1 || count > max_threads) {
@@ -32,14 +54,25 @@ int default_threads() {
   return count;
 }
 
-void run_on_threads(int threads, int64_t count, detail::FunctionRef<void(int64_t, int64_t)> body) {
+/// What the user has set in any other way than by `set_num_threads`, or 0.
+int threads_set_elsewhere() {
+  static const int stated = threads_from_environment();
+  if (stated != 0) return stated;
+  const int of_openmp = omp_get_max_threads();
+  return of_openmp != default_of_openmp ? of_openmp : 0;
+}
+
+/// The team always has the same size, however few of its members get work. When that size changes, GCC's runtime ends
+/// threads and makes new ones.
+void run_on_threads(int threads, int64_t worthwhile, int64_t count, detail::FunctionRef<void(int64_t, int64_t)> body) {
   std::exception_ptr error;
 #pragma omp parallel num_threads(threads)
   {
-    const int64_t team = omp_get_num_threads();
-    const auto start_of = [&](int64_t member) { return count / team * member + std::min(member, count % team); };
+    const int64_t workers = std::min<int64_t>(worthwhile, omp_get_num_threads());
+    const int64_t own = omp_get_thread_num();
+    const auto start_of = [&](int64_t member) { return count / workers * member + std::min(member, count % workers); };
     try {
-      body(start_of(omp_get_thread_num()), start_of(omp_get_thread_num() + 1));
+      if (own < workers) body(start_of(own), start_of(own + 1));
     } catch (...) {
 #pragma omp critical(subgrad_worker_error)
       error = std::current_exception();
@@ -53,10 +86,10 @@ void run_on_threads(int threads, int64_t count, detail::FunctionRef<void(int64_t
 
 int num_threads() {
 #ifdef _OPENMP
-  if (detail::works_alone) return 1;
+  if (detail::works_alone || lost_its_threads) return 1;
   if (const int chosen = chosen_threads.load(std::memory_order_relaxed); chosen != 0) return chosen;
-  static const int by_default = default_threads();
-  return by_default;
+  const int elsewhere = threads_set_elsewhere();
+  return elsewhere != 0 ? elsewhere : detail::available_cores();
 #else
   return 1;
 #endif
@@ -66,8 +99,24 @@ void set_num_threads(int count) {
   if (count < 1 || count > max_threads) {
     throw ValueError(detail::text("set_num_threads: ", count, " is out of range; use 1 to ", max_threads));
   }
+  detail::exchange_thread_count(count);
+}
+
+int detail::exchange_thread_count(int count) { return chosen_threads.exchange(count, std::memory_order_relaxed); }
+
+bool detail::thread_count_was_chosen() {
 #ifdef _OPENMP
-  chosen_threads.store(count, std::memory_order_relaxed);
+  if (threads_set_elsewhere() != 0) return true;
+#endif
+  return chosen_threads.load(std::memory_order_relaxed) != 0;
+}
+
+int detail::available_cores() {
+#ifdef _OPENMP
+  static const int cores = std::min(omp_get_num_procs(), cpu_quota().value_or(INT_MAX));
+  return cores;
+#else
+  return 1;
 #endif
 }
 
@@ -77,10 +126,8 @@ void detail::parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t,
   const ScopedValue<Budget*> paid(Budget::current, nullptr);
 #ifdef _OPENMP
   const int64_t worthwhile = cost >= parallel_grain ? count : count * cost / parallel_grain;
-  if (worthwhile > 1 && num_threads() > 1 && omp_in_parallel() == 0) {
-    run_on_threads(static_cast<int>(std::min<int64_t>(worthwhile, num_threads())), count, body);
-    return;
-  }
+  if (const int threads = worthwhile > 1 ? num_threads() : 1; threads > 1 && omp_in_parallel() == 0)
+    return run_on_threads(threads, worthwhile, count, body);
 #endif
   if (count > 0) body(0, count);
 }

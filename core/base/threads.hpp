@@ -6,7 +6,8 @@
 
 namespace subgrad {
 
-/// The threads that one op may use: `SUBGRAD_NUM_THREADS` if set, else OpenMP's default. Always 1 without OpenMP.
+/// The threads that one op may use: `SUBGRAD_NUM_THREADS` if set, else OpenMP's setting, which by default is the
+/// processors that the process may use. It is 1 without OpenMP, and in a child that was forked from several threads.
 int num_threads();
 /// Sets them for the whole process, from 1 to 1024. Results have the same bits at any count.
 void set_num_threads(int count);
@@ -18,6 +19,15 @@ inline constexpr int64_t parallel_grain = 32768;
 
 /// Set on a background thread, whose ops then start no threads: a second team would fight the first for the cores.
 inline thread_local constinit bool works_alone = false;
+
+/// The processors that this process may run on, or fewer if its container has a CPU quota; 1 without OpenMP.
+int available_cores();
+
+/// Whether the user has set a count, by a function or a variable of subgrad's or of OpenMP's.
+bool thread_count_was_chosen();
+
+/// Puts `count` in place of what `set_num_threads` has set, and returns that. 0 stands for nothing.
+int exchange_thread_count(int count);
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

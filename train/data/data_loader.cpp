@@ -96,11 +96,11 @@ class DataLoader::Body {
 
   /// The thread stops at the end of the epoch, so that the data set is left alone between epochs.
   Batch prefetched() {
-    if (!prefetcher_) {
+    if (!prefetcher_ || prefetcher_->is_inherited()) {
       const auto make = [this, start = position_.examples](int64_t step) {
         return batch_at(start + step * whole_batch_);
       };
-      prefetcher_.emplace(make, steps_left(), options_.prefetch);
+      prefetcher_.reset(new Prefetcher(make, steps_left(), options_.prefetch));
     }
     try {
       return prefetcher_->take();
@@ -116,7 +116,7 @@ class DataLoader::Body {
   LoaderPosition position_;
   Tensor order_;  // of this epoch, once a shuffled batch has been asked for
   // Its thread reads all of the above but `position_.examples`, so it is stopped before they change, and comes last.
-  std::optional<Prefetcher> prefetcher_;
+  std::unique_ptr<Prefetcher, PrefetcherDeleter> prefetcher_;
 };
 
 const Tensor& Batch::operator[](int64_t field) const {

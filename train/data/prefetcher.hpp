@@ -2,6 +2,8 @@
 
 #include <subgrad/train/data/data_loader.hpp>
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -20,6 +22,9 @@ class Prefetcher {
   /// The next batch, or the exception that took its place. Call it `count` times at most.
   Batch take();
 
+  /// Whether this process is a child of the one that has the thread. If so, nothing else of it may be used.
+  bool is_inherited() const { return getpid() != process_; }
+
  private:
   void run(const std::function<Batch(int64_t)>& make, int64_t count, int64_t depth);
 
@@ -28,7 +33,15 @@ class Prefetcher {
   std::deque<Batch> ready_;
   std::exception_ptr error_;
   bool stopping_ = false;
+  pid_t process_ = getpid();
   std::thread thread_;
+};
+
+/// An inherited one is left as it is, since its destructor would wait for a thread that does not exist.
+struct PrefetcherDeleter {
+  void operator()(Prefetcher* prefetcher) const {
+    if (!prefetcher->is_inherited()) delete prefetcher;
+  }
 };
 
 }  // namespace subgrad::detail
