@@ -53,6 +53,13 @@ size_t place_of(const Node& node, std::span<Node* const> roots) {
   return tape.size() - 1 - tape.position_of(node);
 }
 
+/// A view makes no value, and reading each one would make a loop of subscripts quadratic.
+bool only_views(const OpCall& call) {
+  if (call.rerun || call.inputs.size() != 1 || !call.inputs[0].defined()) return false;
+  const Storage* const viewed = body_of(call.inputs[0]).storage.get();
+  return std::ranges::all_of(call.outputs, [&](const Tensor& y) { return body_of(y).storage.get() == viewed; });
+}
+
 /// What the inputs say of where a NaN came from.
 std::string cause(const std::vector<Tensor>& inputs) {
   if (const auto input = std::ranges::find_if(inputs, holds_nan); input != inputs.end()) {
@@ -79,7 +86,7 @@ void detail::fail_nan_in_sweep(std::string_view event, const Node& node, std::sp
 class AnomalyMode::Watcher final : public Observer {
  public:
   void on_call(const OpCall& call) override {
-    if (!checks_nans) return;
+    if (!checks_nans || only_views(call)) return;
     const auto result = std::ranges::find_if(call.outputs, holds_nan);
     if (result == call.outputs.end()) return;
     Node* const node = node_of(*result);

@@ -12,13 +12,14 @@ namespace subgrad {
 namespace detail {
 
 class Backward;
+struct CustomCall;
 
 }  // namespace detail
 
 /// What the backward function of a `CustomOp` is given. It is valid only during that call.
 class CustomBackward {
  public:
-  explicit CustomBackward(const detail::Backward& backward) : backward_(backward) {}
+  CustomBackward(const detail::Backward& backward, detail::CustomCall& call) : backward_(backward), call_(call) {}
 
   /// The gradient of an output, in its shape and dtype and with any strides; zeros if none arrived.
   Tensor grad(size_t output = 0) const;
@@ -29,6 +30,13 @@ class CustomBackward {
 
  private:
   const detail::Backward& backward_;
+  detail::CustomCall& call_;
+};
+
+struct CustomOpOptions {
+  /// Makes every second derivative an `AutogradError`. Set it if the backward uses a value that depends on the inputs
+  /// but is neither an input nor an output, such as one that the forward left in a captured variable.
+  bool once_differentiable = false;
 };
 
 /// An op with a derivative of your own. Copies share the two functions.
@@ -37,10 +45,10 @@ class CustomOp {
   /// `forward` takes the inputs, untracked, as a vector or one by one, and `backward` a `const CustomBackward&`.
   /// Each returns a tensor or a vector of them: the outputs, and a gradient for each input, undefined for zeros.
   template <class Forward, class Backward>
-  CustomOp(std::string name, Forward forward, Backward backward)
-      : definition_(
-            define(std::move(name), detail::list_function("CustomOp", std::move(forward)),
-                   [f = std::move(backward)](const CustomBackward& b) mutable { return detail::as_list(f(b)); })) {}
+  CustomOp(std::string name, Forward forward, Backward backward, const CustomOpOptions& options = {})
+      : definition_(define(
+            std::move(name), detail::list_function("CustomOp", std::move(forward)),
+            [f = std::move(backward)](const CustomBackward& b) mutable { return detail::as_list(f(b)); }, options)) {}
 
   /// All the outputs.
   std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
@@ -54,7 +62,7 @@ class CustomOp {
   struct Definition;
   using BackwardFunction = std::function<std::vector<Tensor>(const CustomBackward&)>;
   static std::shared_ptr<const Definition> define(std::string name, detail::ListFunction forward,
-                                                  BackwardFunction backward);
+                                                  BackwardFunction backward, const CustomOpOptions& options);
 
   std::shared_ptr<const Definition> definition_;
 };

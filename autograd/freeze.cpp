@@ -1,19 +1,16 @@
+#include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
-#include <limits>
+#include <utility>
 
 namespace subgrad {
 
 using namespace detail;
 
 namespace {
-
-// Freezing is the one change made to a body that has several handles: a tied layer and an optimizer must both see it.
-// A body without a history has no use for its output number, so that holds the mark.
-constexpr uint32_t frozen_mark = std::numeric_limits<uint32_t>::max();
 
 void check_parameter(const Tensor& x, const char* caller) {
   if (is_variable(x) || is_frozen(x)) return;
@@ -23,20 +20,22 @@ void check_parameter(const Tensor& x, const char* caller) {
 
 }  // namespace
 
+// Freezing is the one change made to a body that has several handles: a tied layer and an optimizer must both see it.
+// The variable's node is only set aside, because tapes that were recorded earlier lead to it.
 void freeze(const Tensor& x) {
   check_parameter(x, "freeze");
-  body_of(x).history = {};
-  body_of(x).output = frozen_mark;
+  if (is_frozen(x)) return;
+  static_cast<Variable*>(node_of(x))->set_frozen(true);
+  body_of(x).frozen = std::exchange(body_of(x).history, {});
 }
 
 void unfreeze(const Tensor& x) {
   check_parameter(x, "unfreeze");
   if (!is_frozen(x)) return;
-  const Tensor leaf = variable(x);
-  body_of(x).history = body_of(leaf).history;
-  body_of(x).output = 0;
+  body_of(x).history = std::exchange(body_of(x).frozen, {});
+  static_cast<Variable*>(node_of(x))->set_frozen(false);
 }
 
-bool is_frozen(const Tensor& x) { return !x.requires_grad() && body_of(x).output == frozen_mark; }
+bool is_frozen(const Tensor& x) { return static_cast<bool>(body_of(x).frozen); }
 
 }  // namespace subgrad

@@ -22,18 +22,40 @@ namespace {
 
 using Renames = std::map<std::string, std::string>;
 
+/// Gradients by name, added up as a sweep does it.
+class GradientSums {
+ public:
+  void add(const std::string& name, const Spec& whole, const Tensor& gradient, const Region* region) {
+    const NoGrad unrecorded;
+    Sum& sum = sums_[name];
+    sum.dtype = whole.dtype;
+    region != nullptr ? accumulate(sum.total, whole, *region, gradient)
+                      : accumulate(sum.total, copy_of(gradient, whole.dtype));
+  }
+
+  bool empty() const { return sums_.empty(); }
+
+  TensorsByName totals() const {
+    TensorsByName all;
+    for (const auto& [name, sum] : sums_) all[name] = dense(sum.total, sum.dtype);
+    return all;
+  }
+
+ private:
+  struct Sum {
+    Tensor total;
+    DType dtype = {};
+  };
+  std::map<std::string, Sum> sums_;
+};
+
 struct BackwardPass {
   /// How many steps had run.
   size_t steps_before = 0;
-  TensorsByName grad_outputs = {};
-  TensorsByName gradients = {};
+  GradientSums grad_outputs = {};
+  GradientSums gradients = {};
   bool has_ended = false;
 };
-
-void add_gradient(Tensor& total, const Tensor& gradient) {
-  const NoGrad unrecorded;
-  accumulate(total, copy_of(gradient, gradient.dtype()));
-}
 
 bool may_replace_gradient(const Node& node) {
   const NodeMetadata* metadata = node.find_metadata();
@@ -147,30 +169,50 @@ class CaseRecorder::Watcher final : Observer, SweepObserver {
   void on_sweep_start() override { passes_.push_back({forward_.steps().size()}); }
   void on_sweep_end() override { passes_.back().has_ended = true; }
 
-  void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient) override {
-    const TapePlace place{to.sequence, output};
+  /// What the gradient on one edge of the tape is to the case. Either name may be empty.
+  struct Roles {
+    /// The input whose expected gradient it is part of.
+    std::string input;
+    /// The result whose `grad_output` it is part of, since replay would not bring it there.
+    std::string result;
+  };
+
+  Roles roles_of(const Node* from, const TapePlace& place) const {
     const auto call = from != nullptr ? calls_.find(from->sequence) : calls_.end();
     const bool is_from_step = call != calls_.end();
     const std::string read_as =
         is_from_step && reads_[call->second].contains(place) ? reads_[call->second].at(place) : "";
-    if (forward_.is_tracked_input(read_as)) add_gradient(passes_.back().gradients[read_as], gradient);
-
+    Roles roles{forward_.is_tracked_input(read_as) ? read_as : "", ""};
     const auto result = results_.find(place);
-    if (result == results_.end()) return;
-    if (may_replace_gradient(to)) {
+    if (result == results_.end()) return roles;
+    const bool replay_carries_it =
+        is_from_step && (read_as == result->second.name || call->second == result->second.call);
+    if (!replay_carries_it) roles.result = result->second.name;
+    return roles;
+  }
+
+  bool needs_edge(const Node& from, const Node& to, size_t output) const override {
+    const Roles roles = roles_of(&from, {to.sequence, output});
+    return !roles.input.empty() || !roles.result.empty();
+  }
+
+  void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient,
+                   const Region* region) override {
+    const TapePlace place{to.sequence, output};
+    if (results_.contains(place) && may_replace_gradient(to)) {
       forward_.cuts.insert(text("A hook on a result of ", json_string(to.name),
                                 " is left out; if it changed the gradient, replay will differ."));
     }
-    const bool replay_carries_it =
-        is_from_step && (read_as == result->second.name || call->second == result->second.call);
-    if (!replay_carries_it) add_gradient(passes_.back().grad_outputs[result->second.name], gradient);
+    const Roles roles = roles_of(from, place);
+    if (!roles.input.empty()) passes_.back().gradients.add(roles.input, to.outputs[output], gradient, region);
+    if (!roles.result.empty()) passes_.back().grad_outputs.add(roles.result, to.outputs[output], gradient, region);
   }
 
   /// The steps from `first` up to the pass, and the earlier ones that they or the pass need.
   HeldCase case_for(const BackwardPass& pass, size_t first, const Renames& renames) const {
-    HeldCase test{.grad_outputs = pass.grad_outputs, .expected_grads = pass.gradients};
+    HeldCase test{.grad_outputs = pass.grad_outputs.totals(), .expected_grads = pass.gradients.totals()};
     std::set<std::string> needed;
-    for (const auto& [name, gradient] : pass.grad_outputs) needed.insert(name);
+    for (const auto& [name, gradient] : test.grad_outputs) needed.insert(name);
     for (size_t i = pass.steps_before; i-- > 0;) {
       const Step& step = forward_.steps()[i];
       if (i < first &&
@@ -185,7 +227,7 @@ class CaseRecorder::Watcher final : Observer, SweepObserver {
     needed.insert(finals.begin(), finals.end());
     for (const std::string& name : needed) {
       if (const auto input = forward_.inputs().find(name); input != forward_.inputs().end()) test.inputs.insert(*input);
-      const bool is_expected = finals.contains(name) || pass.grad_outputs.contains(name) || renames.contains(name);
+      const bool is_expected = finals.contains(name) || test.grad_outputs.contains(name) || renames.contains(name);
       if (const Tensor value = forward_.result(name); is_expected && value.defined()) test.expected[name] = value;
     }
     if (!pass.has_ended) finish_backward(test);

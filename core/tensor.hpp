@@ -35,6 +35,7 @@ struct TensorBody final : Counted {
   Ref<Storage> storage;
   Layout layout;
   Ref<History> history;
+  Ref<History> frozen;  // the history of a variable, while it is frozen
   uint32_t output = 0;  // which result of `history` this is
 };
 

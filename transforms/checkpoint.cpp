@@ -53,7 +53,7 @@ struct Digest {
     if (checksum == checksums.end()) return checksums.push_back(sum);
     const Tensor factor = host_scalar(31, DType::int64);
     *checksum = map(kernels::Elementwise::mul, DType::int64, {*checksum, factor});
-    add_in_place(*checksum, sum);
+    add_onto(*checksum, sum);
   }
   void add_whole(const Tensor& x) {
     if (!x.device().is_cpu()) return add_on_device(x);

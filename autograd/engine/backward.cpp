@@ -23,10 +23,16 @@ const Tensor& Backward::grad(size_t output) const {
 }
 
 const Tensor& Backward::input(size_t index) const {
-  const Saved& saved = node_.inputs[index].saved;
-  if (has_changed(saved)) fail_changed(node_, text("input ", index), saved.value.shape());
-  return saved.value;
+  const Edge& edge = node_.inputs[index];
+  const Tensor& value = edge.saved.value;
+  if (has_changed(edge.saved)) fail_changed(node_, text("input ", index), value.shape());
+  if (may_fuse() || !value.defined() || node_of(value) == edge.node()) return value;
+  Tensor& as_recorded = inputs_[index].as_recorded;
+  if (!as_recorded.defined()) as_recorded = attach(alias_of(value), edge.source, edge.output);
+  return as_recorded;
 }
+
+bool Backward::is_intact(size_t index) const { return !has_changed(node_.inputs[index].saved); }
 
 Tensor Backward::result() const {
   const Ref<Storage>& storage = node_.saved_result;

@@ -47,7 +47,7 @@ void Node::drop_saved() {
 }
 
 Tensor attach(Tensor values, Ref<History> node, size_t output) {
-  if (!body_of(values).unique() || values.requires_grad()) values = alias_of(values);
+  if (!body_of(values).unique() || values.requires_grad() || body_of(values).frozen) values = alias_of(values);
   body_of(values).history = std::move(node);
   body_of(values).output = static_cast<uint32_t>(output);
   return values;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <subgrad/autograd/engine/region.hpp>
 #include <subgrad/autograd/name_scope.hpp>
 #include <subgrad/core/base/small_vector.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 namespace subgrad::detail {
@@ -51,6 +53,10 @@ class Node : public History {
   /// Computes the gradients of the wanted inputs.
   virtual void pull_back(Backward& backward) = 0;
   virtual bool is_variable() const { return false; }
+  /// Whether its outputs only select or rearrange the elements of its one input.
+  virtual bool is_view() const { return false; }
+  /// If so, where an output lies in an input with this layout, unless strides cannot say that.
+  virtual std::optional<Region> view_in(const Layout& /*input*/, size_t /*output*/) const { return std::nullopt; }
 
   /// Drops what was saved, once the rule has run for the last time.
   void drop_saved();

@@ -17,8 +17,8 @@ struct OpCall {
   std::vector<Tensor> inputs;
   Attrs attrs;
   std::vector<Tensor> outputs;
-  /// Set for a custom op only, whose name may also be that of a row. It calls the op on other inputs, recorded as any
-  /// call is, and it keeps `name` alive.
+  /// Set for a custom op, whose name may also be that of a row, and for some ops of rules. It calls the op on other
+  /// inputs, recorded as any call is, and it keeps `name` alive.
   std::function<std::vector<Tensor>(const std::vector<Tensor>&)> rerun = {};
 };
 

@@ -100,6 +100,19 @@ class ComposedOp : OpScope {
   std::vector<Tensor> results(std::vector<Tensor> ys) { return finish(std::move(ys)); }
 };
 
+/// The rule of a view, together with `locate(layout, output)`, which is its `Node::view_in`. With that, the sweep takes
+/// the gradient of a region of the view straight to the tensor behind it.
+template <class Locate, class Rule>
+struct ViewRule : Rule {
+  ViewRule(Locate where, Rule rule) : Rule(std::move(rule)), locate(std::move(where)) {}
+  Locate locate;
+};
+
+template <class Rule>
+inline constexpr bool is_view_rule = false;
+template <class Locate, class Rule>
+inline constexpr bool is_view_rule<ViewRule<Locate, Rule>> = true;
+
 /// An op with a rule of its own. Nothing that it calls while it lives is recorded.
 class Op : OpScope {
  public:
@@ -141,6 +154,12 @@ class Op : OpScope {
     return finish(std::move(ys));
   }
 
+  /// For an op without a row: lets an observer repeat the call, as `f` of other inputs.
+  template <class F>
+  void repeat_by(const F& f) {
+    if (OpCall* const observed = observed_call()) observed->rerun = f;
+  }
+
   /// Returns a result that by its nature has no gradient: a bool, an index, a new tensor, a detached one.
   Tensor untracked(Tensor y) { return finish(y.requires_grad() ? alias_of(y) : std::move(y)); }
 
@@ -156,6 +175,13 @@ class Op : OpScope {
       } else {
         backward.give_each(rule_);
       }
+    }
+
+    bool is_view() const override { return is_view_rule<Rule>; }
+
+    std::optional<Region> view_in([[maybe_unused]] const Layout& input, [[maybe_unused]] size_t output) const override {
+      if constexpr (is_view_rule<Rule>) return rule_.locate(input, output);
+      return std::nullopt;
     }
 
    private:

@@ -6,10 +6,12 @@
 #include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/engine/variable.hpp>
+#include <subgrad/autograd/engine/view_bases.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
 #include <algorithm>
+#include <map>
 
 namespace subgrad::detail {
 namespace {
@@ -110,6 +112,8 @@ class Sweep {
     bool is_root = false;
     bool collects = false;
     bool asked_for = false;
+    /// Set for a view whose gradient an observer needs.
+    bool observed = false;
     /// Whether it leads to a node that collects or is asked for, so that its rule must run.
     bool runs = false;
 
@@ -162,6 +166,7 @@ class Sweep {
       }
       const Node& node = tape_.node(position);
       if (states_[position].runs && node.holds_values && node.spent) fail_spent(node);
+      tell_observers([&](const SweepObserver& observer) { mark_observed_views(observer, position); });
     }
     for (const Seed& seed : seeds_) {
       const size_t position = position_of(seed.result);
@@ -172,22 +177,62 @@ class Sweep {
     }
   }
 
-  void deliver(const Node* from, size_t position, size_t output, Tensor gradient) {
-    Tensor& total = slot(position, output);
-    if (gradient.defined()) {
-      const Device device = tape_.node(position).outputs[output].device;
-      if (gradient.device() != device) gradient = moved_to(device, gradient);
-      tell_observers(
-          [&](SweepObserver& observer) { observer.on_gradient(from, tape_.node(position), output, gradient); });
-      accumulate(total, std::move(gradient));
+  void mark_observed_views(const SweepObserver& observer, size_t position) {
+    const Node& node = tape_.node(position);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const size_t source = tape_.sources(position)[i];
+      if (is_wanted(source) && tape_.node(source).is_view() &&
+          observer.needs_edge(node, tape_.node(source), node.inputs[i].output))
+        states_[source].observed = true;
     }
+  }
+
+  void deliver(const Node* from, size_t position, size_t output, Tensor gradient) {
+    const bool is_last = --states_[position].awaited == 0;
+    if (gradient.defined()) {
+      const Node& node = tape_.node(position);
+      if (gradient.device() != node.outputs[output].device) gradient = moved_to(node.outputs[output].device, gradient);
+      tell_observers([&](SweepObserver& observer) { observer.on_gradient(from, node, output, gradient, nullptr); });
+      // A sum that takes no further term would be rounded at once, so it need not be widened.
+      Tensor& total = slot(position, output);
+      is_last&& region_terms_.empty() ? add_gradient(total, std::move(gradient))
+                                      : accumulate(total, std::move(gradient));
+    }
+    if (is_last) complete(position);
+  }
+
+  /// The views on the way to the base are older than the giver and have yet to run, so the base is not complete.
+  void deliver_region(size_t giver, RegionOf region_of, Tensor values) {
+    check_nan(values, "the derivative of", giver);
+    const ViewBases::Base base = bases_.of_input(giver, [&](size_t view) {
+      return states_[view].asked_for || states_[view].observed || tape_.node(view).find_metadata() != nullptr;
+    });
+    Region region = region_of(base.region.layout);
+    region.offset += base.region.offset;
+    const Node& node = tape_.node(base.position);
+    const Spec& whole = node.outputs[base.output];
+    if (values.device() != whole.device) values = moved_to(whole.device, values);
+    tell_observers(
+        [&](SweepObserver& observer) { observer.on_gradient(base.reader, node, base.output, values, &region); });
+    Tensor& total = slot(base.position, base.output);
+    if (grad_enabled()) return region_terms_[&total].add(std::move(region), std::move(values));
+    accumulate(total, whole, region, values);
+  }
+
+  void finish_sum(size_t position, size_t output) {
+    const Spec& spec = tape_.node(position).outputs[output];
+    Tensor& total = slot(position, output);
+    if (!region_terms_.empty()) {
+      if (auto terms = region_terms_.extract(&total)) accumulate(total, std::move(terms.mapped()).sum(spec));
+    }
+    if (total.defined() && total.dtype() != spec.dtype) total = converted(std::move(total), spec.dtype);
     check_nan(total, "adding up the infinite gradients of", position);
-    if (--states_[position].awaited == 0) complete(position);
   }
 
   /// A variable collects as soon as its last gradient is in, which keeps few of them in memory at once.
   void complete(size_t position) {
     Node& node = tape_.node(position);
+    for (size_t output = 0; output < node.outputs.size(); ++output) finish_sum(position, output);
     const bool has_metadata = node.find_metadata() != nullptr;
     if (has_metadata) {
       run_hooks(node, Hook::Moment::complete, slots(position));
@@ -222,10 +267,10 @@ class Sweep {
       // A rule may overwrite a gradient that only the sweep holds, so one that the caller will get needs a second
       // handle.
       const std::vector<Tensor> held(upstream.begin(), state.asked_for ? upstream.end() : upstream.begin());
-      const bool offers_total = sources.size() == 1 && observers_.previous() == nullptr;
-      const ScopedValue<const Tensor*> total(running_total,
-                                             offers_total ? &slot(sources[0], node.inputs[0].output) : nullptr);
-      Backward backward(node, upstream, inputs);
+      const auto take_region = [&](RegionOf region, Tensor values) {
+        deliver_region(position, region, std::move(values));
+      };
+      Backward backward(node, upstream, inputs, take_region);
       const uint32_t writes = writes_to(upstream);
       node.pull_back(backward);
       if (writes_to(upstream) != writes) fail_written(node);
@@ -252,6 +297,9 @@ class Sweep {
   TapeOrder tape_;
   std::vector<State> states_;
   std::vector<Tensor> gradients_;  // one for each output of each node
+  ViewBases bases_{tape_};
+  /// By slot. Empty unless a graph is being built.
+  std::map<const Tensor*, RegionTerms> region_terms_;
 };
 
 }  // namespace

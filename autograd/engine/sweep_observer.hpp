@@ -13,8 +13,11 @@ class SweepObserver {
 
   virtual void on_sweep_start() {}
   /// One gradient on its way to an output of `to`, before it is added to the others and before any hook.
-  /// `from` is the node whose rule gave it, or null for a seed.
-  virtual void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient) = 0;
+  /// `from` is the node whose input that is, or null for a seed. With a `region`, it is zero elsewhere.
+  virtual void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient,
+                           const Region* region) = 0;
+  /// Whether it needs what goes along this edge. Regions pass by a view to which no edge is needed.
+  virtual bool needs_edge(const Node& /*from*/, const Node& /*to*/, size_t /*output*/) const { return true; }
   /// Not called for a sweep that throws.
   virtual void on_sweep_end() {}
 

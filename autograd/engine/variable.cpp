@@ -10,7 +10,8 @@ namespace detail {
 
 void Variable::collect(Tensor gradient) {
   const std::lock_guard lock(mutex_);
-  accumulate(gradient_, std::move(gradient));
+  if (frozen_) return;
+  add_gradient(gradient_, std::move(gradient));
   // Optimizers write to gradients, so each variable's must be its own.
   if (!is_exclusive(gradient_)) gradient_ = copy_of(gradient_, gradient_.dtype());
 }
@@ -18,6 +19,16 @@ void Variable::collect(Tensor gradient) {
 Tensor Variable::gradient() const {
   const std::lock_guard lock(mutex_);
   return gradient_;
+}
+
+void Variable::set_frozen(bool frozen) {
+  if (const NodeMetadata* const present = find_metadata()) {
+    const std::lock_guard lock(present->hooks->mutex);
+    present->hooks->entries.clear();
+  }
+  const std::lock_guard lock(mutex_);
+  gradient_ = {};
+  frozen_ = frozen;
 }
 
 void Variable::set_gradient(Tensor gradient) {

@@ -18,10 +18,13 @@ class Variable final : public Node {
   /// Undefined if there is none.
   Tensor gradient() const;
   void set_gradient(Tensor gradient);
+  /// Drops the gradient and the hooks. While it is frozen, it collects nothing.
+  void set_frozen(bool frozen);
 
  private:
   mutable std::mutex mutex_;
   Tensor gradient_;
+  bool frozen_ = false;
 };
 
 }  // namespace subgrad::detail

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/nan_check.hpp>
 #include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/autograd/grad.hpp>
@@ -5,6 +6,7 @@
 #include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/held_case.hpp>
 #include <subgrad/core/generator.hpp>
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
@@ -32,11 +34,16 @@ class FlowRecorder final : public SweepObserver {
   /// Until then a sweep is that of a `grad` step, and so part of that step.
   void begin_backward() { listens_ = true; }
 
-  void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient) override {
+  void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient,
+                   const Region* region) override {
     const auto named = names_.find({to.sequence, output});
     if (!listens_ || from == nullptr || named == names_.end()) return;
     const size_t step = std::ranges::upper_bound(first_nodes_, from->sequence) - first_nodes_.begin() - 1;
-    if (to.sequence < first_nodes_[step]) flows_.push_back({step, named->second, gradient});
+    if (to.sequence >= first_nodes_[step]) return;
+    const Spec& whole = to.outputs[output];
+    Tensor flow = region != nullptr ? Tensor() : gradient;
+    if (region != nullptr) accumulate(flow, whole, *region, gradient);
+    flows_.push_back({step, named->second, dense(flow, whole.dtype)});
   }
 
  private:

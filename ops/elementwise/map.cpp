@@ -55,6 +55,11 @@ Tensor run_map(kernels::Map kernel, DType dtype, InputList inputs) {
   return result;
 }
 
+void map_into(const Tensor& out, kernels::Map kernel, InputList inputs) {
+  const kernels::Array target = array_of(out);
+  kernels::launch({kernel, {&target, 1}, Arrays(inputs)});
+}
+
 AxisSet broadcast_axes(const Shape& part, const Shape& whole) {
   const size_t lead = whole.size() - part.size();
   AxisSet axes;
@@ -62,6 +67,25 @@ AxisSet broadcast_axes(const Shape& part, const Shape& whole) {
     if (axis < lead || part[axis - lead] != whole[axis]) axes.add(axis);
   }
   return axes;
+}
+
+Tensor folded_into(const Tensor& x, AxisSet axes, size_t into) {
+  Ints order;
+  Shape shape = x.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis == into) order.append(axes.list());
+    if (axes.has(axis)) {
+      shape[into] *= std::exchange(shape[axis], 1);
+    } else {
+      order.push_back(static_cast<int64_t>(axis));
+    }
+  }
+  return reshape(permute(x, order), shape);
+}
+
+Tensor widened(const Tensor& x) {
+  const DType wide = compute_dtype(floating_dtype(x.dtype()));
+  return x.dtype() == wide ? x : cast(x, wide);
 }
 
 Tensor fit_to(Tensor gradient, const Spec& input) {

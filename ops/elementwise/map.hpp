@@ -11,6 +11,9 @@ namespace subgrad::detail {
 /// `kernel` of the inputs, broadcast together, as a new tensor of `dtype`.
 Tensor run_map(kernels::Map kernel, DType dtype, InputList inputs);
 
+/// The same into `out`, which may be one of the inputs.
+void map_into(const Tensor& out, kernels::Map kernel, InputList inputs);
+
 /// The loop `op`, computed as `dtype` is, with a result of `dtype`.
 inline Tensor map(kernels::Elementwise op, DType dtype, InputList inputs) {
   return run_map({op, compute_dtype(dtype)}, dtype, inputs);
@@ -24,6 +27,13 @@ inline Tensor parameter(Scalar value, DType dtype) { return host_scalar(value, c
 
 /// The axes of `whole` along which `part` is broadcast to it.
 AxisSet broadcast_axes(const Shape& part, const Shape& whole);
+
+/// `x` with `axes` merged into the axis `into`, and left in place at size 1. An op that sums along `into` then sums
+/// over them too, with no result for each of their indices in between.
+Tensor folded_into(const Tensor& x, AxisSet axes, size_t into);
+
+/// `x` in the dtype that it computes in. A rule of several steps uses it, so that a half type is rounded only once.
+Tensor widened(const Tensor& x);
 
 /// Sums a gradient over the axes that `input` was broadcast along, and casts it to the dtype of `input`.
 Tensor fit_to(Tensor gradient, const Spec& input);
@@ -74,14 +84,15 @@ inline Tensor fitted_map(kernels::Elementwise op, DType dtype, InputList inputs,
   return run_map_sum({op, compute_dtype(dtype)}, input.shape, input.dtype, inputs);
 }
 
-/// The one tensor that a rule reads.
-enum class Keep : uint8_t { input, result };
+/// What a rule reads.
+enum class Keep : uint8_t { input, result, both };
 
 /// An op without attributes that is one element-wise loop with a floating result.
 inline Tensor floating_op(const char* name, kernels::Elementwise loop, const Tensor& x, Keep keep,
                           Tensor (*rule)(const Backward&)) {
   Op op(name, {x});
-  keep == Keep::input ? op.keep_input() : op.keep_result();
+  if (keep != Keep::result) op.keep_input();
+  if (keep != Keep::input) op.keep_result();
   return op.record(map(loop, floating_dtype(x.dtype()), {x}), rule);
 }
 

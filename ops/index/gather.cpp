@@ -41,13 +41,15 @@ Shape gathered_shape(const Shape& x, const Shape& indices, size_t axis) {
   return broadcast_shapes(with_size(x, axis, indices[axis]), indices);
 }
 
-/// Zeros that take no memory.
-Tensor broadcast_zeros(const Shape& shape, DType dtype) { return broadcast_to(zeros({}, dtype), shape); }
-
-/// The adjoint of gathering from `x`: each gradient is added back where its element came from.
-Tensor scatter_back(const Tensor& g, const Tensor& indices, const Spec& x, size_t axis) {
-  const Tensor base = broadcast_zeros(with_size(g.shape(), axis, x.shape[axis]), g.dtype());
-  return fit_to(scatter_add(base, broadcast_to(indices, g.shape()), g, static_cast<int64_t>(axis)), x);
+/// The adjoint of a lookup: each gradient is added back where its element came from.
+void scatter_back(Backward& b, Tensor g, Tensor indices, size_t axis) {
+  // Lookups along the axes that the input was repeated over all land in one line of it, so they join the indexed axis.
+  const AxisSet repeated = broadcast_axes(with_size(b.spec().shape, axis, g.shape()[axis]), g.shape());
+  if (!repeated.empty()) {
+    indices = folded_into(broadcast_to(indices, g.shape()), repeated, axis);
+    g = folded_into(g, repeated, axis);
+  }
+  b.give_region([&](const Layout& input) { return Region{input, 0, as_int64(indices), axis}; }, std::move(g));
 }
 
 Tensor run_gather(const Tensor& x, const Tensor& indices, size_t axis) {
@@ -114,10 +116,10 @@ Tensor take(const Tensor& x, const Tensor& indices, std::optional<int64_t> axis)
   shape.append(std::span<const int64_t>(x.shape()).subspan(along + 1));
   op.keep_input(1);
   return op.record(reshape(run_gather(x, along_axis(indices, x.shape().size(), along), along), shape),
-                   [=](const Backward& b) {
+                   [=](Backward& b) {
                      const Shape& whole = b.spec().shape;
                      const Tensor g = reshape(b.grad(), with_size(whole, along, b.input(1).numel()));
-                     return scatter_back(g, along_axis(b.input(1), whole.size(), along), b.spec(), along);
+                     scatter_back(b, g, along_axis(b.input(1), whole.size(), along), along);
                    });
 }
 
@@ -126,8 +128,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis) {
   const size_t along = checked_axis(axis, x.shape());
   check_same_rank(x, indices, "indices");
   op.keep_input(1);
-  return op.record(run_gather(x, indices, along),
-                   [=](const Backward& b) { return scatter_back(b.grad(), b.input(1), b.spec(), along); });
+  return op.record(run_gather(x, indices, along), [=](Backward& b) { scatter_back(b, b.grad(), b.input(1), along); });
 }
 
 Tensor scatter_add(const Tensor& x, const Tensor& index, const Tensor& source, int64_t axis) {

@@ -13,6 +13,7 @@ Tensor take(const Tensor& x, const Tensor& indices, std::optional<int64_t> axis 
 /// For axis 1, result[i, j, k] = x[i, indices[i, j, k], k]. The ranks must match; the other axes broadcast.
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis);
 /// A copy of `x` with, for axis 1, source[i, j, k] added at [i, index[i, j, k], k]. Repeated indices add up.
+/// Unlike those of `take_along_axis`, the indices do not broadcast: an index of shape [n, 1] adds only column 0.
 Tensor scatter_add(const Tensor& x, const Tensor& index, const Tensor& source, int64_t axis);
 
 }  // namespace subgrad

@@ -50,7 +50,7 @@ Tensor col2im(const Tensor& columns, const kernels::Window& window) {
   // The elements of one tap are all different, so they can be added at once.
   for (int64_t row = 0; row < window.rows.taps; ++row) {
     for (int64_t col = 0; col < window.cols.taps; ++col)
-      add_in_place(targets(Slice{}, row, col), sources(Slice{}, row, col));
+      add_onto(targets(Slice{}, row, col), sources(Slice{}, row, col));
   }
   return copy_of(padded.inside(), columns.dtype());
 }

@@ -1,3 +1,5 @@
+#include <subgrad/autograd/engine/nan_check.hpp>
+#include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -25,7 +27,21 @@ void begin_write(const Tensor& x, const Operand& values) {
   body_of(x).storage->mark_written();
 }
 
-Tensor& update(Tensor& x, const Tensor& updated) {
+void combine_in_place(const char* name, Tensor (*op)(const Operand&, const Operand&), const Tensor& x,
+                      const Operand& y) {
+  const ErrorName named(name);
+  const Tensor result = op(x, y);
+  if (traits_of(result.dtype()).kind > traits_of(x.dtype()).kind)
+    fail<DTypeError>("the result is ", result.dtype(), ", which the target, of ", x.dtype(), ", cannot hold");
+  assign(x, result);
+}
+
+Tensor& update(const char* name, Tensor& x, const Tensor& updated) {
+  if (checks_nans && is_frozen(x)) {
+    fail<AutogradError>("a compound assignment to a frozen parameter of shape ", x.shape(),
+                        " rebinds the handle and leaves the parameter as it is; to change it, call sg::", name,
+                        "_in_place, and to rebind, write x = sg::", name, "(x, y)");
+  }
   if (!is_variable(x)) return x = updated;
   assign(x, updated);
   return x;
@@ -67,9 +83,14 @@ void* Tensor::writable_data(DType wanted) const {
   return body().data;
 }
 
-Tensor& operator+=(Tensor& x, const Operand& y) { return update(x, x + y); }
-Tensor& operator-=(Tensor& x, const Operand& y) { return update(x, x - y); }
-Tensor& operator*=(Tensor& x, const Operand& y) { return update(x, x * y); }
-Tensor& operator/=(Tensor& x, const Operand& y) { return update(x, x / y); }
+void add_in_place(const Tensor& x, const Operand& y) { combine_in_place("add_in_place", add, x, y); }
+void sub_in_place(const Tensor& x, const Operand& y) { combine_in_place("sub_in_place", sub, x, y); }
+void mul_in_place(const Tensor& x, const Operand& y) { combine_in_place("mul_in_place", mul, x, y); }
+void div_in_place(const Tensor& x, const Operand& y) { combine_in_place("div_in_place", div, x, y); }
+
+Tensor& operator+=(Tensor& x, const Operand& y) { return update("add", x, x + y); }
+Tensor& operator-=(Tensor& x, const Operand& y) { return update("sub", x, x - y); }
+Tensor& operator*=(Tensor& x, const Operand& y) { return update("mul", x, x * y); }
+Tensor& operator/=(Tensor& x, const Operand& y) { return update("div", x, x / y); }
 
 }  // namespace subgrad

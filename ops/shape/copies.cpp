@@ -15,7 +15,9 @@ Tensor gradient_of_copy(const Backward& b) { return cast(b.grad(), b.spec().dtyp
 
 Tensor contiguous(const Tensor& x) {
   Op op("contiguous", {x});
-  return op.record(x.is_contiguous() ? alias_of(x) : copy_of(x, x.dtype()), gradient_of_copy);
+  return op.record(x.is_contiguous() ? alias_of(x) : copy_of(x, x.dtype()),
+                   ViewRule([](const Layout& input, size_t /*output*/) { return Region{input}; },
+                            [](const Backward& b) { return b.grad(); }));
 }
 
 Tensor clone(const Tensor& x) {

@@ -191,16 +191,24 @@ std::vector<Tensor> split(const Tensor& x, const Ints& sizes, int64_t axis) {
   }
   std::vector<Tensor> pieces;
   pieces.reserve(sizes.size());
-  int64_t start = 0;
+  Ints borders{0};
   for (const int64_t size : sizes) {
-    pieces.push_back(piece_of(x, along, start, size));
-    start += size;
+    pieces.push_back(piece_of(x, along, borders.back(), size));
+    borders.push_back(borders.back() + size);
   }
-  return op.record(std::move(pieces), [axis, count = sizes.size()](const Backward& b) {
-    std::vector<Tensor> gradients(count);
-    for (size_t i = 0; i < count; ++i) gradients[i] = b.grad(i);
-    return concat(gradients, axis);
-  });
+  const auto locate = [along, borders](const Layout& input, size_t piece) {
+    return Region{input.narrowed(along, borders[piece + 1] - borders[piece]), borders[piece] * input.strides()[along]};
+  };
+  return op.record(std::move(pieces), ViewRule(locate, [axis, locate](Backward& b) {
+                     const size_t count = b.node().outputs.size();
+                     std::vector<Tensor> gradients;
+                     for (size_t i = 0; i < count && b.has_grad(i); ++i) gradients.push_back(b.grad(i));
+                     if (gradients.size() == count) return b.give(0, concat(gradients, axis));
+                     for (size_t i = 0; i < count; ++i) {
+                       if (b.has_grad(i))
+                         b.give_region([&](const Layout& input) { return locate(input, i); }, b.grad(i));
+                     }
+                   }));
 }
 
 std::vector<Tensor> unbind(const Tensor& x, int64_t axis) {

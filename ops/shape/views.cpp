@@ -1,4 +1,3 @@
-#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -29,9 +28,22 @@ Shape resolved_shape(const Tensor& x, const Shape& shape) {
 
 /// The result of an op that only gives the elements of its input another shape.
 Tensor record_reshape(Op& op, const Tensor& x, const Shape& shape) {
+  const auto locate = [shape](const Layout& input, size_t /*output*/) {
+    std::optional<Layout> view = input.reshaped(shape);
+    return view ? std::optional(Region{std::move(*view)}) : std::nullopt;
+  };
   const std::optional<Layout> layout = layout_of(x).reshaped(shape);
   return op.record(layout ? view_of(x, *layout) : view_of(copy_of(x, x.dtype()), Layout(shape)),
-                   [](const Backward& b) { return reshape(b.grad(), b.spec().shape); });
+                   ViewRule(locate, [](const Backward& b) { return reshape(b.grad(), b.spec().shape); }));
+}
+
+/// The result of an op that is the view `region_of(layout)` of any input.
+template <class Locate, class Rule>
+Tensor record_view(Op& op, const Tensor& x, const Locate& region_of, Rule rule) {
+  const Region view = region_of(layout_of(x));
+  return op.record(
+      view_of(x, view.layout, view.offset),
+      ViewRule([region_of](const Layout& input, size_t /*output*/) { return region_of(input); }, std::move(rule)));
 }
 
 /// A slice with Python's rules applied.
@@ -57,33 +69,12 @@ Range resolved_range(const Shape& shape, int64_t axis, std::optional<int64_t> st
   return {along, first, count, count > 1 ? step : 1};
 }
 
-Tensor view_range(const Tensor& x, const Range& range) {
-  Shape shape = x.shape();
-  Strides strides = x.strides();
+Region sliced(const Layout& input, const Range& range) {
+  Shape shape = input.shape();
+  Strides strides = input.strides();
   shape[range.axis] = range.count;
   strides[range.axis] *= range.step;
-  return view_of(x, {std::move(shape), std::move(strides)}, range.start * x.strides()[range.axis]);
-}
-
-/// The adjoint of a slice: zeros, with `part` in its place.
-Tensor put_back(const Tensor& part, const Shape& whole, const Range& range) {
-  Op op("slice_adjoint", {part});
-  Tensor y = filled(whole, 0, part.dtype());
-  copy_into(view_range(y, range), part);
-  return op.record(std::move(y), [=](const Backward& b) {
-    if (range.count == 0) return Tensor();
-    const int64_t stop = range.start + range.count * range.step;
-    return slice(b.grad(), static_cast<int64_t>(range.axis), range.start, stop < 0 ? std::nullopt : std::optional(stop),
-                 range.step);
-  });
-}
-
-/// Only the first of many slices of a tensor fills a gradient of its size, so a loop over `x[t]` takes linear time.
-Tensor slice_gradient(const Backward& b, const Range& range) {
-  const Tensor* const total = writable_total();
-  if (total == nullptr) return put_back(b.grad(), b.spec().shape, range);
-  add_in_place(view_range(*total, range), b.grad());
-  return {};
+  return {{std::move(shape), std::move(strides)}, range.start * input.strides()[range.axis]};
 }
 
 // The shapes of the results, as far as they can be told before a call.
@@ -171,29 +162,36 @@ Tensor permute(const Tensor& x, const Ints& axes) {
   Op op("permute", {x}, {{"axes", axes}});
   checked_axes(axes, x.shape());
   if (axes.size() != x.shape().size()) fail<AxisError>("axes ", axes, " must name each axis of shape ", x.shape());
-  Shape shape;
-  Strides strides;
+  Ints order = axes;
   Ints inverse = axes;
-  for (const int64_t given : axes) {
-    const size_t axis = checked_axis(given, x.shape());
-    inverse[axis] = std::ssize(shape);
-    shape.push_back(x.shape()[axis]);
-    strides.push_back(x.strides()[axis]);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    order[i] = static_cast<int64_t>(checked_axis(axes[i], x.shape()));
+    inverse[order[i]] = static_cast<int64_t>(i);
   }
-  return op.record(view_of(x, {std::move(shape), std::move(strides)}),
-                   [inverse](const Backward& b) { return permute(b.grad(), inverse); });
+  const auto permuted = [order](const Layout& input) {
+    Shape shape;
+    Strides strides;
+    for (const int64_t axis : order) {
+      shape.push_back(input.shape()[axis]);
+      strides.push_back(input.strides()[axis]);
+    }
+    return Region{{std::move(shape), std::move(strides)}};
+  };
+  return record_view(op, x, permuted, [inverse](const Backward& b) { return permute(b.grad(), inverse); });
 }
 
 Tensor transpose(const Tensor& x, int64_t axis0, int64_t axis1) {
   Op op("transpose", {x}, {{"axis0", axis0}, {"axis1", axis1}});
   const size_t first = checked_axis(axis0, x.shape());
   const size_t second = checked_axis(axis1, x.shape());
-  Shape shape = x.shape();
-  Strides strides = x.strides();
-  std::swap(shape[first], shape[second]);
-  std::swap(strides[first], strides[second]);
-  return op.record(view_of(x, {std::move(shape), std::move(strides)}),
-                   [=](const Backward& b) { return transpose(b.grad(), axis0, axis1); });
+  const auto swapped = [=](const Layout& input) {
+    Shape shape = input.shape();
+    Strides strides = input.strides();
+    std::swap(shape[first], shape[second]);
+    std::swap(strides[first], strides[second]);
+    return Region{{std::move(shape), std::move(strides)}};
+  };
+  return record_view(op, x, swapped, [=](const Backward& b) { return transpose(b.grad(), axis0, axis1); });
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
@@ -205,19 +203,22 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 Tensor slice(const Tensor& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
   Op op("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
   const Range range = resolved_range(x.shape(), axis, start, stop, step);
-  return op.record(view_range(x, range), [=](const Backward& b) { return slice_gradient(b, range); });
+  const auto region = [range](const Layout& input) { return sliced(input, range); };
+  return record_view(op, x, region, [region](Backward& b) { b.give_region(region, b.grad()); });
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {
   Op op("flip", {x}, {{"axes", axes}});
-  Strides strides = x.strides();
-  int64_t offset = 0;
-  for (const int64_t axis : checked_axes(axes, x.shape()).list()) {
-    offset += (x.shape()[axis] - 1) * strides[axis];
-    strides[axis] = -strides[axis];
-  }
-  return op.record(view_of(x, {x.shape(), std::move(strides)}, offset),
-                   [axes](const Backward& b) { return flip(b.grad(), axes); });
+  const auto flipped = [reversed = checked_axes(axes, x.shape())](const Layout& input) {
+    Strides strides = input.strides();
+    int64_t offset = 0;
+    for (const int64_t axis : reversed.list()) {
+      offset += (input.shape()[axis] - 1) * strides[axis];
+      strides[axis] = -strides[axis];
+    }
+    return Region{{input.shape(), std::move(strides)}, offset};
+  };
+  return record_view(op, x, flipped, [axes](const Backward& b) { return flip(b.grad(), axes); });
 }
 
 Tensor detach(const Tensor& x) {

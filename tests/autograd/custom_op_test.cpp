@@ -1,5 +1,7 @@
 #include <subgrad/autograd/engine/observer.hpp>
 
+#include <cmath>
+
 #include "support/support.hpp"
 
 namespace subgrad::test {
@@ -57,6 +59,90 @@ TEST_CASE("a backward that is not written in ops works once, and refuses a secon
   CHECK(slope.item<double>() == 6);
   CHECK(throws<AutogradError>([&] { slope.backward(); }, {"raw_square", "cannot be differentiated"}));
   CHECK(throws<AutogradError>([&] { jvp(square, x, x); }, {"raw_square"}));
+}
+
+Tensor times_second_output(const CustomBackward& b) { return b.grad() * b.output(1); }
+
+TEST_CASE("an extra output that carries a statistic has the derivatives of the forward's ops") {
+  const CustomOp sine(
+      "sine",
+      [](const Tensors& x) {
+        return Tensors{sin(x[0]), cos(x[0])};
+      },
+      times_second_output);
+  const Tensor x = variable(tensor(1.));
+  Tensor derivative = sine(x);
+  for (const double exact : {std::cos(1.), -std::sin(1.), -std::cos(1.), std::sin(1.)}) {
+    derivative = grad(derivative, {x}, {.create_graph = true})[0];
+    CHECK(derivative.item<double>() == Approx(exact).epsilon(1e-14));
+  }
+}
+
+TEST_CASE("such an output may be a mask, or be computed from inputs that depend on each other") {
+  const CustomOp ramp(
+      "ramp",
+      [](const Tensors& x) {
+        return Tensors{relu(x[0]), cast(x[0] > 0, x[0].dtype())};
+      },
+      times_second_output);
+  CHECK(same(hessian([&](const Tensor& x) { return square(ramp(x)); }, tensor(3.)), tensor(2.)));
+
+  const CustomOp growth(
+      "growth",
+      [](const Tensors& x) {
+        return Tensors{exp(x[0] + x[1]), exp(x[0] + x[1])};
+      },
+      [](const CustomBackward& b) { return Tensors(2, times_second_output(b)); });
+  CHECK(same(hessian([&](const Tensor& x) { return growth(x, x * 2); }, tensor(0.)), tensor(9.)));
+}
+
+TEST_CASE("one that ops alone do not repeat refuses a second derivative, and leaves the random stream alone") {
+  const CustomOp raw(
+      "raw",
+      [](const Tensors& x) {
+        return Tensors{sin(x[0]), tensor(std::cos(x[0].item<double>()))};
+      },
+      times_second_output);
+  CHECK(throws<AutogradError>([&] { hessian(raw, tensor(1.)); }, {"raw", "output 1"}));
+  CHECK(jvp(raw, tensor(0.), tensor(5.)).derivative.item<double>() == 5);
+
+  const auto draw = [](const Tensors& x) { return Tensors{x[0], x[0] * rand({})}; };
+  manual_seed(3);
+  CHECK(throws<AutogradError>([&] { hessian(CustomOp("noisy", draw, times_second_output), tensor(1.)); }, {"noisy"}));
+  CHECK(random_state() == RandomState{.seed = 3, .position = 1});
+}
+
+TEST_CASE("a backward that mixes ops with reads refuses the derivatives that would miss something") {
+  using Slope = Tensor (*)(const Tensor&);
+  const Slope slope = GENERATE(
+      as<Slope>(), [](const Tensor& x) { return tensor(2 * x.item<double>()); },
+      [](const Tensor& x) { return tensor(2 * *contiguous(x).data<double>()); },
+      [](const Tensor& x) {
+        const GradMode recorded(true);
+        const Tensor leaf = variable(x);
+        return grad(square(leaf), {leaf})[0];
+      });
+  const CustomOp mixed(
+      "mixed", [](const Tensors& x) { return square(x[0]); },
+      [&](const CustomBackward& b) { return b.grad() * slope(b.input()); });
+  CHECK(throws<AutogradError>([&] { hessian(mixed, tensor(3.)); }, {"mixed", "cannot be differentiated"}));
+  // It is linear in the upstream gradient, and that is all that a forward derivative needs.
+  CHECK(jvp(mixed, tensor(3.), tensor(5.)).derivative.item<double>() == 30);
+}
+
+TEST_CASE("an op that is marked once differentiable has a first derivative and no other") {
+  Tensor slope;
+  const CustomOp marked(
+      "marked",
+      [&](const Tensors& x) {
+        slope = cos(x[0]);
+        return sin(x[0]);
+      },
+      [&](const CustomBackward& b) { return b.grad() * slope; }, {.once_differentiable = true});
+  const Tensor x = variable(tensor(0.));
+  CHECK(grad(marked(x), {x}, {.create_graph = true})[0].item<double>() == 1);
+  CHECK(throws<AutogradError>([&] { hessian(marked, x); }, {"marked", "once_differentiable"}));
+  CHECK(throws<AutogradError>([&] { jvp(marked, x, x); }, {"marked", "once_differentiable"}));
 }
 
 TEST_CASE("a linear custom op has a second derivative of zero") {
