@@ -118,6 +118,7 @@ struct Gather {
 
 /// out <- source, index. out[..., index[..., j, ...], ...] += source[..., j, ...], in the order of j. `out` and
 /// `source` have one compute dtype; `index` has the shape of `source`, as `out` has in its other axes.
+/// For more than 32 values of j, float32 is added in float64 and rounded once.
 struct Scatter {
   size_t axis;
 };

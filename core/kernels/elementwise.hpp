@@ -77,29 +77,38 @@ enum class Elementwise : uint8_t {
   binary_loss,  ///< (logit, target): the binary cross-entropy
 
   // Gradients, from the upstream gradient g.
-  pass_positive,     ///< (x, g): g unless x <= 0
-  pass_signed,       ///< (x, g): g where x > 0, -g where x < 0, else 0
-  pass_between,      ///< (x, low, high, g): g where low <= x <= high, else 0
-  pass_lesser,       ///< (x, y, g, share): g where x alone is the minimum, share * g at a tie, else 0
-  pass_greater,      ///< likewise for the maximum
-  is_extreme,        ///< (x, extreme): whether x equals the extreme or is NaN
-  pass_extreme,      ///< (x, extreme, g): g in those places, else 0
-  pow_gradient,      ///< (x, y, g): x^(y - 1) y g, or 0 if y is 0; only for a y of rank 0
-  tanh_gradient,     ///< (result, g)
-  sigmoid_gradient,  ///< likewise
-  silu_gradient,     ///< (x, g), as are the next three
+  pass_positive,  ///< (x, g): g unless x <= 0
+  pass_signed,    ///< (x, g): g where x > 0, -g where x < 0, else 0
+  pass_between,   ///< (x, low, high, g): g where low <= x <= high, else 0
+  pass_lesser,    ///< (x, y, g, share): g where x alone is the minimum, share * g at a tie, else 0
+  pass_greater,   ///< likewise for the maximum
+  is_extreme,     ///< (x, extreme): whether x equals the extreme or is NaN
+  pass_extreme,   ///< (x, extreme, g): g in those places, else 0
+  // In the rest, a slope may be out of range. Only its product with g overflows or underflows.
+  /// (x, result, g), as are the next three. The result saves work where the slope can be told from it, and may be NaN.
+  exp_gradient,
+  tanh_gradient,
+  sigmoid_gradient,
+  rsqrt_gradient,
+  silu_gradient,  ///< (x, g), as are the next five
   softplus_gradient,
   gelu_gradient,
   gelu_tanh_gradient,
+  erf_gradient,
+  atan_gradient,
+  divisor_gradient,      ///< (x, y, g): -g x / y^2
+  pow_gradient,          ///< (x, y, g): x^(y - 1) y g, or 0 if y is 0
+  exponent_gradient,     ///< (x, y, g, x^y): x^y log(x) g, with a logarithm of 0 if x is 0 and y is not negative
   logaddexp_gradient,    ///< (x, y, g): the gradient of x
   binary_loss_gradient,  ///< (logit, target, g): the gradient of the logit
 
   // The terms that the statistics sum, and their gradients. A mean comes in two parts, high + low.
   scaled_square,       ///< (x, scale): (x / scale)^2
-  direction,           ///< (x, length, g): x / length * g, and 0 where the length is 0
+  direction,           ///< (x, length, its square root, g): x / length * g, and 0 where the length is 0
   squared_deviation,   ///< (x, high, low): (x - mean)^2
   weighted_deviation,  ///< (x, high, low, weight): (x - mean) * weight
   shifted_exp,         ///< (x, largest): exp(x - largest), or exp(x) where that is not finite
+  lesser_exp,          ///< (x, largest): exp(x - largest), and 0 where the two are equal
   weighted_exp,        ///< (x, largest, weight): exp(x - largest) * weight, and 0 where x is -inf
 
   count  ///< not a function

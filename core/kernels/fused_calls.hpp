@@ -31,8 +31,15 @@ struct Place {
 };
 
 /// out <- x. The square root of the sum of squares over `axes`, which overflows or underflows only if its result does.
-/// `out` is contiguous floats with the reduced axes at size 1, and `x` is not empty.
+/// `out` is contiguous float64 with the reduced axes at size 1, and `x` is not empty.
 struct EuclideanNorm {
+  AxisSet axes;
+  DType compute;
+};
+
+/// out <- x, largest. The sum over `axes` of exp(x - largest), less 1. It keeps its relative accuracy wherever the
+/// log-sum-exp is near 0. `out` and `largest` are contiguous floats of one shape, and `x` is not empty.
+struct ExpExcess {
   AxisSet axes;
 };
 
@@ -58,11 +65,16 @@ struct Softmax {
   bool log;
 };
 
+/// Above this probability, the gradient of a score is taken as minus the sum of the others in its row.
+inline constexpr double softmax_peak = 0.9;
+inline constexpr double log_softmax_peak = -0.1;
+
 /// dx <- y, g.
 struct SoftmaxGradient : Softmax {};
 
 /// losses, normalizers <- logits, labels. The loss of each row of contiguous floats, with one int64 label for each. A
-/// row whose label is not a class has no loss and no gradient. The normalizers are two numbers a row, for the gradient.
+/// row whose label is not a class has no loss and no gradient. The normalizers are three numbers a row, for the
+/// gradient.
 struct CrossEntropy {
   double smoothing;
 };
@@ -74,12 +86,12 @@ struct CrossEntropyGradient : CrossEntropy {};
 enum class Statistics : uint8_t {
   mean_square,  ///< the centre is zero
   moments,
-  given,  ///< the caller has filled them in, and they are constants
+  given,  ///< the caller has filled in the centre and the variance, and they are constants
 };
 
 /// y, statistics <- x, weight, bias. (x - centre) / sqrt(variance + eps) * weight + bias, for contiguous floats that
-/// are not empty. The statistics are [3, groups]: two terms whose sum is the centre, which one number would hold too
-/// coarsely, and the variance.
+/// are not empty. The statistics are [4, groups]: two terms whose sum is the centre, which one number would hold too
+/// coarsely; the variance, which may overflow; and 2 / sqrt(variance + eps), which does not.
 struct Normalize {
   /// The shape of `x`. Each index along the middle axis is a group.
   AroundAxis shape;

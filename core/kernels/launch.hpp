@@ -12,9 +12,10 @@ namespace subgrad::detail::kernels {
 using Kernel =
     std::variant<Copy, Fill, Iota, Map, Reduce, Scan, Recur, Find, CheckRange, Gather, Scatter, Sort, Matmul, Random,
                  // The optional ones.
-                 MapSum, ExtremeGradient, Place, EuclideanNorm, Dot, Search, Multinomial, Softmax, SoftmaxGradient,
-                 CrossEntropy, CrossEntropyGradient, Normalize, NormalizeGradient, Attention, AttentionGradient,
-                 Convolution, ConvolutionInputGradient, ConvolutionWeightGradient, MaxPool, WeightedPool, Update>;
+                 MapSum, ExtremeGradient, Place, EuclideanNorm, ExpExcess, Dot, Search, Multinomial, Softmax,
+                 SoftmaxGradient, CrossEntropy, CrossEntropyGradient, Normalize, NormalizeGradient, Attention,
+                 AttentionGradient, Convolution, ConvolutionInputGradient, ConvolutionWeightGradient, MaxPool,
+                 WeightedPool, Update>;
 
 /// It has every array that its kernel lists; an optional one that is left out is not `present`.
 struct Call {

@@ -6,10 +6,9 @@
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/elementwise/slope.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/table/rows.hpp>
-
-#include <numbers>
 
 namespace subgrad {
 
@@ -25,38 +24,42 @@ Tensor leaked(const Tensor& x, const Tensor& y, double slope) {
   return map(Elementwise::leak, dtype, {x, y, factor});
 }
 
-/// The slope of x sigmoid(z), where `stretch` is x dz/dx.
-Tensor logistic_slope(const Tensor& z, const Tensor& stretch) { return sigmoid(z) * (1 + stretch * sigmoid(-z)); }
+Tensor logit(const Tensor& y) { return log(y) - log1p(-y); }
 
-Tensor silu_slope(const Tensor& x) { return logistic_slope(x, x); }
+/// 1 - 2 sigmoid(x), without the cancellation.
+Tensor sigmoid_bend(const Tensor& x) { return tanh(x * -0.5); }
 
-Tensor gelu_slope(const Tensor& x) {
-  return (1 + erf(x / std::numbers::sqrt2)) * 0.5 + x * exp(square(x) * -0.5) * kernels::normal_peak;
+const Derivatives sigmoid_derivatives{
+    Elementwise::sigmoid_gradient,
+    [](const Tensor& x, const Tensor& g) { return times_slope(sigmoid_derivatives, x, g * sigmoid_bend(x)); }, true};
+
+Tensor silu_second(const Tensor& x, const Tensor& g) {
+  return times_slope(sigmoid_derivatives, x, g * (2 + tamed(x) * sigmoid_bend(x)));
 }
 
-Tensor gelu_tanh_slope(const Tensor& x) {
-  const Tensor linear = x * kernels::gelu_linear;
-  const Tensor cubic = pow(x, 3) * kernels::gelu_cubic;
-  return logistic_slope(linear + cubic, linear + cubic * 3);
+Tensor gelu_second(const Tensor& x, const Tensor& g) {
+  const Tensor squared = square(tamed(x));
+  return times_slope(exp_derivatives, squared * -0.5, g * ((2 - squared) * kernels::normal_peak));
 }
 
-/// The loop `op` of `x` and the upstream gradient, written over that gradient if nothing else can see it.
-Tensor map_gradient(Elementwise op, const Tensor& x, const Tensor& g) {
-  if (!is_exclusive(g)) return map(op, g.dtype(), {x, g});
-  launch(kernels::Map{op, compute_dtype(g.dtype())}, {g}, {x, g});
-  return g;
+/// Of x sigmoid(z), where z is a cubic in x.
+Tensor gelu_tanh_second(const Tensor& x, const Tensor& g) {
+  const Tensor t = tamed(x);
+  const Tensor bend = square(t) * kernels::gelu_cubic;
+  const Tensor z = t * (bend + kernels::gelu_linear);
+  const Tensor rise = bend * 3 + kernels::gelu_linear;
+  return times_slope(sigmoid_derivatives, z, g * (rise * 2 + bend * 6 + t * square(rise) * sigmoid_bend(z)));
 }
 
-/// The rule of an activation that keeps its input: the loop `Fused`, or the gradient times `Slope`.
-template <Elementwise Fused, Tensor (*Slope)(const Tensor&)>
-Tensor smooth_gradient(const Backward& b) {
-  const Tensor& g = b.grad();
-  if (Backward::may_fuse()) return map_gradient(Fused, b.input(), g);
-  // Every slope has reached its limit by 1000, while at infinity its formula would be inf times 0.
-  return cast(g * Slope(clamp(cast(b.input(), compute_dtype(g.dtype())), -1000, 1000)), g.dtype());
-}
+constexpr Derivatives silu_derivatives{Elementwise::silu_gradient, silu_second};
+constexpr Derivatives gelu_derivatives{Elementwise::gelu_gradient, gelu_second};
+constexpr Derivatives gelu_tanh_derivatives{Elementwise::gelu_tanh_gradient, gelu_tanh_second};
 
 }  // namespace
+
+const Derivatives detail::softplus_derivatives{Elementwise::softplus_gradient, [](const Tensor& x, const Tensor& g) {
+                                                 return times_slope(sigmoid_derivatives, x, g);
+                                               }};
 
 Tensor relu(const Tensor& x) {
   Op op("relu", {x});
@@ -64,7 +67,7 @@ Tensor relu(const Tensor& x) {
   const Tensor zero = parameter(0, x.dtype());
   return op.record(map(Elementwise::maximum, x.dtype(), {x, zero}), [](const Backward& b) {
     const Tensor y = b.result();
-    return Backward::may_fuse() ? map_gradient(Elementwise::pass_positive, y, b.grad()) : where(y <= 0, 0, b.grad());
+    return Backward::may_fuse() ? map_gradient(Elementwise::pass_positive, {y, b.grad()}) : where(y <= 0, 0, b.grad());
   });
 }
 
@@ -77,30 +80,28 @@ Tensor leaky_relu(const Tensor& x, const LeakyReluOptions& options) {
 }
 
 Tensor sigmoid(const Tensor& x) {
-  return floating_op("sigmoid", Elementwise::sigmoid, x, Keep::result, [](const Backward& b) {
-    const Tensor y = b.result();
-    return Backward::may_fuse() ? map_gradient(Elementwise::sigmoid_gradient, y, b.grad()) : b.grad() * (y * (1 - y));
-  });
+  return floating_op("sigmoid", Elementwise::sigmoid, x, Keep::both,
+                     [](const Backward& b) { return slope_rule(sigmoid_derivatives, b, logit); });
 }
 
 Tensor silu(const Tensor& x) {
   return floating_op("silu", Elementwise::silu, x, Keep::input,
-                     smooth_gradient<Elementwise::silu_gradient, silu_slope>);
+                     [](const Backward& b) { return slope_rule(silu_derivatives, b); });
 }
 
 Tensor softplus(const Tensor& x) {
   return floating_op("softplus", Elementwise::softplus, x, Keep::input,
-                     smooth_gradient<Elementwise::softplus_gradient, sigmoid>);
+                     [](const Backward& b) { return slope_rule(softplus_derivatives, b); });
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
   Op op("gelu", {x}, {{"approximate", options.approximate}});
   op.keep_input();
-  const DType dtype = floating_dtype(x.dtype());
-  if (options.approximate)
-    return op.record(map(Elementwise::gelu_tanh, dtype, {x}),
-                     smooth_gradient<Elementwise::gelu_tanh_gradient, gelu_tanh_slope>);
-  return op.record(map(Elementwise::gelu, dtype, {x}), smooth_gradient<Elementwise::gelu_gradient, gelu_slope>);
+  return op.record(
+      map(options.approximate ? Elementwise::gelu_tanh : Elementwise::gelu, floating_dtype(x.dtype()), {x}),
+      [options](const Backward& b) {
+        return slope_rule(options.approximate ? gelu_tanh_derivatives : gelu_derivatives, b);
+      });
 }
 
 std::vector<OpRow> detail::activation_rows() {

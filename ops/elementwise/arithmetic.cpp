@@ -1,6 +1,7 @@
 #include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/slope.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 namespace subgrad {
@@ -35,7 +36,7 @@ Tensor mul(const Operand& first, const Operand& second) {
     return op.record(map(Elementwise::mul, promote(x.dtype(), y.dtype()), {x, y}), [](const Backward& b) {
       const Tensor& other = b.input(1 - b.index());
       return Backward::may_fuse() ? fitted_map(Elementwise::mul, b.grad().dtype(), {b.grad(), other}, b.spec())
-                                  : fit_to(b.grad() * other, b.spec());
+                                  : fit_to(widened(b.grad()) * other, b.spec());
     });
   });
 }
@@ -44,13 +45,19 @@ Tensor div(const Operand& first, const Operand& second) {
   const auto divide = [](const Tensor& x, const Tensor& y) {
     Op op("div", {x, y});
     op.keep_input(1);
-    if (op.wants(1)) op.keep_result();
-    return op.record(map(Elementwise::div, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}),
-                     [](const Backward& b) {
-                       if (b.index() == 0) return fit_to(b.grad() / b.input(1), b.spec());
-                       // -x / y^2 as -(x / y) / y, since y^2 can overflow where the derivative does not.
-                       return -fit_to(b.grad() * (b.result() / b.input(1)), b.spec());
-                     });
+    if (op.wants(1)) {
+      op.keep_input(0);
+      op.keep_result();
+    }
+    return op.record(
+        map(Elementwise::div, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}), [](const Backward& b) {
+          const Tensor& g = b.grad();
+          const Tensor& divisor = b.input(1);
+          if (b.index() == 1)
+            return divisor_gradient(input_or(b, [&] { return widened(b.result()) * divisor; }), divisor, g, b.spec());
+          return Backward::may_fuse() ? fitted_map(Elementwise::div, g.dtype(), {g, divisor}, b.spec())
+                                      : fit_to(widened(g) / divisor, b.spec());
+        });
   };
   return on_tensors(first, second, divide, OutOfRange::widens);
 }

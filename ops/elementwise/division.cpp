@@ -3,6 +3,8 @@
 #include <subgrad/ops/elementwise/division.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/shape/copies.hpp>
+#include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 namespace subgrad {
@@ -17,13 +19,15 @@ Tensor division_gradient(Elementwise loop, const Backward& b) {
   if (loop == Elementwise::floor_divide)
     return fit_to(where(host_scalar(false, DType::boolean), b.grad(), 0), b.spec());
   if (b.index() == 0) return fit_to(b.grad(), b.spec());
-  const Tensor& x = b.input(0);
-  const Tensor& y = b.input(1);
+  const Tensor x = cast(detach(b.input(0)), compute_dtype(b.grad().dtype()));
+  const Tensor y = cast(detach(b.input(1)), x.dtype());
   // By the signs, since x / y is 0 for an infinite y, and where it underflows.
   const Tensor quotient = loop == Elementwise::fmod
                               ? where((x < 0) != (y < 0), -floor_divide(x, -y), floor_divide(x, y))
                               : floor_divide(x, y);
-  return -fit_to(b.grad() * quotient, b.spec());
+  // A quotient that overflows has no fraction to drop, and the upstream gradient may bring it back into range.
+  const Tensor huge = isinf(quotient);
+  return -fit_to(b.grad() * where(huge, x, quotient) / where(huge, y, 1), b.spec());
 }
 
 Tensor divide(const char* name, Elementwise loop, const Operand& first, const Operand& second) {

@@ -1,10 +1,10 @@
 #include <subgrad/core/launch.hpp>
-#include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/elementwise/slope.hpp>
 #include <subgrad/ops/index/indices.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -18,12 +18,18 @@ using kernels::Elementwise;
 
 namespace {
 
-/// factor * x * y, for `y` of the dtype of the result.
-Tensor scaled_product(double factor, const Tensor& x, const Tensor& y) {
-  if (!Backward::may_fuse()) return x * factor * y;
-  const Tensor number = parameter(factor, y.dtype());
-  return map(Elementwise::triple_product, y.dtype(), {x, number, y});
+Tensor square_gradient(const Backward& b) {
+  const Tensor& g = b.grad();
+  if (!Backward::may_fuse()) return fit_to(widened(g) * b.input() * 2, b.spec());
+  const Tensor two = parameter(2, g.dtype());
+  return map(Elementwise::triple_product, g.dtype(), {b.input(), g, two});
 }
+
+const Derivatives rsqrt_derivatives{
+    Elementwise::rsqrt_gradient,
+    [](const Tensor& x, const Tensor& g) { return times_slope(rsqrt_derivatives, x, g / x * -1.5); }, true};
+
+Tensor inverse_square(const Tensor& y) { return pow(y, -2); }
 
 Tensor integer_power(const Tensor& x, const Tensor& y, DType dtype) {
   require_number(dtype);
@@ -38,27 +44,44 @@ Tensor integer_power(const Tensor& x, const Tensor& y, DType dtype) {
 
 /// g y x^(y - 1), for `x` and `y` of one dtype.
 Tensor base_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
-  if (Backward::may_fuse() && y.rank() == 0) return map(Elementwise::pow_gradient, g.dtype(), {x, y, g});
   // Where y is 0 the formula can be 0 times inf. Wherever it is not, a tracked y still needs its slope, 1 / x.
   Tensor flat = y == 0;
   if (y.requires_grad()) flat = logical_and(flat, logical_not(logical_and(isfinite(reciprocal(x)), isfinite(g))));
   return where(flat, 0, g * (y * pow(where(flat, 1, x), y - 1)));
 }
 
-Tensor power_gradient(const Backward& b) {
-  const DType dtype = compute_dtype(b.grad().dtype());
-  const Tensor x = cast(b.input(0), dtype);
-  const Tensor y = cast(b.input(1), dtype);
-  if (b.index() == 0) return fit_to(base_gradient(x, y, b.grad()), b.spec());
-  return fit_to(b.grad() * (b.result() * log(where(logical_and(x == 0, y >= 0), 1, x))), b.spec());
+/// `formula`, with the values that a loop has computed for it. The loop keeps its range, and the ops give derivatives.
+Tensor with_values(const Tensor& formula, const Tensor& values) {
+  Op op("clone", {formula});
+  return op.record(values, [](const Backward& b) { return b.grad(); });
 }
 
-Tensor logaddexp_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
-  if (Backward::may_fuse()) return map(Elementwise::logaddexp_gradient, g.dtype(), {x, y, g});
+Tensor power_gradient(const Backward& b) {
+  const Tensor& g = b.grad();
+  const DType dtype = compute_dtype(g.dtype());
+  const Tensor x = cast(b.input(0), dtype);
+  const Tensor y = cast(b.input(1), dtype);
+  const bool of_base = b.index() == 0;
+  // A half type has rounded the result too far.
+  const Tensor result = of_base ? Tensor() : g.dtype() == dtype ? b.result() : pow(x, y);
+  const Tensor values = of_base ? map(Elementwise::pow_gradient, dtype, {x, y, g})
+                                : map(Elementwise::exponent_gradient, dtype, {x, y, g, result});
+  if (Backward::may_fuse()) return fit_to(values, b.spec());
+  const Tensor formula =
+      of_base ? base_gradient(x, y, g) : g * (result * log(where(logical_and(x == 0, y >= 0), 1, x)));
+  return fit_to(with_values(formula, values), b.spec());
+}
+
+Tensor logaddexp_gradient(const Backward& b) {
+  const Tensor& x = b.input(b.index());
+  const Tensor& y = b.input(1 - b.index());
+  const Tensor& g = b.grad();
+  if (Backward::may_fuse()) return fitted_map(Elementwise::logaddexp_gradient, g.dtype(), {x, y, g}, b.spec());
   constexpr double infinity = std::numeric_limits<double>::infinity();
   // Like infinities have no difference: two +inf share the gradient, and two -inf get none.
   const Tensor difference = where(logical_and(x == y, isinf(x)), 0, cast(x, compute_dtype(g.dtype())) - y);
-  return g * sigmoid(where(logical_and(x == -infinity, y == -infinity), -infinity, difference));
+  const Tensor lead = where(logical_and(x == -infinity, y == -infinity), -infinity, difference);
+  return fit_to(times_slope(softplus_derivatives, lead, widened(g)), b.spec());
 }
 
 }  // namespace
@@ -78,8 +101,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 Tensor square(const Tensor& x) {
   Op op("square", {x});
   op.keep_input();
-  return op.record(map(Elementwise::square, x.dtype(), {x}),
-                   [](const Backward& b) { return scaled_product(2, b.input(), b.grad()); });
+  return op.record(map(Elementwise::square, x.dtype(), {x}), square_gradient);
 }
 
 Tensor sqrt(const Tensor& x) {
@@ -88,23 +110,23 @@ Tensor sqrt(const Tensor& x) {
 }
 
 Tensor rsqrt(const Tensor& x) {
-  return floating_op("rsqrt", Elementwise::rsqrt, x, Keep::result,
-                     [](const Backward& b) { return scaled_product(-0.5, pow(b.result(), 3), b.grad()); });
+  return floating_op("rsqrt", Elementwise::rsqrt, x, Keep::both,
+                     [](const Backward& b) { return slope_rule(rsqrt_derivatives, b, inverse_square); });
 }
 
 Tensor reciprocal(const Tensor& x) {
-  return floating_op("reciprocal", Elementwise::reciprocal, x, Keep::result,
-                     [](const Backward& b) { return scaled_product(-1, b.grad() * b.result(), b.result()); });
+  return floating_op("reciprocal", Elementwise::reciprocal, x, Keep::both, [](const Backward& b) {
+    const Tensor divisor = input_or(b, [&] { return reciprocal(widened(b.result())); });
+    return divisor_gradient(parameter(1, b.grad().dtype()), divisor, b.grad(), b.spec());
+  });
 }
 
 Tensor logaddexp(const Operand& first, const Operand& second) {
   const auto combine = [](const Tensor& x, const Tensor& y) {
     Op op("logaddexp", {x, y});
     op.keep_inputs();
-    return op.record(
-        map(Elementwise::logaddexp, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}), [](const Backward& b) {
-          return fit_to(logaddexp_gradient(b.input(b.index()), b.input(1 - b.index()), b.grad()), b.spec());
-        });
+    return op.record(map(Elementwise::logaddexp, floating_dtype(promote(x.dtype(), y.dtype())), {x, y}),
+                     logaddexp_gradient);
   };
   return on_tensors(first, second, combine, OutOfRange::widens);
 }

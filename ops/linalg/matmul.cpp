@@ -67,11 +67,8 @@ Tensor matrix_product(const Tensor& x, const Tensor& y) {
   Op op("matmul", {x, y});
   op.keep_factors();
   return op.record(run_matmul(x, y), [](const Backward& b) {
-    if (b.index() == 0) return fit_to(matmul(b.grad(), transpose(b.input(1))), b.spec());
-    // For a single matrix, the sum over the stack is part of the product.
-    if (b.spec().shape.size() == 2)
-      return fit_to(matmul(transpose(stacked_rows(b.input(0))), stacked_rows(b.grad())), b.spec());
-    return fit_to(matmul(transpose(b.input(0)), b.grad()), b.spec());
+    return b.index() == 0 ? summed_product(b.grad(), transpose(b.input(1)), b.spec())
+                          : summed_product(transpose(b.input(0)), b.grad(), b.spec());
   });
 }
 
@@ -82,6 +79,23 @@ MaybeShape matmul_shape(const PartialCall& call) {
 }
 
 }  // namespace
+
+Tensor detail::summed_product(const Tensor& x, const Tensor& y, const Spec& input) {
+  const Shape stack = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
+  const Shape own = without_last(input.shape, 2);
+  if (numel(own) == numel(stack)) return fit_to(matmul(x, y), input);
+
+  // The sum over the axes that `input` was shared along is part of the product.
+  const AxisSet shared = broadcast_axes(own, stack);
+  const auto folded = [&](const Tensor& factor) {
+    Shape shape = broadcast_shapes(factor.shape(), Shape::filled(stack.size() + 2, 1));
+    for (const int64_t axis : shared.list()) shape[axis] = stack[axis];
+    const Tensor rows =
+        folded_into(shape == factor.shape() ? factor : broadcast_to(factor, shape), shared, stack.size());
+    return own.empty() ? stacked_rows(rows) : rows;
+  };
+  return cast(reshape(matmul(transpose(folded(transpose(x))), folded(y)), input.shape), input.dtype);
+}
 
 Tensor matmul(const Tensor& x, const Tensor& y) {
   ComposedOp op("matmul", {x, y});

@@ -11,4 +11,10 @@ Tensor matmul(const Tensor& x, const Tensor& y);
 /// x weight^T + bias, for `x` [..., inputs], `weight` [outputs, inputs] and an optional `bias` [outputs].
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
+namespace detail {
+struct Spec;
+/// `fit_to(matmul(x, y), input)`, without a product for each item of a batch that shares `input`.
+Tensor summed_product(const Tensor& x, const Tensor& y, const Spec& input);
+}  // namespace detail
+
 }  // namespace subgrad

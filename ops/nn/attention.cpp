@@ -11,9 +11,11 @@
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/creation.hpp>
+#include <subgrad/ops/shape/join.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
+#include <array>
 #include <cmath>
 
 namespace subgrad {
@@ -89,11 +91,11 @@ void composed_rule(Backward& b, const Operands& in, const Settings& settings) {
   const auto wide = [&](const Tensor& x) { return cast(x, settings.compute); };
   const Tensor g = wide(b.grad());
   const Tensor weights = composed_weights(in, settings);
-  if (b.wants(2)) b.give(2, fit_to(matmul(transpose(weights), g), b.spec(2)));
-  const Tensor dweights = matmul(g, transpose(wide(in.v)));
-  const Tensor dscores = weights * (dweights - sum(weights * dweights, -1, {.keepdims = true}));
-  if (b.wants(0)) b.give(0, fit_to(matmul(dscores, wide(in.k)) * settings.scale, b.spec(0)));
-  if (b.wants(1)) b.give(1, fit_to(matmul(transpose(dscores), wide(in.q)) * settings.scale, b.spec(1)));
+  if (b.wants(2)) b.give(2, summed_product(transpose(weights), g, b.spec(2)));
+  const Tensor dscores = gradient_of_scores(weights, matmul(g, transpose(wide(in.v))), -1);
+  const Tensor dproducts = dscores * settings.scale;
+  if (b.wants(0)) b.give(0, summed_product(dproducts, wide(in.k), b.spec(0)));
+  if (b.wants(1)) b.give(1, summed_product(transpose(dproducts), wide(in.q), b.spec(1)));
   if (b.wants(3)) b.give(3, fit_to(dscores, b.spec(3)));
 }
 
@@ -146,12 +148,49 @@ Tensor run_attention(const Operands& in, const Settings& settings) {
   return out;
 }
 
+/// The gradients of q, k and v, which have the dtype to compute in.
+std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const Settings& settings) {
+  const std::array operands{in.q, in.k, in.v};
+  const auto is_shared = [](const Tensor& x, int64_t axis) { return x.rank() < -axis || x.size(axis) == 1; };
+  int64_t given = g.numel();
+  int64_t by_head = 0;
+  for (const Tensor& x : operands) {
+    given += x.numel();
+    by_head += numel(settings.matrices(x.size(-2), x.size(-1)));
+  }
+  std::array<Tensor, 3> gradients;
+  if (by_head <= std::max(4 * given, int64_t{1} << 22)) {
+    const KernelOperands ready(in, settings);
+    const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), settings); };
+    gradients = {like(ready.q), like(ready.k), like(ready.v)};
+    launch(kernels::AttentionGradient{settings.kernel()}, {gradients[0], gradients[1], gradients[2]},
+           {ready.q, ready.k, ready.v, ready.mask, by_heads(g, settings)});
+    for (size_t i = 0; i < 3; ++i) gradients[i] = fit_to(std::move(gradients[i]), Spec(operands[i]));
+    return gradients;
+  }
+
+  // The kernel gives each head a gradient of its own, so heads that share an operand are taken half at a time.
+  int64_t axis = -g.rank();
+  while (g.size(axis) == 1 || std::ranges::none_of(operands, [&](const Tensor& x) { return is_shared(x, axis); }))
+    ++axis;
+  const auto of_heads = [&](int64_t start, int64_t stop) {
+    const auto part = [&](const Tensor& x) {
+      return !x.defined() || is_shared(x, axis) ? x : slice(x, axis, start, stop);
+    };
+    Settings fewer = settings;
+    fewer.heads[g.rank() + axis] = stop - start;
+    return fused_gradients({part(in.q), part(in.k), part(in.v), part(in.mask)}, part(g), fewer);
+  };
+  gradients = of_heads(0, g.size(axis) / 2);
+  const std::array later = of_heads(g.size(axis) / 2, g.size(axis));
+  for (size_t i = 0; i < 3; ++i)
+    gradients[i] = is_shared(operands[i], axis) ? gradients[i] + later[i] : concat({gradients[i], later[i]}, axis);
+  return gradients;
+}
+
 void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
-  const KernelOperands ready(in, settings);
-  const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), settings); };
-  const Tensor gradients[] = {like(ready.q), like(ready.k), like(ready.v)};
-  launch(kernels::AttentionGradient{settings.kernel()}, {gradients[0], gradients[1], gradients[2]},
-         {ready.q, ready.k, ready.v, ready.mask, by_heads(b.grad(), settings)});
+  const auto wide = [&](const Tensor& x) { return cast(x, settings.compute); };
+  const std::array gradients = fused_gradients({wide(in.q), wide(in.k), wide(in.v), in.mask}, b.grad(), settings);
   for (size_t i = 0; i < 3; ++i) {
     if (b.wants(i)) b.give(i, fit_to(gradients[i], b.spec(i)));
   }

@@ -107,8 +107,10 @@ Tensor run_correlate(const Geometry& geometry, const Tensor& x, const Tensor& y)
   const Tensor output = dense(y, input.dtype());
   const kernels::ConvolutionWeightGradient kernel{geometry.conv};
   if (!supports(kernel)) {
-    const Tensor by_image = matmul(geometry.results_of(output), transpose(geometry.columns_of(input)));
-    return dense(reshape(sum(by_image, 0), geometry.weight), dtype);
+    Spec filters(input);
+    filters.shape = {kernel.groups, kernel.filters, kernel.channels * kernel.window.taps()};
+    const Tensor total = summed_product(geometry.results_of(output), transpose(geometry.columns_of(input)), filters);
+    return dense(reshape(total, geometry.weight), dtype);
   }
   const Tensor weight = uninitialized(geometry.weight, input.dtype());
   launch(kernel, {weight}, {input, output});

@@ -5,6 +5,7 @@
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/elementwise/slope.hpp>
 #include <subgrad/ops/index/indices.hpp>
 #include <subgrad/ops/nn/losses.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
@@ -48,9 +49,12 @@ Tensor composed_label_gradient(const Tensor& x, const Tensor& labels, double smo
   const int64_t classes = x.size(-1);
   const Tensor column = unsqueeze(labels, -1);
   const Tensor counts = column >= 0;
-  const Tensor target =
-      cast(column == arange(classes), x.dtype()) * (1 - smoothing) + smoothing / static_cast<double>(classes);
-  return where(counts, (softmax(where(counts, x, 0)) - target) * unsqueeze(g, -1), 0);
+  const Tensor is_label = column == arange(classes);
+  const Tensor p = softmax(where(counts, x, 0));
+  // Not 1 - p, which is 0 for a confident prediction.
+  const Tensor miss = sum(where(is_label, 0, p), -1, {.keepdims = true});
+  const Tensor residual = where(is_label, smoothing - miss, p) - smoothing / static_cast<double>(classes);
+  return where(counts, residual * unsqueeze(g, -1), 0);
 }
 
 /// What the kernel `CrossEntropy` gives.
@@ -69,7 +73,7 @@ Tensor label_losses(const Tensor& logits, const Tensor& labels, double smoothing
   Tensor losses =
       fused ? uninitialized(labels.shape(), logits.dtype()) : composed_label_losses(logits, labels, smoothing);
   if (fused) {
-    const Tensor normalizers = uninitialized({labels.numel(), 2}, logits.dtype());
+    const Tensor normalizers = uninitialized({labels.numel(), 3}, logits.dtype());
     launch(kernel, {losses, normalizers}, {logits, labels});
     op.keep(normalizers);
   }
@@ -110,7 +114,7 @@ Tensor against_labels(const Tensor& logits, const Tensor& target, int64_t axis, 
   return reduced(losses, options.reduction);
 }
 
-Tensor binary_losses(const Tensor& logits, const Tensor& target) {
+Tensor each_binary_loss(const Tensor& logits, const Tensor& target) {
   Op op("binary_cross_entropy_with_logits", {logits, target});
   op.keep_inputs();
   return op.record(map(Elementwise::binary_loss, logits.dtype(), {logits, target}), [](const Backward& b) {
@@ -119,14 +123,38 @@ Tensor binary_losses(const Tensor& logits, const Tensor& target) {
     if (b.index() == 1) return fit_to(-g * x, b.spec());
     if (Backward::may_fuse())
       return fit_to(map(Elementwise::binary_loss_gradient, g.dtype(), {x, b.input(1), g}), b.spec());
-    return fit_to(g * (sigmoid(x) - b.input(1)), b.spec());
+    // sigmoid(x) - target, in a form that keeps both tails.
+    const Tensor wanted = widened(b.input(1));
+    return fit_to(
+        times_slope(softplus_derivatives, x, g * (1 - wanted)) - times_slope(softplus_derivatives, -x, g * wanted),
+        b.spec());
   });
 }
 
-Tensor squared_errors(const Tensor& x, const Tensor& target) { return square(x - target); }
+Tensor binary_loss(const Tensor& logits, const Tensor& target, Reduction reduction) {
+  return reduced(each_binary_loss(logits, target), reduction);
+}
 
-/// A loss that `losses` gives element by element, from `x` in the dtype to compute in.
-Tensor paired_loss(const char* name, Tensor (*losses)(const Tensor&, const Tensor&), const Tensor& x,
+/// The mean of the squares, though one of them alone may overflow.
+Tensor mean_square(const Tensor& x) {
+  Op op("mse_loss", {x});
+  const auto count = static_cast<double>(x.numel());
+  // The terms would be a float64 tensor on a back end that cannot sum them as it goes.
+  kernels::MapSum squares{Elementwise::square, DType::float64, checked_axes(all_axes, x.shape())};
+  if (!supports(squares)) squares.compute = x.dtype();
+  const Tensor total = run_sum_of(squares, {}, squares.compute, {x});
+  op.keep_input();
+  return op.record(cast(total / count, x.dtype()),
+                   [count](const Backward& b) { return b.input() * (b.grad() * (2 / count)); });
+}
+
+Tensor squared_error(const Tensor& x, const Tensor& target, Reduction reduction) {
+  const Tensor errors = x - target;
+  return reduction == Reduction::mean && errors.numel() > 1 ? mean_square(errors) : reduced(square(errors), reduction);
+}
+
+/// `loss` of operands that are compared element by element, with `x` in the dtype to compute in.
+Tensor paired_loss(const char* name, Tensor (*loss)(const Tensor&, const Tensor&, Reduction), const Tensor& x,
                    const Tensor& target, Reduction reduction) {
   ComposedOp op(name, {x, target}, {{"reduction", reduction}});
   const Shape shape = common_shape({x, target});
@@ -135,7 +163,7 @@ Tensor paired_loss(const char* name, Tensor (*losses)(const Tensor&, const Tenso
                      "; reshape one to the other");
   }
   const DType dtype = floating_dtype(promote(x.dtype(), target.dtype()));
-  return op.result(cast(reduced(losses(cast(x, compute_dtype(dtype)), target), reduction), dtype));
+  return op.result(cast(loss(cast(x, compute_dtype(dtype)), target, reduction), dtype));
 }
 
 bool is_reduced(const PartialCall& call) { return choice_of<Reduction>(call.attrs, "reduction") != Reduction::none; }
@@ -187,11 +215,11 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
-  return paired_loss("mse_loss", squared_errors, x, target, options.reduction);
+  return paired_loss("mse_loss", squared_error, x, target, options.reduction);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const LossOptions& options) {
-  return paired_loss("binary_cross_entropy_with_logits", binary_losses, logits, target, options.reduction);
+  return paired_loss("binary_cross_entropy_with_logits", binary_loss, logits, target, options.reduction);
 }
 
 std::vector<OpRow> detail::loss_rows() {

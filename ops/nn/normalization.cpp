@@ -2,13 +2,18 @@
 #include <subgrad/core/launch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/nn/normalization.hpp>
+#include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
+
+#include <cfloat>
+#include <cmath>
 
 namespace subgrad {
 
@@ -62,12 +67,22 @@ void composed_rule(Backward& b, const Plan& plan) {
   const auto group_mean = [&](const Tensor& x) { return mean(x, within, {.keepdims = true}); };
   const bool given = plan.source == Statistics::given;
 
-  // The rough centre of the forward pass is only a shift, which keeps data far from zero accurate.
-  Tensor centred = grouped(b.input(0)) - unsqueeze(given ? b.input(mean_place) : row_of(b.kept(), 0), 1);
-  if (plan.source == Statistics::moments) centred = centred - group_mean(centred);
-  const Tensor scale = rsqrt((given ? aligned(b.input(var_place)) : group_mean(centred * centred)) + plan.eps);
-  const Tensor unit = centred * scale;
-
+  // The rough centre and scale of the forward pass are constants that cancel. They keep the rest near 1, wherever the
+  // data lie, and the halves keep the difference from overflowing.
+  const Tensor rough = unsqueeze(row_of(b.kept(), 3), 1) * 0.5;
+  const Tensor centre = unsqueeze(given ? b.input(mean_place) : row_of(b.kept(), 0), 1);
+  Tensor unit = grouped(b.input(0)) * 0.5 - widened(centre) * 0.5;
+  Tensor scale;
+  if (given) {
+    scale = rsqrt(aligned(b.input(var_place)) + plan.eps);
+    unit = unit * (scale * 2);
+  } else {
+    unit = unit * (rough * 2);
+    if (plan.source == Statistics::moments) unit = unit - group_mean(unit);
+    const Tensor correction = rsqrt(group_mean(square(unit)) + square(rough * std::sqrt(plan.eps)));
+    scale = rough * correction;
+    unit = unit * correction;
+  }
   const Tensor g = grouped(b.grad());
   give_if_wanted(b, plan.places.weight, [&] { return sum(g * unit, across); });
   give_if_wanted(b, plan.places.bias, [&] { return sum(g, across); });
@@ -103,17 +118,26 @@ Tensor composed_normalize(const Plan& plan, const Tensor& x, const Tensor& weigh
                           const Tensor& statistics) {
   const auto statistic = [&](int64_t row) { return unsqueeze(row_of(statistics, row), 1); };
   const auto aligned = [&](const Tensor& vector) { return unsqueeze(vector, plan.along_inner ? 0 : 1); };
-  const auto measure = [&](int64_t row, const Tensor& terms) {
-    copy_into(row_of(statistics, row), mean(terms, {0, 2}));
-  };
+  const auto group_mean = [](const Tensor& terms) { return mean(terms, {0, 2}, {.keepdims = true}); };
+  const auto put = [&](int64_t row, const Tensor& values) { copy_into(statistic(row), reshape(values, {-1, 1})); };
   if (plan.source == Statistics::mean_square) fill(statistics, 0);
-  Tensor centred = reshape(x, {plan.shape.outer, plan.shape.size, plan.shape.inner});
+  Tensor halves = reshape(x, {plan.shape.outer, plan.shape.size, plan.shape.inner}) * 0.5;
   for (int64_t term = 0; term < 2 && plan.source != Statistics::mean_square; ++term) {
-    if (plan.source == Statistics::moments) measure(term, centred);
-    centred = centred - statistic(term);
+    if (plan.source == Statistics::moments) put(term, group_mean(halves) * 2);
+    halves = halves - statistic(term) * 0.5;
   }
-  if (plan.source != Statistics::given) measure(2, square(centred));
-  return reshape(centred * rsqrt(statistic(2) + plan.eps) * aligned(weight) + aligned(bias), x.shape());
+  if (plan.source == Statistics::given) {
+    put(3, rsqrt(statistic(2) + plan.eps) * 2);
+  } else {
+    // In units of the largest deviation, no square overflows.
+    const double floor = std::sqrt(plan.eps) / 2;
+    const Tensor size = clamp(reduce_max(abs(halves), {0, 2}, {.keepdims = true}), std::max(floor, double{FLT_MIN}),
+                              largest_finite(x.dtype()));
+    const Tensor spread = group_mean(square(halves / size));
+    put(2, spread * size * size * 4);
+    put(3, rsqrt(spread + square(floor / size)) / size);
+  }
+  return reshape(halves * statistic(3) * aligned(weight) + aligned(bias), x.shape());
 }
 
 Tensor run_normalize(const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -149,7 +173,7 @@ Tensor normalize_rows(Op& op, Statistics source, double eps, const Tensor& x, co
   if (x.rank() == 0) fail<ShapeError>("the input is a scalar, and needs an axis to normalize");
   const int64_t rows = x.numel() == 0 ? 0 : x.numel() / x.size(-1);
   const Plan plan{{1, rows, x.size(-1)}, true, source, eps, dtype, {1, bias.defined() ? 2 : Places::absent}};
-  return record_normalized(op, plan, x, weight, bias, uninitialized({3, rows}, plan.compute()));
+  return record_normalized(op, plan, x, weight, bias, uninitialized({4, rows}, plan.compute()));
 }
 
 /// `batch_norm`, which leaves in `statistics` those that it used.
@@ -166,7 +190,7 @@ Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var
                   {3, 4}};
   require_vector(mean, x.size(1), "mean");
   require_vector(var, x.size(1), "variance");
-  statistics = filled({3, x.size(1)}, 0, plan.compute());
+  statistics = filled({4, x.size(1)}, 0, plan.compute());
   if (options.training) {
     if (plan.shape.outer == 1 && plan.shape.inner == 1) {
       fail<ValueError>("training needs more than one value for each channel, but the input has shape ", x.shape());

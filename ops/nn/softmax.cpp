@@ -6,6 +6,7 @@
 #include <subgrad/ops/nn/softmax.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
@@ -34,6 +35,12 @@ Tensor composed_softmax(const Tensor& rows, bool logarithm) {
   return shifted - log1p(ties - 1 + sum(where(largest, 0, powers), -1, {.keepdims = true}));
 }
 
+/// The gradients of a row of scores add up to 0. That of a `peak`, whose own formula cancels to noise, is what the
+/// others leave.
+Tensor settled(const Tensor& dx, const Tensor& peak, int64_t axis) {
+  return where(peak, 0 - sum(where(peak, 0, dx), axis, {.keepdims = true}), dx);
+}
+
 Tensor softmax_gradient(Softmax kind, const Tensor& y, const Tensor& g, int64_t axis) {
   if (const kernels::SoftmaxGradient kernel{kind}; Backward::may_fuse() && supports(kernel)) {
     const Tensor rows = as_rows(y, axis);
@@ -41,11 +48,16 @@ Tensor softmax_gradient(Softmax kind, const Tensor& y, const Tensor& g, int64_t 
     launch(kernel, {dx}, {rows, as_rows(g, axis)});
     return from_rows(dx, axis, y.dtype());
   }
-  if (kind.log) return g - exp(y) * sum(g, axis, {.keepdims = true});
-  return (g - sum(g * y, axis, {.keepdims = true})) * y;
+  if (!kind.log) return gradient_of_scores(y, g, axis);
+  return settled(g - exp(y) * sum(g, axis, {.keepdims = true}), y > kernels::log_softmax_peak, axis);
 }
 
 Tensor run_softmax(const char* name, Softmax kind, const Tensor& x, int64_t axis) {
+  if (grad_enabled() && is_tracked(x) && compute_dtype(x.dtype()) != x.dtype()) {
+    // The rule reads the result, which a half type would hold too coarsely.
+    ComposedOp op(name, {x}, {{"axis", axis}});
+    return op.result(cast(run_softmax(name, kind, widened(x), axis), x.dtype()));
+  }
   Op op(name, {x}, {{"axis", axis}});
   const Tensor rows = as_rows(x, axis);
   const bool fused = supports(kind);
@@ -68,6 +80,10 @@ OpRow softmax_row(const char* name, const char* summary) {
 }
 
 }  // namespace
+
+Tensor detail::gradient_of_scores(const Tensor& y, const Tensor& g, int64_t axis) {
+  return settled((g - sum(g * y, axis, {.keepdims = true})) * y, y > kernels::softmax_peak, axis);
+}
 
 Tensor softmax(const Tensor& x, int64_t axis) { return run_softmax("softmax", {.log = false}, x, axis); }
 

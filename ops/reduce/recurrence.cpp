@@ -71,7 +71,12 @@ Tensor detail::gated_product(const Tensor& x, const Tensor& y) {
 }
 
 Tensor linear_scan(const Tensor& a, const Tensor& b, int64_t axis, const LinearScanOptions& options) {
-  return run_linear_scan(Recurrence::linear, a, b, axis, options.reverse);
+  const DType dtype = promote(a.dtype(), b.dtype());
+  if (dtype == DType::float64 || !grad_enabled() || !a.requires_grad())
+    return run_linear_scan(Recurrence::linear, a, b, axis, options.reverse);
+  // The rule for `a` multiplies the states by their gradients, either of which may leave the range of a narrower float.
+  ComposedOp op("linear_scan", {a, b}, {{"axis", axis}, {"reverse", options.reverse}});
+  return op.result(cast(run_linear_scan(Recurrence::linear, cast(a, DType::float64), b, axis, options.reverse), dtype));
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t axis, const LogScanOptions& options) {

@@ -2,6 +2,7 @@
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
 #include <subgrad/ops/reduce/scan_axis.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
 namespace subgrad {
@@ -15,7 +16,8 @@ Tensor cumsum(const Tensor& x, int64_t axis, const ScanOptions& options) {
   // x[i] feeds every result on its far side, so its gradient is the same sum taken from the other end.
   return op.record(run_scan({Fold::sum, options.exclusive, options.reverse}, x, axis, sum_dtype(x, options.dtype)),
                    [=](const Backward& b) {
-                     return fit_to(cumsum(b.grad(), axis, {options.exclusive, !options.reverse}), b.spec());
+                     const Tensor g = cast(b.grad(), promote(b.grad().dtype(), b.spec().dtype));
+                     return fit_to(cumsum(g, axis, {options.exclusive, !options.reverse}), b.spec());
                    });
 }
 

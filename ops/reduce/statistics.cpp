@@ -40,6 +40,19 @@ Tensor as_result(const Tensor& total, const Tensor& x, AxisSet axes, bool keepdi
   return reshape(dense(total, floating_dtype(x.dtype())), reduced_shape(x.shape(), axes, keepdims));
 }
 
+/// The sum of exp(x - largest), without the 1 of the largest element, which would round a small rest away.
+Tensor exp_excess(const Tensor& x, const Tensor& largest, AxisSet axes) {
+  const DType compute = largest.dtype();
+  const kernels::ExpExcess kernel{axes};
+  if (x.numel() == 0 || !supports(kernel)) {
+    return total_of({Elementwise::lesser_exp, compute}, {x, largest}, axes) +
+           (total_of({Elementwise::is_extreme, compute}, {x, largest}, axes) - 1);
+  }
+  Tensor excess = uninitialized(largest.shape(), compute);
+  launch(kernel, {excess}, {x, largest});
+  return excess;
+}
+
 /// exp(x) / sum(exp(x)) times `g`. The largest element is a constant, since it cancels.
 Tensor composed_log_sum_exp_gradient(const Tensor& x, const Tensor& g, AxisSet axes) {
   const Tensor largest = cast(reduce_max(detach(x), axes.list(), {.keepdims = true}), compute_dtype(x.dtype()));
@@ -47,6 +60,16 @@ Tensor composed_log_sum_exp_gradient(const Tensor& x, const Tensor& g, AxisSet a
   const Tensor terms = exp(where(masked, -infinity, x - largest));
   const Tensor total = where(isinf(largest), 1, sum(terms, axes.list(), {.keepdims = true}));
   return cast(terms * where(masked, 0, g / total), x.dtype());
+}
+
+Tensor run_norm(const Tensor& x, AxisSet axes, double p);
+
+/// The standard deviation in float64, about the mean high + low. Only the squares of float64 data can leave that range.
+Tensor deviation_of(const Tensor& x, const Tensor& high, const Tensor& low, AxisSet axes, double divisor) {
+  constexpr DType wide = DType::float64;
+  if (x.dtype() != wide) return sqrt(total_of({Elementwise::squared_deviation, wide}, {x, high, low}, axes) / divisor);
+  const Tensor one = parameter(1, wide);
+  return run_norm(map(Elementwise::weighted_deviation, wide, {x, high, low, one}), axes, 2) / std::sqrt(divisor);
 }
 
 /// A variance, or with `root` a standard deviation, in float64. For float64 data that leaves no spare digits, so the
@@ -57,30 +80,36 @@ Tensor spread(const char* name, bool root, const Tensor& x, const Axes& axes, co
   const AxisSet reduced = checked_axes(axes, x.shape());
   if (std::isnan(options.correction)) fail<ValueError>("the correction must be a number, not NaN");
   const auto count = static_cast<double>(reduced_count(x.shape(), reduced));
-  const double divisor = std::max(count - options.correction, 0.0);
+  const double correction = options.correction;
+  const double divisor = std::max(count - correction, 0.0);
   const Tensor high = run_reduce({Fold::sum, wide, reduced, count}, x, true, wide);
   const Tensor low = item_size(x.dtype()) == 8 ? total_of({kernels::Elementwise::sub, wide}, {x, high}, reduced) / count
                                                : filled(Shape::filled(x.shape().size(), 1), 0, wide);
-  const Tensor variance = total_of({Elementwise::squared_deviation, wide}, {x, high, low}, reduced) / divisor;
+  const Tensor result = root ? deviation_of(x, high, low, reduced, divisor)
+                             : total_of({Elementwise::squared_deviation, wide}, {x, high, low}, reduced) / divisor;
   op.keep_input();
   op.keep(high);
   op.keep(low);
-  if (root) op.keep_result();
-  return op.record(as_result(root ? sqrt(variance) : variance, x, reduced, options.keepdims), [=](const Backward& b) {
-    const Tensor& input = b.input();
-    Tensor weight = cast(with_kept_axes(b.grad(), input.shape(), reduced), wide) / (root ? divisor : divisor / 2);
-    if (root) {
-      const Tensor y = with_kept_axes(b.result(), input.shape(), reduced);
-      const Tensor flat = y == 0;
-      weight = where(flat, 0, weight) / where(flat, 1, y);
-    }
-    if (Backward::may_fuse()) {
-      return run_map({Elementwise::weighted_deviation, wide}, input.dtype(), {input, b.kept(0), b.kept(1), weight});
-    }
-    const Tensor precise = cast(input, wide);
-    const Tensor near_zero = precise - mean(detach(precise), reduced.list(), {.keepdims = true});
-    return cast((near_zero - mean(near_zero, reduced.list(), {.keepdims = true})) * weight, input.dtype());
-  });
+  if (root) op.keep(result);
+  return op.record(
+      as_result(root ? copy_of(result, floating_dtype(x.dtype())) : result, x, reduced, options.keepdims),
+      [=](const Backward& b) {
+        const Tensor& input = b.input();
+        Tensor weight = cast(with_kept_axes(b.grad(), input.shape(), reduced), wide) / (root ? divisor : divisor / 2);
+        if (root) {
+          // Not the result, which its dtype has rounded.
+          const Tensor y =
+              Backward::may_fuse() ? b.kept(2) : stddev(cast(input, wide), reduced.list(), {true, correction});
+          const Tensor flat = y == 0;
+          weight = where(flat, 0, weight) / where(flat, 1, y);
+        }
+        if (Backward::may_fuse()) {
+          return run_map({Elementwise::weighted_deviation, wide}, input.dtype(), {input, b.kept(0), b.kept(1), weight});
+        }
+        const Tensor precise = cast(input, wide);
+        const Tensor near_zero = precise - mean(detach(precise), reduced.list(), {.keepdims = true});
+        return cast((near_zero - mean(near_zero, reduced.list(), {.keepdims = true})) * weight, input.dtype());
+      });
 }
 
 /// Any norm of finite `p`, in float64, from magnitudes divided by the one whose power is largest.
@@ -96,20 +125,28 @@ Tensor run_norm(const Tensor& x, AxisSet axes, double p) {
   if (x.numel() == 0) return filled(reduced_shape(x.shape(), axes, true), p < 0 ? infinity : 0, compute);
   if (p == 0) return sum(x != 0, axes.list(), {.keepdims = true, .dtype = DType::int64});
   if (p == 1) return total_of({Elementwise::abs, compute}, {x}, axes);
-  const kernels::EuclideanNorm kernel{axes};
+  const kernels::EuclideanNorm kernel{axes, compute};
   if (p != 2 || !supports(kernel)) return scaled_norm(x, axes, p);
-  Tensor lengths = uninitialized(reduced_shape(x.shape(), axes, true), compute);
+  Tensor lengths = uninitialized(reduced_shape(x.shape(), axes, true), DType::float64);
   launch(kernel, {lengths}, {x});
   return lengths;
 }
 
-Tensor norm_gradient(const Tensor& x, const Tensor& y, const Tensor& g, double p) {
-  if (p == 2 && Backward::may_fuse()) return map(Elementwise::direction, x.dtype(), {x, y, g});
+Tensor norm_gradient(const Backward& b, AxisSet axes, double p) {
+  const Tensor& x = b.input();
+  const Tensor g = with_kept_axes(b.grad(), x.shape(), axes);
   if (p == 0) return where(filled(x.shape(), false, DType::boolean), g, 0);
   if (p == 1) return where(x == 0, 0, sign(x) * g);
+  // The norm is taken in float64, as it was before its dtype rounded it.
+  if (p == 2 && Backward::may_fuse()) {
+    const Tensor root = sqrt(b.kept());
+    return map(Elementwise::direction, x.dtype(), {x, b.kept(), root, g});
+  }
+  const Tensor precise = cast(x, DType::float64);
+  const Tensor y = Backward::may_fuse() ? b.kept() : norm(precise, axes.list(), {true, p});
   // A Euclidean norm is smooth at a zero element, and so is its rule.
   const Tensor flat = p == 2 ? y == 0 : logical_or(x == 0, y == 0);
-  const Tensor ratio = cast(where(flat, 1, x), p == 2 ? compute_dtype(x.dtype()) : DType::float64) / where(flat, 1, y);
+  const Tensor ratio = where(flat, 1, precise) / where(flat, 1, y);
   return cast(where(flat, 0, (p == 2 ? ratio : sign(ratio) * pow(abs(ratio), p - 1)) * g), x.dtype());
 }
 
@@ -141,14 +178,14 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
   const AxisSet reduced = checked_axes(axes, x.shape());
   const DType compute = compute_dtype(floating_dtype(x.dtype()));
   const Tensor largest = run_reduce({Fold::max, compute, reduced}, x, true, compute);
-  const Tensor total = total_of({Elementwise::shifted_exp, compute}, {x, largest}, reduced);
+  const Tensor excess = exp_excess(x, largest, reduced);
   op.keep_input();
   op.keep(largest);
-  op.keep(total);
-  return op.record(as_result(largest + log(total), x, reduced, options.keepdims), [=](const Backward& b) {
+  op.keep(excess);
+  return op.record(as_result(largest + log1p(excess), x, reduced, options.keepdims), [=](const Backward& b) {
     const Tensor g = with_kept_axes(b.grad(), b.spec().shape, reduced);
     if (!Backward::may_fuse()) return composed_log_sum_exp_gradient(b.input(), g, reduced);
-    const Tensor weight = g / b.kept(1);
+    const Tensor weight = g / (b.kept(1) + 1);
     return map(Elementwise::weighted_exp, g.dtype(), {b.input(), b.kept(0), weight});
   });
 }
@@ -173,12 +210,10 @@ Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
   const AxisSet reduced = checked_axes(axes, x.shape());
   if (std::isnan(p)) fail<ValueError>("p must be a number, not NaN");
   op.keep_input();
-  op.keep_result();
-  return op.record(as_result(run_norm(x, reduced, p), x, reduced, options.keepdims), [=](const Backward& b) {
-    const Shape& shape = b.spec().shape;
-    return norm_gradient(b.input(), with_kept_axes(b.result(), shape, reduced),
-                         with_kept_axes(b.grad(), shape, reduced), p);
-  });
+  const Tensor lengths = run_norm(x, reduced, p);
+  op.keep(lengths);
+  return op.record(as_result(copy_of(lengths, floating_dtype(x.dtype())), x, reduced, options.keepdims),
+                   [=](const Backward& b) { return norm_gradient(b, reduced, p); });
 }
 
 Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {

@@ -44,7 +44,9 @@ Tensor mean(const Tensor& x, const Axes& axes, const SumOptions& options) {
   const DType terms = is_floating(x.dtype()) ? dtype : DType::float64;
   return op.record(
       run_reduce({Fold::sum, compute_dtype(terms), reduced, count}, cast_for_kernel(x, terms), options.keepdims, dtype),
-      [=](const Backward& b) { return spread(b.grad() / count, b.spec(), reduced); });
+      [=](const Backward& b) {
+        return spread(cast(b.grad(), promote(b.grad().dtype(), b.spec().dtype)) / count, b.spec(), reduced);
+      });
 }
 
 std::vector<OpRow> detail::reduce_rows() {

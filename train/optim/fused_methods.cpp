@@ -31,6 +31,9 @@ void composed_update(const Update& step, const Tensor& parameter,
     copy_into(statistic, statistic * weights.keep + value * weights.take);
     return statistic;
   };
+  const auto average_square = [&](const Tensor& statistic, const Tensor& g) {
+    return average(statistic, {step.square.keep, 1}, g * step.square.take * g);
+  };
   const auto& [first, second, third] = statistics;
   const Tensor x = cast(parameter, compute_dtype(parameter.dtype()));
   Tensor g = cast(parameter.grad(), x.dtype());
@@ -41,11 +44,11 @@ void composed_update(const Update& step, const Tensor& parameter,
     direction = average(first, step.velocity, g);
     if (step.nesterov) direction = g + direction * step.velocity.keep;
   } else if (step.rule == UpdateRule::adam) {
-    average(second, step.square, g * g);
+    average_square(second, g);
     if (third.defined()) copy_into(third, where(third > second, third, second));
     direction = average(first, step.mean, g) / (sqrt(third.defined() ? third : second) * step.root_scale + step.eps);
   } else if (step.rule == UpdateRule::rmsprop) {
-    Tensor variance = average(second, step.square, g * g);
+    Tensor variance = average_square(second, g);
     if (first.defined()) variance = maximum(variance - square(average(first, step.mean, g)), 0);
     direction = g / (sqrt(variance) + step.eps);
     if (third.defined()) direction = average(third, step.velocity, direction);

@@ -23,7 +23,7 @@ Tensor vector_norm(const Tensor& x, double p) {
   const ComposedOp unobserved("vector_norm", {x});
   if (x.numel() == 0) return filled({}, 0, DType::float64);
   // The usual order is computed in float64, which holds the norm of any float32 tensor.
-  if (p == 2) return sqrt(inner_product(x, x));
+  if (p == 2 && x.dtype() != DType::float64) return sqrt(inner_product(x, x));
   return dense(norm(dense(alias_of(x), compute_dtype(x.dtype())), all_axes, {.p = p}), DType::float64);
 }
 

@@ -66,8 +66,7 @@ void run(const Iota& kernel, Arrays out, Arrays /*in*/) {
 }
 
 void run(const Map& kernel, Arrays out, Arrays in) {
-  const bool is_power = kernel.op == Elementwise::pow || kernel.op == Elementwise::pow_gradient;
-  if (is_power && in[1].shape().empty()) return map_power(kernel, out[0], in);
+  if (kernel.op == Elementwise::pow || kernel.op == Elementwise::pow_gradient) return map_power(kernel, out[0], in);
   map(map_kernel(kernel.op, kernel.compute), out[0], in);
 }
 
@@ -104,7 +103,8 @@ void run(const MapSum& kernel, Arrays out, Arrays in) {
 
 void run(const ExtremeGradient& kernel, Arrays out, Arrays in) { extreme_gradient(kernel, out[0], in); }
 void run(const Place& kernel, Arrays out, Arrays in) { place_at(out[0], in[0], in[1], kernel.axis); }
-void run(const EuclideanNorm& kernel, Arrays out, Arrays in) { euclidean_norm(out[0], in[0], kernel.axes); }
+void run(const EuclideanNorm& kernel, Arrays out, Arrays in) { euclidean_norm(kernel, out[0], in[0]); }
+void run(const ExpExcess& kernel, Arrays out, Arrays in) { exp_excess(out[0], in, kernel.axes); }
 void run(const Dot& /*kernel*/, Arrays out, Arrays in) { fill(out[0], dot(in[0], in[1])); }
 void run(const Search& kernel, Arrays out, Arrays in) { search_rows(out[0], in[0], in[1], kernel.right); }
 

@@ -1,4 +1,4 @@
-// Each element-wise function in kernel source. The helpers are in source/common.cl and source/functions.cl.
+// Each element-wise function in kernel source. The helpers are in source/common.cl and functions.cl.
 
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
@@ -70,21 +70,27 @@ const char* expression_of(Elementwise op) {
     case pass_greater: return "pass_winner(x > y, x, y, z, w)";
     case is_extreme: return "IS_HIT(x, y)";
     case pass_extreme: return "IS_HIT(x, y) ? z : 0";
-    case pow_gradient: return "y == 0 ? 0 : power(x, y - 1) * y * z";
-    case tanh_gradient: return "y * fma(-x, x, (T)1)";
-    case sigmoid_gradient: return "y * (x * (1 - x))";
-    case silu_gradient: return "y * logistic_slope(x, tamed(x))";
-    case softplus_gradient: return "y * logistic(x)";
-    case gelu_gradient: return "y * gelu_slope(tamed(x))";
-    case gelu_tanh_gradient: return "y * logistic_slope(gelu_cubic(tamed(x), 1), gelu_cubic(tamed(x), 3))";
-    case logaddexp_gradient: return "z * logistic(x != y ? x - y : x == -INF ? x : 0)";
-    case binary_loss_gradient: return "z * (x > 0 ? 1 - y - logistic(-x) : logistic(x) - y)";
-
+    case exp_gradient: return "times_exp(x, z)";
+    case tanh_gradient: return "times_bell(x + x, 2, z)";
+    case sigmoid_gradient: return "times_bell(x, 1, z)";
+    case silu_gradient: return "times_logistic_slope(x, tamed(x), y)";
+    case softplus_gradient: return "times_logistic(x, y)";
+    case gelu_gradient: return "times_gelu_slope(tamed(x), y)";
+    case gelu_tanh_gradient: return "times_logistic_slope(gelu_cubic(tamed(x), 1), gelu_cubic(tamed(x), 3), y)";
+    case erf_gradient: return "y * half_decay(x * x) * (half_decay(x * x) * REAL(1.1283791670955126))";
+    case atan_gradient: return "fabs(x) < 0x1p60f ? y / fma(x, x, (T)1) : y / x / x";
+    case rsqrt_gradient: return "z * (REAL(-0.5) / sqrt(x)) / sqrt(x) / sqrt(x)";
+    case divisor_gradient: return "-ratio_of_products(z, x, y, y)";
+    case pow_gradient: return "y == 0 ? 0 : times_power(x, y - 1, power(x, y - 1), y, z)";
+    case exponent_gradient: return "times_power(x, y, w, x == 0 && y >= 0 ? 0 : log(x), z)";
+    case logaddexp_gradient: return "times_logistic(x != y ? x - y : x == -INF ? x : 0, z)";
+    case binary_loss_gradient: return "x > 0 ? 0 - times_miss(-x, 1 - y, z) : times_miss(x, y, z)";
     case scaled_square: return "(x / y) * (x / y)";
-    case direction: return "y == 0 ? y : x / y * z";
+    case direction: return "y == 0 ? y : is_normal(y) ? ratio_of_products(x, w, y, 1) : ratio_of_products(x, w, z, z)";
     case squared_deviation: return "(x - y - z) * (x - y - z)";
     case weighted_deviation: return "(x - y - z) * w";
     case shifted_exp: return "exp(isfinite(y) ? x - y : x)";
+    case lesser_exp: return "x == y ? 0 : exp(x - y)";
     case weighted_exp: return "x == -INF ? 0 : exp(x - y) * z";
     case count: break;
   }

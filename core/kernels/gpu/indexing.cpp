@@ -6,7 +6,8 @@
 namespace subgrad::detail::kernels::gpu {
 namespace {
 
-// A scatter gives each line to one work-item if the lines are this short, or so many that they fill the device.
+// A scatter gives each line to one work-item if the lines are this short, or so many that they fill the device
+// and need no wider totals.
 constexpr int64_t longest_serial_line = 32;
 constexpr int64_t lines_that_fill_a_device = 1 << 16;
 /// The most bytes in an `Entry` of source/sort.cl.
@@ -71,7 +72,8 @@ void plan(GpuBackend& gpu, const Scatter& scatter, const Call& call) {
   const Array& index = call.inputs[1];
   if (source.numel() == 0) return;
   const int64_t length = source.shape()[axis];
-  const bool sorts = length > longest_serial_line && source.numel() / length < lines_that_fill_a_device;
+  const bool sorts = length > longest_serial_line &&
+                     (out.dtype == DType::float32 || source.numel() / length < lines_that_fill_a_device);
 
   // Lines that share their indices, as the columns of an embedding's gradient do, are sorted once.
   const Layout distinct = index.layout->without_repeats();

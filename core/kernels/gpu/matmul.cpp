@@ -11,6 +11,29 @@ namespace {
 
 constexpr int64_t tile = 16;
 static_assert(tile * tile == group_size);
+/// A library may add the terms of a sum one after another, so it is given no more than this many.
+constexpr int64_t deepest_product = 4096;
+
+void multiply_by_halves(GpuBackend& gpu, const Call& call) {
+  const Array& out = call.outputs[0];
+  const Temporary later(out.shape(), out.dtype, &gpu);
+  const auto multiply = [&](const Array& into, int64_t first, int64_t depth, const Array& bias) {
+    const Layout& a = *call.inputs[0].layout;
+    const Layout& b = *call.inputs[1].layout;
+    const Layout columns = a.narrowed(a.rank() - 1, depth);
+    const Layout rows = b.narrowed(b.rank() - 2, depth);
+    const Array inputs[] = {call.inputs[0].viewed(columns, first * a.strides().back()),
+                            call.inputs[1].viewed(rows, first * b.strides()[b.rank() - 2]), bias};
+    plan(gpu, Matmul{}, {Matmul{}, {&into, 1}, inputs});
+  };
+  const int64_t depth = call.inputs[0].shape().back();
+  const int64_t half = ceil_div(depth / 2, deepest_product) * deepest_product;
+  multiply(out, 0, half, call.inputs[2]);
+  multiply(later, half, depth - half, {});
+  const Map add{Elementwise::add, out.dtype};
+  const Array terms[] = {out, later};
+  plan(gpu, add, {add, call.outputs, terms});
+}
 
 /// `arrays` are the result and the two operands. False, with nothing done, if the library cannot take them.
 bool multiply_by_library(GpuBackend& gpu, std::span<const Array> arrays, const Walk& batches, bool accumulates) {
@@ -84,6 +107,7 @@ void multiply_by_tiles(GpuBackend& gpu, std::span<const Array> arrays, Walk batc
 
 void plan(GpuBackend& gpu, const Matmul& /*matmul*/, const Call& call) {
   const Array arrays[] = {call.outputs[0], call.inputs[0], call.inputs[1]};
+  if (is_floating(arrays[0].dtype) && arrays[1].shape().back() > deepest_product) return multiply_by_halves(gpu, call);
   spend_work(arrays[0].numel(), ceil_div(arrays[1].shape().back(), 8));
   const bool has_bias = call.inputs[2].present();
   if (has_bias) plan(gpu, Copy{}, {Copy{}, call.outputs, call.inputs.subspan(2)});

@@ -297,3 +297,32 @@ TEST_CASE("a parameter that is frozen for a while goes on with its velocity") {
   step_on(optimizer, 2 * w);
   CHECK(w.item<double>() == 5);
 }
+
+TEST_CASE("a statistic that gets no gradient decays to zero, not into the subnormals") {
+  using Make = Optimizer (*)(const Tensors&);
+  const Make make = GENERATE(
+      as<Make>(), [](const Tensors& p) -> Optimizer { return Adam(p, {.beta2 = 0.9}); },
+      [](const Tensors& p) -> Optimizer { return SGD(p, {.momentum = 0.9}); },
+      [](const Tensors& p) -> Optimizer { return RMSprop(p, {.alpha = 0.9, .momentum = 0.9, .centered = true}); });
+  const Tensor w = variable(ones({3}));
+  Optimizer optimizer = make({w});
+  for (int step = 0; step < 1200; ++step) step_on(optimizer, sum(w) * (step == 0 ? 1 : 0));
+  int statistics = 0;
+  for (const auto& [name, x] : optimizer.state()) {
+    if (x.shape() != w.shape() || x.dtype() != w.dtype()) continue;
+    CHECK(all(x == 0).item<bool>());
+    ++statistics;
+  }
+  CHECK(statistics > 0);
+}
+
+TEST_CASE("a gradient whose square overflows is no harm while its mean square fits") {
+  const Tensor w = variable(zeros({1}));
+  Adam adam({w}, {.learning_rate = 0.5});
+  step_on(adam, sum(w) * 1e20);
+  CHECK(same(detach(w), about(full({1}, -0.5), 1e-6)));
+
+  const Tensor wide = variable(zeros({2}, DType::float64));
+  set_grad(wide, tensor({3e200, 4e200}));
+  CHECK(clip_grad_norm({wide}, 1) == Approx(5e200));
+}

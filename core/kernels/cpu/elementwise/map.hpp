@@ -27,7 +27,7 @@ struct MapKernel {
   int64_t cost = 1;
 };
 
-/// The loop of `op` for the active ISA. `pow_gradient` has none.
+/// The loop of `op` for the active ISA. That of `pow_gradient` takes x^(y - 1) as a fourth input.
 const MapKernel& map_kernel(Elementwise op, DType compute);
 
 // Each family has the loops of some functions, and gives null for the rest.
@@ -40,10 +40,12 @@ MapLoop function_loop(Elementwise op, DType compute);
 template <Isa>
 MapLoop activation_loop(Elementwise op, DType compute);
 template <Isa>
+MapLoop slope_loop(Elementwise op, DType compute);
+template <Isa>
 MapLoop statistic_loop(Elementwise op, DType compute);
 MapLoop division_loop(Elementwise op, DType compute);
 
-/// `pow` or `pow_gradient` for an exponent of rank 0. The common exponents have faster loops of their own.
+/// `pow` or `pow_gradient`. The common exponents, if they are of rank 0, have faster loops of their own.
 void map_power(const Map& kernel, const Array& out, std::span<const Array> inputs);
 
 /// Writes `kernel` of the inputs to `out`, and returns the sum of the tallies. The inputs broadcast to `out`, and every

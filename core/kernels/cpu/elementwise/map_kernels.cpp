@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -15,9 +16,10 @@ template <Isa isa>
 MapKernel find_kernel(Elementwise op, DType compute) {
   // Each family, with the work of its loops.
   constexpr std::pair<MapLoop (*)(Elementwise, DType), int64_t> families[] = {
-      {arithmetic_loop<isa>, 1}, {algebra_loop<isa>, 1},   {function_loop<isa>, 4},
-      {activation_loop<isa>, 4}, {statistic_loop<isa>, 1}, {division_loop, 32}};
-  const bool sums_exponentials = op == Elementwise::shifted_exp || op == Elementwise::weighted_exp;
+      {arithmetic_loop<isa>, 1}, {algebra_loop<isa>, 1},   {function_loop<isa>, 4}, {activation_loop<isa>, 4},
+      {slope_loop<isa>, 2},      {statistic_loop<isa>, 1}, {division_loop, 32}};
+  const bool sums_exponentials =
+      op == Elementwise::shifted_exp || op == Elementwise::lesser_exp || op == Elementwise::weighted_exp;
   for (const auto& [family, cost] : families) {
     if (const MapLoop loop = family(op, compute)) return {loop, compute, sums_exponentials ? 3 : cost};
   }
@@ -67,13 +69,23 @@ const MapKernel& map_kernel(Elementwise op, DType compute) {
 
 void map_power(const Map& kernel, const Array& out, std::span<const Array> inputs) {
   const Array& x = inputs[0];
-  const auto exponent = only_element(inputs[1]).as<double>();
-  if (kernel.op == Elementwise::pow) return raise(out, x, exponent, kernel.compute);
-  if (exponent == 0) return fill(out, 0);
-  const Temporary power(exponent == 2 ? Shape{} : x.shape(), kernel.compute);
-  if (exponent != 2) raise(power, x, exponent - 1, kernel.compute);
-  const Array factors[] = {exponent == 2 ? x : power.array(), inputs[1], inputs[2]};
-  map(map_kernel(Elementwise::triple_product, kernel.compute), out, factors);
+  const Array& y = inputs[1];
+  const std::optional<double> exponent = y.shape().empty() ? std::optional(only_element(y).as<double>()) : std::nullopt;
+  if (kernel.op == Elementwise::pow) {
+    if (exponent) return raise(out, x, *exponent, kernel.compute);
+    map(map_kernel(kernel.op, kernel.compute), out, inputs);
+    return;
+  }
+
+  const Temporary power(exponent == 2 ? Shape{} : exponent ? x.shape() : out.shape(), kernel.compute);
+  if (!exponent) {
+    fill(power, 1);
+    map(map_kernel(Elementwise::sub, kernel.compute), power, std::array{y, power.array()});
+    map(map_kernel(Elementwise::pow, kernel.compute), power, std::array{x, power.array()});
+  } else if (exponent != 2) {
+    raise(power, x, *exponent - 1, kernel.compute);
+  }
+  map(map_kernel(kernel.op, kernel.compute), out, std::array{x, y, inputs[2], exponent == 2 ? x : power.array()});
 }
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -1,6 +1,7 @@
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile_walk.hpp>
+#include <subgrad/core/kernels/cpu/subnormals.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 
@@ -28,7 +29,11 @@ void update(const Update& step, const Array& parameter, const Array& gradient,
     for (size_t i = 0; i < count; ++i) {
       runs[run_of[i]] = is_ready(tiles[i]) ? tiles[i].data : packed(tiles[i], compute, buffers[i]).data;
     }
-    loop(step, runs, tiles[0].rows * tiles[0].cols);
+    {
+      // A mean that gets no gradient decays into the subnormals, and rounding then holds it there.
+      const FlushSubnormals flushed;
+      loop(step, runs, tiles[0].rows * tiles[0].cols);
+    }
     for (size_t i = 0; i < count; ++i) {
       if (i == gradient_run || is_ready(tiles[i])) continue;
       transfer(tiles[i], Tile::dense(buffers[i].bytes, compute, tiles[i].rows, tiles[i].cols));

@@ -14,10 +14,11 @@ Batch<T> relu_less(Batch<T> x, Batch<T> dip) {
   return signed_like(at_least(x, 0) - dip, x);
 }
 
-/// The gradient at `x`, from the slope at -|x|.
+/// The gradient at `x`, where the slope at -|x| is `factor` times the square of `root`.
 template <class T>
-Batch<T> mirrored_gradient(Batch<T> x, Batch<T> slope, Batch<T> g) {
-  return g * xsimd::select(x < splat<T>(0), slope, splat<T>(1) - slope);
+Batch<T> mirrored_gradient(Batch<T> x, Batch<T> factor, Batch<T> root, Batch<T> g) {
+  const Batch<T> rest = factor * root;
+  return xsimd::select(x < splat<T>(0), g * root * rest, g * (splat<T>(1) - rest * root));
 }
 
 /// t sigmoid(-z), from e^-z.
@@ -26,11 +27,11 @@ Batch<T> logistic_dip(Batch<T> t, const Exponential<T>& power) {
   return power.times(t / (power.value() + splat<T>(1)));
 }
 
-/// The slope at -t of x sigmoid(z(x)), from e^-z and `stretch`, which is t z'(t).
+/// The gradient of x sigmoid(z(x)). At t = |x|, `root` is e^(-z / 2) and `stretch` is t z'(t).
 template <class T>
-Batch<T> logistic_slope(Batch<T> stretch, const Exponential<T>& power) {
-  const Batch<T> share = splat<T>(1) / (power.value() + splat<T>(1));
-  return power.times(share * (splat<T>(1) - stretch * share));
+Batch<T> logistic_gradient(Batch<T> x, Batch<T> stretch, Batch<T> root, Batch<T> g) {
+  const Batch<T> share = splat<T>(1) / mul_add(root, root, splat<T>(1));
+  return mirrored_gradient(x, share * (splat<T>(1) - stretch * share), root, g);
 }
 
 template <class T>
@@ -40,7 +41,7 @@ Batch<T> silu(Batch<T> x) {
 
 template <class T>
 Batch<T> silu_gradient(Batch<T> x, Batch<T> g) {
-  return mirrored_gradient(x, logistic_slope(at_most(xsimd::abs(x), decay_limit<T>), decay(x)), g);
+  return logistic_gradient(x, at_most(xsimd::abs(x), 2 * decay_limit<T>), half_decay(x), g);
 }
 
 template <class T>
@@ -53,11 +54,12 @@ Batch<T> gelu(Batch<T> x) {
 
 template <class T>
 Batch<T> gelu_gradient(Batch<T> x, Batch<T> g) {
-  const Batch<T> t = at_most(xsimd::abs(x), tail_limit<T>);
+  // Past its limit the tail is only a small correction of the other term.
+  const Batch<T> t = at_most(xsimd::abs(x), 1.42 * tail_limit<T>);
   const NormalTail<T> tail(t);
-  const Exponential<T> bell(t * t * splat<T>(-0.5));
+  const Exponential<T> root(t * t * splat<T>(-0.25));
   const Batch<T> factor = mul_add(t, splat<T>(-normal_peak), tail.q / (tail.divisor + tail.divisor));
-  return mirrored_gradient(x, bell.times(factor), g);
+  return mirrored_gradient(x, factor, root.value(), g);
 }
 
 template <class T>
@@ -73,10 +75,10 @@ Batch<T> gelu_tanh(Batch<T> x) {
 
 template <class T>
 Batch<T> gelu_tanh_gradient(Batch<T> x, Batch<T> g) {
-  const Batch<T> t = at_most(xsimd::abs(x), gelu_tanh_limit<T>);
-  const Exponential<T> power(t * mul_add(t * t, splat<T>(-gelu_cubic), splat<T>(-gelu_linear)));
+  const Batch<T> t = at_most(xsimd::abs(x), 1.28 * gelu_tanh_limit<T>);
+  const Exponential<T> root(t * mul_add(t * t, splat<T>(-gelu_cubic / 2), splat<T>(-gelu_linear / 2)));
   const Batch<T> stretch = t * mul_add(t * t, splat<T>(3 * gelu_cubic), splat<T>(gelu_linear));
-  return mirrored_gradient(x, logistic_slope(stretch, power), g);
+  return logistic_gradient(x, stretch, root.value(), g);
 }
 
 template <class T>
@@ -88,8 +90,12 @@ Batch<T> binary_loss(Batch<T> x, Batch<T> target) {
 
 template <class T>
 Batch<T> binary_loss_gradient(Batch<T> x, Batch<T> target, Batch<T> g) {
-  const Batch<T> small = vector_sigmoid(x | splat<T>(-0.0));
-  return g * xsimd::select(x > splat<T>(0), splat<T>(1) - target - small, small - target);
+  const Batch<T> root = half_decay(x);
+  const Batch<T> share = root / mul_add(root, root, splat<T>(1));
+  const auto positive = x > splat<T>(0);
+  const Batch<T> miss = xsimd::select(positive, splat<T>(1) - target, target);
+  const Batch<T> falling = xsimd::select(miss == splat<T>(0), g * root * share, g * (root * share - miss));
+  return xsimd::select(positive, splat<T>(0) - falling, falling);
 }
 
 }  // namespace
@@ -107,12 +113,10 @@ MapLoop activation_loop<this_isa>(Elementwise op, DType compute) {
       return float_loop<1>(compute, [](auto x) { return gelu(x); });
     case Elementwise::gelu_tanh:
       return float_loop<1>(compute, [](auto x) { return gelu_tanh(x); });
-    case Elementwise::sigmoid_gradient:
-      return float_loop<2>(compute, []<class B>(B y, B g) { return g * (y * (B(1.F) - y)); });
     case Elementwise::silu_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return silu_gradient(x, g); });
     case Elementwise::softplus_gradient:
-      return float_loop<2>(compute, [](auto x, auto g) { return g * vector_sigmoid(x); });
+      return float_loop<2>(compute, [](auto x, auto g) { return times_sigmoid(x, g); });
     case Elementwise::gelu_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return gelu_gradient(x, g); });
     case Elementwise::gelu_tanh_gradient:

@@ -1,13 +1,17 @@
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
+#include <subgrad/core/kernels/cpu/isa/peak.hpp>
 #include <subgrad/core/kernels/cpu/nn/attention.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
 // The steps on a row depend on one another, so each is taken on several rows before the next.
 constexpr int64_t rows_in_flight = 8;
+/// A long row is summed in parts of this length, so that its total does not drift.
+constexpr int64_t part = 1024;
 
 /// Calls each of `steps` with (row, the keys that it sees, what the step before returned for it).
 template <class T, class... Steps>
@@ -53,13 +57,17 @@ template <class T>
     return xsimd::select(largest == hidden, zero, largest);
   };
   const auto exponentiate = [&](int64_t row, int64_t seen, B largest) {
-    B total = zero;
-    for (int64_t col = 0; col < seen; col += lanes<T>) {
-      const B power = vector_exp(load(row_at(row) + col) - largest);
-      store(row_at(row) + col, power);
-      total += power;
+    double parts = 0;
+    for (int64_t first = 0; first < seen; first += part) {
+      B total = zero;
+      for (int64_t col = first; col < least(seen, first + part); col += lanes<T>) {
+        const B power = vector_exp(load(row_at(row) + col) - largest);
+        store(row_at(row) + col, power);
+        total += power;
+      }
+      parts += first_lane(fold_lanes<Sum>(total));
     }
-    const T sum = first_lane(fold_lanes<Sum>(total));
+    const auto sum = static_cast<T>(parts);
     return B(sum == 0 ? T{0} : 1 / sum);  // a row that sees nothing has no weights
   };
   const auto divide = [&](int64_t row, int64_t seen, B inverse) {
@@ -76,17 +84,25 @@ template <class T>
   auto* const g = static_cast<T*>(gradient);
   const auto* const p = static_cast<const T*>(weights);
   const auto find_mean = [&](int64_t row, int64_t seen, B /*nothing*/) {
-    B total(T{0});
-    each_vector<T>(seen, [&](int64_t col, Mask<T> mask) {
-      total = mul_add(mask.load(g + row * block.pitch + col), load(p + row * block.pitch + col), total);
-    });
-    return fold_lanes<Sum>(total);
+    B parts(T{0});
+    for (int64_t first = 0; first < seen; first += part) {
+      B total(T{0});
+      each_vector<T>(least(seen - first, part), [&](int64_t col, Mask<T> mask) {
+        const int64_t at = row * block.pitch + first + col;
+        total = mul_add(mask.load(g + at), load(p + at), total);
+      });
+      parts += total;
+    }
+    return fold_lanes<Sum>(parts);
   };
   const auto subtract = [&](int64_t row, int64_t seen, B mean) {
+    B largest(T{0});
     write_seen(g + row * block.pitch, seen, block.keys, [&](int64_t col) {
       const int64_t at = row * block.pitch + col;
+      largest = xsimd::max(largest, load(p + at));
       return (Mask<T>::first(seen - col).load(g + at) - mean) * load(p + at) * B(static_cast<T>(block.scale));
     });
+    settle_peak(g + row * block.pitch, p + row * block.pitch, seen, largest, static_cast<T>(softmax_peak));
     return mean;
   };
   each_row<T>(block, find_mean, subtract);

@@ -10,6 +10,8 @@ template <class T>
 struct Normalizer {
   T largest;
   T total;
+  /// 1 less the probability of the label, from the other classes, since it is tiny for a confident prediction.
+  T miss;
 };
 
 /// The label of a row, or -1 if it is not a class.
@@ -33,14 +35,22 @@ template <class T>
     const Row<T> row(index, range.end, range.classes);
     const T largest = row.template fold<Max>([&](int64_t col) { return row.read(x, col); });
     const auto shifted = [&](int64_t col) { return row.read(x, col) - Batch<T>(largest); };
-    const double total = row.template fold<Sum>([&](int64_t col) { return vector_exp(shifted(col)); });
     double target = static_cast<double>(x[index * range.classes + label]) - largest;
+    Batch<T> at_label(T{0});
+    const double others = row.template fold<Sum>([&](int64_t col) {
+      const Batch<T> powers = vector_exp(shifted(col));
+      const Batch<T> rest = without_lane(powers, label - col);
+      at_label = at_label | (powers ^ rest);
+      return rest;
+    });
+    const double own = raw(at_label)[label % lanes<T>];
+    const double total = own + others;
     if (smoothing != 0) {
       const double mean = row.template fold<Sum>(shifted) / static_cast<double>(range.classes);
       target = target * (1 - smoothing) + mean * smoothing;
     }
-    losses[index] = static_cast<T>(__builtin_log(total) - target);
-    normalizers[index] = {largest, static_cast<T>(total)};
+    losses[index] = static_cast<T>((total < 1.5 ? __builtin_log1p(own - 1 + others) : __builtin_log(total)) - target);
+    normalizers[index] = {largest, static_cast<T>(total), static_cast<T>(others / total)};
   }
 }
 
@@ -51,7 +61,7 @@ template <class T>
   const auto* const x = reinterpret_cast<const T*>(range.rows.logits.data);
   const auto* const normalizers = reinterpret_cast<const Normalizer<T>*>(range.rows.normalizers.data);
   const auto for_each_class = static_cast<T>(range.rows.smoothing / static_cast<double>(range.classes));
-  const auto for_label = static_cast<T>(1 - range.rows.smoothing);
+  const T for_other_classes = static_cast<T>(range.rows.smoothing) - for_each_class;
   for (int64_t index = range.begin; index < range.end; ++index) {
     const Row<T> row(index, range.end, range.classes);
     const int64_t label = label_of(range, index);
@@ -64,7 +74,7 @@ template <class T>
     const B scale(g / normalizers[index].total);
     const B offset(-g * for_each_class);
     row.each([&](int64_t col) { row.write(out, col, mul_add(vector_exp(row.read(x, col) - largest), scale, offset)); });
-    out[index * range.classes + label] -= g * for_label;
+    out[index * range.classes + label] = g * (for_other_classes - normalizers[index].miss);
   }
 }
 

@@ -106,5 +106,20 @@ Batch<T> vector_sigmoid(Batch<T> x) {
   return xsimd::select(x < splat<T>(0), small, splat<T>(1)) / (small + splat<T>(1));
 }
 
+/// e^(-|x| / 2). A tail e^-|x| is applied as this factor twice, the first time to the upstream gradient, so that it
+/// underflows only if their product does.
+template <class T>
+Batch<T> half_decay(Batch<T> x) {
+  return decay(x * splat<T>(0.5)).value();
+}
+
+/// g sigmoid(x).
+template <class T>
+Batch<T> times_sigmoid(Batch<T> x, Batch<T> g) {
+  const Batch<T> root = half_decay(x);
+  const Batch<T> factor = xsimd::select(x < splat<T>(0), root, splat<T>(1));
+  return g * factor * (factor / mul_add(root, root, splat<T>(1)));
+}
+
 }  // namespace SUBGRAD_THIS_ISA
 }  // namespace subgrad::detail::kernels::cpu

@@ -56,6 +56,13 @@ Batch<T> at_least(Batch<T> x, double limit) {
   return xsimd::select(x < splat<T>(limit), splat<T>(limit), x);
 }
 
+/// Whether `x` is finite and has all its digits: neither 0 nor subnormal.
+template <class T>
+xsimd::batch_bool<T> is_normal(Batch<T> x) {
+  constexpr T least = std::numeric_limits<T>::min();
+  return (xsimd::abs(x) >= splat<T>(least)) & (xsimd::abs(x) < splat<T>(infinity<T>));
+}
+
 /// The sum of `Coefficient(k)` x^(k - First) for k from `First` to `Last`.
 template <double (*Coefficient)(int), int First, int Last, class T>
 Batch<T> polynomial(Batch<T> x) {

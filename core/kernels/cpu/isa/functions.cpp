@@ -63,7 +63,7 @@ Batch<T> vector_logaddexp(Batch<T> x, Batch<T> y) {
 template <class T>
 Batch<T> logaddexp_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
   const Batch<T> at_tie = xsimd::select(x == splat<T>(-infinity<T>), x, splat<T>(0));
-  return g * vector_sigmoid(xsimd::select(x == y, at_tie, x - y));
+  return times_sigmoid(xsimd::select(x == y, at_tie, x - y), g);
 }
 
 }  // namespace
@@ -97,8 +97,6 @@ MapLoop function_loop<this_isa>(Elementwise op, DType compute) {
       return float_loop<2>(compute, [](auto x, auto y) { return vector_pow(x, y); });
     case Elementwise::logaddexp:
       return float_loop<2>(compute, [](auto x, auto y) { return vector_logaddexp(x, y); });
-    case Elementwise::tanh_gradient:
-      return float_loop<2>(compute, []<class T>(Batch<T> y, Batch<T> g) { return g * mul_add(-y, y, splat<T>(1)); });
     case Elementwise::logaddexp_gradient:
       return float_loop<3>(compute, [](auto x, auto y, auto g) { return logaddexp_gradient(x, y, g); });
     default:

@@ -112,22 +112,24 @@ Pair<T> totals_of(const Group& group, F f) {
   return {group.total(first), group.total(second)};
 }
 
-/// Takes the elements of a group to a mean of 0 and a variance of 1.
+/// Takes the elements of a group to a mean of 0 and a variance of 1. It works on halves, whose difference cannot
+/// overflow.
 template <class T>
 struct Standardizer {
-  Batch<T> coarse;
+  Batch<T> less_coarse;
   Batch<T> fine;
-  Batch<T> scale;
+  Batch<T> double_scale;
 
   template <class Group>
   Standardizer(const Normalization& norm, const Group& group) {
     const auto* const statistics = static_cast<const T*>(norm.statistics);
-    coarse = group.get(statistics);
-    fine = group.get(statistics + norm.shape.size);
-    const Batch<T> variance = group.get(statistics + 2 * norm.shape.size);
-    scale = Batch<T>(T{1}) / xsimd::sqrt(variance + Batch<T>(static_cast<T>(norm.eps)));
+    less_coarse = group.get(statistics) * splat<T>(-0.5);
+    fine = group.get(statistics + norm.shape.size) * splat<T>(0.5);
+    double_scale = group.get(statistics + 3 * norm.shape.size);
   }
-  Batch<T> operator()(Batch<T> x) const { return (x - coarse - fine) * scale; }
+
+  Batch<T> scale() const { return double_scale * splat<T>(0.5); }
+  Batch<T> operator()(Batch<T> x) const { return (mul_add(x, splat<T>(0.5), less_coarse) - fine) * double_scale; }
 };
 
 template <class T>
@@ -162,6 +164,45 @@ void measure(const Normalization& norm, const Group& group) {
   group.put(statistics + 2 * norm.shape.size, xsimd::select(variance < zero, zero, variance));
 }
 
+/// Measures one group again, in a type whose exponents hold the squares of any values of `T`.
+template <class T>
+[[gnu::noinline]] void measure_widely(const Normalization& norm, int64_t group) {
+  using Wider = std::conditional_t<is_single<T>, double, long double>;
+  const AroundAxis shape = norm.shape;
+  const auto mean_of = [&](auto term) {
+    Wider total = 0;
+    for (int64_t run = 0; run < shape.outer; ++run) {
+      const T* const x = static_cast<const T*>(norm.x) + (run * shape.size + group) * shape.inner;
+      for (int64_t col = 0; col < shape.inner; ++col) total += term(Wider{x[col]});
+    }
+    return total / static_cast<Wider>(shape.outer * shape.inner);
+  };
+  const bool centres = norm.source == Statistics::moments;
+  const T coarse = centres ? static_cast<T>(mean_of([](Wider x) { return x; })) : 0;
+  const Wider fine = centres ? mean_of([&](Wider x) { return x - coarse; }) : 0;
+  const Wider variance = mean_of([&](Wider x) { return (x - coarse - fine) * (x - coarse - fine); });
+  T* const statistics = static_cast<T*>(norm.statistics) + group;
+  statistics[0] = coarse;
+  statistics[shape.size] = static_cast<T>(fine);
+  statistics[2 * shape.size] = static_cast<T>(variance);
+  statistics[3 * shape.size] = static_cast<T>(2 / __builtin_sqrtl(variance + norm.eps));
+}
+
+/// Fills in the last of the statistics, and measures again where a sum has overflowed or the squares have underflowed.
+template <class T, class Group>
+void find_scale(const Normalization& norm, const Group& group) {
+  auto* const statistics = static_cast<T*>(norm.statistics);
+  const Batch<T> spread = group.get(statistics + 2 * norm.shape.size) + splat<T>(norm.eps);
+  group.put(statistics + 3 * norm.shape.size, splat<T>(2) / xsimd::sqrt(spread));
+  constexpr T least_spread = std::numeric_limits<T>::min() * 4;
+  const auto serves = (spread >= splat<T>(least_spread)) & (spread < splat<T>(infinity<T>));
+  if (xsimd::all(serves) || norm.source == Statistics::given) return;
+  for (int64_t lane = 0; lane < least(Group::groups, norm.shape.size - group.group); ++lane) {
+    if (!(raw(spread)[lane] >= least_spread && raw(spread)[lane] < infinity<T>))
+      measure_widely<T>(norm, group.group + lane);
+  }
+}
+
 template <class T, class Group, bool AlongInner>
 [[gnu::flatten]] void forward_groups(const Normalization norm, T* y, const T* bias, int64_t begin, int64_t end) {
   const auto* const x = static_cast<const T*>(norm.x);
@@ -170,8 +211,9 @@ template <class T, class Group, bool AlongInner>
   const int64_t step = norm.shape.outer * norm.shape.inner <= 1024 ? 8 * Group::groups : Group::groups;
   for (int64_t first = begin; first < end; first += step) {
     const int64_t last = least(first + step, end);
-    for (int64_t index = first; index < last && norm.source != Statistics::given; index += Group::groups) {
-      measure<T>(norm, Group{norm.shape, index});
+    for (int64_t index = first; index < last; index += Group::groups) {
+      if (norm.source != Statistics::given) measure<T>(norm, Group{norm.shape, index});
+      find_scale<T>(norm, Group{norm.shape, index});
     }
     for (int64_t index = first; index < last; index += Group::groups) {
       const Group group{norm.shape, index};
@@ -209,7 +251,7 @@ template <class T, class Group, bool AlongInner>
       group.put(dbias, totals.first);
       group.put(dweight, totals.second);
     }
-    const B scale = AlongInner ? standardized.scale : standardized.scale * group.get(weight);
+    const B scale = AlongInner ? standardized.scale() : standardized.scale() * group.get(weight);
     const B offset = norm.source == Statistics::moments ? totals.first * per_count : B(T{0});
     const B slope = totals.second * per_count;
     group.each([&](Place<T> place) {

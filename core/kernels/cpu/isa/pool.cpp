@@ -179,18 +179,38 @@ class Chooser {
   B maxima_ = zero();
 };
 
+/// The means of the windows from totals in float64, which neither overflow nor drift.
+template <class Walker>
+Batch<float> wide_mean(Walker& windows, const float* x, int64_t area) {
+  double totals[lanes<float>] = {};
+  windows.each_tap(false, [&](const Tap<float>& tap, int64_t row) { fold_into<Sum>(totals, tap.load(x + row)); });
+  float means[lanes<float>];
+  for (int64_t lane = 0; lane < lanes<float>; ++lane)
+    means[lane] = static_cast<float>(totals[lane] / static_cast<double>(area));
+  return load(means);
+}
+
 template <class T>
 [[gnu::flatten]] void collect(const PoolTask& task) {
+  const bool is_long = std::is_same_v<T, float> && task.shares.share == PoolWeights::mean && task.window.taps() > 32;
   const auto* const x = static_cast<const T*>(task.in);
   auto* const out = static_cast<T*>(task.out);
   const auto area = static_cast<T>(task.window.taps());
   each_windows<T>(task, [&, shares = task.shares](auto& windows) {
     const Chooser chooser(shares, area, windows);
     Batch<T> total = chooser.zero();
-    chooser.each_tap([&](const Tap<T>& tap, int64_t row, auto chosen) {
-      total += xsimd::select(chosen, tap.load(x + row), chooser.zero());
-    });
-    windows.mask.store(out + windows.at, chooser.weighted(total));
+    if (!is_long) {
+      chooser.each_tap([&](const Tap<T>& tap, int64_t row, auto chosen) {
+        total += xsimd::select(chosen, tap.load(x + row), chooser.zero());
+      });
+    }
+    total = chooser.weighted(total);
+    if constexpr (std::is_same_v<T, float>) {
+      const auto serves = xsimd::abs(total) < Batch<T>(is_long ? T{0} : infinity<T>);
+      if (shares.share == PoolWeights::mean && !xsimd::all(serves))
+        total = xsimd::select(serves, total, wide_mean(windows, x, task.window.taps()));
+    }
+    windows.mask.store(out + windows.at, total);
   });
 }
 

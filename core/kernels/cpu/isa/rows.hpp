@@ -6,6 +6,15 @@
 namespace subgrad::detail::kernels::cpu {
 inline namespace SUBGRAD_THIS_ISA {
 
+/// `x` with a zero in that lane, if there is one.
+template <class T>
+Batch<T> without_lane(Batch<T> x, int64_t lane) {
+  using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  Raw<Index> numbers{};
+  for (int i = 0; i < lanes<T>; ++i) numbers[i] = i;
+  return from_raw<T>(numbers == static_cast<Index>(lane) ? Raw<T>{} : raw(x));
+}
+
 /// One row of dense [rows, cols] arrays, for kernels that make several passes over each row while it is in cache.
 /// The rows must be taken in order, and outputs must not overlap inputs: a row's last vector spills into the next row.
 template <class T>

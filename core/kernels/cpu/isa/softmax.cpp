@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/cpu/isa/exp.hpp>
+#include <subgrad/core/kernels/cpu/isa/peak.hpp>
 #include <subgrad/core/kernels/cpu/isa/rows.hpp>
 #include <subgrad/core/kernels/cpu/nn/softmax.hpp>
 
@@ -43,14 +44,21 @@ template <class T>
   const auto* const g = static_cast<const T*>(gradient);
   for (int64_t index = 0; index < rows; ++index) {
     const Row<T> row(index, rows, cols);
+    B largest(-infinity<T>);
+    const auto result_at = [&](int64_t col) {
+      largest = xsimd::select(row.read(y, col) > largest, row.read(y, col), largest);
+      return row.read(y, col);
+    };
     if (kind.log) {
       const B total(static_cast<T>(row.template fold<Sum>([&](int64_t col) { return row.read(g, col); })));
-      row.each([&](int64_t col) { row.write(out, col, row.read(g, col) - vector_exp(row.read(y, col)) * total); });
+      row.each([&](int64_t col) { row.write(out, col, row.read(g, col) - vector_exp(result_at(col)) * total); });
     } else {
       const B total(
           static_cast<T>(row.template fold<Sum>([&](int64_t col) { return row.read(g, col) * row.read(y, col); })));
-      row.each([&](int64_t col) { row.write(out, col, (row.read(g, col) - total) * row.read(y, col)); });
+      row.each([&](int64_t col) { row.write(out, col, (row.read(g, col) - total) * result_at(col)); });
     }
+    settle_peak(out + index * cols, y + index * cols, cols, largest,
+                static_cast<T>(kind.log ? log_softmax_peak : softmax_peak));
   }
 }
 

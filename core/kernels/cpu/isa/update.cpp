@@ -13,8 +13,10 @@ class Statistic {
   bool present() const { return data_ != nullptr; }
   Batch<T> kept(Batch<T> x) const { return keep_ * x; }
 
-  // Both store the new value of the statistic, and return it.
+  // These store the new value of the statistic, and return it.
   Batch<T> blend_in(int64_t i, Batch<T> value) const { return put(i, kept(load(data_ + i)) + take_ * value); }
+  /// The weight is applied first, so that the square overflows only if the statistic does.
+  Batch<T> blend_in_square(int64_t i, Batch<T> x) const { return put(i, kept(load(data_ + i)) + take_ * x * x); }
   Batch<T> raise_to(int64_t i, Batch<T> value) const {
     const Batch<T> before = load(data_ + i);
     return put(i, xsimd::select(before > value, before, value));
@@ -51,11 +53,11 @@ template <class T, UpdateRule rule>
       const B velocity = first.blend_in(i, g);
       return nesterov ? g + first.kept(velocity) : velocity;
     } else if constexpr (rule == UpdateRule::adam) {
-      B mean_square = square.blend_in(i, g * g);
+      B mean_square = square.blend_in_square(i, g);
       if (third.present()) mean_square = third.raise_to(i, mean_square);
       return first.blend_in(i, g) / (xsimd::sqrt(mean_square) * root_scale + eps);
     } else {
-      B spread = square.blend_in(i, g * g);
+      B spread = square.blend_in_square(i, g);
       if (first.present()) {
         const B mean = first.blend_in(i, g);
         spread -= mean * mean;

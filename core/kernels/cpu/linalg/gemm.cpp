@@ -4,6 +4,7 @@
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
+#include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
 #include <subgrad/core/kernels/cpu/memory/transpose.hpp>
 
@@ -140,6 +141,29 @@ class BlockedProduct {
   bool packs_b_;
 };
 
+/// Adds the products over the two halves of a long sum. So no element is the sum of more than a few hundred terms in a
+/// row, and its error does not grow with the length.
+void by_halves(void (*method)(const Gemm&), const Gemm& p) {
+  const int64_t size = item_size(p.dtype);
+  const Scratch later(p.m * p.n * size);
+  Gemm first = p;
+  first.k = round_up(p.k / 2, 16);
+  method(first);
+  const auto skipped = [&](Matrix x, bool along_pitch) {
+    x.data = static_cast<const std::byte*>(x.data) + first.k * (along_pitch ? x.pitch : 1) * size;
+    return x;
+  };
+  method({p.dtype, p.m, p.n, p.k - first.k, later.data(), p.n, skipped(p.a, p.a.transposed),
+          skipped(p.b, !p.b.transposed)});
+  const MapLoop add = map_kernel(Elementwise::add, p.dtype).loop;
+  const int64_t run = p.out_pitch == p.n ? p.m * p.n : p.n;
+  for (int64_t row = 0; row * run < p.m * p.n; ++row) {
+    std::byte* const out = static_cast<std::byte*>(p.out) + row * p.out_pitch * size;
+    const MapInput terms[] = {{out, false}, {later.data() + row * run * size, false}};
+    add(out, terms, run);
+  }
+}
+
 /// A few rows times a large transposed matrix, as in a linear layer on a small batch. The transposed product reads that
 /// matrix in place, and only the small operand and the result are turned round.
 void short_by_transposed(const Gemm& p) {
@@ -157,12 +181,14 @@ void short_by_transposed(const Gemm& p) {
 }  // namespace
 
 void blocked_gemm(const Gemm& p) {
+  if (p.k > 32 * deepest_block) return by_halves(blocked_gemm, p);
   if (p.b.transposed && 2 * p.m <= p.n && 4 * p.m <= p.k) return short_by_transposed(p);
   BlockedProduct(p).run();
 }
 
 void shallow_gemm(const Gemm& p) {
   constexpr int64_t depth = 16;
+  if (p.k > depth * deepest_block) return by_halves(shallow_gemm, p);
   const int64_t size = item_size(p.dtype);
   const GemmLoops loops = on_active_isa([&](auto isa) { return gemm_loops<isa>(p.dtype); });
   const int64_t a_step = p.a.transposed ? p.a.pitch : 1;
@@ -190,6 +216,8 @@ void shallow_gemm(const Gemm& p) {
 }
 
 void plain_gemm(const Gemm& p) {
+  // Eigen spreads a sum over four lanes at least, or adds four columns at a time, but takes a single one in order.
+  if (is_floating(p.dtype) && p.k > (p.m * p.n == 1 ? 1 : 4) * deepest_block) return by_halves(plain_gemm, p);
   const int64_t size = item_size(p.dtype);
   for (int64_t row = 0; row < p.m && !p.accumulate; ++row) {
     std::byte* const out = static_cast<std::byte*>(p.out) + row * p.out_pitch * size;

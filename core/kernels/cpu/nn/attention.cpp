@@ -5,6 +5,7 @@
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
 #include <subgrad/core/kernels/cpu/nn/attention.hpp>
+#include <subgrad/core/kernels/cpu/subnormals.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -82,6 +83,7 @@ void clear_rows(const Array& array, int64_t head, int64_t first) {
 void attend(const AttentionOperands& attention, const Array& out) {
   const Plan plan(attention);
   parallel_for(plan.heads * plan.blocks, plan.block_cost, [&](int64_t begin, int64_t end) {
+    const FlushSubnormals flushed;
     const Scratch buffer(plan.block_bytes);
     const Rows weights(buffer.data(), plan.pitch);
     for (int64_t task = begin; task < end; ++task) {
@@ -100,6 +102,7 @@ void attend_backward(const AttentionOperands& attention, const Array& dq, const 
   // All blocks of a head add to its `dk` and `dv`, so one thread takes them. The last sees the most keys and goes
   // first.
   parallel_for(plan.heads, 2 * plan.blocks * plan.block_cost, [&](int64_t begin, int64_t end) {
+    const FlushSubnormals flushed;
     const Scratch buffer(2 * plan.block_bytes);
     const Rows weights(buffer.data(), plan.pitch);
     const Rows slopes(buffer.data() + plan.block_bytes, plan.pitch);

@@ -67,8 +67,8 @@ struct Plan : Convolution {
   /// The work on one block of one panel, as `parallel_for` counts it.
   int64_t cost() const { return block_channels * window.taps() * pitch * ceil_div(filters, 8); }
 
-  /// Panels are summed in parts, as many as it takes to give threads their work.
-  int64_t panels_per_part() const { return ceil_div(panels(), ceil_div(32, groups * blocks())); }
+  /// Panels are summed in parts, as many as it takes to give threads their work, and to keep each sum from drifting.
+  int64_t panels_per_part() const { return std::min<int64_t>(ceil_div(panels(), ceil_div(32, groups * blocks())), 64); }
   int64_t parts() const { return ceil_div(panels(), panels_per_part()); }
 
   std::byte* at(const Array& array, int64_t offset) const { return array.data + offset * item_size(dtype); }

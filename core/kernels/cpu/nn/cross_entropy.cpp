@@ -1,6 +1,7 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
+#include <subgrad/core/kernels/cpu/subnormals.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -11,6 +12,7 @@ void over_ranges(const LabelledRows& rows, Body body) {
   const CrossEntropyLoops loops = on_active_isa([&](auto isa) { return cross_entropy_loops<isa>(rows.logits.dtype); });
   const int64_t classes = rows.logits.layout->shape().back();
   parallel_for(rows.labels.layout->numel(), 4 * classes + 64, [&](int64_t begin, int64_t end) {
+    const FlushSubnormals flushed;
     body(loops, LabelledRange{rows, classes, begin, end});
   });
 }

@@ -11,7 +11,7 @@ struct LabelledRows {
   Array logits;
   /// One int64 for each row. A row whose label is not a class has no loss and no gradient.
   Array labels;
-  /// Two numbers for each row, which the forward pass leaves for the backward one.
+  /// Three numbers for each row, which the forward pass leaves for the backward one.
   Array normalizers;
   double smoothing;
 };

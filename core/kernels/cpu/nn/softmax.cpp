@@ -1,6 +1,7 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/nn/softmax.hpp>
+#include <subgrad/core/kernels/cpu/subnormals.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -12,6 +13,7 @@ void over_rows(const Array& out, Body body) {
   const SoftmaxLoops loops = on_active_isa([&](auto isa) { return softmax_loops<isa>(out.dtype); });
   const int64_t cols = out.layout->shape().back();
   parallel_for(out.layout->numel() / cols, 4 * cols + 64, [&](int64_t begin, int64_t end) {
+    const FlushSubnormals flushed;
     body(loops, begin * cols * item_size(out.dtype), end - begin, cols);
   });
 }

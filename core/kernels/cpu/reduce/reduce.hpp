@@ -4,7 +4,7 @@
 #include <subgrad/core/base/dtype.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
-#include <subgrad/core/kernels/calls.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
 
 #include <cstdint>
 
@@ -26,8 +26,9 @@ struct Folding {
 /// Folds `x`, which is not empty, over `axes` into the contiguous `out`. Both may have any dtype.
 void reduce(const Folding& how, const Array& out, const Array& x, AxisSet axes);
 
-/// The call `EuclideanNorm`.
-void euclidean_norm(const Array& out, const Array& x, AxisSet axes);
+// The calls `EuclideanNorm` and `ExpExcess`.
+void euclidean_norm(const EuclideanNorm& kernel, const Array& out, const Array& x);
+void exp_excess(const Array& out, std::span<const Array> inputs, AxisSet axes);
 
 /// Each loop folds into `totals`, which has room for one more vector. `x` has contiguous rows, `pitch` >= 0 apart.
 struct ReduceLoops {

@@ -28,15 +28,12 @@ INLINE T logistic(T x) {
 // softplus(x) less max(x, 0).
 INLINE T softplus_excess(T x) { return log1p(exp(-fabs(x))); }
 
-// By 1000 each activation has reached its limit in value and slope, while at infinity its formula is inf times 0.
-INLINE T tamed(T x) { return x < -1000 ? -1000 : x > 1000 ? 1000 : x; }
+// By 2000 each activation has reached its limit in value and slope, while at infinity its formula is inf times 0.
+INLINE T tamed(T x) { return x < -2000 ? -2000 : x > 2000 ? 2000 : x; }
 // x times a weight that falls to 0 on the left.
 INLINE T weighted(T x, T weight) { return (x < 0 ? tamed(x) : x) * weight; }
-// The slope of x logistic(z), where `stretch` is x dz/dx.
-INLINE T logistic_slope(T z, T stretch) { return logistic(z) * (1 + stretch * logistic(-z)); }
 
 INLINE T normal_distribution(T x) { return erfc(x * REAL(-0.7071067811865476)) / 2; }
-INLINE T gelu_slope(T x) { return normal_distribution(x) + x * exp(x * x / -2) * REAL(0.3989422804014327); }
 // The argument of the logistic function in gelu's tanh form; with a `weight` of 3, x times its slope.
 INLINE T gelu_cubic(T x, T weight) {
   return x * (REAL(1.5957691216057308) + x * x * weight * REAL(0.07135481627260025));
@@ -45,6 +42,63 @@ INLINE T gelu_cubic(T x, T weight) {
 INLINE T binary_loss(T x, T target) {
   const T miss = x > 0 ? 1 - target : target;
   return (miss == 0 ? miss : miss * fabs(x)) + softplus_excess(x);
+}
+
+// A slope times the upstream gradient g. A tail e^-|x| is applied as its square root twice, the first time to g, so
+// that it underflows only if their product does.
+INLINE T half_decay(T x) { return exp(fabs(x) / -2); }
+INLINE T times_exp(T x, T g) { return g == 0 && x < INF ? g : g * exp(x / 2) * exp(x / 2); }
+
+// The slope of the logistic function, times the square of `scale`.
+INLINE T times_bell(T x, T scale, T g) {
+  const T root = half_decay(x);
+  const T factor = scale * root / fma(root, root, (T)1);
+  return g * factor * factor;
+}
+
+INLINE T times_logistic(T x, T g) {
+  const T root = half_decay(x);
+  const T factor = x < 0 ? root : 1;
+  return g * factor * (factor / fma(root, root, (T)1));
+}
+
+INLINE T times_miss(T x, T target, T g) { return target == 0 ? times_logistic(x, g) : g * (logistic(x) - target); }
+
+// The slope of x logistic(z), where `stretch` is x dz/dx.
+INLINE T times_logistic_slope(T z, T stretch, T g) {
+  const T factor = 1 + stretch * logistic(-z);
+  return z < -20 ? g * half_decay(z) * (half_decay(z) * factor * logistic(-z)) : g * (logistic(z) * factor);
+}
+
+// Far out, the distribution function is the density times the start of an asymptotic series.
+INLINE T times_gelu_slope(T x, T g) {
+  const T root = half_decay(x * x / 2);
+  const T peak = REAL(0.3989422804014327);
+  if (x > (T_BITS == 64 ? -37 : -12)) return g * (normal_distribution(x) + x * root * root * peak);
+  const T u = 1 / (x * x);
+  return g * root * (root * peak * x * (1 - u * (1 - u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u))))));
+}
+
+#if T_BITS == 64
+#define SMALLEST_NORMAL 0x1p-1022
+#else
+#define SMALLEST_NORMAL 0x1p-126f
+#endif
+INLINE bool is_normal(T x) { return fabs(x) >= SMALLEST_NORMAL && fabs(x) < INF; }
+
+// a b / (c d), with the exponents added up apart.
+INLINE T ratio_of_products(T a, T b, T c, T d) {
+  int of_a = 0, of_b = 0, of_c = 0, of_d = 0;
+  const T fraction = frexp(a, &of_a) * (frexp(b, &of_b) / frexp(c, &of_c) / frexp(d, &of_d));
+  return ldexp(fraction, of_a + of_b - of_c - of_d);
+}
+
+// g `factor` x^y, where x^y was rounded to `rounded`.
+INLINE T times_power(T x, T y, T rounded, T factor, T g) {
+  const T slope = rounded * factor;
+  if ((is_normal(rounded) && is_normal(slope)) || x == 0 || factor == 0 || IS_NAN(slope)) return slope * g;
+  const T root = pow(fabs(x), y / 2);
+  return ratio_of_products(g, copysign(root, rounded), 1 / root, 1 / factor);
 }
 
 // The gradient of x in minimum(x, y) or maximum(x, y). `ahead` is whether x wins as a number.

@@ -4,6 +4,13 @@
 
 #define TARGET_OF(line, j) (INDEX(line, j) < 0 ? INDEX(line, j) + SIZE : INDEX(line, j))
 
+// A line that is long enough to be sorted could drift in float32.
+#if T_IS_FLOAT
+typedef widest_float Total;
+#else
+typedef U Total;
+#endif
+
 KERNEL run(PARAMETERS) {
   const idx line = GLOBAL_ID % LINES;
 #ifdef ORDER
@@ -12,11 +19,11 @@ KERNEL run(PARAMETERS) {
   if (place >= LENGTH) return;
   const i64 target = TARGET_OF(line, ORDER(line, place));
   if (target < 0 || target >= SIZE || (place > 0 && TARGET_OF(line, ORDER(line, place - 1)) == target)) return;
-  T total = TOTAL(line, (idx)target);
+  Total total = TOTAL(line, (idx)target);
   for (; place < LENGTH && TARGET_OF(line, ORDER(line, place)) == target; ++place) {
-    total = ADD(total, SOURCE(line, ORDER(line, place)));
+    total += (Total)SOURCE(line, ORDER(line, place));
   }
-  TOTAL(line, (idx)target) = total;
+  TOTAL(line, (idx)target) = (T)total;
 #else
   // An item for each line.
   if (GLOBAL_ID >= LINES) return;

@@ -1,7 +1,8 @@
 // An optimizer's step for each of COUNT elements; see `Update` in kernels/fused_calls.hpp. FIRST, SQUARE and THIRD are
 // the statistics, and are defined if they are present.
 
-#define AVERAGE(statistic, keep, take, value) (statistic(i) = keep * statistic(i) + take * (value))
+// `take` multiplies the first factor of a square, so that it overflows only if the statistic does.
+#define AVERAGE(statistic, keep, take, value) (statistic(i) = keep * statistic(i) + take * value)
 
 KERNEL run(PARAMETERS) {
   const idx i = GLOBAL_ID;

@@ -1,7 +1,7 @@
 // Every row of the op table on a device, against the CPU.
 
 #include "core/kernels/gpu/support.hpp"
-#include "ops/table/samples.hpp"
+#include "ops/table/range.hpp"
 
 namespace subgrad::test {
 namespace {
@@ -28,6 +28,12 @@ TEST_CASE("every op gives the CPU's results and gradients on a device, and reads
       for (const Tensor& x : inputs) moved.push_back(to(x, device()));
       check_on_device(call, inputs, moved);
     }
+  });
+}
+
+TEST_CASE("every op keeps its accuracy over the whole range of exponents on a device", "[table]") {
+  for_each_call([](const Call& call) {
+    if (&call.sample == &call.row.samples.front()) check_over_range(call, {DType::float32}, 32, device());
   });
 }
 
