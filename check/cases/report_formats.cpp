@@ -9,9 +9,6 @@
 namespace subgrad::detail {
 namespace {
 
-/// Without an exponent, which JUnit's readers refuse.
-std::string seconds_text(double seconds) { return digits_of(seconds, std::chars_format::fixed, 6); }
-
 /// A parser would turn a plain line break or tab in an attribute into a space.
 std::string attribute(const char* name, std::string_view value) {
   std::string xml = text(' ', name, "=\"");
@@ -21,14 +18,23 @@ std::string attribute(const char* name, std::string_view value) {
   return xml + '"';
 }
 
+/// Jenkins' schema, junit-10.xsd, allows no exponent and at most three decimals.
+std::string time_attribute(double seconds) {
+  return attribute("time", digits_of(seconds, std::chars_format::fixed, 3));
+}
+
+/// The attributes that the schema allows on both a suite and the list of suites.
 std::string counts(std::span<const CaseResult> cases, size_t errors) {
   double seconds = 0;
   for (const CaseResult& result : cases) seconds += result.seconds;
   return attribute("tests", text(cases.size() + errors)) +
          attribute("failures", text(std::ranges::count_if(cases, &CaseResult::failed))) +
-         attribute("errors", text(errors)) +
-         attribute("skipped", text(std::ranges::count_if(cases, &CaseResult::skipped))) +
-         attribute("time", seconds_text(seconds));
+         attribute("errors", text(errors)) + time_attribute(seconds);
+}
+
+std::string suite_start(std::string_view name, std::span<const CaseResult> cases, size_t errors) {
+  return text("  <testsuite", attribute("name", name), counts(cases, errors),
+              attribute("skipped", text(std::ranges::count_if(cases, &CaseResult::skipped))), ">\n");
 }
 
 std::string junit_case(const CaseResult& result) {
@@ -40,7 +46,7 @@ std::string junit_case(const CaseResult& result) {
     inner += "</failure>";
   }
   return text("    <testcase", attribute("classname", result.file), attribute("name", result.name),
-              attribute("time", seconds_text(result.seconds)), '>', inner, "</testcase>\n");
+              time_attribute(result.seconds), '>', inner, "</testcase>\n");
 }
 
 std::string json_case(const CaseResult& result) {
@@ -48,7 +54,7 @@ std::string json_case(const CaseResult& result) {
                               : result.skipped() ? R"("skipped", "reason": )" + json_string(result.skip_reason)
                                                  : R"("passed")";
   return text(R"({"file": )", json_string(result.file), R"(, "name": )", json_string(result.name), R"(, "seconds": )",
-              seconds_text(result.seconds), R"(, "outcome": )", outcome, '}');
+              digits_of(result.seconds, std::chars_format::fixed, 6), R"(, "outcome": )", outcome, '}');
 }
 
 }  // namespace
@@ -59,12 +65,12 @@ std::string report_to_junit(const ReplayReport& report) {
   for (auto first = report.cases.begin(); first != report.cases.end();) {
     const auto last =
         std::find_if(first, report.cases.end(), [&](const CaseResult& result) { return result.file != first->file; });
-    xml += text("  <testsuite", attribute("name", first->file), counts({first, last}, 0), ">\n");
+    xml += suite_start(first->file, {first, last}, 0);
     for (; first != last; ++first) xml += junit_case(*first);
     xml += "  </testsuite>\n";
   }
   if (!report.errors.empty()) {
-    xml += text("  <testsuite name=\"errors\"", counts({}, report.errors.size()), ">\n");
+    xml += suite_start("errors", {}, report.errors.size());
     for (const std::string& error : report.errors) {
       xml += text("    <testcase classname=\"errors\"", attribute("name", error), "><error",
                   attribute("message", error), "/></testcase>\n");

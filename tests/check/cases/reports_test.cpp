@@ -19,11 +19,10 @@ TEST_CASE("a skipped case neither passes nor fails") {
 }
 
 TEST_CASE("names stay text in JUnit and in JSON") {
-  CHECK(mentions(
-      detail::report_to_junit(report),
-      {R"(tests="4" failures="1" errors="1" skipped="1")", R"(<testsuite name="f.json" tests="2" failures="1")",
-       "name=\"a &quot;b&quot; &lt;c&gt; &amp; \xEF\xBF\xBD&#10;d\"", "1 &lt; 2\n]]&gt;\n</failure>",
-       R"(<skipped message="no &lt;op&gt;"/>)", R"(<error message="h: bad"/>)"}));
+  CHECK(mentions(detail::report_to_junit(report),
+                 {R"(tests="4" failures="1" errors="1")", R"(<testsuite name="f.json" tests="2" failures="1")",
+                  "name=\"a &quot;b&quot; &lt;c&gt; &amp; \xEF\xBF\xBD&#10;d\"", "1 &lt; 2\n]]&gt;\n</failure>",
+                  R"(<skipped message="no &lt;op&gt;"/>)", R"(<error message="h: bad"/>)"}));
   const detail::JsonDocument json(detail::report_to_json(report));
   const detail::JsonValue cases = json.root().at("cases");
   CHECK(cases[0].at("name").string() == awkward);
@@ -31,6 +30,19 @@ TEST_CASE("names stay text in JUnit and in JSON") {
   CHECK(cases[1].at("outcome").string() == "passed");
   CHECK(cases[2].at("reason").string() == "no <op>");
   CHECK(json.root().at("errors")[0].string() == "h: bad");
+}
+
+TEST_CASE("JUnit has the attributes and the times that Jenkins' junit-10.xsd allows") {
+  ReplayReport timed = report;
+  timed.cases[0].seconds = 1234.56789;
+  timed.cases[2].seconds = 1e-7;
+  CHECK(mentions(detail::report_to_junit(timed),
+                 {R"(<testsuites name="subgrad replay" tests="4" failures="1" errors="1" time="1234.568">)",
+                  R"(<testsuite name="f.json" tests="2" failures="1" errors="0" time="1234.568" skipped="0">)",
+                  R"(<testsuite name="g" tests="1" failures="0" errors="0" time="0.000" skipped="1">)",
+                  R"(<testsuite name="errors" tests="1" failures="0" errors="1" time="0.000" skipped="0">)",
+                  R"(<testcase classname="g" name="s" time="0.000">)"}));
+  CHECK(mentions(detail::report_to_json(timed), {R"("seconds": 1234.567890)"}));
 }
 
 TEST_CASE("filters choose cases by name or by file") {
