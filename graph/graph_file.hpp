@@ -30,7 +30,7 @@ struct GraphLimits {
 /// graph already at `path` stays whole.
 void write_graph(const std::string& path, const Graph& graph);
 
-/// Tensor files are read only from in or below the folder of `path`.
+/// Tensor files are read only from in or below the folder of `path`, or that of the file which `path` links to.
 Graph read_graph(const std::string& path, const GraphLimits& limits = {});
 
 }  // namespace subgrad

@@ -1,4 +1,5 @@
 #include <subgrad/io/atomic_file.hpp>
+#include <subgrad/io/paths.hpp>
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -30,13 +31,14 @@ AtomicFile::AtomicFile(const char* writer, std::string path) : writer_(writer), 
   }
   struct stat old {};
   const bool exists = stat(path_.c_str(), &old) == 0;
+  require(exists || errno == ENOENT);  // a loop of links, for one
   // A rename would replace a device or a read-only file without a word.
   if (exists && !S_ISREG(old.st_mode)) fail<IoError>(writer_, ": '", path_, "' is not a regular file");
   require(!exists || access(path_.c_str(), W_OK) == 0);
 
   std::error_code error;
-  fs::path target = fs::absolute(path_, error);
-  if (!error) target = fs::weakly_canonical(target, error);
+  const fs::path named = link_target(path_);
+  const fs::path target = fs::canonical(named.parent_path() / ".", error) / named.filename();
   errno = error.value();
   require(!error);
   target_ = target;

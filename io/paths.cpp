@@ -5,17 +5,42 @@
 #include <filesystem>
 
 namespace subgrad::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int longest_chain = 40;  // of links, as in Linux
+
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  std::error_code error;
+  const fs::path real = fs::canonical(folder, error);
+  return !error && std::mismatch(real.begin(), real.end(), path.begin(), path.end()).first == real.end();
+}
+
+}  // namespace
+
+std::string link_target(const std::string& path) {
+  fs::path target = path;
+  for (int links = 0; links < longest_chain; ++links) {
+    std::error_code no_link;
+    const fs::path next = fs::read_symlink(target, no_link);
+    if (no_link) break;
+    target = target.parent_path() / next;
+  }
+  return target;
+}
 
 std::string path_beside(const std::string& document, const std::string& relative) {
-  namespace fs = std::filesystem;
   if (relative.empty() || fs::path(relative).is_absolute() || relative.find('\0') != std::string::npos) {
     fail<IoError>("expected a path relative to the folder of this file, found ", in_quotes(relative));
   }
+  const fs::path own = fs::path(document).parent_path() / ".";
+  const fs::path linked = fs::path(link_target(document)).parent_path() / ".";
   std::error_code error;
-  const fs::path folder = fs::canonical(fs::path(document).parent_path() / ".", error);
-  const fs::path path = error ? folder : fs::canonical(folder / relative, error);
+  const bool is_absent = fs::symlink_status(own / relative, error).type() == fs::file_type::not_found;
+  const fs::path path = fs::canonical((is_absent ? linked : own) / relative, error);
   if (error) fail<IoError>("cannot find the tensor file ", in_quotes(relative), ": ", error.message());
-  if (std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first != folder.end()) {
+  if (!lies_in(path, own) && !lies_in(path, linked)) {
     fail<IoError>(in_quotes(relative), " lies outside the folder of this file; a tensor file must be in or below it");
   }
   return path;

@@ -26,7 +26,8 @@ struct OnnxLimits {
 };
 
 /// Reads a model of opset 27 or older. Its floating initializers become parameters. External data is read only from in
-/// or below the folder of `path`. Every failure is an `IoError` that names the file.
+/// or below the folder of `path`, or that of the file which `path` links to. Every failure is an `IoError` that names
+/// the file.
 Graph read_onnx(const std::string& path, const OnnxLimits& limits = {});
 
 /// Writes the steps that the outputs need as a model of opset 17. If it fails, a file already at `path` stays whole.

@@ -2,6 +2,7 @@
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/step_json.hpp>
 #include <subgrad/io/atomic_file.hpp>
+#include <subgrad/io/paths.hpp>
 #include <subgrad/io/safetensors.hpp>
 
 #include <filesystem>
@@ -102,6 +103,15 @@ class FileText {
 }  // namespace
 
 std::string cases_to_json(std::span<const HeldCase> cases) { return FileText("").of(cases, ""); }
+
+std::string tensor_file_for(const std::string& path) {
+  const std::filesystem::path beside_target = link_target(path) + ".safetensors";
+  // A reader that comes through a link looks beside the link first, so a file there would hide the new one.
+  std::error_code absent;
+  const bool hidden =
+      exists(symlink_status(std::filesystem::path(path).replace_filename(beside_target.filename()), absent));
+  return hidden ? path + ".safetensors" : beside_target.string();
+}
 
 void write_cases(const char* writer, const std::string& path, std::span<const HeldCase> cases,
                  const std::string& note) {

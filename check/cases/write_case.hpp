@@ -11,8 +11,9 @@ std::string cases_to_json(std::span<const HeldCase> cases);
 /// name.
 void write_cases(const char* writer, const std::string& path, std::span<const HeldCase> cases, const std::string& note);
 
-/// The whole name is kept, so that `model.json` does not take the place of a user's `model.safetensors`.
-inline std::string tensor_file_for(const std::string& path) { return path + ".safetensors"; }
+/// The whole name is kept, so that `model.json` does not take the place of a user's `model.safetensors`. If `path`
+/// is a link, the file goes beside its target.
+std::string tensor_file_for(const std::string& path);
 
 /// Throws a `ValueError` if writing a case file to `path` would replace `input`, under whatever name.
 void require_spared(const std::string& input, const std::string& path);

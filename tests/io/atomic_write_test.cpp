@@ -79,6 +79,30 @@ TEST_CASE("a write follows a link, keeps permissions, and leaves an open file re
   CHECK(same(before.read("x"), ones({2})));
 }
 
+TEST_CASE("a write follows a chain of links to a file that is not there yet") {
+  const ScratchFolder folder;
+  fs::create_directories(folder.path("disk/runs"));
+  fs::create_directory_symlink("disk/runs", folder.path("runs"));
+  fs::create_symlink("runs/second", folder.path("first"));
+  fs::create_symlink(folder.path("runs/third"), folder.path("runs/second"));
+  fs::create_symlink("../w", folder.path("runs/third"));  // the parent of disk/runs, not of the link to it
+
+  write_npy(folder.path("first"), ones({2}));
+  CHECK(same(read_npy(folder.path("disk/w")), ones({2})));
+  for (const char* link : {"first", "runs/second", "runs/third"}) CHECK(fs::is_symlink(folder.path(link)));
+  CHECK(folder.names() == Names{"disk", "first", "runs"});
+}
+
+TEST_CASE("a link that leads to no place for a file is refused, and stays") {
+  const ScratchFolder folder;
+  fs::create_symlink("loop", folder.path("loop"));
+  fs::create_symlink("unmounted/w", folder.path("lost"));
+  CHECK(throws<IoError>([&] { write_npy(folder.path("loop"), ones({})); }, {"loop'", "symbolic links"}));
+  CHECK(throws<IoError>([&] { write_npy(folder.path("lost"), ones({})); }, {"lost'", "No such file"}));
+  for (const char* link : {"loop", "lost"}) CHECK(fs::is_symlink(folder.path(link)));
+  CHECK(folder.names() == Names{"loop", "lost"});
+}
+
 TEST_CASE("a path that cannot take a file is refused") {
   const ScratchFolder folder;
   REQUIRE(mkfifo(folder.path("pipe").c_str(), 0600) == 0);

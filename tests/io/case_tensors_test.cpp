@@ -1,5 +1,7 @@
 // Tensors that a case file takes from files.
 
+#include <subgrad/check/cases/write_case.hpp>
+
 #include "support/scratch_folder.hpp"
 #include "support/support.hpp"
 
@@ -49,6 +51,21 @@ TEST_CASE_METHOD(CaseFolder, "a case cannot refer to a file outside its folder")
   CHECK(refused(R"({"file": ")" + path("cases/x.npy") + "\"}", "relative"));
   CHECK(refused(R"({"file": "x.npy\u0000.txt"})", "relative"));
   CHECK(throws<IoError>([] { CaseFile::parse(case_with("[1, 2]")); }, {"no folder"}));
+}
+
+TEST_CASE_METHOD(CaseFolder, "a case that is a link finds its tensors beside the link, or else beside its target") {
+  read(R"({"file": "x.npy"})");
+  fs::create_symlink("cases/c.json", path("linked.json"));
+  CHECK(CaseFile::read(path("linked.json")).run(0).passed());
+  write_npy(path("x.npy"), tensor({5., 6.}));
+  CHECK(!CaseFile::read(path("linked.json")).run(0).passed());
+}
+
+TEST_CASE_METHOD(CaseFolder, "the tensors of a case that is written through a link go where a reader finds them") {
+  fs::create_symlink("cases/new.json", path("linked.json"));
+  CHECK(detail::tensor_file_for(path("linked.json")) == path("cases/new.json.safetensors"));
+  write("new.json.safetensors", "another case's");
+  CHECK(detail::tensor_file_for(path("linked.json")) == path("linked.json.safetensors"));
 }
 
 TEST_CASE_METHOD(CaseFolder, "a bad reference makes the case file invalid") {
