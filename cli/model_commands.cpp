@@ -4,6 +4,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/npy.hpp>
+#include <subgrad/io/paths.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
@@ -31,10 +32,12 @@ NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& gra
     const std::string name = input.substr(0, split);
     if (feeds.contains(name)) fail<ValueError>("--input ", name, " is given twice");
     const Tensor feed = read_npy(input.substr(split + 1));
-    const auto declared = std::ranges::find(graph.inputs(), name, &Graph::Input::name);
+    const auto is_bfloat16 = [&](const Graph::Input& port) {
+      return port.name == name && port.dtype == DType::bfloat16;
+    };
     // NumPy has no bfloat16, so float32 stands for it, here and in the outputs.
-    const bool narrows =
-        declared != graph.inputs().end() && declared->dtype == DType::bfloat16 && feed.dtype() == DType::float32;
+    const bool narrows = feed.dtype() == DType::float32 && (std::ranges::any_of(graph.inputs(), is_bfloat16) ||
+                                                            std::ranges::any_of(graph.optional_inputs(), is_bfloat16));
     feeds.add(name, narrows ? cast(feed, DType::bfloat16) : feed);
   }
   return feeds;
@@ -74,7 +77,8 @@ ExitCode run_command(const RunArguments& arguments) {
 
   const std::filesystem::path folder = arguments.output_folder;
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
+  std::filesystem::create_directories(detail::link_target(folder.has_filename() ? folder : folder.parent_path()),
+                                      error);
   if (error) fail<IoError>("the folder '", arguments.output_folder, "' cannot be made: ", error.message());
   size_t number = 0;
   for (const auto& [name, x] : results) {

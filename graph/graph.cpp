@@ -11,6 +11,11 @@ namespace subgrad {
 
 using namespace detail;
 
+bool PartialShape::fits(const Shape& shape) const {
+  const auto fits_axis = [](const Dim& dim, int64_t size) { return dim.is_free() || dim.size == size; };
+  return !has_rank_ || std::ranges::equal(dims_, shape, fits_axis);
+}
+
 void Graph::require_unused(const std::string& name) const {
   if (name.empty()) fail<ValueError>("graph: a name cannot be empty");
   if (contains(name)) fail<ValueError>("graph: the name ", json_string(name), " is taken");
@@ -65,6 +70,20 @@ std::string Graph::add_parameter(std::string name, const Tensor& values) {
   parameters_.add(name, is_variable(values) ? values : variable(values));
   places_[name] = {Place::Kind::parameter, parameters_.size() - 1};
   return name;
+}
+
+void Graph::add_optional_input(const std::string& name, PartialShape shape) {
+  const NamedTensors& stored = constants_.contains(name) ? constants_ : parameters_;
+  if (!stored.contains(name)) {
+    fail<ValueError>("graph: the optional input ", json_string(name), " must be a constant or a parameter");
+  }
+  if (!shape.fits(stored[name].shape())) {
+    fail<ShapeError>("graph: the optional input ", json_string(name), " takes shape ", shape, ", but its value has ",
+                     stored[name].shape());
+  }
+  if (!optional_places_.emplace(name, optional_inputs_.size()).second)
+    fail<ValueError>("graph: ", json_string(name), " is an optional input already");
+  optional_inputs_.push_back({name, std::move(shape), stored[name].dtype()});
 }
 
 std::string Graph::add_step(Step step) {

@@ -48,6 +48,9 @@ class Graph {
   std::string add_constant(std::string name, const Tensor& values);
   /// A variable is kept as it is, and any other floating tensor becomes one.
   std::string add_parameter(std::string name, const Tensor& values);
+  /// Lets a run feed a tensor of `shape` and of the same dtype in place of a constant or a parameter, which must fit
+  /// `shape` too. A run that does not feed it uses the stored one.
+  void add_optional_input(const std::string& name, PartialShape shape);
 
   /// Returns the name of the step's first result, which it makes up if `outputs` is empty. An unknown op, attribute or
   /// input is a `ValueError`; shapes and dtypes are checked when the step runs.
@@ -65,6 +68,8 @@ class Graph {
   std::string unused_name(std::string_view stem) const;
 
   const std::vector<Input>& inputs() const { return inputs_; }
+  /// The constants and parameters that may be fed. They are not among `inputs`.
+  const std::vector<Input>& optional_inputs() const { return optional_inputs_; }
   const NamedTensors& constants() const { return constants_; }
   /// The variables that an optimizer updates.
   const NamedTensors& parameters() const { return parameters_; }
@@ -99,6 +104,8 @@ class Graph {
   std::vector<Step> steps_;
   std::vector<Output> outputs_;
   std::unordered_map<std::string, Place> places_;
+  std::vector<Input> optional_inputs_;
+  std::unordered_map<std::string, size_t> optional_places_;
 };
 
 /// A listing, with a line for each input, constant, parameter, step and output.

@@ -25,13 +25,11 @@ class FeedCheck {
       fail<DTypeError>("run: the input ", json_string(input.name), " takes ", input.dtype, ", but was fed ",
                        feed.dtype());
     }
-    if (!input.shape.has_rank()) return;
-    const std::vector<Dim>& dims = input.shape.dims();
-    const auto fits = [](const Dim& dim, int64_t size) { return dim.is_free() || dim.size == size; };
-    if (!std::ranges::equal(dims, feed.shape(), fits)) {
+    if (!input.shape.fits(feed.shape())) {
       fail<ShapeError>("run: the input ", json_string(input.name), " takes shape ", input.shape, ", but was fed ",
                        feed.shape());
     }
+    const std::vector<Dim>& dims = input.shape.dims();
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (dims[axis].name.empty()) continue;
       const int64_t size = feed.shape()[axis];
@@ -91,7 +89,7 @@ class Graph::Run {
       const GradMode mode(grad_enabled() || differentiates_);
       for (const NamedTensors* sources : {&feeds, &graph_.constants_, &graph_.parameters_}) {
         for (const auto& [name, value] : *sources) {
-          if (!needs_.contains(name)) continue;
+          if (!needs_.contains(name) || values_.contains(name)) continue;
           values_[name] = value;
           settle(name);
         }
@@ -114,20 +112,23 @@ class Graph::Run {
     bool tracked = false;
   };
 
-  [[noreturn]] void fail_unknown_feed(const std::string& name) const {
+  const Input& input_named(const std::string& name) const {
+    const auto place = graph_.places_.find(name);
+    const bool is_defined = place != graph_.places_.end();
+    if (is_defined && place->second.kind == Place::Kind::input) return graph_.inputs_[place->second.index];
+    if (const auto optional = graph_.optional_places_.find(name); optional != graph_.optional_places_.end())
+      return graph_.optional_inputs_[optional->second];
     Names known;
     for (const Input& input : graph_.inputs_) known.emplace_back(input.name);
+    for (const Input& input : graph_.optional_inputs_) known.emplace_back(input.name);
     fail<ValueError>("run: the graph has no input named ", json_string(name),
-                     known.empty() ? ", nor any other" : "; the nearest is " + json_string(nearest_word(name, known)));
+                     known.empty() ? ", nor any other" : "; the nearest is " + json_string(nearest_word(name, known)),
+                     is_defined ? ". The value of that name cannot be fed" : "");
   }
 
   void check_feeds(const NamedTensors& feeds) const {
     FeedCheck fit;
-    for (const auto& [name, feed] : feeds) {
-      const auto place = graph_.places_.find(name);
-      if (place == graph_.places_.end() || place->second.kind != Place::Kind::input) fail_unknown_feed(name);
-      fit.check(graph_.inputs_[place->second.index], feed);
-    }
+    for (const auto& [name, feed] : feeds) fit.check(input_named(name), feed);
     std::string missing;
     for (const Input& input : graph_.inputs_) {
       if (!needs_.contains(input.name) || feeds.contains(input.name)) continue;

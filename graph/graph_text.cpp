@@ -71,6 +71,8 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   for (const Graph::Input& input : graph.inputs()) line("input " + input.name + ": " + type_text(input));
   for (const auto& [name, x] : graph.constants()) line("constant " + name + ": " + type_text(x));
   for (const auto& [name, x] : graph.parameters()) line("parameter " + name + ": " + type_text(x));
+  for (const Graph::Input& input : graph.optional_inputs())
+    line("optional input " + input.name + ": " + type_text(input));
   for (const Step& step : graph.steps()) line(call_text(step));
   for (const auto& [name, value] : graph.outputs()) line("output " + name + (name == value ? "" : " = " + value));
   return out;

@@ -42,6 +42,8 @@ class PartialShape {
   bool has_rank() const { return has_rank_; }
   /// Empty if the rank is unknown.
   const std::vector<Dim>& dims() const { return dims_; }
+  /// Whether `shape` has the rank and the fixed sizes.
+  bool fits(const Shape& shape) const;
   bool operator==(const PartialShape& other) const = default;
 
  private:

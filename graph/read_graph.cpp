@@ -48,12 +48,13 @@ class GraphReader {
       version.fail("version ", version.integer(), " is not supported; this subgrad reads graphs of version ",
                    graph_format_version);
     }
-    file.allow_keys({"version", "note", "inputs", "constants", "parameters", "steps", "outputs"});
+    file.allow_keys({"version", "note", "inputs", "constants", "parameters", "optional_inputs", "steps", "outputs"});
     if (const std::optional<JsonValue> note = file.find("note")) note->string();
     for (const JsonValue input : entries_of(file, "inputs")) read_input(input);
     const std::vector<JsonValue> steps = entries_of(file, "steps");
     if (std::ssize(steps) > step_limit_.most) file.at("steps").fail(steps.size(), " steps are above ", step_limit_);
     read_tensors(file);
+    for (const JsonValue input : entries_of(file, "optional_inputs")) read_optional_input(input);
     read_steps(steps);
     for (const JsonValue output : entries_of(file, "outputs")) read_output(output);
     return std::move(graph_);
@@ -70,6 +71,17 @@ class GraphReader {
     const std::optional<JsonValue> dtype = json.find("dtype");
     graph_.add_input(define(json.at("name")), read_shape(json.find("shape")),
                      dtype ? read_dtype(*dtype) : DType::float32);
+  }
+
+  void read_optional_input(JsonValue json) {
+    json.allow_keys({"name", "shape"});
+    const std::string& name = json.at("name").string();
+    const PartialShape shape = read_shape(json.find("shape"));
+    try {
+      graph_.add_optional_input(name, shape);
+    } catch (const Error& error) {
+      json.fail(error.what());
+    }
   }
 
   std::vector<std::pair<std::string, TensorLiteral>> check_tensors(JsonValue file, std::string_view key) {

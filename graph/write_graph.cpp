@@ -4,6 +4,7 @@
 #include <subgrad/graph/step_json.hpp>
 #include <subgrad/graph/tensor_json.hpp>
 #include <subgrad/io/atomic_file.hpp>
+#include <subgrad/io/paths.hpp>
 #include <subgrad/io/safetensors.hpp>
 
 #include <algorithm>
@@ -79,6 +80,8 @@ class GraphText {
     add_list("inputs", graph.inputs(), input_json);
     add_list("constants", graph.constants(), tensor_json);
     add_list("parameters", graph.parameters(), tensor_json);
+    // Without the key, a reader that does not know it can open the file.
+    if (!graph.optional_inputs().empty()) add_list("optional_inputs", graph.optional_inputs(), optional_input_json);
     add_list("steps", graph.steps(), step_to_json);
     add_list("outputs", graph.outputs(), [](const Graph::Output& output) {
       return output.name == output.value ? json_string(output.name) : named(output.name, json_string(output.value));
@@ -93,13 +96,21 @@ class GraphText {
     return R"({"name": )" + json_string(name) + R"(, "value": )" + value + "}";
   }
 
-  static std::string input_json(const Graph::Input& input) {
+  static std::string shape_json(const PartialShape& shape) {
     std::string dims;
-    for (const Dim& dim : input.shape.dims()) {
+    for (const Dim& dim : shape.dims()) {
       append_item(dims, dim.name.empty() ? std::to_string(dim.size) : json_string(dim.name));
     }
-    return text(R"({"name": )", json_string(input.name), R"(, "dtype": ")", input.dtype, '"',
-                input.shape.has_rank() ? R"(, "shape": [)" + dims + "]" : "", "}");
+    return shape.has_rank() ? R"(, "shape": [)" + dims + "]" : "";
+  }
+
+  static std::string input_json(const Graph::Input& input) {
+    return text(R"({"name": )", json_string(input.name), R"(, "dtype": ")", input.dtype, '"', shape_json(input.shape),
+                "}");
+  }
+
+  static std::string optional_input_json(const Graph::Input& input) {
+    return text(R"({"name": )", json_string(input.name), shape_json(input.shape), "}");
   }
 
   template <class List, class ToJson>
@@ -121,9 +132,11 @@ void require_utf8(const std::string& name, const std::string& path) {
 }
 
 void require_utf8_names(const Graph& graph, const std::string& path) {
-  for (const Graph::Input& input : graph.inputs()) {
-    require_utf8(input.name, path);
-    for (const Dim& dim : input.shape.dims()) require_utf8(dim.name, path);
+  for (const auto* inputs : {&graph.inputs(), &graph.optional_inputs()}) {
+    for (const Graph::Input& input : *inputs) {
+      require_utf8(input.name, path);
+      for (const Dim& dim : input.shape.dims()) require_utf8(dim.name, path);
+    }
   }
   for (const auto& [name, x] : graph.constants()) require_utf8(name, path);
   for (const auto& [name, x] : graph.parameters()) require_utf8(name, path);
@@ -138,13 +151,15 @@ void require_utf8_names(const Graph& graph, const std::string& path) {
 void write_graph(const std::string& path, const Graph& graph) {
   require_utf8_names(graph, path);
   const NamedTensors large = large_tensors(graph);
-  const std::string tensor_file = large.empty() ? "" : tensor_file_name(path, large);
+  // Through a link, the two files still lie together.
+  const fs::path target = link_target(path);
+  const std::string tensor_file = large.empty() ? "" : tensor_file_name(target, large);
   require_utf8(tensor_file, path);
   AtomicFile file("write_graph", path);
   file.write(GraphText(graph, tensor_file).json());
-  if (!large.empty()) write_safetensors(fs::path(path).replace_filename(tensor_file), large);
+  if (!large.empty()) write_safetensors(fs::path(target).replace_filename(tensor_file), large);
   // Listed while the lock is held, so that the file of the next writer is not among them.
-  const std::vector<fs::path> stale = stale_tensor_files(path, tensor_file);
+  const std::vector<fs::path> stale = stale_tensor_files(target, tensor_file);
   file.commit();
   std::error_code ignored;  // the graph is whole, and the next write tries again
   for (const fs::path& old : stale) fs::remove(old, ignored);

@@ -130,6 +130,39 @@ TEST_CASE("a graph's tensor files must lie in or below its folder") {
   CHECK(throws<IoError>([&] { read_with(folder.path("outside.npy")); }, {"relative"}));
 }
 
+TEST_CASE("a graph that is written through a link has its tensors beside the target") {
+  const ScratchFolder folder;
+  const ScratchFolder disk;
+  std::filesystem::create_symlink(disk.path("run.json"), folder.path("g.json"));
+  for (const int value : {1, 2}) {
+    write_graph(folder.path("g.json"), holding(full({1000}, value)));
+    CHECK(same(read_graph(folder.path("g.json")).run()["w"], full({1000}, value)));
+    CHECK(same(read_graph(disk.path("run.json")).run()["w"], full({1000}, value)));
+  }
+  CHECK(folder.names().size() == 1);
+  CHECK(disk.names().size() == 2);
+}
+
+TEST_CASE("an optional input takes a feed or its stored value, also after a write and a read") {
+  Graph graph = holding(ones({2}));
+  CHECK(throws<ValueError>([&] { graph.run({{"w", ones({2})}}); }, {"\"w\"", "cannot be fed"}));
+  CHECK(throws<ValueError>([&] { graph.add_optional_input("v", {2}); }, {"a constant or a parameter"}));
+  CHECK(throws<ShapeError>([&] { graph.add_optional_input("w", {3}); }, {"[3]", "[2]"}));
+  graph.add_optional_input("w", {"n"});
+  CHECK(throws<ValueError>([&] { graph.add_optional_input("w", {2}); }, {"already"}));
+
+  const ScratchFolder folder;
+  write_graph(folder.path("g.json"), graph);
+  const Graph loaded = read_graph(folder.path("g.json"));
+  CHECK(mentions(listing_of(loaded), {"optional input w: float32[n]"}));
+  CHECK(same(loaded.run({{"w", zeros({3})}})["w"], zeros({3})));
+  CHECK(same(loaded.run()["w"], ones({2})));
+  CHECK(throws<ShapeError>([&] { loaded.run({{"w", zeros({})}}); }, {"takes shape [n]"}));
+  CHECK(throws<DTypeError>([&] { loaded.run({{"w", arange(2)}}); }, {"takes float32"}));
+  const std::string broken = folder.write("g.json", R"({"version": 1, "optional_inputs": [{"name": "w"}]})");
+  CHECK(throws<IoError>([&] { read_graph(broken); }, {"optional_inputs[0]", "a constant or a parameter"}));
+}
+
 TEST_CASE("a graph of 100,000 steps is traced, written, read, run and differentiated") {
   const auto count_up = [](const Tensor& x) {
     Tensor total = x;
