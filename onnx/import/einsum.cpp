@@ -61,11 +61,17 @@ Factor product(const Factor& a, const Factor& b, const std::string& needed) {
   const std::string inner = filtered(common, needed, false);
   const std::string rows = filtered(a.letters, common, false);
   const std::string columns = filtered(b.letters, common, false);
-  const auto matrices = [&](const Factor& f, const std::string& first, const std::string& second) {
-    return reshape(permute(f.x, places(f, batch + first + second)),
-                   {sizes_of(f, batch), call("prod", {sizes_of(f, first)}), call("prod", {sizes_of(f, second)})});
+  // An axis of size 1 broadcasts. The product does that for the batch, but not for the axes that it sums over.
+  const Value length = where(equal(sizes_of(a, inner), 1), sizes_of(b, inner), sizes_of(a, inner));
+  const auto matrices = [&](const Factor& f, const std::string& outer, bool is_left) {
+    const Value first = is_left ? sizes_of(f, outer) : length;
+    const Value second = is_left ? length : sizes_of(f, outer);
+    Value x = permute(f.x, places(f, batch + (is_left ? outer + inner : inner + outer)));
+    if (!equal(length, sizes_of(f, inner)).is(1))
+      x = call("broadcast_to", {x}, {{"shape", list({sizes_of(f, batch), first, second})}});
+    return reshape(x, {sizes_of(f, batch), call("prod", {first}), call("prod", {second})});
   };
-  const Value y = call("matmul", {matrices(a, rows, inner), matrices(b, inner, columns)});
+  const Value y = call("matmul", {matrices(a, rows, true), matrices(b, columns, false)});
   return {reshape(y, {sizes(y, 0, -2), sizes_of(a, rows), sizes_of(b, columns)}), batch + rows + columns};
 }
 

@@ -27,6 +27,7 @@ Rows rows_of(Value x, Value tuples, int64_t batch_axes) {
   }
   Value numbers =
       trailing(reshape(iota(count(x, 0, batch_axes)), {sizes(x, 0, batch_axes)}), tuples.rank() - 1 - batch_axes);
+  if (width == 0) numbers = call("broadcast_to", {numbers}, {{"shape", sizes(tuples, 0, -1)}});
   for (int64_t i = 0; i < width; ++i) {
     const Value length = size(x, batch_axes + i);
     // Through `take`, a negative index counts from the end, and one out of range is refused.
@@ -71,7 +72,9 @@ Value nonzero(const Node& n) {
 }
 
 Value compress(const Node& n) {
-  return take(n.has("axis") ? n[0] : reshape(n[0], {count(n[0])}), nonzero_places(n[1]), n.integer("axis", 0));
+  const Value x = n.has("axis") ? n[0] : reshape(n[0], {count(n[0])});
+  const int64_t axis = n.integer("axis", 0);
+  return take(x, nonzero_places(slice(n[1], 0, 0, size(x, axis))), axis);
 }
 
 /// An index out of range gives no hot element.

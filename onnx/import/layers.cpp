@@ -28,17 +28,28 @@ Value gemm(const Node& n) {
 ValueList batch_normalization(const Node& n) {
   if (!n.flag("spatial", true)) unsupported("that is not spatial");
   if (n.opset < 14 && n.wants(1)) unsupported("in training before opset 14");
-  const Value x = n[0];
+  // A vector is a batch with one channel.
+  const bool has_channels = n[0].fact().shape && n[0].rank() > 1;
+  const Value x = has_channels ? n[0] : reshape(n[0], {size(n[0], 0), count(n[0], 1, 2), count(n[0], 2)});
   const bool training = n.flag("training_mode");
-  const Value y = call("batch_norm", {x, n[3], n[4], n[1], n[2]}, {{"eps", epsilon(n)}, {"training", training}});
-  if (!training) return {cast(y, x.dtype())};
+  // Our op does not train on one value a channel. Two copies of it have the same statistics.
+  const bool may_be_single = training && !(size(x, 0) > 1).is(1) && !(count(x, 2) > 1).is(1);
+  Value y = x;
+  if (may_be_single) {
+    const Value batch = where(equal(size(x, 0) * count(x, 2), 1), 2, size(x, 0));
+    y = call("broadcast_to", {x}, {{"shape", list({batch, sizes(x, 1)})}});
+  }
+  y = call("batch_norm", {y, n[3], n[4], n[1], n[2]}, {{"eps", epsilon(n)}, {"training", training}});
+  if (may_be_single) y = reshape(slice(y, 0, 0, size(x, 0)), {sizes(x)});
+  y = cast(has_channels ? y : reshape(y, {sizes(n[0])}), x.dtype());
+  if (!training) return {y};
   Ints axes = axes_between(0, x.rank());
   axes.erase_at(x.axis(1));
   const double momentum = n.real("momentum", 0.9F);
   const auto running = [&](Value old, const char* op) {
     return cast(old * momentum + call(op, {call("detach", {x})}, {{"axes", axes}}) * (1 - momentum), old.dtype());
   };
-  return {cast(y, x.dtype()), running(n[3], "mean"), running(n[4], "var")};
+  return {y, running(n[3], "mean"), running(n[4], "var")};
 }
 
 ValueList layer_normalization(const Node& n) {
@@ -135,11 +146,16 @@ ValueList quantize_dynamically(const Node& n) {
 }
 
 Value matmul_integer(const Node& n) {
-  const Value a = cast(n[0], DType::int32);
-  const Value b = cast(n[1], DType::int32);
-  // A vector of zero points has one for each row of the first matrix, or for each column of the second.
-  return call("matmul",
-              {n.optional(2) ? a - trailing(n[2], n[2].rank() == 1 ? 1 : 0) : a, n.optional(3) ? b - n[3] : b});
+  const auto centred = [&](size_t side) {
+    const Value x = cast(n[side], DType::int32);
+    const Value zero = n.optional(2 + side);
+    if (!zero) return x;
+    // A vector of zero points has one for each row of the first matrix, or for each column of the second.
+    const Value shifted = x - trailing(zero, side == 0 && zero.rank() == 1 ? 1 : 0);
+    // They must not make a matrix of a vector.
+    return x.fact().shape && x.rank() > 1 ? shifted : reshape(shifted, {sizes(x)});
+  };
+  return call("matmul", {centred(0), centred(1)});
 }
 
 }  // namespace

@@ -63,8 +63,10 @@ Value clip(const Node& n) {
   if ((!low || low.is_known()) && (!high || high.is_known()))
     return call("clamp", {n[0]}, {{"min", low}, {"max", high}});
   // Unlike attributes, these bounds get gradients.
-  const Value above = low ? call("maximum", {n[0], low}, {{"ties", "first"}}) : n[0];
-  return high ? call("minimum", {above, high}, {{"ties", "first"}}) : above;
+  const auto bounded = [](const char* op, Value x, Value bound) {
+    return bound ? call(op, {x, reshape(bound, {integers({})})}, {{"ties", "first"}}) : x;
+  };
+  return bounded("minimum", bounded("maximum", n[0], low), high);
 }
 
 Value is_inf(const Node& n) {

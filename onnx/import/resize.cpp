@@ -1,4 +1,5 @@
-// Resizing and sampling, one axis at a time. Coordinates are float64.
+// Resizing and sampling, one axis at a time. Coordinates are float64, except where they pick the nearest element: there
+// the last bit decides, so they are float32 and round at each step as ONNX Runtime's do.
 
 #include <subgrad/onnx/import/node.hpp>
 
@@ -13,6 +14,7 @@ struct Axis {
 };
 
 Value real(Value x) { return cast(x, DType::float64); }
+Value single(Value x) { return cast(x, DType::float32); }
 Value whole(const char* rounding, Value x) { return cast(call(rounding, {x}), DType::int64); }
 Value inside(Value places, const Axis& axis) { return maximum(minimum(places, axis.input - 1), 0); }
 
@@ -30,7 +32,7 @@ std::vector<Axis> axes_of(const Node& n) {
     const std::string policy = n.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     if (policy != "stretch") {
       scales = call("ones_like", {scales}) * call(policy == "not_larger" ? "reduce_min" : "reduce_max", {scales});
-      output = whole("floor", real(input) * scales + 0.5);
+      output = whole("floor", real(single(input) * single(scales)) + 0.5);
     }
   } else {
     ValueList listed;
@@ -40,42 +42,54 @@ std::vector<Axis> axes_of(const Node& n) {
     }
     scales = n.opset < 9 ? concat(listed, 0) : n[n.opset < 11 ? 1 : 2];
     // In float32, as the scales are: 10 times the float 0.7 is to be 7.
-    output = whole("floor", cast(input, DType::float32) * scales);
+    output = whole("floor", single(input) * scales);
   }
+  // As in ONNX Runtime, scales that are too near 1 to change the shape change nothing. With `antialias` that holds for
+  // each axis alone.
+  const Value growth = call("abs", {output - input});
   std::vector<Axis> axes;
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
-    axes.push_back({x.axis(indices[i]), entry(input, i), entry(output, i), entry(real(scales), i)});
+    const Value scale = entry(real(scales), i);
+    const Value unchanged = equal(n.flag("antialias") ? entry(growth, i) : call("sum", {growth}), 0);
+    axes.push_back(
+        {x.axis(indices[i]), entry(input, i), entry(output, i), scale.is(1) ? scale : where(unchanged, 1, scale)});
   }
   return axes;
 }
 
 /// Where in the input each element of the output lies.
-Value coordinates(const Node& n, const Axis& axis) {
+Value coordinates(const Node& n, const Axis& axis, bool is_nearest) {
   const std::string mode =
       n.opset < 11
           ? "asymmetric"
           : n.choice(
                 "coordinate_transformation_mode",
                 "half_pixel half_pixel_symmetric pytorch_half_pixel tf_half_pixel_for_nn align_corners asymmetric");
-  const Value place = real(iota(axis.output));
-  const Value input = real(axis.input);
-  const Value exact = input * axis.scale;
-  if (mode == "asymmetric") return place / axis.scale;
+  const DType dtype = is_nearest ? DType::float32 : DType::float64;
+  const Value place = cast(iota(axis.output), dtype);
+  const Value input = cast(axis.input, dtype);
+  const Value output = cast(axis.output, dtype);
+  const Value scale = cast(axis.scale, dtype);
+  const Value exact = input * scale;
+  if (mode == "asymmetric") return place / scale;
   if (mode == "align_corners") {
-    // Before opset 19, the resized length is the input's times the scale even if that is a fraction.
-    return where(axis.output > 1, place * (input - 1) / ((n.opset < 19 ? exact : real(axis.output)) - 1), 0);
+    // Before opset 19, ONNX's tests interpolate to the input's length times the scale even if that is a fraction.
+    return where(axis.output > 1, place * (input - 1) / ((n.opset < 19 && !is_nearest ? exact : output) - 1), 0);
   }
-  if (mode == "tf_half_pixel_for_nn") return (place + 0.5) / axis.scale;
-  const Value centre = (place + 0.5) / axis.scale - 0.5;
-  if (mode == "half_pixel_symmetric") return centre + input / 2 * (1 - real(axis.output) / exact);
+  if (mode == "tf_half_pixel_for_nn") return where(equal(scale, 1), place, (place + 0.5) / scale);
+  if (mode == "half_pixel_symmetric")
+    return cast(real(input / 2 * (1 - output / exact)) + (real(place) + 0.5) / real(scale) - 0.5, dtype);
+  const Value centre = (place + 0.5) / scale - 0.5;
   return mode == "half_pixel" ? centre : where(axis.output > 1, centre, 0);
 }
 
-Value nearest(const Node& n, Value at) {
-  const std::string mode =
-      n.opset < 11 ? "floor" : n.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
-  if (mode == "round_prefer_floor") return whole("ceil", at - 0.5);
-  return mode == "round_prefer_ceil" ? whole("floor", at + 0.5) : whole(mode.c_str(), at);
+Value nearest(const Node& n, Value at, const Axis& axis) {
+  // Before opset 11 there is no choice, and an axis that shrinks rounds up.
+  if (n.opset < 11) return where(axis.scale < 1, whole("ceil", at), whole("floor", at));
+  const std::string mode = n.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+  if (mode == "floor" || mode == "ceil") return whole(mode.c_str(), at);
+  constexpr double tie = 1e-6;  // a coordinate this near to a half counts as one
+  return mode == "round_prefer_floor" ? whole("ceil", real(at) - (0.5 + tie)) : whole("floor", real(at) + (0.5 + tie));
 }
 
 /// Keys' cubic kernel at a distance.
@@ -105,9 +119,9 @@ Value resize(const Node& n) {
   if (mode != "nearest" && !is_floating(n[0].dtype())) unsupported("that interpolates integers");
   Value y = n[0];
   for (const Axis& axis : axes_of(n)) {
-    const Value at = coordinates(n, axis);
+    const Value at = coordinates(n, axis, mode == "nearest");
     if (axis.scale.is(1)) continue;
-    y = mode == "nearest" ? take(y, inside(nearest(n, at), axis), axis.index)
+    y = mode == "nearest" ? take(y, inside(nearest(n, at, axis), axis), axis.index)
                           : interpolated(n, y, axis, at, mode == "cubic");
   }
   return y;
