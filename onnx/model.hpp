@@ -34,7 +34,7 @@ struct NodeDef {
 
 /// The main graph, or a branch.
 struct Body {
-  /// Without those that have an initializer.
+  /// One that has an initializer too is optional.
   std::vector<Graph::Input> inputs;
   std::vector<Graph::Input> outputs;
   NamedTensors initializers;

@@ -1,11 +1,14 @@
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/paths.hpp>
 #include <subgrad/io/tensor_file.hpp>
+#include <subgrad/onnx/facts.hpp>
 #include <subgrad/onnx/model.hpp>
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <climits>
@@ -57,14 +60,21 @@ Tensor from_fields(const proto::TensorProto& stored, DType dtype, const Shape& s
   return tensor_from(bits.data<int16_t>(), bits.numel(), dtype, shape);
 }
 
+/// Whether an axis has one of the names that exporters give to any size that they do not know, such as "-1", "?" or
+/// "None". To keep such a name would tie the axes that share it.
+bool means_unknown(const std::string& name) {
+  const std::string word = lower_case(name);
+  const auto is_letter = [](unsigned char c) { return (c >= 'a' && c <= 'z') || c >= 0x80; };
+  return std::ranges::none_of(word, is_letter) || is_among(word, "none null nan n/a unk unknown undefined dynamic any");
+}
+
 PartialShape read_shape(const proto::TypeProto::Tensor& type) {
   if (!type.has_shape()) return unknown_rank;
   std::vector<Dim> dims;
   for (const auto& dim : type.shape().dim()) {
-    // A name is dropped where exporters use it for "unknown", since it would tie the axes that share it.
-    const bool named = !dim.dim_param().empty() && dim.dim_param() != "?" && dim.dim_param() != "None";
-    dims.push_back(named ? Dim(dim.dim_param())
-                         : Dim(dim.has_dim_value() ? std::max(dim.dim_value(), any_size) : any_size));
+    dims.push_back(!means_unknown(dim.dim_param())
+                       ? Dim(dim.dim_param())
+                       : Dim(dim.has_dim_value() ? std::max(dim.dim_value(), any_size) : any_size));
   }
   return dims;
 }
@@ -113,7 +123,7 @@ class Reader {
     }
     if (graph.sparse_initializer_size() > 0) lacking.insert("sparse tensors");
     for (const proto::ValueInfoProto& port : graph.input()) {
-      if (!initialized.contains(port.name())) unless_lacking([&] { body.inputs.push_back(read_port(port)); });
+      unless_lacking([&] { body.inputs.push_back(read_port(port)); });
     }
     for (const proto::ValueInfoProto& port : graph.output()) {
       unless_lacking([&] { body.outputs.push_back(read_port(port)); });
@@ -204,6 +214,9 @@ Model read_model(const std::string& path, const ModelLimits& limits) {
   if (opset < 1) fail<IoError>("there is no opset ", opset);
   Reader reader(path, limits);
   Body body = reader.read(stored.graph());
+  // Before version 4 every initializer had to be listed as an input, so that does not make it one.
+  if (stored.ir_version() < 4)
+    std::erase_if(body.inputs, [&](const Graph::Input& input) { return body.initializers.contains(input.name); });
   for (const proto::ValueInfoProto& port : stored.graph().input()) {
     if (reader.lacking.empty() && port.type().tensor_type().elem_type() == 0)
       fail<IoError>("the input ", in_quotes(port.name()), " has no dtype");

@@ -72,6 +72,12 @@ class OnnxTest {
     return tensors;
   }
 
+  /// A data set has a file for each input, or only for those without an initializer.
+  std::vector<Graph::Input> fed_inputs(const std::string& data_set) const {
+    const std::vector<Graph::Input>& all = model_.body.inputs;
+    return fs::exists(folder_ / data_set / text("input_", std::ssize(all) - 1, ".pb")) ? all : graph_.inputs();
+  }
+
   /// The outputs, and whether they drew random numbers.
   std::pair<NamedTensors, bool> outputs(const NamedTensors& feeds, uint64_t seed) const {
     PrivateStream stream({seed});
@@ -90,11 +96,12 @@ class OnnxTest {
 
   void run_data_set(const std::string& name, std::vector<std::string>& failures) {
     const Body& body = model_.body;
-    const std::vector<Tensor> inputs = read_tensors(name, "input", body.inputs);
+    const std::vector<Graph::Input> ports = fed_inputs(name);
+    const std::vector<Tensor> inputs = read_tensors(name, "input", ports);
     const std::vector<Tensor> expected = read_tensors(name, "output", body.outputs);
     stage_ = name;
     NamedTensors feeds;
-    for (size_t i = 0; i < inputs.size(); ++i) feeds.add(body.inputs[i].name, inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) feeds.add(ports[i].name, inputs[i]);
     const auto [results, drew] = outputs(feeds, 0);
     bool stores_draw = false;
     for (size_t i = 0; i < expected.size(); ++i) {

@@ -98,6 +98,11 @@ Model export_graph(const Graph& graph) {
   for (const auto& [name, values] : graph.parameters()) {
     if (needed.contains(name)) model.body.initializers.add(name, values);
   }
+  // The nodes are written for the stored shapes, and for the values of the constants.
+  for (const Graph::Input& input : graph.optional_inputs()) {
+    if (model.body.initializers.contains(input.name))
+      model.body.inputs.push_back({input.name, declared(facts.at(input.name)), input.dtype});
+  }
   for (const auto& [name, values] : constants) {
     if (needed.contains(name)) emitter.nodes.push_back({"Constant", {}, {name}, {{"value", values}}});
   }

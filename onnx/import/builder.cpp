@@ -21,7 +21,20 @@ Value Builder::add_parameter(const std::string& name, const Tensor& values) {
   return value;
 }
 
+Value Builder::add_optional_input(const Graph::Input& input, const Tensor& values, bool trained) {
+  const Value value = add(fact_of(input.shape, values.dtype()));
+  name(value, trained ? graph_.add_parameter(input.name, values) : graph_.add_constant(input.name, values));
+  graph_.add_optional_input(input.name, input.shape);
+  return value;
+}
+
 Value Builder::add_constant(const Tensor& values) { return add(fact_of(values)); }
+
+Value Builder::add_named_constant(const std::string& name, const Tensor& values) {
+  const Value value = add_constant(values);
+  this->name(value, graph_.add_constant(name, values));
+  return value;
+}
 
 ValueList Builder::add_step(Step step, size_t outputs) {
   check_input_count(*find_op(step.op), step.inputs.size());

@@ -16,7 +16,11 @@ class Builder {
 
   Value add_input(const Graph::Input& input);
   Value add_parameter(const std::string& name, const Tensor& values);
+  /// A parameter or a constant of which only what `input` declares is known, since a run may feed another.
+  Value add_optional_input(const Graph::Input& input, const Tensor& values, bool trained);
   Value add_constant(const Tensor& values);
+  /// A constant that is in the graph even if no step reads it.
+  Value add_named_constant(const std::string& name, const Tensor& values);
   ValueList add_step(Step step, size_t outputs);
 
   /// One step for each value, however often it is asked for.

@@ -28,8 +28,18 @@ const Translation* find_translation(const std::string& op) {
   return found != by_op.end() ? &found->second : nullptr;
 }
 
-/// Adds the names that some node computes with, as opposed to taking them as settings.
-void find_operands(const Body& body, Names& operands) {
+/// The names that the inputs, the initializers and the nodes of a body define, without those in its branches.
+Names defined_names(const Body& body) {
+  Names names;
+  for (const Graph::Input& input : body.inputs) names.insert(input.name);
+  for (const auto& [name, values] : body.initializers) names.insert(name);
+  for (const NodeDef& node : body.nodes) names.insert(node.outputs.begin(), node.outputs.end());
+  return names;
+}
+
+/// The names that some node computes with, as opposed to taking them as settings.
+Names find_operands(const Body& body) {
+  Names operands;
   for (const Graph::Input& output : body.outputs) operands.insert(output.name);
   for (size_t i = body.nodes.size(); i-- > 0;) {
     const NodeDef& node = body.nodes[i];
@@ -39,9 +49,14 @@ void find_operands(const Body& body, Names& operands) {
     const size_t count = std::min(node.inputs.size(), translation ? translation->traits.first_setting : 0);
     operands.insert(node.inputs.begin(), node.inputs.begin() + static_cast<ptrdiff_t>(count));
     for (const auto& [name, value] : node.attrs) {
-      if (const auto* branch = std::get_if<std::shared_ptr<const Body>>(&value)) find_operands(**branch, operands);
+      const auto* branch = std::get_if<std::shared_ptr<const Body>>(&value);
+      if (branch == nullptr) continue;
+      Names outer = find_operands(**branch);
+      for (const std::string& own : defined_names(**branch)) outer.erase(own);
+      operands.merge(outer);
     }
   }
+  return operands;
 }
 
 /// Says why `name` has no value when `user` reads it.
@@ -78,17 +93,21 @@ ValueList translate(const Translation& translation, Node node) {
 
 class Import {
  public:
-  Import(const Model& model, const ModelLimits& limits)
-      : model_(model), builder_(limits.values), lacking_(model.lacking) {
+  /// The initializers that `optional` names may be fed. Any other keeps its value, even if it is an input.
+  Import(const Model& model, const ModelLimits& limits, std::span<const Graph::Input> optional)
+      : model_(model), builder_(limits.values), lacking_(model.lacking), taken_(defined_names(model.body)) {
     if (model.opset > newest_opset)
       lacking_.insert(text("opset ", model.opset, ", since the newest is ", newest_opset));
-    find_operands(model.body, operands_);
+    for (const Graph::Input& input : model.body.inputs) inputs_[input.name] = nullptr;
+    for (const Graph::Input& input : optional) inputs_[input.name] = &input;
   }
 
   Graph graph() && {
     const Body& body = model_.body;
     if (lacking_.empty()) {
-      for (const Graph::Input& input : body.inputs) define(input.name, builder_.add_input(input));
+      for (const Graph::Input& input : body.inputs) {
+        if (!body.initializers.contains(input.name)) define(input.name, builder_.add_input(input));
+      }
       const ValueList results = run(body);
       if (results.empty()) fail<IoError>("the model has no outputs");
       std::vector<std::pair<std::string, Value>> outputs;
@@ -109,20 +128,37 @@ class Import {
     return false;
   }
 
+  bool in_branch() const { return scopes_.size() > 1; }
+
+  /// Null if the name is not defined here.
+  const Value* find(const std::string& name) const {
+    for (size_t i = scopes_.size(); i-- > 0;) {
+      if (const auto found = scopes_[i].find(name); found != scopes_[i].end()) return &found->second;
+    }
+    return nullptr;
+  }
+
   /// None stands for a value that could not be translated.
   void define(const std::string& name, Value value) {
-    if (!values_.emplace(name, value).second) fail<IoError>(in_quotes(name), " is defined twice");
-    // The names inside a branch end with it.
-    if (!branch_names_.empty()) return branch_names_.back().push_back(name);
-    if (value) builder_.name(value, name);
+    if (!scopes_.back().emplace(name, value).second) fail<IoError>(in_quotes(name), " is defined twice");
+    if (value && !in_branch()) builder_.name(value, name);
+  }
+
+  Value initializer(const std::string& name, const Tensor& values, bool trained) {
+    const bool is_input = !in_branch() && inputs_.contains(name);
+    if (is_input && inputs_.at(name) != nullptr) return builder_.add_optional_input(*inputs_.at(name), values, trained);
+    // With its name in the graph, a run can say that it cannot be fed.
+    if (!trained) return is_input ? builder_.add_named_constant(name, values) : constant(values);
+    // A graph has one scope, so the parameter of a branch gets a number if its name is in use elsewhere.
+    std::string unique = name;
+    while (in_branch() && !taken_.insert(unique).second) unique = text(name, "_", ++renamed_);
+    return builder_.add_parameter(unique, values);
   }
 
   ValueList run(const Body& body) {
-    for (const auto& [name, values] : body.initializers) {
-      const bool trained = is_floating(values.dtype()) && operands_.contains(name);
-      if (values_.contains(name)) fail<IoError>(in_quotes(name), " is defined twice");
-      define(name, trained ? builder_.add_parameter(name, values) : constant(values));
-    }
+    const Names operands = find_operands(body);
+    for (const auto& [name, values] : body.initializers)
+      define(name, initializer(name, values, is_floating(values.dtype()) && operands.contains(name)));
     for (size_t i = 0; i < body.nodes.size(); ++i) {
       const NodeDef& def = body.nodes[i];
       try {
@@ -134,8 +170,9 @@ class Import {
     }
     ValueList results;
     for (const Graph::Input& output : body.outputs) {
-      if (!values_.contains(output.name)) fail<IoError>("the output ", in_quotes(output.name), " is not defined");
-      results.push_back(values_.at(output.name));
+      const Value* result = find(output.name);
+      if (result == nullptr) fail<IoError>("the output ", in_quotes(output.name), " is not defined");
+      results.push_back(*result);
     }
     return results;
   }
@@ -144,8 +181,8 @@ class Import {
     Node node{def, model_.opset, {}};
     bool possible = is_known_op(def);
     for (const std::string& name : def.inputs) {
-      if (!name.empty() && !values_.contains(name)) fail_undefined(body, def, name);
-      node.inputs.push_back(name.empty() ? Value() : values_.at(name));
+      if (!name.empty() && find(name) == nullptr) fail_undefined(body, def, name);
+      node.inputs.push_back(name.empty() ? Value() : *find(name));
       possible = possible && (name.empty() || node.inputs.back());
     }
     if (def.outputs.empty()) fail<IoError>("it has no outputs");
@@ -158,6 +195,8 @@ class Import {
     for (size_t i = 0; i < def.outputs.size(); ++i) {
       if (!node.wants(i)) continue;
       if (i >= results.size()) fail<IoError>("it names ", def.outputs.size(), " outputs, but has ", results.size());
+      // Only an initializer may hide a name from outside its branch.
+      if (find(def.outputs[i]) != nullptr) fail<IoError>(in_quotes(def.outputs[i]), " is defined twice");
       define(def.outputs[i], results[i]);
     }
   }
@@ -165,23 +204,56 @@ class Import {
   ValueList run_branch(const Node& node) {
     const Ints condition = node[0].known("a condition");
     if (condition.size() != 1) fail<IoError>("its condition has ", condition.size(), " elements");
-    branch_names_.emplace_back();
+    scopes_.emplace_back();
     ValueList results = run(*node.get<std::shared_ptr<const Body>>(condition[0] != 0 ? "then_branch" : "else_branch"));
-    for (const std::string& name : branch_names_.back()) values_.erase(name);
-    branch_names_.pop_back();
+    scopes_.pop_back();
     return results;
   }
 
   const Model& model_;
   Builder builder_;
   std::set<std::string> lacking_;
-  Names operands_;
-  std::unordered_map<std::string, Value> values_;
-  std::vector<std::vector<std::string>> branch_names_;
+  /// Null for an input that is not optional.
+  std::unordered_map<std::string, const Graph::Input*> inputs_;
+  Names taken_;
+  int64_t renamed_ = 0;
+  /// The values of the main graph, and then those of each branch that is being translated.
+  std::vector<std::unordered_map<std::string, Value>> scopes_{1};
 };
+
+/// Some nodes can be translated only for a known value, such as the condition of an If, so not every initializer that
+/// is an input can be left open to a feed. This finds the others by bisection.
+Graph import_with_some_optional(const Model& model, const ModelLimits& limits, std::vector<Graph::Input> offered) {
+  constexpr size_t most_attempts = 64;
+  Graph graph = Import(model, limits, {}).graph();
+  const auto is_parameter = [&](const Graph::Input& input) { return graph.parameters().contains(input.name); };
+  const auto constants = std::stable_partition(offered.begin(), offered.end(), is_parameter);
+  std::vector<std::span<const Graph::Input>> groups{{offered.begin(), constants}, {constants, offered.end()}};
+  for (size_t i = 0; i < std::min(groups.size(), most_attempts); ++i) {
+    const std::span<const Graph::Input> group = groups[i];
+    std::vector<Graph::Input> optional = graph.optional_inputs();
+    optional.insert(optional.end(), group.begin(), group.end());
+    try {
+      if (!group.empty()) graph = Import(model, limits, optional).graph();
+    } catch (const Error&) {
+      if (group.size() > 1)
+        groups.insert(groups.end(), {group.first(group.size() / 2), group.subspan(group.size() / 2)});
+    }
+  }
+  return graph;
+}
 
 }  // namespace
 
-Graph import_model(const Model& model, const ModelLimits& limits) { return Import(model, limits).graph(); }
+Graph import_model(const Model& model, const ModelLimits& limits) {
+  std::vector<Graph::Input> offered = model.body.inputs;
+  std::erase_if(offered, [&](const Graph::Input& input) { return !model.body.initializers.contains(input.name); });
+  try {
+    return Import(model, limits, offered).graph();
+  } catch (const Error&) {
+    if (offered.empty()) throw;
+  }
+  return import_with_some_optional(model, limits, std::move(offered));
+}
 
 }  // namespace subgrad::detail::onnx

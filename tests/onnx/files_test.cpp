@@ -84,6 +84,40 @@ TEST_CASE_METHOD(StoredModel, "external data is read from in or below the model'
   CHECK(refused({"relative"}));
 }
 
+TEST_CASE_METHOD(StoredModel, "a model and its data may both be links into one folder, as in the Hugging Face cache") {
+  fs::create_directories(path("blobs"));
+  fs::create_directories(path("blobs2"));
+  const std::string bytes = weight().raw_data();
+  weight().clear_raw_data();
+  make_external("w.bin");
+  write("blobs/1a", stored.SerializeAsString());
+  fs::create_symlink("../blobs/1a", path("inner/model.onnx"));
+  const auto read_with = [&](const std::string& data) {
+    write(data, bytes);
+    fs::remove(path("inner/w.bin"));
+    fs::create_symlink("../" + data, path("inner/w.bin"));
+    return read_onnx(path("inner/model.onnx"));
+  };
+  CHECK(same(detach(read_with("blobs/2b").parameters()["w"]), tensor({1.F, 2.F})));
+  for (const char* elsewhere : {"2b", "blobs2/2b"}) CHECK(throws<IoError>([&] { read_with(elsewhere); }, {"outside"}));
+}
+
+TEST_CASE_METHOD(StoredModel, "an initializer that is listed as an input is one from version 4 of the format on") {
+  *stored.mutable_graph()->add_input() = stored.graph().input(0);
+  stored.mutable_graph()->mutable_input(1)->set_name("w");
+  CHECK(read().optional_inputs().size() == 1);
+  write_data("input_0.pb", {10, 20});
+  write_data("output_0.pb", {11, 22});
+  CHECK(replayed(path("inner")).passed());
+  write_data("input_1.pb", {5, 5});
+  write_data("output_0.pb", {15, 25});
+  CHECK(replayed(path("inner")).passed());
+
+  stored.set_ir_version(3);
+  CHECK(read().optional_inputs().empty());
+  CHECK(same(read().run({{"x", ones({2})}})["y"], tensor({2.F, 3.F})));
+}
+
 TEST_CASE_METHOD(StoredModel, "a tensor must match its shape and the limits before it is allocated") {
   CHECK(refused({"limit of 7 bytes"}, {.tensor_bytes = 7}));
   CHECK(refused({"limit of 10"}, {.file_bytes = 10}));
