@@ -23,7 +23,7 @@ Tensor result_of(const char* op, int64_t opset, const std::vector<Tensor>& input
     ports.push_back({node.inputs.back(), is_free ? Shape::filled(x.shape().size(), any_size) : x.shape(), x.dtype()});
   }
   const NoGrad untracked;
-  const Tensor y = detail::onnx::import_model(model_of(opset, {}, {node}, values), {}).run()["y"];
+  Tensor y = detail::onnx::import_model(model_of(opset, {}, {node}, values), {}).run()["y"];
   CHECK(same(detail::onnx::import_model(model_of(opset, ports, {node}), {}).run(values)["y"], y));
   return y;
 }
