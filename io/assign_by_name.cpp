@@ -1,11 +1,9 @@
-#include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/core/trace_watch.hpp>
 #include <subgrad/io/named_tensors.hpp>
-#include <subgrad/io/tensor_file.hpp>
+#include <subgrad/io/pending_writes.hpp>
+#include <subgrad/io/safetensors.hpp>
 
-#include <algorithm>
 #include <set>
 
 namespace subgrad {
@@ -14,11 +12,17 @@ using namespace detail;
 
 namespace {
 
-struct Write {
-  std::string_view name;
-  Tensor target;
-  Tensor value;
+/// Tensors in memory, behind the calls of a `SafetensorsFile`.
+struct InMemory {
+  const NamedTensors& tensors;
+
+  std::vector<std::string> names() const { return tensors.names(); }
+  bool contains(std::string_view name) const { return tensors.contains(name); }
+  const Shape& shape(std::string_view name) const { return tensors[name].shape(); }
 };
+
+TensorSource source_of(const InMemory& values, std::string_view name) { return TensorSource(values.tensors[name]); }
+TensorSource source_of(const SafetensorsFile& file, std::string_view name) { return {file, name}; }
 
 /// The same for two handles of the same elements, even if one of them is transposed.
 std::vector<int64_t> footprint(const Tensor& x) {
@@ -33,16 +37,17 @@ std::vector<int64_t> footprint(const Tensor& x) {
 }
 
 /// Pairs the targets with their values, and reports what is left over.
-std::vector<Write> match(const NamedTensors& targets, const NamedTensors& values, LoadReport& report) {
-  std::vector<Write> writes;
+template <class Values>
+PendingWrites match(const NamedTensors& targets, const Values& values, LoadReport& report) {
+  PendingWrites writes;
   std::set<std::vector<int64_t>> written;
-  for (const auto& [name, value] : values) {
+  for (const std::string& name : values.names()) {
     if (!targets.contains(name)) {
       report.extra.push_back(name);
-    } else if (targets[name].shape() != value.shape()) {
+    } else if (targets[name].shape() != values.shape(name)) {
       report.misshapen.push_back(name);
     } else {
-      writes.push_back({name, targets[name], value});
+      writes.add({name, targets[name], source_of(values, name)});
       written.insert(footprint(targets[name]));
     }
   }
@@ -53,55 +58,39 @@ std::vector<Write> match(const NamedTensors& targets, const NamedTensors& values
   return writes;
 }
 
-[[noreturn]] void refuse(const NamedTensors& targets, const NamedTensors& values, const LoadReport& report) {
+template <class Values>
+[[noreturn]] void refuse(const NamedTensors& targets, const Values& values, const LoadReport& report) {
   std::string lines;
   for (const std::string& name : report.missing) lines += text("\n  missing ", in_quotes(name));
   for (const std::string& name : report.extra) lines += text("\n  extra ", in_quotes(name));
   for (const std::string& name : report.misshapen) {
     lines +=
-        text("\n  misshapen ", in_quotes(name), ": expected ", targets[name].shape(), ", found ", values[name].shape());
+        text("\n  misshapen ", in_quotes(name), ": expected ", targets[name].shape(), ", found ", values.shape(name));
   }
   fail<ValueError>("nothing was loaded: ", report.missing.size(), " missing, ", report.extra.size(), " extra, ",
                    report.misshapen.size(), " misshapen", lines);
 }
 
-/// Copies the values that a write could change before they are read, as when two targets swap.
-void separate(std::vector<Write>& writes) {
-  const auto storage = [](const Tensor& x) { return &*body_of(x).storage; };
-  std::set<const Storage*> targets;
-  for (const Write& write : writes) targets.insert(storage(write.target));
-  const bool any_borrowed = std::ranges::any_of(targets, &Storage::is_borrowed);
-  for (Write& write : writes) {
-    const Storage* source = storage(write.value);
-    if (any_borrowed || source->is_borrowed() || targets.contains(source)) {
-      write.value = copy_of(write.value, write.value.dtype());
-    }
-  }
-}
-
-/// Checks that the target can be written, and counts the write.
-void begin_write(const Write& write) {
-  const NoGrad unrecorded;
-  try {
-    declare_write(write.target);
-  } catch (const ValueError& error) {
-    throw ValueError(text(error.what(), " (", in_quotes(write.name), ")"));
-  }
+template <class Values>
+LoadReport load(const char* caller, const NamedTensors& targets, const Values& values, const LoadOptions& options) {
+  const ErrorName name(caller);
+  LoadReport report;
+  PendingWrites writes = match(targets, values, report);
+  if (options.strict && !report.complete()) refuse(targets, values, report);
+  writes.prepare();
+  writes.commit();
+  report.overwritten = writes.overwritten();
+  return report;
 }
 
 }  // namespace
 
 LoadReport assign_by_name(const NamedTensors& targets, const NamedTensors& values, const LoadOptions& options) {
-  const ErrorName name("assign_by_name");
-  const TracePause unwatched;  // a trace finds these writes by the versions
-  LoadReport report;
-  std::vector<Write> writes = match(targets, values, report);
-  if (options.strict && !report.complete()) refuse(targets, values, report);
-  // All that can fail comes before the first element changes.
-  separate(writes);
-  for (const Write& write : writes) begin_write(write);
-  for (const Write& write : writes) copy_into(write.target, write.value);
-  return report;
+  return load("assign_by_name", targets, InMemory{values}, options);
+}
+
+LoadReport load_safetensors(const NamedTensors& targets, const std::string& path, const LoadOptions& options) {
+  return load("load_safetensors", targets, SafetensorsFile(path), options);
 }
 
 }  // namespace subgrad

@@ -53,7 +53,7 @@ struct LoadOptions {
   bool strict = true;
 };
 
-/// The names that `assign_by_name` passed over.
+/// The names that `assign_by_name` passed over, or whose values did not stay.
 struct LoadReport {
   /// Targets without a value. One that is tied to a target with a value is not missing.
   std::vector<std::string> missing;
@@ -61,6 +61,8 @@ struct LoadReport {
   std::vector<std::string> extra;
   /// Values of another shape than their target.
   std::vector<std::string> misshapen;
+  /// Values that a later, different one replaced, because their targets are tied. The load is complete all the same.
+  std::vector<std::string> overwritten = {};
 
   bool complete() const { return missing.empty() && extra.empty() && misshapen.empty(); }
 };

@@ -7,19 +7,6 @@ namespace subgrad {
 
 using namespace detail;
 
-struct SafetensorsFile::Content {
-  Content(const std::string& path, const SafetensorsOptions& options)
-      : file("read_safetensors", path),
-        header(read_safetensors_header(file, options.max_header_bytes)),
-        max_bytes(options.max_bytes) {}
-
-  StoredTensor stored(std::string_view name) const { return header.stored(file, name); }
-
-  TensorFile file;
-  SafetensorsHeader header;
-  int64_t max_bytes;
-};
-
 SafetensorsFile::SafetensorsFile(const std::string& path, const SafetensorsOptions& options)
     : content_(std::make_shared<Content>(path, options)) {}
 

@@ -12,6 +12,11 @@
 #include <vector>
 
 namespace subgrad {
+namespace detail {
+
+class TensorSource;
+
+}  // namespace detail
 
 /// The free text that a file holds beside its tensors.
 using Metadata = std::map<std::string, std::string>;
@@ -40,12 +45,17 @@ class SafetensorsFile {
   NamedTensors read_all() const;
 
  private:
+  friend class detail::TensorSource;
   struct Content;
   std::shared_ptr<const Content> content_;
 };
 
 /// All the tensors of a file.
 NamedTensors read_safetensors(const std::string& path, const SafetensorsOptions& options = {});
+
+/// `assign_by_name` with the tensors of a file, which go straight into the targets, so that it needs only a few
+/// megabytes of memory. Names and shapes that do not fit are a `ValueError`, as there.
+LoadReport load_safetensors(const NamedTensors& targets, const std::string& path, const LoadOptions& options = {});
 
 /// Writes under a temporary name, syncs and renames: if it fails or is killed, a file already at `path` stays whole.
 /// Names and metadata must be UTF-8.

@@ -31,3 +31,16 @@ SafetensorsHeader read_safetensors_header(const TensorFile& file, int64_t max_he
 std::string_view safetensors_dtype(DType dtype);
 
 }  // namespace subgrad::detail
+
+struct subgrad::SafetensorsFile::Content {
+  Content(const std::string& path, const SafetensorsOptions& options)
+      : file("read_safetensors", path),
+        header(detail::read_safetensors_header(file, options.max_header_bytes)),
+        max_bytes(options.max_bytes) {}
+
+  detail::StoredTensor stored(std::string_view name) const { return header.stored(file, name); }
+
+  detail::TensorFile file;
+  detail::SafetensorsHeader header;
+  int64_t max_bytes;
+};

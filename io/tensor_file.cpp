@@ -1,5 +1,6 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/io/pieces.hpp>
 #include <subgrad/io/tensor_file.hpp>
 
 #include <fcntl.h>
@@ -94,9 +95,14 @@ Tensor TensorFile::read(const StoredTensor& stored) const {
   } catch (const Error& error) {
     refuse("holds a tensor that is too large: ", error.what());
   }
-  fill(stored.offset, body_of(x).data, stored.bytes());
-  make_native(x, stored.big_endian);
+  read_into(x, stored, 0);
   return stored.column_major ? dense(view_of(x, column_major_layout(stored.shape)), stored.dtype) : x;
+}
+
+void TensorFile::read_into(const Tensor& x, const StoredTensor& stored, int64_t first) const {
+  const int64_t item = item_size(stored.dtype);
+  fill(stored.offset + first * item, body_of(x).data, x.numel() * item);
+  make_native(x, stored.big_endian);
 }
 
 void TensorFile::refuse_format(std::string_view format) const {
@@ -110,14 +116,8 @@ void TensorFile::require_within(int64_t bytes, int64_t max_bytes) const {
 
 void write_elements(AtomicFile& file, const Tensor& x) {
   constexpr int64_t largest_copy = int64_t{16} << 20;
-  const int64_t bytes = x.numel() * item_size(x.dtype());
-  if (x.is_contiguous() || bytes <= largest_copy) return file.write(DenseBytes(x).view());
-  // A large view goes out in halves, so that saving it needs little memory.
-  size_t axis = 0;
-  while (x.shape()[axis] == 1) ++axis;
-  const int64_t half = x.shape()[axis] / 2;
-  write_elements(file, view_of(x, layout_of(x).narrowed(axis, half)));
-  write_elements(file, view_of(x, layout_of(x).narrowed(axis, x.shape()[axis] - half), half * x.strides()[axis]));
+  for_each_piece(x.shape(), largest_copy / item_size(x.dtype()),
+                 [&](const Piece& piece) { file.write(DenseBytes(piece.of(x)).view()); });
 }
 
 uint64_t from_little_endian(std::string_view bytes) {

@@ -34,6 +34,8 @@ class TensorFile {
   std::string bytes(int64_t offset, int64_t count) const;
   /// A contiguous tensor. A bool is true for any byte but zero.
   Tensor read(const StoredTensor& stored) const;
+  /// Fills `x`, which is contiguous and on the host, with the stored elements from the `first` on.
+  void read_into(const Tensor& x, const StoredTensor& stored, int64_t first) const;
 
   /// Throws an `IoError` that names the file.
   template <class... Parts>

@@ -1,3 +1,4 @@
+#include "support/scratch_folder.hpp"
 #include "support/support.hpp"
 
 namespace subgrad::test {
@@ -63,6 +64,43 @@ TEST_CASE("assign_by_name needs tied weights under one name only, and can swap t
   assign_by_name({{"a", table}, {"b", other}}, {{"a", other}, {"b", table}});
   CHECK(same(table, zeros({2, 3})));
   CHECK(same(other, ones({2, 3})));
+}
+
+TEST_CASE("the report names a value that another one for the same elements replaced") {
+  const Tensor table = zeros({2, 2});
+  const Tensor value = tensor({{1.f, 2.f}, {3.f, NAN}});
+  const NamedTensors tied{{"in", table}, {"bias", zeros({1})}, {"out", table}};
+  const LoadReport report = assign_by_name(tied, {{"out", value}, {"bias", ones({1})}, {"in", value + 1}});
+  CHECK(report.overwritten == Names{"out"});
+  CHECK(report.complete());
+  CHECK(same(table, value + 1));
+
+  const auto overwritten = [&](const Tensor& view, const Tensor& its_value) {
+    return assign_by_name({{"table", table}, {"view", view}}, {{"table", value}, {"view", its_value}}).overwritten;
+  };
+  CHECK(overwritten(table, cast(value, DType::float64) + 1e-12).empty());
+  CHECK(overwritten(transpose(table), transpose(value)).empty());
+  CHECK(overwritten(transpose(table), value) == Names{"table"});
+  CHECK(overwritten(table[1], value[1]).empty());
+  CHECK(overwritten(table[1], value[0]) == Names{"table"});
+  CHECK(assign_by_name({{"a", table[0]}, {"b", table[1]}}, {{"a", ones({2})}, {"b", zeros({2})}}).overwritten.empty());
+}
+
+TEST_CASE("load_safetensors reads large tensors into views of any dtype, and finds a tie that differs in one element") {
+  const ScratchFolder folder;
+  const Tensor value = reshape(arange(3 * 7 * 40'001), {3, 7, 40'001});
+  const Tensor changed = where(value == 700'000, 0, value);
+  write_safetensors(folder.path("w"), {{"in", changed}, {"out", value}, {"again", value}, {"flags", value > 500'000}});
+  const Tensor table = transpose(zeros({40'001, 7, 3}), 0, 2);
+  const Tensor flags = zeros(value.shape(), DType::boolean);
+  NamedTensors targets{{"in", table}, {"out", table}, {"again", table}};
+
+  CHECK(throws<ValueError>([&] { load_safetensors(targets, folder.path("w")); }, {"extra \"flags\""}));
+  CHECK(same(table, zeros(value.shape())));
+  targets.add("flags", flags);
+  CHECK(load_safetensors(targets, folder.path("w")).overwritten == Names{"in"});
+  CHECK(same(table, cast(value, DType::float32)));
+  CHECK(same(flags, value > 500'000));
 }
 
 TEST_CASE("loading a weight that a pending backward needs makes that backward an error") {
