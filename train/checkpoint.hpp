@@ -13,6 +13,9 @@
 namespace subgrad {
 namespace detail {
 
+struct CheckpointAccess;
+struct PendingLoad;
+
 template <class T>
 concept HasState = !std::derived_from<T, Optimizer> && requires(const T& model) {
   { model.state() } -> std::convertible_to<NamedTensors>;
@@ -46,7 +49,7 @@ class Checkpoint {
   /// Replaces the file in one move. If that fails (an `IoError`) or the process is killed, the old file stays whole.
   void save() const;
   /// Restores every part and the generator. If the file does not hold exactly these parts, an `IoError` lists all that
-  /// does not fit, and nothing changes.
+  /// does not fit, and nothing changes. It reads straight into the parts, so it needs no more memory than they do.
   void load() const;
   /// Loads the file if there is one, and returns whether there was.
   bool resume() const;
@@ -58,18 +61,20 @@ class Checkpoint {
   void set_path(std::string path) { path_ = std::move(path); }
 
  private:
-  struct Loading;
+  friend struct detail::CheckpointAccess;
   struct Part {
     std::string name;
     std::string kind;
     std::function<NamedTensors()> state;
-    std::function<void(detail::StateReader&, Loading&)> prepare;
+    /// Reads a state, and returns what is left to do after the writes of the reader. That cannot fail.
+    std::function<std::function<void()>(detail::StateReader&)> prepare;
+    bool is_optimizer = false;
   };
 
   Checkpoint& add_part(Part part);
   Checkpoint& add_tensors(const std::string& name, const std::function<NamedTensors()>& state);
   Checkpoint& add_number(const std::string& name, void* number, DType dtype);
-  void load_parts(const std::vector<Part>& parts, bool whole) const;
+  detail::PendingLoad prepare_load(const std::vector<Part>& parts, bool whole, const Shard& shard = {}) const;
 
   std::string path_;
   std::vector<Part> parts_;

@@ -10,26 +10,37 @@ std::string listed(const Faults& faults) {
   return lines;
 }
 
-Tensor StateReader::tensor(const std::string& name, const Shape& shape, std::optional<DType> dtype) {
+const TensorSource* StateReader::find(const std::string& name, const Shape& shape, std::optional<DType> dtype) {
   asked_.insert(name);
   if (!has(name)) {
     fault(name, "is missing");
-  } else if (const Tensor& found = saved_.at(name); found.shape() != shape) {
+  } else if (const TensorSource& found = saved_.at(name); found.shape() != shape) {
     fault(name, text("was saved with shape ", found.shape(), ", but has shape ", shape, " here"));
   } else if (dtype && found.dtype() != *dtype) {
     fault(name, text("was saved as ", found.dtype(), ", but is ", *dtype, " here"));
   } else {
-    return found;
+    return &found;
   }
-  return {};
+  return nullptr;
 }
 
-Tensor StateReader::copy(const std::string& name, const Shape& shape, DType dtype, Device device) {
-  const Tensor found = tensor(name, shape, dtype);
-  if (!found.defined()) return {};
-  Tensor own = uninitialized(shape, dtype, device);
-  copy_into(own, found);
-  return own;
+Tensor StateReader::tensor(const std::string& name, const Shape& shape, DType dtype) {
+  return replacement(name, shape, dtype, Device(), {});
+}
+
+Tensor StateReader::replacement(const std::string& name, const Shape& shape, DType dtype, Device device,
+                                const Tensor& old) {
+  const TensorSource* found = find(name, shape, dtype);
+  if (found == nullptr) return {};
+  const bool fits = old.defined() && old.shape() == shape && old.dtype() == dtype && old.device() == device;
+  if (!fits || !is_exclusive(old)) return found->copy_on(device);
+  writes_.add({prefix_ + name, old, *found});
+  return old;
+}
+
+void StateReader::overwrite(const std::string& name, const Tensor& target) {
+  if (const TensorSource* found = find(name, target.shape(), std::nullopt))
+    writes_.add({prefix_ + name, target, *found});
 }
 
 std::optional<int64_t> StateReader::integer(const std::string& name) {

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <subgrad/io/named_tensors.hpp>
+#include <subgrad/io/pending_writes.hpp>
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -18,15 +19,20 @@ std::string listed(const Faults& faults);
 /// it gives a placeholder, so that reading can go on and find the rest.
 class StateReader {
  public:
-  /// Messages put `prefix` before each name.
-  StateReader(NamedTensors saved, std::string prefix, Faults& faults)
-      : saved_(std::move(saved)), prefix_(std::move(prefix)), faults_(faults) {}
+  using Saved = std::map<std::string, TensorSource>;
+
+  /// Messages put `prefix` before each name. What is to be overwritten in place is added to `writes`.
+  StateReader(Saved saved, std::string prefix, Faults& faults, PendingWrites& writes)
+      : saved_(std::move(saved)), prefix_(std::move(prefix)), faults_(faults), writes_(writes) {}
 
   bool has(const std::string& name) const { return saved_.contains(name); }
-  /// Undefined after a fault. Without a `dtype`, any will do.
-  Tensor tensor(const std::string& name, const Shape& shape, std::optional<DType> dtype);
-  /// The same in memory of its own, for a state to keep and write to.
-  Tensor copy(const std::string& name, const Shape& shape, DType dtype, Device device = {});
+  /// A contiguous tensor on the host, to look at. It is undefined after a fault.
+  Tensor tensor(const std::string& name, const Shape& shape, DType dtype);
+  /// A tensor for a state to keep and write to, which has its elements once the writes are committed. It is `old`, the
+  /// tensor that it replaces, if that fits and nothing else holds it, so that a load needs no memory for both.
+  Tensor replacement(const std::string& name, const Shape& shape, DType dtype, Device device, const Tensor& old);
+  /// Has the writes cast the saved elements into `target`.
+  void overwrite(const std::string& name, const Tensor& target);
   /// An int64 scalar, and one that is from 0 to 2^62.
   std::optional<int64_t> integer(const std::string& name);
   int64_t count(const std::string& name);
@@ -36,9 +42,13 @@ class StateReader {
   void finish();
 
  private:
-  NamedTensors saved_;
+  /// Null after a fault. Without a `dtype`, any will do.
+  const TensorSource* find(const std::string& name, const Shape& shape, std::optional<DType> dtype);
+
+  Saved saved_;
   std::string prefix_;
   Faults& faults_;
+  PendingWrites& writes_;
   std::set<std::string> asked_;
 };
 

@@ -135,6 +135,25 @@ TEST_CASE("a run that is killed at any step and resumed ends with the same bits"
   }
 }
 
+TEST_CASE("a run that saves after each step ends as one that never saves, and so does one that goes back a step") {
+  const ScratchFolder folder;
+  Run quiet(folder.path("quiet"));
+  quiet.train();
+  const std::string expected = quiet.snapshot();
+
+  Run saving(folder.path("saving"));
+  saving.train([&](int64_t) { saving.checkpoint.save(); });
+  CHECK((saving.snapshot() == expected));
+
+  Run going_back(folder.path("going_back"));
+  going_back.train([&](int64_t) {
+    going_back.checkpoint.save();
+    going_back.step(Batch{{ones({1, 3}, DType::float64)}, arange(1), 1});
+    going_back.checkpoint.load();
+  });
+  CHECK((going_back.snapshot() == expected));
+}
+
 TEST_CASE("a kill or a full disk during a save leaves the last checkpoint whole") {
   const ScratchFolder folder;
   Run run(folder.path("run"));
@@ -222,6 +241,10 @@ TEST_CASE("a checkpoint that does not fit changes nothing, and says why") {
   SECTION("a newer version") {
     edit(path, [](NamedTensors&, Metadata& metadata) { metadata["subgrad.checkpoint"] = "2"; });
     refuses(3, {path, "version 2", "newer subgrad"});
+  }
+  SECTION("no number of ranks") {
+    edit(path, [](NamedTensors&, Metadata& metadata) { metadata["subgrad.ranks"] = "0"; });
+    refuses(3, {path, "'0' for a number of ranks"});
   }
   SECTION("plain weights") {
     write_safetensors(path, saved.model.state());

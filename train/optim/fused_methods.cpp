@@ -104,11 +104,14 @@ class FusedMethod final : public Method {
       if (!reader.has(key(i, "step"))) continue;
       const Tensor& parameter = members[i].parameter;
       Record& record = method->records_[i];
+      const Record none;
+      const Record& old = i < records_.size() ? records_[i] : none;
       record.steps = reader.count(key(i, "step"));
       for (size_t s = 0; s < max_statistics; ++s) {
         if (names_[s] == nullptr) continue;
         record.statistics[s] =
-            reader.copy(key(i, names_[s]), parameter.shape(), compute_dtype(parameter.dtype()), parameter.device());
+            reader.replacement(key(i, names_[s]), parameter.shape(), compute_dtype(parameter.dtype()),
+                               parameter.device(), old.statistics[s]);
       }
     }
     return method;

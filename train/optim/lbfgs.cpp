@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 namespace subgrad {
 
@@ -79,12 +80,10 @@ class Flattened {
 
 /// One iteration's change of the parameters and of the gradient.
 struct Secant {
-  Secant(Tensor move, Tensor turn)
-      : move(std::move(move)), turn(std::move(turn)), curvature(inner_product(this->move, this->turn).item<double>()) {}
-
   Tensor move;
   Tensor turn;
-  double curvature;
+  /// Their inner product, which `remember` sets.
+  double curvature = 0;
 };
 
 class LbfgsMethod final : public Method {
@@ -104,6 +103,10 @@ class LbfgsMethod final : public Method {
     // A history says nothing of another set of parameters.
     if (trained_ != trained_among(members)) history_.clear();
     trained_ = trained_among(members);
+    if (is_just_loaded_) {
+      for (Secant& secant : std::exchange(history_, {})) remember(std::move(secant));
+      is_just_loaded_ = false;
+    }
     const Flattened parameters(members, trained_);
     Place place{parameters.values(), loss.item<double>(), parameters.gradient()};
     try {
@@ -135,12 +138,16 @@ class LbfgsMethod final : public Method {
     const Tensor trained = reader.tensor("trained", {std::ssize(members)}, DType::boolean);
     method->trained_ = trained.defined() ? trained.to_vector<bool>() : trained_among(members);
     const Flattened parameters(members, method->trained_);
+    const auto read = [&](const std::string& name, const Tensor& old) {
+      return reader.replacement(name, parameters.shape(), parameters.dtype(), parameters.device(), old);
+    };
+    const Secant none;
     for (int64_t i = 0; i < count; ++i) {
-      const Tensor move = reader.copy(text(i, ".s"), parameters.shape(), parameters.dtype(), parameters.device());
-      const Tensor turn = reader.copy(text(i, ".y"), parameters.shape(), parameters.dtype(), parameters.device());
-      if (move.defined() && turn.defined()) method->remember({move, turn});
+      const Secant& old = i < std::ssize(history_) ? history_[i] : none;
+      method->append({read(text(i, ".s"), old.move), read(text(i, ".y"), old.turn)});
       if (!reader.has(text(i, ".s"))) break;
     }
+    method->is_just_loaded_ = true;
     return method;
   }
 
@@ -185,8 +192,12 @@ class LbfgsMethod final : public Method {
   }
 
   void remember(Secant secant) {
+    secant.curvature = inner_product(secant.move, secant.turn).item<double>();
     // Only a positive curvature keeps every direction downhill.
-    if (!(std::isnormal(secant.curvature) && secant.curvature > 0)) return;
+    if (std::isnormal(secant.curvature) && secant.curvature > 0) append(std::move(secant));
+  }
+
+  void append(Secant secant) {
     if (std::ssize(history_) == options_.history) history_.pop_front();
     history_.push_back(std::move(secant));
   }
@@ -211,6 +222,7 @@ class LbfgsMethod final : public Method {
   LBFGSOptions options_;
   std::vector<bool> trained_;  // when the history was made
   std::deque<Secant> history_;
+  bool is_just_loaded_ = false;  // if so, the history lacks its curvatures
 };
 
 }  // namespace

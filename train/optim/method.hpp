@@ -37,7 +37,8 @@ class Method {
                     const Evaluate* evaluate) = 0;
 
   virtual void save(NamedTensors& state) const = 0;
-  /// A method with the settings of this one and the state that `save` wrote.
+  /// A method with the settings of this one and the state that `save` wrote. It may take over the tensors of this one,
+  /// which the writes of `reader` fill later, so it must not read its tensors yet.
   virtual std::unique_ptr<Method> restored(StateReader& reader, std::span<const Member> members) const = 0;
 };
 

@@ -149,11 +149,16 @@ NamedTensors Optimizer::state() const {
 }
 
 void Optimizer::load_state(const NamedTensors& state) {
+  StateReader::Saved saved;
+  for (const auto& [name, tensor] : state) saved.emplace(name, tensor);
   Faults faults;
-  StateReader reader(state, "", faults);
+  PendingWrites writes;
+  StateReader reader(std::move(saved), "", faults, writes);
   const std::function<void()> commit = prepare_load(reader);
   reader.finish();
   if (!faults.empty()) body_->check().refuse("the state does not fit:", listed(faults));
+  writes.prepare();
+  writes.commit();
   commit();
 }
 
@@ -162,13 +167,14 @@ std::function<void()> Optimizer::prepare_load(StateReader& reader) {
   auto loaded = std::make_shared<Body>(Body{self.name, self.defaults, self.method->restored(reader, self.members)});
   loaded->steps = reader.count("steps");
   loaded->groups = self.groups;
-  if (const Tensor rates = reader.copy("learning_rates", {std::ssize(self.groups)}, DType::float64); rates.defined()) {
+  if (const Tensor rates = reader.tensor("learning_rates", {std::ssize(self.groups)}, DType::float64);
+      rates.defined()) {
     for (size_t i = 0; i < self.groups.size(); ++i) {
       const double rate = loaded->groups[i].learning_rate = rates.data<double>()[i];
       if (!std::isfinite(rate) || rate < 0) reader.fault("learning_rates", text("holds ", rate, ", which is no rate"));
     }
   }
-  if (const Tensor groups = reader.copy("groups", {std::ssize(self.members)}, DType::int64); groups.defined()) {
+  if (const Tensor groups = reader.tensor("groups", {std::ssize(self.members)}, DType::int64); groups.defined()) {
     for (size_t i = 0; i < self.members.size(); ++i) {
       const int64_t saved = groups.data<int64_t>()[i];
       if (saved == static_cast<int64_t>(self.members[i].group)) continue;
