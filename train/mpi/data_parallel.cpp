@@ -1,7 +1,5 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad.hpp>
-#include <subgrad/core/from_values.hpp>
-#include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/shape/assign.hpp>
 #include <subgrad/ops/shape/creation.hpp>
@@ -10,6 +8,7 @@
 #include <subgrad/train/mpi/collective_op.hpp>
 #include <subgrad/train/mpi/data_parallel.hpp>
 #include <subgrad/train/mpi/gradient_exchange.hpp>
+#include <subgrad/train/mpi/group_checkpoint.hpp>
 #include <subgrad/train/settings.hpp>
 
 #include <algorithm>
@@ -37,23 +36,6 @@ void copy_from_root(Transport& transport, const NamedTensors& tensors) {
       offset += x.numel();
     }
   }
-}
-
-/// Rank r draws from block r * 2^48 of rank 0's stream on, so that dropout differs between ranks. All move up to the
-/// rank that has drawn most. Then the state of rank 0, which a checkpoint holds, gives that of every rank.
-void spread_random_streams(Transport& transport) {
-  if (transport.size() == 1) return;
-  constexpr uint64_t part = uint64_t{1} << 48;
-  const RandomState own = random_state();
-  const auto seed = transport.broadcast(tensor(static_cast<int64_t>(own.seed)), 0).item<int64_t>();
-  const auto drawn = transport.combine(tensor(static_cast<int64_t>(own.position % part)), Combine::max).item<int64_t>();
-  set_random_state({static_cast<uint64_t>(seed), transport.rank() * part + drawn});
-}
-
-uint64_t digest_of(const NamedTensors& tensors) {
-  uint64_t digest = 0;
-  for (const auto& [name, x] : tensors) digest = digest * 31 + std::hash<std::string_view>()(DenseBytes(x).view());
-  return digest;
 }
 
 bool involves_other_ranks(const Tensor& loss) {
@@ -137,20 +119,11 @@ double DataParallel::backward(const Tensor& loss, std::optional<double> share) {
 }
 
 void DataParallel::save(const Checkpoint& checkpoint) const {
-  Transport& transport = *Transport::of(group_);
-  transport.agree("DataParallel::save");
-  spread_random_streams(transport);
-  if (group_.is_root()) checkpoint.save();
-  transport.agree("the end of DataParallel::save");
+  save_on_ranks(*Transport::of(group_), checkpoint, parameters_);
 }
 
 bool DataParallel::resume(const Checkpoint& checkpoint) const {
-  Transport& transport = *Transport::of(group_);
-  const bool found = checkpoint.resume();
-  transport.agree("DataParallel::resume, which found ",
-                  found ? text("a file whose weights have the digest ", digest_of(parameters_)) : "no file");
-  spread_random_streams(transport);
-  return found;
+  return resume_on_ranks(*Transport::of(group_), checkpoint, parameters_);
 }
 
 }  // namespace subgrad::mpi

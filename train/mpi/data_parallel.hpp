@@ -32,9 +32,11 @@ class DataParallel {
   void accumulate(const Tensor& loss, std::optional<double> share = std::nullopt);
   void accumulate(const Tensor& loss, const Batch& batch) { accumulate(loss, share_of(batch)); }
 
-  /// Rank 0 writes the file, and the others wait until it is whole.
+  /// Rank 0 writes the file, and the others wait until it is whole. It changes nothing in the run. If weights or an
+  /// optimizer's state differ between the ranks, an `MpiError` names them, and the earlier file stays.
   void save(const Checkpoint& checkpoint) const;
   /// `Checkpoint::resume` on every rank, whatever their number was before. All must find the same file, or none.
+  /// If it fails on one rank, it throws on all, and changes none.
   bool resume(const Checkpoint& checkpoint) const;
 
  private:

@@ -55,6 +55,10 @@ class Transport {
 
   /// Each rank's `value`.
   std::vector<int64_t> gather_number(int64_t value);
+  /// The `words` of `root`, which may be any bytes.
+  std::string broadcast_text(const std::string& words, int root);
+  /// For a message: a line for each distinct text that is not empty, with the ranks that have it.
+  std::string lines_by_rank(const std::string& words);
 
  private:
   /// Whether every rank has this digest. It waits no longer than the timeout, and then blames `call`.
@@ -69,6 +73,11 @@ class Transport {
   const char* closed_because_ = nullptr;
   std::thread::id thread_ = std::this_thread::get_id();
 };
+
+/// "a, b, c and 5 more": a list of any length, for a message.
+std::string first_few(const std::vector<std::string>& items);
+/// "rank 2", or "ranks 0, 1".
+std::string named_ranks(const std::vector<int>& ranks);
 
 void check_options(const mpi::RunOptions& options);
 

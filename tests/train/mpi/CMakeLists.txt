@@ -1,6 +1,6 @@
 # The tests of subgrad::mpi. The same objects also run on the group of one that stands in for it.
 
-add_library(mpi_test_objects OBJECT collectives_test.cpp data_parallel_test.cpp)
+add_library(mpi_test_objects OBJECT collectives_test.cpp data_parallel_test.cpp group_checkpoint_test.cpp)
 subgrad_warnings(mpi_test_objects)
 target_link_libraries(mpi_test_objects PUBLIC test_support)
 target_compile_definitions(mpi_test_objects PRIVATE SUBGRAD_WITHOUT_MPI)

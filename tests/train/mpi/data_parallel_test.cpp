@@ -98,12 +98,9 @@ TEST_CASE("ranks on shards match one process on whole batches, and hold the same
 
 TEST_CASE("a checkpoint of one process resumes on any number of ranks, and the other way round") {
   on_all_ranks([](const Group& group) {
-    // All use the folder of rank 0.
     const ScratchFolder folder;
     const std::string own = folder.path("run");
-    const auto letters =
-        mpi::broadcast(group, tensor(std::vector<uint8_t>(own.begin(), own.end()))).to_vector<uint8_t>();
-    const std::string path(letters.begin(), letters.end());
+    const std::string path = path_of_root(group, own);
 
     Run alone(nullptr, 0);
     Run together(&group, 1);

@@ -16,6 +16,13 @@ inline void on_all_ranks(const std::function<void(const mpi::Group&)>& body) {
   }
 }
 
+/// The `path` of rank 0, so that all use one file.
+inline std::string path_of_root(const mpi::Group& group, const std::string& path) {
+  const auto letters =
+      mpi::broadcast(group, tensor(std::vector<uint8_t>(path.begin(), path.end()))).to_vector<uint8_t>();
+  return {letters.begin(), letters.end()};
+}
+
 inline Verdict is_same_on_all_ranks(const mpi::Group& group, const Tensor& x) {
   return same(detach(x), mpi::broadcast(group, detach(x), group.size() - 1));
 }
