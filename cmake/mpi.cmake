@@ -32,9 +32,12 @@ if(NOT MPI_FOUND)
   return()
 endif()
 
-add_library(subgrad_mpi ${subgrad_mpi_dir}/mpi_run.cpp ${subgrad_mpi_dir}/mpi_transport.cpp
-                        $<TARGET_OBJECTS:subgrad_collectives>)
+add_library(subgrad_mpi ${subgrad_mpi_dir}/mpi_run.cpp ${subgrad_mpi_dir}/mpi_threads.cpp
+                        ${subgrad_mpi_dir}/mpi_transport.cpp $<TARGET_OBJECTS:subgrad_collectives>)
 add_library(subgrad::mpi ALIAS subgrad_mpi)
 set_target_properties(subgrad_mpi PROPERTIES EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
 subgrad_warnings(subgrad_mpi)
 target_link_libraries(subgrad_mpi PUBLIC subgrad::subgrad MPI::MPI_CXX)
+if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(subgrad_mpi PRIVATE OpenMP::OpenMP_CXX)
+endif()

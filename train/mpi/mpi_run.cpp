@@ -2,13 +2,12 @@
 
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/train/mpi/communicator.hpp>
+#include <subgrad/train/mpi/mpi_threads.hpp>
 #include <subgrad/train/mpi/mpi_transport.hpp>
 
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
@@ -42,37 +41,6 @@ class Startup {
   bool owns_;
 };
 
-/// 1 for each core that this process may run on.
-std::vector<int> usable_cores() {
-#ifdef __linux__
-  cpu_set_t set;
-  std::vector<int> usable(CPU_SETSIZE);
-  if (sched_getaffinity(0, sizeof set, &set) != 0) return std::vector<int>(usable.size(), 1);
-  for (size_t core = 0; core < usable.size(); ++core) usable[core] = CPU_ISSET(core, &set) ? 1 : 0;
-  return usable;
-#else
-  return std::vector<int>(std::thread::hardware_concurrency(), 1);
-#endif
-}
-
-/// Each core is divided among the ranks that may run on it, which is right however the launcher has bound them.
-int share_of_cores(MPI_Comm communicator) {
-  const std::vector<int> usable = usable_cores();
-  std::vector<int> users(usable.size());
-  MPI_Comm machine = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
-  check_mpi(MPI_Allreduce(usable.data(), users.data(), static_cast<int>(users.size()), MPI_INT, MPI_SUM, machine));
-  check_mpi(MPI_Comm_free(&machine));
-  double share = 1e-6;  // so that six thirds are not rounded down to one
-  for (size_t core = 0; core < usable.size(); ++core) share += usable[core] != 0 ? 1.0 / users[core] : 0;
-  return std::max(1, static_cast<int>(share));
-}
-
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
-}
-
 void flush_output() {
   std::cout.flush();
   std::fflush(stdout);
@@ -82,10 +50,7 @@ void flush_output() {
 class ProcessSettings {
  public:
   ProcessSettings(MPI_Comm communicator, int rank, const mpi::RunOptions& options) {
-    const int share = share_of_cores(communicator);
-    if (options.share_cores && !is_set("SUBGRAD_NUM_THREADS") && !is_set("OMP_NUM_THREADS")) {
-      set_num_threads(std::min(threads_, share));
-    }
+    use_threads(threads_for_run(communicator, options));
     if (!options.print_from_root || rank == 0) return;
     const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (nowhere < 0) fail<IoError>("mpi::run: /dev/null cannot be opened");
@@ -96,7 +61,7 @@ class ProcessSettings {
   }
   ProcessSettings(const ProcessSettings&) = delete;
   ~ProcessSettings() {
-    set_num_threads(threads_);
+    use_threads(threads_);
     if (output_ < 0) return;
     flush_output();
     dup2(output_, STDOUT_FILENO);
@@ -104,6 +69,11 @@ class ProcessSettings {
   }
 
  private:
+  /// A count that is set stops following OpenMP's, so it is set only to change it.
+  static void use_threads(int count) {
+    if (count != num_threads()) set_num_threads(count);
+  }
+
   int threads_ = num_threads();
   int output_ = -1;
 };
@@ -131,6 +101,7 @@ class ProcessSettings {
 
 void mpi::run(MPI_Comm communicator, const std::function<void(const Group&)>& body, const RunOptions& options) {
   const Startup startup;
+  check_calling_thread();
   if (communicator == MPI_COMM_NULL) fail<ValueError>("mpi::run: the communicator is MPI_COMM_NULL");
   int joins_two_groups = 0;
   check_mpi(MPI_Comm_test_inter(communicator, &joins_two_groups));

@@ -193,12 +193,57 @@ bool MpiTransport::all_have(uint64_t digest, const std::string& call) {
 }
 
 void MpiTransport::wait(std::vector<MPI_Request>& requests, const std::string& call) {
-  const double deadline = MPI_Wtime() + timeout_seconds_;
+  constexpr double usual_wait_seconds = 0.01;  // within which it spends no time on listening
+  const double start = MPI_Wtime();
+  std::vector<bool> present(size());
   while (!are_done(requests)) {
-    if (MPI_Wtime() < deadline) continue;
+    const double waited = MPI_Wtime() - start;
+    if (waited > usual_wait_seconds) listen(present);
+    if (waited < timeout_seconds_) continue;
     close("an earlier call timed out");
-    throw MpiError(text(call, ": some other rank did not arrive within timeout_seconds, which is ", timeout_seconds_));
+    const std::vector<int> late = late_ranks(std::move(present));
+    throw MpiError(text(call, ": some other rank did not arrive within timeout_seconds, which is ", timeout_seconds_,
+                        late.empty() ? "; all have arrived since" : "; no answer came from " + named_ranks(late)));
   }
+}
+
+// Tags up to 32767 work in every MPI.
+int MpiTransport::tag_of(RollCall message) const {
+  return static_cast<int>(agreements() % 16384) * 2 + static_cast<int>(message);
+}
+
+void MpiTransport::send(RollCall message, int to) const {
+  // A stuck rank may never receive it, so nothing waits for it to go.
+  std::vector<MPI_Request> request{MPI_REQUEST_NULL};
+  check_mpi(MPI_Isend(nullptr, 0, MPI_BYTE, to, tag_of(message), ranks_, request.data()));
+  check_mpi(MPI_Request_free(request.data()));
+}
+
+void MpiTransport::listen(std::vector<bool>& present) const {
+  for (const RollCall message : {RollCall::question, RollCall::answer}) {
+    int has_come = 0;
+    MPI_Status status{};
+    check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, tag_of(message), ranks_, &has_come, &status));
+    if (has_come == 0) continue;
+    check_mpi(MPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, ranks_, MPI_STATUS_IGNORE));
+    present[status.MPI_SOURCE] = true;
+    if (message == RollCall::question) send(RollCall::answer, status.MPI_SOURCE);
+  }
+}
+
+std::vector<int> MpiTransport::late_ranks(std::vector<bool> present) const {
+  constexpr double answer_seconds = 2;
+  present[rank()] = true;
+  for (int other = 0; other < size(); ++other) {
+    if (other != rank()) send(RollCall::question, other);
+  }
+  const double deadline = MPI_Wtime() + answer_seconds;
+  while (MPI_Wtime() < deadline) listen(present);
+  std::vector<int> late;
+  for (int other = 0; other < size(); ++other) {
+    if (!present[other]) late.push_back(other);
+  }
+  return late;
 }
 
 }  // namespace subgrad::detail

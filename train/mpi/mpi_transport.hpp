@@ -34,6 +34,14 @@ class MpiTransport final : public Transport {
   void broadcast_bytes(std::byte* data, int64_t bytes, int root) const;
   void wait(std::vector<MPI_Request>& requests, const std::string& call);
 
+  // A rank that times out calls the roll. The ranks that wait at the same call answer, and the others are late.
+  enum class RollCall : uint8_t { question, answer };
+  int tag_of(RollCall message) const;
+  void send(RollCall message, int to) const;
+  /// Answers the questions that have come, and notes who was heard from.
+  void listen(std::vector<bool>& present) const;
+  std::vector<int> late_ranks(std::vector<bool> present) const;
+
   double timeout_seconds_;
   int64_t max_message_bytes_;
   MPI_Comm ranks_ = MPI_COMM_NULL;

@@ -1,4 +1,4 @@
-// In place of the two files that call MPI, this lets the same program build where there is none. Its group is of one.
+// In place of the files that call MPI, this lets the same program build where there is none. Its group is of one.
 
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/shape/views.hpp>

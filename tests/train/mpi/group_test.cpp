@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include <cstdlib>
 #include <thread>
 
@@ -88,29 +86,26 @@ TEST_CASE("a group works only during its run, and on its thread") {
   CHECK(throws<MpiError>([&] { late.backward(); }, {"backward of mpi::all_reduce", "has ended"}));
 }
 
-#ifdef __linux__
-TEST_CASE("ranks share the cores that they may use") {
-  cpu_set_t cores;
-  REQUIRE(sched_getaffinity(0, sizeof cores, &cores) == 0);
-  MPI_Comm machine = MPI_COMM_NULL;
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-  int neighbours = 0;
-  MPI_Comm_size(machine, &neighbours);
-  MPI_Comm_free(&machine);
+TEST_CASE("a run leaves alone a thread count that the program has set") {
   const int before = num_threads();
-  set_num_threads(1024);
+  set_num_threads(1021);
   const int many = num_threads();
-  const auto threads_are_kept = [&](const Group&) { CHECK(num_threads() == many); };
-
   unsetenv("OMP_NUM_THREADS");
   unsetenv("SUBGRAD_NUM_THREADS");
-  mpi::run([&](const Group&) { CHECK(num_threads() == std::clamp(CPU_COUNT(&cores) / neighbours, 1, many)); });
-  mpi::run(threads_are_kept, {.share_cores = false});
-  setenv("SUBGRAD_NUM_THREADS", "1", 1);
-  mpi::run(threads_are_kept);
+  mpi::run([&](const Group&) { CHECK(num_threads() == many); });
   set_num_threads(before);
 }
-#endif
+
+TEST_CASE("a run is refused on a thread from which MPI takes no calls") {
+  int level = 0;
+  MPI_Query_thread(&level);
+  if (level > MPI_THREAD_FUNNELED) return;
+  Verdict refused;
+  std::thread([&] {
+    refused = throws<MpiError>([] { mpi::run([](const Group&) {}); }, {"MPI_THREAD_SERIALIZED"});
+  }).join();
+  CHECK(refused);
+}
 
 TEST_CASE("more than 2^31 elements go through", "[.large]") {
   mpi::run([](const Group& group) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <string>
 
 namespace sg = subgrad;
@@ -43,10 +44,11 @@ void act(const sg::mpi::Group& group, const std::string& scenario) {
   const std::string fault = group.rank() == group.size() - 1 ? scenario : "";
   if (scenario == "train" || scenario == "kill" || scenario == "throw_in_sweep") return train(group, fault);
   if (scenario == "greet") std::cout << "rank " << group.rank() << " of " << group.size() << '\n';
+  if (scenario.starts_with("threads")) std::cout << "threads " << sg::num_threads() << '\n';
   if (scenario == "shape") sg::mpi::all_reduce(group, sg::ones({fault.empty() ? 3 : 4}));
   if (fault == "throw") throw std::runtime_error("out of cheese");
   if (fault == "return") return;
-  if (fault == "stall") sleep(100);
+  if (fault == "stall" || (scenario == "stall_odd" && group.rank() % 2 == 1)) sleep(100);
   group.barrier();
 }
 
@@ -55,7 +57,14 @@ void act(const sg::mpi::Group& group, const std::string& scenario) {
 int main(int argc, char** argv) try {
   const std::string scenario = argc > 1 ? argv[1] : "";
   const auto body = [&](const sg::mpi::Group& group) { act(group, scenario); };
-  sg::mpi::run(body, {.print_from_root = true, .timeout_seconds = scenario == "stall" ? 0.5 : 1800});
+  if (scenario == "threads_single") MPI_Init(&argc, &argv);
+  // Only one rank gives up, so the others that wait with it have to say that they are there.
+  const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+  const bool impatient = scenario.starts_with("stall") && (rank == nullptr || std::string(rank) == "0");
+  sg::mpi::run(body, {.print_from_root = true,
+                      .share_cores = scenario != "threads_unshared",
+                      .timeout_seconds = impatient ? 0.5 : 1800});
+  if (scenario == "threads_single") MPI_Finalize();
   if (scenario == "twice") sg::mpi::run(body);
   return 0;
 } catch (const std::exception& error) {
