@@ -1,8 +1,8 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/io/pending_writes.hpp>
 
-#include "support/scratch_folder.hpp"
 #include "support/support.hpp"
+#include "train/snapshot.hpp"
 
 using namespace subgrad;
 using namespace subgrad::test;
@@ -43,12 +43,7 @@ struct Run {
     });
   }
 
-  std::string snapshot() const {
-    Checkpoint copy = checkpoint;
-    copy.set_path(checkpoint.path() + ".snapshot");
-    copy.save();
-    return content_of(copy.path());
-  }
+  std::string snapshot() const { return snapshot_of(checkpoint); }
 
   NamedTensors model;
   Optimizer optimizer;

@@ -1,8 +1,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/scratch_folder.hpp"
 #include "support/support.hpp"
+#include "train/snapshot.hpp"
 
 using namespace subgrad;
 using namespace subgrad::test;
@@ -58,14 +58,7 @@ struct Run {
     }
   }
 
-  /// All of its state, as the bytes of a file.
-  std::string snapshot() const {
-    const ScratchFolder folder;
-    Checkpoint copy = checkpoint;
-    copy.set_path(folder.path("snapshot"));
-    copy.save();
-    return content_of(copy.path());
-  }
+  std::string snapshot() const { return snapshot_of(checkpoint); }
 
   Model model;
   AdamW adamw{{model.w}, {.learning_rate = 0.05, .amsgrad = true}};

@@ -1,5 +1,5 @@
 #include "ranks.hpp"
-#include "support/scratch_folder.hpp"
+#include "train/snapshot.hpp"
 
 using namespace subgrad;
 using namespace subgrad::test;
@@ -31,14 +31,7 @@ struct Run {
     }
   }
 
-  /// All the state of this rank, as the bytes of a file.
-  std::string snapshot() const {
-    const ScratchFolder folder;
-    Checkpoint copy = checkpoint;
-    copy.set_path(folder.path("snapshot"));
-    copy.save();
-    return content_of(copy.path());
-  }
+  std::string snapshot() const { return snapshot_of(checkpoint); }
 
   Sequential model;
   DataLoader loader;
