@@ -159,7 +159,8 @@ std::vector<OpRow> detail::creation_rows() {
        },
        .samples = {{{{2, 3}}, {{"value", 1}}}}},
       {.name = "arange",
-       .summary = "start, start + step, ... short of stop; int64 if all three are integers, else float32.",
+       .summary = "start, start + step, ... short of stop, which only rounding can reach; int64 if all three are "
+                  "integers, else float32.",
        .inputs = {},
        .attrs = {{"start", Kind::number, false, 0},
                  required_attr("stop", Kind::number),

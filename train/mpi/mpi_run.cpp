@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
+#include <optional>
 
 namespace subgrad {
 
@@ -50,7 +51,8 @@ void flush_output() {
 class ProcessSettings {
  public:
   ProcessSettings(MPI_Comm communicator, int rank, const mpi::RunOptions& options) {
-    use_threads(threads_for_run(communicator, options));
+    if (const int count = threads_for_run(communicator, options); count != num_threads())
+      threads_ = exchange_thread_count(count);
     if (!options.print_from_root || rank == 0) return;
     const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (nowhere < 0) fail<IoError>("mpi::run: /dev/null cannot be opened");
@@ -61,7 +63,7 @@ class ProcessSettings {
   }
   ProcessSettings(const ProcessSettings&) = delete;
   ~ProcessSettings() {
-    use_threads(threads_);
+    if (threads_) exchange_thread_count(*threads_);
     if (output_ < 0) return;
     flush_output();
     dup2(output_, STDOUT_FILENO);
@@ -69,12 +71,8 @@ class ProcessSettings {
   }
 
  private:
-  /// A count that is set stops following OpenMP's, so it is set only to change it.
-  static void use_threads(int count) {
-    if (count != num_threads()) set_num_threads(count);
-  }
-
-  int threads_ = num_threads();
+  /// What `set_num_threads` had set, if the run has put another count in its place.
+  std::optional<int> threads_;
   int output_ = -1;
 };
 

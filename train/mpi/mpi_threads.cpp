@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <set>
 
 #ifdef _OPENMP
@@ -22,28 +21,6 @@ int thread_level() {
   int level = MPI_THREAD_SINGLE;
   check_mpi(MPI_Query_thread(&level));
   return level;
-}
-
-/// The threads that this process uses if nobody has set a count.
-int default_thread_count() {
-#ifdef _OPENMP
-  return omp_get_num_procs();
-#else
-  return 1;
-#endif
-}
-
-// OpenMP fixes its default when the process starts, and MPI or the program may bind the process later.
-const int first_thread_count = default_thread_count();
-
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
-}
-
-bool count_was_chosen() {
-  return is_set("SUBGRAD_NUM_THREADS") || is_set("OMP_NUM_THREADS") ||
-         (num_threads() != default_thread_count() && num_threads() != first_thread_count);
 }
 
 /// The cores of OpenMP's places, of which there are none unless it binds its threads.
@@ -71,7 +48,7 @@ std::set<int> usable_cores() {
   }
 #endif
   if (cores.empty()) {
-    for (int core = 0; core < default_thread_count(); ++core) cores.insert(core);
+    for (int core = 0; core < available_cores(); ++core) cores.insert(core);
   }
   return cores;
 }
@@ -88,7 +65,7 @@ int share_of_cores(MPI_Comm communicator) {
   check_mpi(MPI_Allreduce(MPI_IN_PLACE, users.data(), count, MPI_INT, MPI_SUM, machine));
   check_mpi(MPI_Comm_free(&machine));
   // A CPU quota pays for only a part of each core.
-  const double paid = std::min(1.0, default_thread_count() / static_cast<double>(cores.size()));
+  const double paid = std::min(1.0, available_cores() / static_cast<double>(cores.size()));
   double share = 1e-6;  // so that six thirds are not rounded down to one
   for (const int core : cores) share += paid / users[core];
   return std::max(1, static_cast<int>(share));
@@ -107,7 +84,7 @@ void check_calling_thread() {
 
 int threads_for_run(MPI_Comm communicator, const mpi::RunOptions& options) {
   const int share = share_of_cores(communicator);
-  const int wanted = options.share_cores && !count_was_chosen() ? std::min(num_threads(), share) : num_threads();
+  const int wanted = options.share_cores && !thread_count_was_chosen() ? std::min(num_threads(), share) : num_threads();
   if (wanted == 1 || thread_level() >= MPI_THREAD_FUNNELED) return wanted;
   std::fprintf(stderr,
                "subgrad: MPI provides only MPI_THREAD_SINGLE, so ops use one thread in place of %d. They need "
