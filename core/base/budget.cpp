@@ -1,5 +1,6 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/memory.hpp>
 
 #include <algorithm>
 
@@ -27,19 +28,35 @@ void Budget::admit(const Shape& shape) {
   spend(1, tensor_cost);
 }
 
-void Budget::take(int64_t bytes) {
-  if (bytes > limits_.bytes.most - bytes_) {
-    fail<LimitError>("a tensor of ", bytes, " bytes, with the ", bytes_, " in use, is above ", limits_.bytes);
-  }
-  bytes_ += bytes;
+void Budget::take(int64_t bytes, const char* what) {
+  int64_t used = bytes_;
+  do {
+    if (bytes > limits_.bytes.most - used) {
+      fail<LimitError>(what, " of ", bytes, " bytes, with the ", used, " in use, is above ", limits_.bytes);
+    }
+  } while (!bytes_.compare_exchange_weak(used, used + bytes));
 }
 
 // A tensor from before this budget may be freed under it.
-void Budget::give_back(int64_t bytes) noexcept { bytes_ = std::max<int64_t>(bytes_ - bytes, 0); }
+void Budget::give_back(int64_t bytes) noexcept {
+  int64_t used = bytes_;
+  while (!bytes_.compare_exchange_weak(used, std::max<int64_t>(used - bytes, 0))) {
+  }
+}
 
 void Budget::spend(int64_t count, int64_t cost) {
   work_ += static_cast<double>(count) * static_cast<double>(cost);
   if (work_ > static_cast<double>(limits_.work.most)) fail<LimitError>("the work is above ", limits_.work);
+}
+
+void* allocate_scratch(size_t bytes) {
+  if (Budget::of_scratch != nullptr) Budget::of_scratch->take(static_cast<int64_t>(bytes), "a kernel's scratch memory");
+  return allocate(bytes);
+}
+
+void deallocate_scratch(void* block, size_t bytes) noexcept {
+  if (Budget::of_scratch != nullptr) Budget::of_scratch->give_back(static_cast<int64_t>(bytes));
+  deallocate(block, bytes);
 }
 
 }  // namespace subgrad::detail

@@ -6,6 +6,7 @@
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/base/shape.hpp>
 
+#include <atomic>
 #include <cstdint>
 #include <iosfwd>
 
@@ -49,7 +50,7 @@ class Budget {
   struct Limits {
     /// Of one tensor or view.
     Limit elements = {};
-    /// Of the tensors that are made under it and are alive at once.
+    /// Of the tensors that are made under it and the kernels' scratch memory, as far as they are alive at once.
     Limit bytes = {};
     /// Of all kernels together, in the unit of `parallel_for`.
     Limit work = {};
@@ -61,17 +62,21 @@ class Budget {
 
   /// For each new tensor or view.
   void admit(const Shape& shape);
-  void take(int64_t bytes);
+  /// Any thread may call these two. `what` names the memory in a refusal.
+  void take(int64_t bytes, const char* what = "a tensor");
   void give_back(int64_t bytes) noexcept;
   void spend(int64_t count, int64_t cost);
 
   static inline thread_local constinit Budget* current = nullptr;
+  /// The same, but it stays set inside `parallel_for`, which clears `current` once it has charged the loop's work.
+  static inline thread_local constinit Budget* of_scratch = nullptr;
 
  private:
   Limits limits_;
-  int64_t bytes_ = 0;
+  std::atomic<int64_t> bytes_ = 0;
   double work_ = 0;  // so that no product overflows
   ScopedValue<Budget*> scope_{current, this};
+  ScopedValue<Budget*> scratch_scope_{of_scratch, this};
 };
 
 /// States the work of a loop that does not go through `parallel_for`, before it starts.

@@ -21,13 +21,17 @@ void deallocate(void* block, size_t bytes) noexcept;
 /// Throws that `Error`, for memory that comes from elsewhere.
 [[noreturn]] void fail_out_of_memory(size_t bytes);
 
+/// `allocate` and `deallocate` for a kernel's working memory, which counts against the `Budget` of its caller.
+void* allocate_scratch(size_t bytes);
+void deallocate_scratch(void* block, size_t bytes) noexcept;
+
 /// A kernel's uninitialised working memory, aligned to a cache line.
 class Scratch {
  public:
-  explicit Scratch(int64_t bytes) : bytes_(static_cast<size_t>(bytes) + 64), block_(allocate(bytes_)) {}
+  explicit Scratch(int64_t bytes) : bytes_(static_cast<size_t>(bytes) + 64), block_(allocate_scratch(bytes_)) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { deallocate(block_, bytes_); }
+  ~Scratch() { deallocate_scratch(block_, bytes_); }
 
   std::byte* data() const { return cache_aligned(block_); }
 

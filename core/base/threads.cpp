@@ -66,11 +66,13 @@ int threads_set_elsewhere() {
 /// threads and makes new ones.
 void run_on_threads(int threads, int64_t worthwhile, int64_t count, detail::FunctionRef<void(int64_t, int64_t)> body) {
   std::exception_ptr error;
+  detail::Budget* const budget = detail::Budget::of_scratch;
 #pragma omp parallel num_threads(threads)
   {
     const int64_t workers = std::min<int64_t>(worthwhile, omp_get_num_threads());
     const int64_t own = omp_get_thread_num();
     const auto start_of = [&](int64_t member) { return count / workers * member + std::min(member, count % workers); };
+    const detail::ScopedValue<detail::Budget*> charged(detail::Budget::of_scratch, budget);
     try {
       if (own < workers) body(start_of(own), start_of(own + 1));
     } catch (...) {

@@ -63,14 +63,17 @@ void fail_two_devices(Device first, Device second) {
 
 Temporary::Temporary(const Shape& shape, DType dtype, DeviceBackend* backend) : layout_(shape) {
   const int64_t bytes = layout_.numel() * item_size(dtype);
-  if (Budget::current != nullptr) Budget::current->take(bytes);
-  if (backend != nullptr) buffer_ = backend->allocate(bytes);
+  if (backend != nullptr) {
+    if (Budget::current != nullptr) Budget::current->take(bytes, "a kernel's scratch memory");
+    buffer_ = backend->allocate(bytes);
+  }
   array_ = {backend != nullptr ? Buffer::origin() : scratch_.emplace(bytes).data(), dtype, &layout_, buffer_};
 }
 
 Temporary::~Temporary() {
+  if (buffer_ == nullptr) return;
   if (Budget::current != nullptr) Budget::current->give_back(layout_.numel() * item_size(array_.dtype));
-  if (buffer_ != nullptr) buffer_->backend->release(buffer_);
+  buffer_->backend->release(buffer_);
 }
 
 }  // namespace detail::kernels

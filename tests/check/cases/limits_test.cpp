@@ -45,6 +45,40 @@ TEST_CASE("the tensors of a case are refused at the step that would pass the lim
   CHECK(mentions(failure(json, {.case_bytes = 5000}), {"nothing threw"}));
 }
 
+TEST_CASE("a kernel's scratch memory counts towards a case's memory, and only while it is held") {
+  // The input is 400 kB and each pair of results 1.2 MB, beside which a sort needs 1.6 MB.
+  const std::string json = case_of({100'000}, R"("steps": [{"op": "sort", "inputs": ["v0"], "outputs": ["a", "i"]},
+                                                          {"op": "sort", "inputs": ["v0"], "outputs": ["b", "j"]}])");
+  CHECK(mentions(failure(json, {.case_bytes = 2'500'000}), {"steps[0]", "scratch memory", "--max-case-bytes"}));
+  CHECK(mentions(failure(json, {.case_bytes = 4'500'000}), {"nothing threw"}));
+}
+
+TEST_CASE("each kernel whose scratch memory grows with its input is charged for it") {
+  const Tensor keys = ones({1, 100'000, 1});
+  const Tensor queries = ones({1, 64, 1});
+  const Tensor weights = cast(ones({100'000}), DType::float64);
+  const Tensor image = ones({1, 1, 1, 20'063});
+  const Tensor filters = ones({8, 1, 1, 20'000});
+  const std::function<void()> calls[] = {[&] { attention(queries, keys, keys); }, [&] { multinomial(weights, 1); },
+                                         [&] { conv2d(image, filters); }};
+  for (const std::function<void()>& call : calls) {
+    const detail::Budget budget({.bytes = {1'200'000}});
+    CHECK(throws<detail::LimitError>(call, {"scratch memory"}));
+  }
+}
+
+TEST_CASE("the scratch memory of worker threads is charged too") {
+  const detail::Budget budget({.bytes = {1000}});
+  const auto last_range_takes = [](int64_t bytes) {
+    detail::parallel_for(2, detail::parallel_grain,
+                         [&](int64_t /*begin*/, int64_t end) { const detail::Scratch scratch(end == 2 ? bytes : 0); });
+  };
+  at_each_thread_count([&] {
+    CHECK(throws<detail::LimitError>([&] { last_range_takes(2000); }, {"scratch memory", "limit of 1000"}));
+    for (int repeat = 0; repeat < 3; ++repeat) CHECK_NOTHROW(last_range_takes(800));
+  });
+}
+
 TEST_CASE("upstream gradients count towards a case's memory when it is read") {
   const std::string json = case_of({2}, chain(1, "neg") + R"(, "grad_outputs": {"v1": )" + fill({1000}) + "}");
   CHECK(throws<IoError>([&] { CaseFile::parse(json, "f", {.case_bytes = 4000}); }, {"grad_outputs", "limit of 4000"}));

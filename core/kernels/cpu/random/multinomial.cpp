@@ -1,11 +1,10 @@
-#include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/random/multinomial.hpp>
+#include <subgrad/core/kernels/cpu/scratch.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <span>
 #include <utility>
-#include <vector>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -17,13 +16,14 @@ std::span<T> row_of(const Array& array, int64_t row) {
 }
 
 /// Calls `draw(indices, weights, uniform, scratch)` for each row, on threads.
-template <class Scratch, class Draw>
+template <class Entry, class Draw>
 void for_each_row(const Array& out, const Array& weights, const Array& uniform, Draw draw) {
   if (out.layout->numel() == 0) return;
   const int64_t count = out.layout->shape().back();
   parallel_for(out.layout->numel() / count, 16 * (count + weights.layout->shape().back()),
                [&](int64_t begin, int64_t end) {
-                 std::vector<Scratch> scratch;
+                 ScratchVector<Entry> scratch;
+                 scratch.reserve(weights.layout->shape().back());
                  for (int64_t row = begin; row < end; ++row) {
                    scratch.clear();
                    draw(row_of<int64_t>(out, row), row_of<const double>(weights, row),

@@ -5,6 +5,7 @@
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 #include <subgrad/core/kernels/cpu/reduce/band_index.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
+#include <subgrad/core/kernels/cpu/scratch.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -111,13 +112,13 @@ class Search {
         band_index_(reinterpret_cast<const T*>(indexed.band_index.data)) {}
 
   /// The hits in groups, or no groups if it gave up.
-  std::vector<std::vector<Hit>> run() const {
+  std::vector<ScratchVector<Hit>> run() const {
     const int64_t per_group = ceil_div(planes_.blocks(), 32);
-    std::vector<std::vector<Hit>> groups(ceil_div(planes_.blocks(), per_group));
+    std::vector<ScratchVector<Hit>> groups(ceil_div(planes_.blocks(), per_group));
     // Scalar work on ties that the whole search may do.
     std::atomic<int64_t> budget = planes_.count * planes_.size * planes_.inner / 64;
     parallel_for(std::ssize(groups), per_group * planes_.block_elements() / 4, [&](int64_t begin, int64_t end) {
-      std::vector<Stretch> stretches;
+      ScratchVector<Stretch> stretches;
       for (int64_t group = begin; group < end && budget >= 0; ++group) {
         stretches.clear();
         int64_t excess = 0;
@@ -135,7 +136,7 @@ class Search {
   static bool is_hit(T value, T extreme) { return (value == extreme) | (value != value); }
 
   /// Returns how many more elements they hold than a band for each result.
-  int64_t add_stretches(std::vector<Stretch>& stretches, const Planes::Block& block) const {
+  int64_t add_stretches(ScratchVector<Stretch>& stretches, const Planes::Block& block) const {
     const int64_t first_result = planes_.first_result(block.plane) + block.col;
     const int64_t period = std::min(block.cols, planes_.inner);
     const T* const column_extremes = band_index_ + block.entry;
@@ -155,9 +156,9 @@ class Search {
     return std::max<int64_t>(rows - period * band_rows, 0);
   }
 
-  std::vector<Hit> hits_in(std::span<const Stretch> stretches) const {
+  ScratchVector<Hit> hits_in(std::span<const Stretch> stretches) const {
     const int64_t width = planes_.width;
-    std::vector<Hit> hits;
+    ScratchVector<Hit> hits;
     hits.reserve(stretches.size());
     for (size_t i = 0; i < stretches.size(); ++i) {
       // Each element is a cache miss, so a later stretch is fetched meanwhile.
@@ -185,19 +186,19 @@ class Search {
 
 template <class T>
 bool send(const Array& dx, const IndexedExtremes& indexed, const Array& gradient, bool split) {
-  const std::vector<std::vector<Hit>> groups = Search<T>(indexed).run();
+  const std::vector<ScratchVector<Hit>> groups = Search<T>(indexed).run();
   if (groups.empty()) return false;
   int64_t hits = 0;
-  for (const std::vector<Hit>& group : groups) hits += std::ssize(group);
+  for (const ScratchVector<Hit>& group : groups) hits += std::ssize(group);
   const int64_t results = gradient.layout->numel();
-  std::vector<int64_t> counts(split && hits > results ? results : 0);
+  ScratchVector<int64_t> counts(split && hits > results ? results : 0);
   for (size_t group = 0; group < groups.size() && !counts.empty(); ++group) {
     for (const Hit& hit : groups[group]) ++counts[hit.result];
   }
   fill(dx, 0);
   const auto* const g = reinterpret_cast<const T*>(gradient.data);
   parallel_for(std::ssize(groups), 64 * hits / std::ssize(groups), [&](int64_t begin, int64_t end) {
-    for (const std::vector<Hit>& group : std::span(groups).subspan(begin, end - begin)) {
+    for (const ScratchVector<Hit>& group : std::span(groups).subspan(begin, end - begin)) {
       for (const auto [place, result] : group) {
         reinterpret_cast<T*>(dx.data)[place] = counts.empty() ? g[result] : g[result] / static_cast<T>(counts[result]);
       }
