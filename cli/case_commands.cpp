@@ -30,7 +30,7 @@ ExitCode shrink_command(ShrinkArguments arguments) {
   }
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, interrupt);
   arguments.command.interrupted = arguments.options.interrupted = &interrupted;
-  const FailureTest test = arguments.test.empty() ? command_test(arguments.command)
+  const FailureTest test = arguments.test.empty() ? command_test(arguments.command, arguments.options.limits)
                                                   : built_in_test(arguments.test, arguments.options.limits);
   const std::string output = output_for(arguments.input, arguments.output, ".shrunk.json");
   const std::optional<ShrinkReport> report = shrink_file(arguments.input, output, test, arguments.options);

@@ -15,6 +15,9 @@ inline Limit step_limit(const CaseLimits& limits) {
   return {limits.steps, "steps", "CaseLimits::steps", "--max-steps"};
 }
 
+/// What `gradcheck` counts against `case_bytes`, since it keeps a few float64 copies for each of its points.
+inline constexpr int64_t checked_element_bytes = 128 * sizeof(double);
+
 inline Budget::Limits run_limits(const CaseLimits& limits) {
   return {{limits.elements, "elements", "CaseLimits::elements", "--max-elements"},
           {limits.case_bytes, "bytes", "CaseLimits::case_bytes", "--max-case-bytes"},

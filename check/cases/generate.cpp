@@ -97,16 +97,6 @@ HeldCase case_for(const Combination& point, int64_t seed) {
   return test;
 }
 
-/// A view takes no memory of its own, but is written out in full.
-void count_written(const HeldCase& test, Tally& written) {
-  for (const TensorsByName* tensors : {&test.inputs, &test.expected, &test.grad_outputs, &test.expected_grads}) {
-    for (const auto& [name, x] : *tensors) {
-      if (written.admits(x.numel() * item_size(x.dtype()))) continue;
-      throw Error(text("case ", json_string(test.name), ": the tensors to write are above ", written.limit));
-    }
-  }
-}
-
 GridFile read_grid_file(const std::string& path, const GenerateOptions& options) {
   const std::string content = read_up_to(path, options.limits.file_bytes);
   try {

@@ -8,9 +8,6 @@
 namespace subgrad::detail {
 namespace {
 
-/// The checker keeps a few float64 copies for each of its points.
-constexpr int64_t bytes_per_element = 128 * sizeof(double);
-
 struct OverTheLimit {};
 
 /// The results that no later step takes, and those that the case differentiates.
@@ -22,7 +19,7 @@ std::vector<std::string> checked_results(const Case& test) {
 
 void count_memory(const Tensor& value, int64_t limit, int64_t& elements) {
   elements += value.numel();
-  if (elements > limit / bytes_per_element) throw OverTheLimit{};
+  if (elements > limit / checked_element_bytes) throw OverTheLimit{};
 }
 
 GradcheckReport check_steps(const Case& test, const CaseLimits& limits, GradcheckOptions options) {
@@ -76,7 +73,7 @@ std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits
   } catch (const OverTheLimit&) {
     return GradcheckReport{
         GradVerdict::budget_spent,
-        text("at ", bytes_per_element, " bytes an element, the check is above ", run_limits(limits).bytes)};
+        text("at ", checked_element_bytes, " bytes an element, the check is above ", run_limits(limits).bytes)};
   }
 }
 

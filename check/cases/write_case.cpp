@@ -5,6 +5,7 @@
 #include <subgrad/io/paths.hpp>
 #include <subgrad/io/safetensors.hpp>
 
+#include <algorithm>
 #include <filesystem>
 
 namespace subgrad::detail {
@@ -111,6 +112,19 @@ std::string tensor_file_for(const std::string& path) {
   const bool hidden =
       exists(symlink_status(std::filesystem::path(path).replace_filename(beside_target.filename()), absent));
   return hidden ? path + ".safetensors" : beside_target.string();
+}
+
+int64_t written_bytes(const HeldCase& test) {
+  int64_t bytes = 0;
+  for (const TensorsByName* tensors : {&test.inputs, &test.expected, &test.grad_outputs, &test.expected_grads}) {
+    for (const auto& [name, x] : *tensors) bytes += std::min(x.numel() * item_size(x.dtype()), INT64_MAX - bytes);
+  }
+  return bytes;
+}
+
+void count_written(const HeldCase& test, Tally& written) {
+  if (written.admits(written_bytes(test))) return;
+  throw Error(text("case ", json_string(test.name), ": the tensors to write are above ", written.limit));
 }
 
 void write_cases(const char* writer, const std::string& path, std::span<const HeldCase> cases,

@@ -1,3 +1,4 @@
+#include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/command.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -83,7 +84,8 @@ class Child {
 
 class CommandTest {
  public:
-  explicit CommandTest(UserCommand command) : command_(std::move(command)) {
+  CommandTest(UserCommand command, const CaseLimits& limits)
+      : command_(std::move(command)), most_written_(run_limits(limits).bytes) {
     if (mkdtemp(folder_.data()) == nullptr) throw IoError(text("cannot make ", folder_, ": ", last_system_error()));
   }
   CommandTest(const CommandTest&) = delete;
@@ -94,6 +96,8 @@ class CommandTest {
   }
 
   std::optional<Finding> find(const HeldCase& test) {
+    Tally written{most_written_};
+    count_written(test, written);
     const std::optional<std::string> failure = run_on(test);
     if (!failure && !has_failed_) {
       throw Error(is_interrupted() ? std::string("interrupted")
@@ -146,17 +150,17 @@ class CommandTest {
   }
 
   UserCommand command_;
+  Limit most_written_;
   std::string folder_ = std::filesystem::temp_directory_path() / "subgrad-shrink-XXXXXX";
   bool has_failed_ = false;
 };
 
 }  // namespace
 
-FailureTest command_test(UserCommand command) {
+FailureTest command_test(UserCommand command, const CaseLimits& limits) {
   if (command.words.empty()) fail<ValueError>("the command is empty");
-  return [state = std::make_shared<CommandTest>(std::move(command))](const HeldCase& test, const Evaluation& /*run*/) {
-    return state->find(test);
-  };
+  return [state = std::make_shared<CommandTest>(std::move(command), limits)](
+             const HeldCase& test, const Evaluation& /*run*/) { return state->find(test); };
 }
 
 }  // namespace subgrad::detail

@@ -20,6 +20,7 @@ struct UserCommand {
 
 /// A case fails if the command ends on it with a code other than 0 or a signal, and each of those is a failure of its
 /// own. Until it has found one, the test throws if the command cannot start, hangs, or fails on a trivial case too.
-FailureTest command_test(UserCommand command);
+/// It also throws in place of writing a case whose tensors are above `case_bytes`.
+FailureTest command_test(UserCommand command, const CaseLimits& limits = {});
 
 }  // namespace subgrad::detail

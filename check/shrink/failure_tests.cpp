@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/nan_check.hpp>
+#include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/failure_tests.hpp>
 #include <subgrad/core/base/function_ref.hpp>
@@ -76,7 +77,12 @@ std::optional<Finding> find_nan(const HeldCase& test, const Evaluation& run) {
   return std::nullopt;
 }
 
-std::optional<Finding> find_wrong_gradient(const HeldCase& test, const CaseLimits& limits) {
+std::optional<Finding> find_wrong_gradient(const HeldCase& test, const Evaluation& run, const CaseLimits& limits) {
+  // The checker would leave a larger case undecided, but only after all its elements had been spelled out.
+  Tally elements{{limits.case_bytes / checked_element_bytes}};
+  for (const auto& [name, x] : run.values) {
+    if (!elements.admits(x.numel())) return std::nullopt;
+  }
   CaseLimits for_text = limits;
   for_text.file_bytes = std::numeric_limits<int64_t>::max();  // the text is our own
   const std::optional<GradcheckReport> report =
@@ -112,7 +118,7 @@ FailureTest built_in_test(std::string_view name, const CaseLimits& limits) {
   if (name == "throws") return find_error;
   if (name == "nan") return find_nan;
   if (name == "gradcheck")
-    return [=](const HeldCase& test, const Evaluation& /*run*/) { return find_wrong_gradient(test, limits); };
+    return [=](const HeldCase& test, const Evaluation& run) { return find_wrong_gradient(test, run, limits); };
   if (name == "float64")
     return [=](const HeldCase& test, const Evaluation& run) { return find_lost_precision(test, run, limits); };
   fail<ValueError>("there is no test ", json_string(name), "; use throws, nan, gradcheck or float64");

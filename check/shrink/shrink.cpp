@@ -1,3 +1,4 @@
+#include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/cuts.hpp>
@@ -89,6 +90,8 @@ class Shrinker {
     // A case that the cut has broken fails too, but for another reason.
     if (run.error.empty() != run_.error.empty() || run.error_kind != run_.error_kind) return false;
     expect(smaller, run);
+    // A cut turns views into inputs and results, so a case of fewer steps can be a far larger file.
+    if (written_bytes(smaller) > std::max(options_.limits.case_bytes, written_bytes(case_))) return false;
     ++tries_;
     std::optional<Finding> finding = test_(smaller, run);
     if (!finding || finding->kind != finding_.kind || finding->place != finding_.place) return false;
@@ -192,6 +195,8 @@ std::optional<ShrinkReport> shrink_file(const std::string& input, const std::str
     ShrinkReport report = shrinker.shrink();
     HeldCase smallest = shrinker.smallest();
     smallest.note = "The case " + report.description;
+    Tally written{run_limits(options.limits).bytes};
+    count_written(smallest, written);
     write_cases("shrink", output, {&smallest, 1},
                 text("Shrunk by subgrad ", version(), ", which computed the values."));
     return report;

@@ -33,6 +33,7 @@ struct ShrinkReport {
 
 /// Cuts down the first case of the file `input` that fails `test`, keeping that failure, and writes it to `output`.
 /// Nothing if no case fails. An `output` that would replace `input` or one of its tensor files is a `ValueError`.
+/// A result whose tensors are above `case_bytes` is an `Error`, and is not written.
 std::optional<ShrinkReport> shrink_file(const std::string& input, const std::string& output, const FailureTest& test,
                                         const ShrinkOptions& options = {});
 

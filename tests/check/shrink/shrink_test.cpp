@@ -155,6 +155,34 @@ TEST_CASE_METHOD(Shrinking, "a command decides what fails") {
   }
 }
 
+TEST_CASE_METHOD(Shrinking, "shrink writes no case above the limit, though views keep it small in memory") {
+  const CaseLimits limits{.case_bytes = 100'000};
+  const auto shrink_steps = [&](const std::string& steps, const detail::FailureTest& test) {
+    const std::string path = folder.write("view.json", R"({"version": 1, "cases": [{
+        "inputs": {"x": {"shape": [1], "data": -1}}, "error": "value", "steps": [)" +
+                                                           steps + "]}]}");
+    return detail::shrink_file(path, output, test, {limits});
+  };
+  const std::string view = R"({"op": "broadcast_to", "inputs": ["x"], "attrs": {"shape": [30000]}, "outputs": ["v"]})";
+  const detail::FailureTest has_view = [](const HeldCase& test, const detail::Evaluation& /*run*/) {
+    return test.steps[0].op == "broadcast_to" ? std::optional(detail::Finding{}) : std::nullopt;
+  };
+  SECTION("as its result, or for a command") {
+    for (const detail::FailureTest& test : {has_view, command_test(script(R"(touch "$0.ran")"), limits)}) {
+      CHECK(throws<Error>([&] { shrink_steps(view, test); }, {"to write", "limit of 100000", "--max-case-bytes"}));
+      CHECK(folder.names().size() == 2);
+    }
+  }
+  SECTION("a cut that would pass the limit is left out") {
+    REQUIRE(shrink_steps(view + R"(, {"op": "sum", "inputs": ["v"], "outputs": ["y"]})", has_view));
+    CHECK(ops_of(read_back(output)) == "broadcast_to sum");
+  }
+  SECTION("a case that is too large at first may shrink to fit") {
+    REQUIRE(shrink_steps(view + R"(, {"op": "log", "inputs": ["x"], "outputs": ["y"]})", built_in_test("nan", limits)));
+    CHECK(ops_of(read_back(output)) == "log");
+  }
+}
+
 TEST_CASE_METHOD(Shrinking, "shrink never overwrites its input, and writes what it has when time is up") {
   record([] { sum(log(randn({50, 50}))); });
   const detail::FailureTest nan = built_in_test("nan", {});
