@@ -3,9 +3,11 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/compare.hpp>
 #include <subgrad/check/gradcheck.hpp>
+#include <subgrad/check/gradcheck/blame.hpp>
 #include <subgrad/check/gradcheck/examine.hpp>
 #include <subgrad/check/gradcheck/recording.hpp>
 #include <subgrad/check/gradcheck/stand_in.hpp>
+#include <subgrad/check/gradcheck/strided.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -22,20 +24,16 @@ using namespace checker;
 /// Takes a function that works in float64 to a verdict.
 using Check = GradcheckReport (*)(const Problem&);
 
-bool is_narrow_float(const Tensor& x) { return is_float(x) && x.dtype() != DType::float64; }
-
-/// The inputs as variables of their own, in their own dtypes or as float64.
-Tensors fresh_arguments(const Problem& problem, bool widened) {
-  Tensors arguments = problem.inputs;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    Tensor& x = arguments[i];
-    if (x.defined()) x = copy_of(x, widened && problem.varied[i] ? DType::float64 : x.dtype());
-    if (problem.varied[i]) x = variable(x);
-  }
-  return arguments;
+/// The stages on contiguous tensors, and then on strided ones.
+GradcheckReport examine_any_strides(const Problem& problem) {
+  const GradcheckReport report = examine(problem);
+  return report.passed() ? find_stride_fault(problem).value_or(report) : report;
 }
 
-GradcheckReport first_order(const Problem& problem) { return examine(problem); }
+GradcheckReport first_order(const Problem& problem) {
+  return with_faulty_op(examine_any_strides(problem), problem,
+                        [](const Problem& part, Stages stages) { return examine(part, stages); });
+}
 
 /// The problem whose inputs are those of `first` and an upstream gradient for each floating result, and whose results
 /// are the gradients.
@@ -72,12 +70,18 @@ GradcheckReport second_order(const Problem& problem) {
   // A wrong gradient can be differentiated consistently, so it is checked first.
   Problem first = problem;
   first.create_graph = true;
-  GradcheckReport below = examine(first);
+  GradcheckReport below = first_order(first);
   if (!below.passed()) {
     below.message = "in the first derivative, " + below.message;
     return below;
   }
-  GradcheckReport report = examine(gradient_problem(first));
+  const Problem second = gradient_problem(first);
+  const std::optional<GradcheckReport> careless =
+      find_stride_fault_in_custom_ops(second, fresh_arguments(second, true));
+  GradcheckReport report = careless ? *careless : examine_any_strides(second);
+  // The op to name is the one whose rule is at fault, not one that this rule calls.
+  report = with_faulty_op(std::move(report), first,
+                          [](const Problem& part, Stages stages) { return examine(gradient_problem(part), stages); });
   // A gradient that depends on nothing, like that of `floor`, has been seen to be constant.
   if (report.verdict == GradVerdict::nothing_to_check) report = {below.verdict, "the gradient is constant"};
   // A right rule chooses its masks at the tie itself, so its own ops may well differ from the gradient nearby.
@@ -156,27 +160,13 @@ GradcheckReport check_captured(Check check, Problem problem) {
       }
     }
   }
+  if (auto careless = find_stride_fault_in_custom_ops(problem, problem.inputs)) return *careless;
   return check_as_recorded(check, problem, problem.inputs);
-}
-
-/// A function may refuse float64 beside the float32 tensors that it captures. It then gets its inputs' own dtypes.
-Function accepting_float64(const Problem& problem) {
-  if (std::none_of(problem.inputs.begin(), problem.inputs.end(), is_narrow_float)) return problem.function;
-  try {
-    problem.function(fresh_arguments(problem, true));
-    return problem.function;
-  } catch (const DTypeError&) {
-    return [function = problem.function, inputs = problem.inputs](Tensors arguments) {
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        if (is_float(inputs[i])) arguments[i] = cast(arguments[i], inputs[i].dtype());
-      }
-      return function(arguments);
-    };
-  }
 }
 
 GradcheckReport check_called(Check check, Problem problem) {
   problem.function = accepting_float64(problem);
+  if (auto careless = find_stride_fault_in_custom_ops(problem, fresh_arguments(problem, true))) return *careless;
   GradcheckReport report = check(problem);
   if (report.verdict != GradVerdict::too_noisy) return report;
   // No difference showed a fault, but none was sharp. If narrow floats are why, the same ops can be run without them.
@@ -190,7 +180,7 @@ GradcheckReport check_called(Check check, Problem problem) {
 }
 
 GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {
-  if (!(options.tolerance >= 1e-6 && options.tolerance <= 1e-2)) {
+  if (!(options.tolerance >= least_tolerance && options.tolerance <= 1e-2)) {
     fail<ValueError>("gradcheck: the tolerance must be from 1e-6 to 1e-2, not ", options.tolerance);
   }
   if (!(options.effort > 0) || std::isinf(options.effort)) {

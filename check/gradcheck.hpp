@@ -25,6 +25,8 @@ struct GradcheckOptions {
   /// What the report calls the inputs and the outputs, in place of their positions.
   std::vector<std::string> input_names = {};
   std::vector<std::string> output_names = {};
+  /// Whether sliced, flipped and transposed inputs and upstream gradients are tried too, and broadcast gradients.
+  bool try_strides = true;
 };
 
 namespace detail {

@@ -24,7 +24,8 @@ const char* name_of(GradVerdict verdict) {
 }
 
 const char* name_of(GradCause cause) {
-  constexpr const char* names[] = {"unknown", "sign_flipped", "constant_factor", "graph_cut", "order_reversed"};
+  constexpr const char* names[] = {"unknown",   "sign_flipped",   "constant_factor",
+                                   "graph_cut", "order_reversed", "strides_ignored"};
   return names[static_cast<size_t>(cause)];
 }
 

@@ -33,7 +33,7 @@ enum class GradVerdict : uint8_t {
 };
 
 /// The likely mistake behind a wrong gradient.
-enum class GradCause : uint8_t { unknown, sign_flipped, constant_factor, graph_cut, order_reversed };
+enum class GradCause : uint8_t { unknown, sign_flipped, constant_factor, graph_cut, order_reversed, strides_ignored };
 
 const char* name_of(GradVerdict verdict);
 const char* name_of(GradCause cause);
@@ -57,7 +57,7 @@ struct GradcheckReport {
   GradVerdict verdict = GradVerdict::nothing_to_check;
   /// What was found, a line for each fact.
   std::string message = {};
-  /// The op at fault, if the check came down to single ops.
+  /// The op at fault. It is empty if no op fails on its own, as when a hook or `item()` is the cause.
   std::string op = {};
   std::optional<GradMismatch> mismatch = std::nullopt;
 

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/check/compare.hpp>
+#include <subgrad/check/gradcheck/blame.hpp>
 #include <subgrad/check/gradcheck/diagnosis.hpp>
 #include <subgrad/check/gradcheck/examine.hpp>
 #include <subgrad/check/gradcheck/kink.hpp>
@@ -53,6 +54,13 @@ void require_linear_backward(Subject& subject, const Evaluation& at, const std::
   if (passes_through_halves(at.results))
     throw Stop{{GradVerdict::too_noisy,
                 "rounding to a half float hides whether the gradient is linear in the upstream gradient"}};
+  // Nor do they reach a difference of a unit or two in the last place. That rounding follows a power of two exactly,
+  // and no other factor; a fault follows both or neither.
+  const auto follows = [&](double factor) {
+    return norm(plus(error, -1 / factor, error_at(factor))) < norm(error) / 100;
+  };
+  if (follows(-1024) && follows(1.0 / 1024) && !(follows(1.3) && follows(1.7))) return;
+  error_at(1);  // for the figures of the report
   const size_t element = largest_at(error);
   const double scale = subject.scales()[element];
   throw Stop{
@@ -183,6 +191,7 @@ class Examination {
     if (found.blur > harmless_blur * largest_row_ * std::sqrt(group.size()) && !found.doubt)
       found.doubt = noise_report(found);
     if (found.doubt) return note(*found.doubt);
+    if (stages_ == Stages::nearby) return true;
     if (single) {
       if (!is_smooth(nearby_, found)) judge_kink(found);
       return true;
@@ -206,38 +215,33 @@ class Examination {
     for (const Piece& piece : found.pieces) miss.pieces.push_back(piece.gradient);
     GradcheckReport report = missed_hull_report(subject_, miss);
     const bool is_outside = search.outcome == HullSearch::Outcome::outside;
-    const GradcheckReport spent{GradVerdict::budget_spent,
-                                text("more pieces meet at the kink of ", subject_.output_element(miss.output),
-                                     " than could be probed; raise the effort, or check a smaller input")};
-    if (stages_ == Stages::without_ops) throw Stop{is_outside ? report : spent};
+    const auto reject = [&] {
+      const std::string output = subject_.output_element(miss.output);
+      if (!is_outside) {
+        throw Stop{
+            {GradVerdict::budget_spent, text("more pieces meet at the kink of ", output,
+                                             " than could be probed; raise the effort, or check a smaller input")}};
+      }
+      if (!is_steep_within(subject_, found, search.nearest)) throw Stop{report};
+      note({GradVerdict::jump,
+            text("the slope of ", output, " changes so close to these inputs that it is too steep to tell")});
+    };
+    if (stages_ == Stages::without_ops) return reject();
 
     if (!ops_) {
-      if (const std::optional<GradcheckReport> fault = ops_.emplace(nearby_).find_faulty_op())
-        throw Stop{blamed(report, *fault)};
+      if (const std::optional<GradcheckReport> fault = ops_.emplace(nearby_).find_faulty_op()) {
+        report.verdict = fault->verdict;
+        throw Stop{fault->failed() ? blamed(report, *fault) : *fault};
+      }
     }
     if (const std::optional<std::string> difference = ops_->find_difference(found)) {
       // The masks of a function that jumps are bound to change.
       if (doubt_ && doubt_->verdict == GradVerdict::jump) return;
       report.verdict = GradVerdict::tape_differs;
       report.message += text("\n", *difference);
-      throw Stop{is_outside ? report : spent};
+      return reject();
     }
     verdict_ = GradVerdict::right_op_by_op;
-  }
-
-  /// The function's mismatch, which is in the user's terms, with the verdict and the cause of the op behind it.
-  static GradcheckReport blamed(GradcheckReport report, const GradcheckReport& fault) {
-    if (!fault.failed()) return fault;
-    report.verdict = fault.verdict;
-    report.op = fault.op;
-    const bool adds_cause =
-        fault.mismatch && report.mismatch->cause == GradCause::unknown && fault.mismatch->cause != GradCause::unknown;
-    report.message += text("\n", fault.message.substr(0, fault.message.find('\n')));
-    if (adds_cause) {
-      report.mismatch->cause = fault.mismatch->cause;
-      report.message += fault.message.substr(fault.message.rfind('\n'));
-    }
-    return report;
   }
 
   GradcheckReport noise_report(const NearbyGradients& found) const {

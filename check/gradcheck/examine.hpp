@@ -6,8 +6,11 @@
 
 namespace subgrad::detail::checker {
 
-/// `without_ops` is for a single op, which cannot be taken apart any further.
-enum class Stages : uint8_t { all, without_ops };
+enum class Stages : uint8_t {
+  all,
+  without_ops,  ///< for a single op, which cannot be taken apart any further
+  nearby,       ///< leaves out the kinks, so only a failure means anything
+};
 
 GradcheckReport examine(const Problem& problem, Stages stages = Stages::all);
 

@@ -146,4 +146,38 @@ HullSearch search_hull(Neighbourhood& nearby, NearbyGradients& samples, const Ne
   return Search(nearby, samples, witness).run();
 }
 
+bool is_steep_within(Subject& subject, const NearbyGradients& samples, const Reals& nearest) {
+  const Row& row = samples.row;
+  const Reals miss = minus(samples.gradient, nearest);
+  const double distance = norm(miss);
+  const Reals outwards = scaled(1 / distance, miss);
+  // Measured noise is of no use here, since it takes steepness for noise. The inputs are rounded as the value is.
+  Reals shifts = samples.gradient;
+  for (size_t i = 0; i < shifts.size(); ++i) shifts[i] *= subject.origin()[i] / subject.scales()[i];
+  const double noise =
+      noise_margin * subject.least_noise(subject.centre(), row) + epsilon_of(DType::float64) * norm(shifts);
+  // Closer in, noise would bear out any gradient.
+  const double least_radius = std::max(8 * noise / distance, 1e-20);
+  for (int halvings = 0; std::ldexp(near_level.radius, -halvings) > least_radius; ++halvings) {
+    const double radius = std::ldexp(near_level.radius, -halvings);
+    bool found = false;
+    bool borne_out = true;
+    for (const Piece& piece : samples.pieces) {
+      const Reals& direction = piece.point->direction();
+      const Evaluation inner = subject.evaluate(scaled(radius, direction));
+      const Reals gradient = subject.gradient(inner, row);
+      if (!(dot(minus(gradient, nearest), outwards) > distance / 2)) continue;
+      found = true;
+      // The mean slope on the way must lie between the slopes at its ends.
+      const double start = dot(samples.gradient, direction);
+      const double end = dot(gradient, direction);
+      const double mean = row.of(minus(inner.values, subject.centre().values)) / radius;
+      const double allowed = subject.tolerance() * norm(gradient) + noise / radius;
+      borne_out = borne_out && std::min(start, end) - allowed <= mean && mean <= std::max(start, end) + allowed;
+    }
+    if (found && borne_out) return true;
+  }
+  return false;
+}
+
 }  // namespace subgrad::detail::checker

@@ -21,4 +21,8 @@ struct HullSearch {
 /// weighs the same outputs otherwise; the same combination must give its gradient too, and so that of each output.
 HullSearch search_hull(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness = nullptr);
 
+/// Whether a gradient lies outside the hull, whose `nearest` point was found, only because the function is steep:
+/// closer to the inputs than the pieces lie there are gradients like it, and the function's values bear them out.
+bool is_steep_within(Subject& subject, const NearbyGradients& samples, const Reals& nearest);
+
 }  // namespace subgrad::detail::checker

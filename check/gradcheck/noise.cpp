@@ -1,6 +1,7 @@
 #include <subgrad/check/gradcheck/noise.hpp>
 #include <subgrad/check/gradcheck/recording.hpp>
 
+#include <array>
 #include <cmath>
 
 namespace subgrad::detail::checker {
@@ -14,17 +15,24 @@ constexpr double variance_gain = 924;
 
 double finite_or_zero(double value) { return std::isfinite(value) ? value : 0; }
 
+/// The scatter of evenly spaced samples about a smooth curve.
+double scatter_of(std::array<double, samples> table) {
+  for (size_t pass = 1; pass <= order; ++pass) {
+    for (size_t i = 0; i + pass < samples; ++i) table[i] = table[i + 1] - table[i];
+  }
+  return finite_or_zero(norm({table.data(), samples - order}) / std::sqrt(variance_gain * (samples - order)));
+}
+
+double start_of_run(size_t run, double radius, double step) { return radius + 2 * step * samples * run; }
+
 Reals scatter_of_run(Subject& subject, RealSpan direction, double start, double step) {
   std::vector<Reals> values;
   for (size_t i = 0; i < samples; ++i) values.push_back(subject.evaluate(scaled(start + i * step, direction)).values);
   Reals scatter(subject.output_count());
-  double table[samples];
+  std::array<double, samples> table{};
   for (size_t output = 0; output < scatter.size(); ++output) {
     for (size_t i = 0; i < samples; ++i) table[i] = values[i][output];
-    for (size_t pass = 1; pass <= order; ++pass) {
-      for (size_t i = 0; i + pass < samples; ++i) table[i] = table[i + 1] - table[i];
-    }
-    scatter[output] = finite_or_zero(norm({table, samples - order}) / std::sqrt(variance_gain * (samples - order)));
+    scatter[output] = scatter_of(table);
   }
   return scatter;
 }
@@ -35,7 +43,7 @@ Reals measured_noise(Subject& subject, RealSpan direction, double radius, double
   // The median drops a run that crossed a kink, and one whose step happened to be a whole number of roundings.
   std::vector<Reals> scatters;
   for (size_t run = 0; run < runs; ++run) {
-    const double start = radius + 2 * step * samples * run;
+    const double start = start_of_run(run, radius, step);
     scatters.push_back(scatter_of_run(subject, direction, start, step * subject.rng().between(1, 2)));
   }
   Reals noise(subject.output_count());
@@ -45,6 +53,20 @@ Reals measured_noise(Subject& subject, RealSpan direction, double radius, double
     noise[output] = median(candidates);
   }
   return noise;
+}
+
+double scatter_of_slope(Subject& subject, const Row& row, RealSpan direction, double radius, double step) {
+  double largest = 0;
+  // One spacing alone may fall in step with a wave.
+  for (const double spacing : {1.3 * step, 1.7 * step, 2 * step}) {
+    std::array<double, samples> slopes{};
+    for (size_t i = 0; i < samples; ++i) {
+      const double distance = start_of_run(runs / 2, radius, step) + spacing * i;
+      slopes[i] = dot(subject.gradient(subject.evaluate(scaled(distance, direction)), row), direction);
+    }
+    largest = std::max(largest, scatter_of(slopes));
+  }
+  return largest;
 }
 
 double carried_noise(Subject& subject, RealSpan offset, const Row& row) {

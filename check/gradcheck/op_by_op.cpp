@@ -1,7 +1,5 @@
-#include <subgrad/check/gradcheck/examine.hpp>
+#include <subgrad/check/gradcheck/blame.hpp>
 #include <subgrad/check/gradcheck/op_by_op.hpp>
-#include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/base/words.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -10,19 +8,6 @@ namespace subgrad::detail::checker {
 namespace {
 
 constexpr size_t comparison_pairs = 16;
-
-/// As `reduce_max([3, 2]; ties = all)`.
-std::string signature_of(const OpCall& call) {
-  std::string arguments;
-  for (const Tensor& input : call.inputs) {
-    if (input.defined()) append_item(arguments, text(input.shape()));
-  }
-  const char* separator = "; ";
-  for (const Attrs::Entry& attr : call.attrs) {
-    arguments += text(std::exchange(separator, ", "), attr.name, " = ", to_string(attr.value));
-  }
-  return text(call.name, "(", arguments, ")");
-}
 
 }  // namespace
 
@@ -44,24 +29,9 @@ OpByOp::OpByOp(Neighbourhood& nearby)
 }
 
 std::optional<GradcheckReport> OpByOp::find_faulty_op() const {
-  const GradcheckOptions& options = subject_.problem().options;
-  std::optional<GradcheckReport> doubt;
-  for (const RecordedCall* call : recording_.calls(Rerun::tracked)) {
-    Problem alone{.function = [call](const Tensors& arguments) { return call->run(arguments, true); },
-                  .inputs = call->inputs,
-                  .varied = {},
-                  .options = {options.seed, options.tolerance, options.effort},
-                  .create_graph = subject_.problem().create_graph};
-    for (const Tensor& input : call->inputs) alone.varied.push_back(is_tracked(input));
-    GradcheckReport report = examine(alone, Stages::without_ops);
-    if (report.passed() || report.verdict == GradVerdict::nothing_to_check) continue;
-    report.op = call->name;
-    report.message = text("the op ", signature_of(*call), report.failed() ? " fails" : " is undecided", " on its own\n",
-                          report.message);
-    if (report.failed()) return report;
-    if (!doubt) doubt = std::move(report);
-  }
-  return doubt;
+  return checker::find_faulty_op(recording_.calls(Rerun::tracked), [&](const RecordedCall& call) {
+    return examine(problem_of(call, subject_.problem()), Stages::without_ops);
+  });
 }
 
 std::optional<std::string> OpByOp::find_difference(NearbyGradients& samples) {

@@ -13,6 +13,8 @@ using Outcome = Finding::Outcome;
 constexpr double step_divisors[] = {1, 3, 10, 30, 100};
 /// The shortest step that shows the rounding of float32, which code may use out of sight.
 constexpr double coarse_step = 1e-6;
+/// A slope that swings may be back at its value at both ends of a step, but hardly at this many random places in it.
+constexpr int places_within_step = 64;
 
 }  // namespace
 
@@ -29,15 +31,19 @@ Reals Point::line_within(Range range) const {
   return move;
 }
 
-/// Whether the gradient claims the same slope at both ends of the step. Where several kinks meet, the two sides of the
-/// function can agree although the step crosses them.
+/// Whether the gradient claims the same slope all along the step. A difference is the mean of the slope over its step,
+/// so it says nothing against a gradient that changes there: across kinks, or in a steep function.
 bool Point::holds_within(const Row& row, RealSpan gradient, Range range, double step, double allowed) {
   const Reals move = line_within(range);
   const auto holds_at = [&](double distance) {
     const Reals there = subject_.gradient(subject_.evaluate(plus(offset(), distance, move)), row);
     return std::abs(dot(minus(there, gradient), move)) < allowed;
   };
-  return holds_at(step) && holds_at(-step);
+  bool holds = holds_at(step) && holds_at(-step);
+  // A stream of its own leaves the directions of later points as they would be.
+  Rng places(subject_.problem().options.seed);
+  for (int i = 0; holds && i < places_within_step; ++i) holds = holds_at(places.between(-step, step));
+  return holds;
 }
 
 Slopes Point::slopes(const Row& row, Range range, double step) {
@@ -84,15 +90,20 @@ Finding Point::compare(const Row& row, RealSpan gradient, Range range, double& n
   return compare_once(row, gradient, range, std::max(noise, least));
 }
 
+double Point::scatter(const Row& row, double step, double known_noise) {
+  const auto [entry, is_new] = scatters_.try_emplace(step);
+  if (is_new) entry->second = measured_noise(subject_, direction_, level_.radius, step);
+  const double found = norm(row.terms(entry->second));
+  // Swings that are too fast for this step would pass for noise, and hide a wrong gradient.
+  const bool swings = found > noise_margin * known_noise && step > level_.step / 30 &&
+                      4 * step * scatter_of_slope(subject_, row, direction_, level_.radius, step) > found;
+  return swings ? scatter(row, step / 10, known_noise) : found;
+}
+
 double Point::noise(const Row& row) {
-  if (scatters_.empty()) {
-    scatters_.push_back(measured_noise(subject_, direction_, level_.radius, level_.step));
-    if (level_.step < coarse_step)
-      scatters_.push_back(measured_noise(subject_, direction_, level_.radius, coarse_step));
-  }
-  double largest = std::max(subject_.least_noise(here_, row), carried_noise(subject_, offset(), row));
-  for (const Reals& scatter : scatters_) largest = std::max(largest, norm(row.terms(scatter)));
-  return largest;
+  const double known = std::max(subject_.least_noise(here_, row), carried_noise(subject_, offset(), row));
+  const double fine = std::max(known, scatter(row, level_.step, known));
+  return level_.step < coarse_step ? std::max(fine, scatter(row, coarse_step, known)) : fine;
 }
 
 Reals Point::drift(const Row& row, RealSpan gradient) {

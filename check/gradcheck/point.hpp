@@ -71,6 +71,7 @@ class Point {
   Reals offset() const { return scaled(level_.radius, direction_); }
   Reals line_within(Range range) const;
   bool holds_within(const Row& row, RealSpan gradient, Range range, double step, double allowed);
+  double scatter(const Row& row, double step, double known_noise);
   Finding compare_once(const Row& row, RealSpan gradient, Range range, double noise);
 
   Subject& subject_;
@@ -81,7 +82,8 @@ class Point {
   /// The change of each output ahead and behind, by range and step.
   std::map<std::tuple<size_t, size_t, double>, std::pair<Reals, Reals>> changes_;
   std::optional<Evaluation> one_step_further_;
-  std::vector<Reals> scatters_;
+  /// The measured noise of each output, by step.
+  std::map<double, Reals> scatters_;
   Reals first_step_;
 };
 

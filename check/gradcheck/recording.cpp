@@ -34,8 +34,6 @@ void add_renewed(std::set<Identity>& set, const Tensors& tensors, Rerun mode) {
   }
 }
 
-bool can_run(const OpCall& call) { return call.rerun || find_op(call.name) != nullptr; }
-
 class Recorder final : public Observer {
  public:
   void on_call(const OpCall& call) override {
@@ -80,6 +78,8 @@ Tensors RecordedCall::run(const Tensors& arguments, bool widened) const {
   return run_op(*find_op(name), arguments, settings);
 }
 
+bool RecordedCall::can_run() const { return rerun || find_op(name) != nullptr; }
+
 Recording::Recording(const Function& function, Tensors arguments)
     : first_sequence_(Node::next_sequence()), arguments_(std::move(arguments)) {
   {
@@ -88,14 +88,14 @@ Recording::Recording(const Function& function, Tensors arguments)
     calls_ = std::move(recorder.calls);
   }
   for (RecordedCall& call : calls_) {
-    if (call.stream && can_run(call)) rewind_stream(call);
+    if (call.stream && call.can_run()) rewind_stream(call);
   }
 }
 
-std::vector<const RecordedCall*> Recording::calls(Rerun mode) const {
+RecordedCalls Recording::calls(Rerun mode) const {
   std::set<Identity> changing;
   add_renewed(changing, arguments_, Rerun::tracked);
-  std::vector<const RecordedCall*> affected;
+  RecordedCalls affected;
   for (const RecordedCall& call : calls_) {
     if (!any_among(call.inputs, changing)) continue;
     affected.push_back(&call);
@@ -104,7 +104,7 @@ std::vector<const RecordedCall*> Recording::calls(Rerun mode) const {
 
   std::set<Identity> needed;
   add_renewed(needed, results_, mode);
-  std::vector<const RecordedCall*> leading;
+  RecordedCalls leading;
   std::reverse(affected.begin(), affected.end());
   for (const RecordedCall* call : affected) {
     if (!any_among(call->outputs, needed)) continue;
@@ -114,9 +114,18 @@ std::vector<const RecordedCall*> Recording::calls(Rerun mode) const {
   return {leading.rbegin(), leading.rend()};
 }
 
+bool Recording::may_be_strided(const Tensor& x) const {
+  const std::set<Identity> itself{identity_of(x)};
+  if (!is_tracked(x) && !any_among(arguments_, itself)) return false;
+  return std::ranges::none_of(calls_, [&](const RecordedCall& call) {
+    const std::string_view name = call.name;
+    return (name == "contiguous" || name == "clone") && any_among(call.outputs, itself);
+  });
+}
+
 void Recording::require_complete(Rerun mode) const {
   for (const RecordedCall* call : calls(mode)) {
-    if (!can_run(*call))
+    if (!call->can_run())
       throw Stop{{GradVerdict::unconfirmed, text("the op ", call->name, " cannot be run again alone")}};
   }
   std::set<Identity> seen;

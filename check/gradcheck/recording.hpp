@@ -21,7 +21,11 @@ struct RecordedCall : OpCall {
   /// Runs the op on other inputs with the same random numbers. If `widened`, an attribute that asks for a float
   /// narrower than float64 asks for that.
   Tensors run(const Tensors& arguments, bool widened = false) const;
+  /// Whether it is custom or has a row, as `run` needs.
+  bool can_run() const;
 };
+
+using RecordedCalls = std::vector<const RecordedCall*>;
 
 /// Which results of its ops a rerun computes anew. The rest keep their recorded values.
 enum class Rerun : uint8_t {
@@ -37,7 +41,9 @@ class Recording {
 
   const Tensors& results() const { return results_; }
   /// The calls that lead from the arguments to the results, in order.
-  std::vector<const RecordedCall*> calls(Rerun mode) const;
+  RecordedCalls calls(Rerun mode) const;
+  /// Whether `x` is an argument or is tracked, and is no result of `contiguous` or `clone`.
+  bool may_be_strided(const Tensor& x) const;
   /// Throws `Stop` if the ops cannot be run again: one has no row, or a part of the tape was made out of sight.
   void require_complete(Rerun mode) const;
   Tensors rerun(const Tensors& arguments, Rerun mode) const;

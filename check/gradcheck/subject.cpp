@@ -3,6 +3,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -33,6 +34,33 @@ void append(Reals& values, const Tensor& x) {
 }
 
 bool is_float(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
+
+bool is_narrow_float(const Tensor& x) { return is_float(x) && x.dtype() != DType::float64; }
+
+Tensors fresh_arguments(const Problem& problem, bool widened) {
+  Tensors arguments = problem.inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Tensor& x = arguments[i];
+    if (x.defined()) x = copy_of(x, widened && problem.varied[i] ? DType::float64 : x.dtype());
+    if (problem.varied[i]) x = variable(x);
+  }
+  return arguments;
+}
+
+Function accepting_float64(const Problem& problem) {
+  if (std::none_of(problem.inputs.begin(), problem.inputs.end(), is_narrow_float)) return problem.function;
+  try {
+    problem.function(fresh_arguments(problem, true));
+    return problem.function;
+  } catch (const DTypeError&) {
+    return [function = problem.function, inputs = problem.inputs](Tensors arguments) {
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (is_float(inputs[i])) arguments[i] = cast(arguments[i], inputs[i].dtype());
+      }
+      return function(arguments);
+    };
+  }
+}
 
 Reals scales_of(const Reals& values, Scaling scaling) {
   Reals scales;

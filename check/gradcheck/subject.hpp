@@ -13,6 +13,8 @@ namespace subgrad::detail::checker {
 using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensors(const Tensors&)>;
 
+inline constexpr double least_tolerance = 1e-6;
+
 struct Problem {
   Function function;
   Tensors inputs;
@@ -67,6 +69,11 @@ struct Block {
 
 /// Whether `x` is defined and floating.
 bool is_float(const Tensor& x);
+bool is_narrow_float(const Tensor& x);
+/// The inputs as variables of their own, in their own dtypes or as float64.
+Tensors fresh_arguments(const Problem& problem, bool widened);
+/// A function may refuse float64 beside the float32 tensors that it captures. It then gets its inputs' own dtypes.
+Function accepting_float64(const Problem& problem);
 /// Random weights in the shape and dtype of `x`.
 Tensor random_like(const Tensor& x, Rng& rng);
 void append(Reals& values, const Tensor& x);
