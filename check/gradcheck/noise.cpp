@@ -55,8 +55,7 @@ Reals measured_noise(Subject& subject, RealSpan direction, double radius, double
   return noise;
 }
 
-double scatter_of_slope(Subject& subject, const Row& row, RealSpan direction, double radius, double step) {
-  double largest = 0;
+bool slope_explains(double scatter, Subject& subject, const Row& row, RealSpan direction, double radius, double step) {
   // One spacing alone may fall in step with a wave.
   for (const double spacing : {1.3 * step, 1.7 * step, 2 * step}) {
     std::array<double, samples> slopes{};
@@ -64,9 +63,9 @@ double scatter_of_slope(Subject& subject, const Row& row, RealSpan direction, do
       const double distance = start_of_run(runs / 2, radius, step) + spacing * i;
       slopes[i] = dot(subject.gradient(subject.evaluate(scaled(distance, direction)), row), direction);
     }
-    largest = std::max(largest, scatter_of(slopes));
+    if (4 * step * scatter_of(slopes) > scatter) return true;
   }
-  return largest;
+  return false;
 }
 
 double carried_noise(Subject& subject, RealSpan offset, const Row& row) {

@@ -10,9 +10,9 @@ namespace subgrad::detail::checker {
 /// on. A ray from the inputs crosses none of their ties, so no kink there passes for noise.
 Reals measured_noise(Subject& subject, RealSpan direction, double radius, double step);
 
-/// The same for the slope that the row's gradient claims. A steep function scatters it as much as its values, and
-/// rounding does not.
-double scatter_of_slope(Subject& subject, const Row& row, RealSpan direction, double radius, double step);
+/// Whether the slope that the row's gradient claims swings enough along that ray to cause such a `scatter`. That of a
+/// steep function does, and that of a rounded one does not.
+bool slope_explains(double scatter, Subject& subject, const Row& row, RealSpan direction, double radius, double step);
 
 /// The rounding of each op's result at `offset`, carried to the row by its gradient. It shows the error of a function
 /// that looks flat because rounding swallows every step, as `(1e12 + x) - 1e12` does.

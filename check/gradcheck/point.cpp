@@ -96,7 +96,7 @@ double Point::scatter(const Row& row, double step, double known_noise) {
   const double found = norm(row.terms(entry->second));
   // Swings that are too fast for this step would pass for noise, and hide a wrong gradient.
   const bool swings = found > noise_margin * known_noise && step > level_.step / 30 &&
-                      4 * step * scatter_of_slope(subject_, row, direction_, level_.radius, step) > found;
+                      slope_explains(found, subject_, row, direction_, level_.radius, step);
   return swings ? scatter(row, step / 10, known_noise) : found;
 }
 
