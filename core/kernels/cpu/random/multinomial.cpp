@@ -1,3 +1,4 @@
+#include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/random/multinomial.hpp>
 #include <subgrad/core/kernels/cpu/scratch.hpp>
 
