@@ -1,4 +1,5 @@
 #include <subgrad/check/cases/generate.hpp>
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 #include "support/scratch_folder.hpp"
