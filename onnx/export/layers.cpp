@@ -153,6 +153,11 @@ Symbol binary_cross_entropy(const Call& c) {
   return reduced(c, node("Relu", {x}) - x * c[1] + node("Softplus", {-node("Abs", {x})}));
 }
 
+Symbol squared_error(const Call& c) {
+  const Symbol errors = c[0] - c[1];
+  return reduced(c, errors * errors);
+}
+
 }  // namespace
 
 Exports layer_exports() {
@@ -170,6 +175,7 @@ Exports layer_exports() {
       {"batch_norm", wide, batch_norm},
       {"cross_entropy", wide, cross_entropy},
       {"binary_cross_entropy_with_logits", wide, binary_cross_entropy},
+      {"mse_loss", wide, squared_error},
   };
 }
 
