@@ -24,11 +24,22 @@ TEST_CASE("every element-wise function gives the CPU's values, at zeros, infinit
     const auto op = static_cast<Elementwise>(code);
     if (is_floating(dtype) ? op == Elementwise::integer_power : op > Elementwise::integer_power) continue;
     CAPTURE(dtype, code);
-    const Tensor second = op == Elementwise::pow_gradient ? tensor_of({3}, {}, dtype) : y;
+    // Some inputs must be what the others make.
+    Tensors in{x, y, z, contiguous(nan_to_num(w))};
+    if (op == Elementwise::pow_gradient) in[1] = tensor_of({3}, {}, dtype);
+    if (op == Elementwise::exp_gradient) in[1] = exp(x);
+    if (op == Elementwise::tanh_gradient) in[1] = tanh(x);
+    if (op == Elementwise::sigmoid_gradient) in[1] = sigmoid(x);
+    if (op == Elementwise::rsqrt_gradient) in[1] = rsqrt(x);
+    if (op == Elementwise::exponent_gradient) in[3] = pow(x, y);
+    if (op == Elementwise::direction) {
+      in[1] = sqrt(square(x) + square(y));
+      in[2] = sqrt(in[1]);
+      in[3] = z;
+    }
     const auto run = [&](auto place) {
       Tensor out = place(zeros_like(x));
-      detail::launch(detail::kernels::Map{op, dtype}, {out},
-                     {place(x), place(second), place(z), place(contiguous(nan_to_num(w)))});
+      detail::launch(detail::kernels::Map{op, dtype}, {out}, {place(in[0]), place(in[1]), place(in[2]), place(in[3])});
       return out;
     };
     const Tensor expected = run([](const Tensor& v) { return v; });
