@@ -17,7 +17,8 @@ Tensor zeros_like(const Tensor& x, std::optional<DType> dtype = std::nullopt);
 Tensor ones_like(const Tensor& x, std::optional<DType> dtype = std::nullopt);
 Tensor full_like(const Tensor& x, Scalar value, std::optional<DType> dtype = std::nullopt);
 
-/// start, start + step, ... short of `stop`. The default dtype is int64 if all three are integers, else float32.
+/// start, start + step, ... short of `stop`, which a float can reach by rounding. The default dtype is int64 if all
+/// three are integers, else float32.
 Tensor arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> dtype = std::nullopt);
 inline Tensor arange(Scalar stop, std::optional<DType> dtype = std::nullopt) { return arange(0, stop, 1, dtype); }
 
