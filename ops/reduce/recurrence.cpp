@@ -3,6 +3,7 @@
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
 #include <subgrad/ops/reduce/scan_axis.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -20,6 +21,13 @@ namespace {
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
+/// Whether a product with `x` magnifies what underflow took from its other factor by six bits at most. It is asked
+/// only where looking is cheap, and nothing records the answer.
+bool is_moderate(const Tensor& x) {
+  return x.dtype() == DType::float32 && x.numel() > 0 && x.device().is_cpu() && Backward::may_fuse() &&
+         reduce_max(x).item<float>() <= 128 && reduce_min(x).item<float>() >= -128;
+}
+
 Tensor run_linear_scan(Recurrence kind, const Tensor& a, const Tensor& b, int64_t axis, bool reverse) {
   Op op("linear_scan", {a, b}, {{"axis", axis}, {"reverse", reverse}});
   const DType dtype = promote(a.dtype(), b.dtype());
@@ -29,15 +37,28 @@ Tensor run_linear_scan(Recurrence kind, const Tensor& a, const Tensor& b, int64_
   const Tensor factors = broadcast_to(on_current_device(a), shape);
   const Tensor terms = broadcast_to(on_current_device(b), shape);
   op.keep_input(0);
-  if (op.wants(0)) op.keep_result();
+  if (op.wants(0)) {
+    op.keep_input(1);
+    op.keep_result();
+  }
   return op.record(run_recurrence(kind, dtype, {factors, terms}, along), [=](Backward& back) {
     // h[t] reaches the loss directly, and through h[t + 1] by the factor a[t + 1]: the same scan from the other end.
-    const Tensor g = cast(back.grad(), compute_dtype(dtype));
-    const Tensor next_factors = along.turned().earlier(broadcast_to(on_current_device(back.input(0)), g.shape()));
-    const Tensor total = run_linear_scan(kind, next_factors, g, axis, !reverse);
+    const Tensor next_factors = along.turned().earlier(broadcast_to(on_current_device(back.input(0)), shape));
+    const auto total_as = [&](DType wanted) {
+      return run_linear_scan(kind, next_factors, cast(back.grad(), wanted), axis, !reverse);
+    };
+    if (!back.wants(0)) return back.give(1, fit_to(total_as(compute_dtype(dtype)), back.spec(1)));
+
+    // A factor's gradient is a state times that total. Unless both are moderate, they are taken again in float64.
+    Tensor states = back.result();
+    Tensor total = total_as(is_moderate(states) ? DType::float32 : DType::float64);
+    if (dtype != DType::float64 && !is_moderate(total)) {
+      if (total.dtype() != DType::float64) total = total_as(DType::float64);
+      if (back.is_intact(1))
+        states = run_linear_scan(kind, cast(back.input(0), DType::float64), back.input(1), axis, reverse);
+    }
     if (back.wants(1)) back.give(1, fit_to(total, back.spec(1)));
-    if (!back.wants(0)) return;
-    const Tensor before = along.earlier(back.result());
+    const Tensor before = along.earlier(states);
     back.give(0, fit_to(kind == Recurrence::linear ? total * before : gated_product(total, before), back.spec(0)));
   });
 }
@@ -71,12 +92,7 @@ Tensor detail::gated_product(const Tensor& x, const Tensor& y) {
 }
 
 Tensor linear_scan(const Tensor& a, const Tensor& b, int64_t axis, const LinearScanOptions& options) {
-  const DType dtype = promote(a.dtype(), b.dtype());
-  if (dtype == DType::float64 || !grad_enabled() || !a.requires_grad())
-    return run_linear_scan(Recurrence::linear, a, b, axis, options.reverse);
-  // The rule for `a` multiplies the states by their gradients, either of which may leave the range of a narrower float.
-  ComposedOp op("linear_scan", {a, b}, {{"axis", axis}, {"reverse", options.reverse}});
-  return op.result(cast(run_linear_scan(Recurrence::linear, cast(a, DType::float64), b, axis, options.reverse), dtype));
+  return run_linear_scan(Recurrence::linear, a, b, axis, options.reverse);
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t axis, const LogScanOptions& options) {
