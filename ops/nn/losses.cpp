@@ -135,14 +135,19 @@ Tensor binary_loss(const Tensor& logits, const Tensor& target, Reduction reducti
   return reduced(each_binary_loss(logits, target), reduction);
 }
 
-/// The mean of the squares, though one of them alone may overflow.
+/// The mean of the squares. With the kernel for the norm, a float32 square that overflows does it no harm.
 Tensor mean_square(const Tensor& x) {
   Op op("mse_loss", {x});
   const auto count = static_cast<double>(x.numel());
-  // The terms would be a float64 tensor on a back end that cannot sum them as it goes.
-  kernels::MapSum squares{Elementwise::square, DType::float64, checked_axes(all_axes, x.shape())};
-  if (!supports(squares)) squares.compute = x.dtype();
-  const Tensor total = run_sum_of(squares, {}, squares.compute, {x});
+  const AxisSet axes = checked_axes(all_axes, x.shape());
+  Tensor total;
+  if (const kernels::EuclideanNorm kernel{axes, x.dtype()}; x.dtype() == DType::float32 && supports(kernel)) {
+    const Tensor length = uninitialized(reduced_shape(x.shape(), axes, true), DType::float64);
+    launch(kernel, {length}, {x});
+    total = reshape(square(length), {});
+  } else {
+    total = run_sum_of({Elementwise::square, x.dtype(), axes}, {}, x.dtype(), {x});
+  }
   op.keep_input();
   return op.record(cast(total / count, x.dtype()),
                    [count](const Backward& b) { return b.input() * (b.grad() * (2 / count)); });

@@ -139,8 +139,9 @@ Tensor norm_gradient(const Backward& b, AxisSet axes, double p) {
   if (p == 1) return where(x == 0, 0, sign(x) * g);
   // The norm is taken in float64, as it was before its dtype rounded it.
   if (p == 2 && Backward::may_fuse()) {
-    const Tensor root = sqrt(b.kept());
-    return map(Elementwise::direction, x.dtype(), {x, b.kept(), root, g});
+    const Tensor length = dense(b.kept(), compute_dtype(x.dtype()));
+    const Tensor root = run_map({Elementwise::sqrt, DType::float64}, length.dtype(), {b.kept()});
+    return map(Elementwise::direction, x.dtype(), {x, length, root, g});
   }
   const Tensor precise = cast(x, DType::float64);
   const Tensor y = Backward::may_fuse() ? b.kept() : norm(precise, axes.list(), {true, p});

@@ -154,6 +154,35 @@ TEST_CASE("a long scatter adds to each target what a loop in float64 does") {
   }
 }
 
+TEST_CASE("so does one of whole rows, at any thread count") {
+  Draw draw(7);
+  for (const Shape& shape : {Shape{900, 77}, Shape{400'000, 1}}) {
+    const Tensor x = draw.tensor(shape, DType::float32, Fill::noise);
+    const Tensor source = draw.tensor({1500, shape[1]}, DType::float32, Fill::noise);
+    const Tensor index = broadcast_to(draw.integers({1500, 1}, -400, 399), source.shape());
+    const Tensor wide = reference::scatter_add(cast(x, DType::float64), index, cast(source, DType::float64), 0);
+    at_each_thread_count(
+        [&] { CHECK(computes([&] { return scatter_add(x, index, source, 0); }, cast(wide, DType::float32))); });
+  }
+}
+
+TEST_CASE("a long product has the terms of a short one, wherever it is cut") {
+  Draw draw(8);
+  for (const auto& [rows, depth, cols] :
+       {std::array<int64_t, 3>{1, 4100, 11}, {11, 4100, 1}, {1, 1300, 1}, {7, 33'001, 9}}) {
+    for (int trial = 0; trial < 4; ++trial) {
+      const auto operand = [&](int64_t m, int64_t n, bool turned) {
+        return turned ? transpose(draw.tensor({n, m}, DType::float32, Fill::ties))
+                      : draw.tensor({m, n}, DType::float32, Fill::ties);
+      };
+      const Tensor x = operand(rows, depth, trial % 2 == 1);
+      const Tensor weight = operand(cols, depth, trial / 2 == 1);
+      const Tensor bias = draw.tensor({cols}, DType::float32, Fill::ties);
+      CHECK(same(linear(x, weight, bias), about(sum(unsqueeze(x, 1) * weight, -1) + bias, 0)));
+    }
+  }
+}
+
 /// Fails the test if the tensors that `body` makes ever take more than so many MiB together.
 void within_mebibytes(int64_t size, detail::FunctionRef<void()> body) {
   const detail::Budget budget({.bytes = {size << 20, "bytes", "the test"}});

@@ -58,7 +58,7 @@ int64_t map_streamed_rows(const MapKernel& kernel, const Tile& out, std::span<co
       count = std::min(out.cols - col, (piece_bytes - into_line) / size);
       for (size_t i = 0; i < inputs.size(); ++i) runs[i] = {inputs[i].at(row, col), inputs[i].col_stride == 0};
       tally += kernel.loop(piece, runs, count);
-      for (size_t i = 0; i < inputs.size(); ++i) {
+      for (size_t i = kernel.seldom_read; i < inputs.size(); ++i) {
         const auto* const ahead = static_cast<const std::byte*>(runs[i].data) + 4 * piece_bytes;
         for (int64_t line = 0; line < piece_bytes && !runs[i].repeated; line += 64)
           __builtin_prefetch(ahead + line, 0, 2);

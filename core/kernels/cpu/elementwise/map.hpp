@@ -25,6 +25,8 @@ struct MapKernel {
   DType compute;
   /// Its work for each element, in units of one addition. It decides when threads pay.
   int64_t cost = 1;
+  /// How many inputs, from the first, it reads so seldom that they are not worth fetching ahead.
+  size_t seldom_read = 0;
 };
 
 /// The loop of `op` for the active ISA. That of `pow_gradient` takes x^(y - 1) as a fourth input.

@@ -20,8 +20,10 @@ MapKernel find_kernel(Elementwise op, DType compute) {
       {slope_loop<isa>, 2},      {statistic_loop<isa>, 1}, {division_loop, 32}};
   const bool sums_exponentials =
       op == Elementwise::shifted_exp || op == Elementwise::lesser_exp || op == Elementwise::weighted_exp;
+  const bool takes_result = op >= Elementwise::exp_gradient && op <= Elementwise::rsqrt_gradient;
   for (const auto& [family, cost] : families) {
-    if (const MapLoop loop = family(op, compute)) return {loop, compute, sums_exponentials ? 3 : cost};
+    if (const MapLoop loop = family(op, compute))
+      return {loop, compute, sums_exponentials ? 3 : cost, takes_result ? 1U : 0U};
   }
   return {nullptr, compute};
 }
@@ -77,15 +79,19 @@ void map_power(const Map& kernel, const Array& out, std::span<const Array> input
     return;
   }
 
-  const Temporary power(exponent == 2 ? Shape{} : exponent ? x.shape() : out.shape(), kernel.compute);
+  if (exponent == 2) {
+    map(map_kernel(Elementwise::triple_product, kernel.compute), out, std::array{x, inputs[2], y});
+    return;
+  }
+  const Temporary power(exponent ? x.shape() : out.shape(), kernel.compute);
   if (!exponent) {
     fill(power, 1);
     map(map_kernel(Elementwise::sub, kernel.compute), power, std::array{y, power.array()});
     map(map_kernel(Elementwise::pow, kernel.compute), power, std::array{x, power.array()});
-  } else if (exponent != 2) {
+  } else {
     raise(power, x, *exponent - 1, kernel.compute);
   }
-  map(map_kernel(kernel.op, kernel.compute), out, std::array{x, y, inputs[2], exponent == 2 ? x : power.array()});
+  map(map_kernel(kernel.op, kernel.compute), out, std::array{x, y, inputs[2], power.array()});
 }
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -1,9 +1,14 @@
-#include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/backend.hpp>
+#include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/index/gather.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile_walk.hpp>
+#include <subgrad/core/kernels/cpu/scratch.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace subgrad::detail::kernels::cpu {
@@ -43,35 +48,6 @@ void for_each_pair(std::span<const Tile> tiles, IndexedAxis axis, Each each, Eac
   }
 }
 
-/// Calls `step(value, target, total)` in tiles of a source, its targets, the indices, and float64 totals for those
-/// targets.
-template <class Step>
-void for_each_hit(std::span<const Tile> tiles, IndexedAxis targets, int64_t total_stride, Step step) {
-  const Tile source = tiles[0];
-  const Tile out = tiles[1];
-  const Tile index = tiles[2];
-  const Tile wide = tiles[3];
-  const bool whole_rows =
-      index.col_stride == 0 && source.col_stride == 1 && out.col_stride == 1 && wide.col_stride == 1;
-  for (int64_t row = 0; row < source.rows; ++row) {
-    const auto* const values = reinterpret_cast<const float*>(source.at(row, 0));
-    const auto* const indices = reinterpret_cast<const int64_t*>(index.at(row, 0));
-    auto* const narrow = reinterpret_cast<float*>(out.at(row, 0));
-    auto* const totals = reinterpret_cast<double*>(wide.at(row, 0));
-    if (whole_rows) {
-      const int64_t place = targets.place(*indices);
-      for (int64_t col = 0; col < source.cols; ++col)
-        step(values[col], narrow[place * targets.stride + col], totals[place * total_stride + col]);
-      continue;
-    }
-    for (int64_t col = 0; col < source.cols; ++col) {
-      const int64_t place = targets.place(indices[col * index.col_stride]);
-      step(values[col * source.col_stride], narrow[place * targets.stride + col * out.col_stride],
-           totals[place * total_stride + col * wide.col_stride]);
-    }
-  }
-}
-
 template <class T>
 void add_tiles(std::span<const Tile> tiles, IndexedAxis axis, MapLoop add) {
   for_each_pair<T>(
@@ -94,48 +70,78 @@ void scatter_add_in_order(const Array& out, const Array& source, const Array& in
   TileWalk(arrays).run_in_order(parallel_grain, [&](std::span<const Tile> tiles) { run(tiles, {out, axis}, add); });
 }
 
+template <class T>
+T& element(const Tile& tile, int64_t row, int64_t col, int64_t further = 0) {
+  return reinterpret_cast<T*>(tile.data)[row * tile.row_stride + col * tile.col_stride + further];
+}
+
 /// Up to this many float32 values add up in order within the error bound of a sum.
 constexpr int64_t longest_narrow_line = 32;
 
-/// Takes each target that is hit to float64, adds there, and rounds it back. Only those targets are touched, so the
-/// cost follows the source. A wide `out` is taken a few columns at a time, which keeps the totals small.
+/// Adds in a float64 twin of `out`. If the source is the smaller, only the targets that it hits are touched.
 void scatter_add_widely(const Array& out, const Array& source, const Array& index, size_t axis) {
-  const size_t last = out.layout->rank() - 1;
-  const int64_t cols = axis == last ? 1 : out.shape()[last];
-  const int64_t width = std::min(cols, std::max<int64_t>(16, (int64_t{1} << 16) / (out.numel() / cols)));
-  const auto columns = [&](const Array& array, int64_t count) {
-    return axis == last ? *array.layout : array.layout->narrowed(last, count);
+  const Temporary wide(out.shape(), DType::float64);
+  const Layout first_slices[] = {out.layout->narrowed(axis, 1), wide.array().layout->narrowed(axis, 1)};
+  const Array arrays[] = {source, out.viewed(first_slices[0]), index, wide.array().viewed(first_slices[1])};
+  const IndexedAxis targets(out, axis);
+  const int64_t total_stride = wide.array().layout->strides()[axis];
+  const auto for_each_hit = [&](auto step) {
+    TileWalk(arrays).run_in_order(parallel_grain, [&](std::span<const Tile> tiles) {
+      const auto [values, narrow, indices, totals] = std::array{tiles[0], tiles[1], tiles[2], tiles[3]};
+      for (int64_t row = 0; row < values.rows; ++row) {
+        for (int64_t col = 0; col < values.cols; ++col) {
+          const int64_t place = targets.place(element<int64_t>(indices, row, col));
+          step(element<float>(values, row, col), element<float>(narrow, row, col, place * targets.stride),
+               element<double>(totals, row, col, place * total_stride));
+        }
+      }
+    });
   };
-  parallel_for(ceil_div(cols, width), 3 * source.numel() / cols * width, [&](int64_t begin, int64_t end) {
-    const Scratch room(out.numel() / cols * width * item_size(DType::float64));
-    for (int64_t first = begin * width; first < std::min(cols, end * width); first += width) {
-      const int64_t count = std::min(width, cols - first);
-      const Layout all[] = {columns(source, count), columns(out, count), columns(index, count)};
-      const Layout wide(all[1].shape());
-      const Layout first_slices[] = {all[1].narrowed(axis, 1), wide.narrowed(axis, 1)};
-      const auto part = [&](const Array& array, const Layout& layout) {
-        return array.viewed(layout, first * layout.strides()[last]);
-      };
-      const Array arrays[] = {part(source, all[0]),
-                              part(out, first_slices[0]),
-                              part(index, all[2]),
-                              {room.data(), DType::float64, &first_slices[1]}};
-      const TileWalk walk(arrays);
-      const auto each = [&](auto step) {
-        walk.run_in_order(parallel_grain, [&](std::span<const Tile> tiles) {
-          for_each_hit(tiles, {out, axis}, wide.strides()[axis], step);
-        });
-      };
-      each([](float /*value*/, const float& target, double& total) { total = target; });
-      each([](float value, const float& /*target*/, double& total) { total += value; });
-      each([](float /*value*/, float& target, const double& total) { target = static_cast<float>(total); });
+  const bool is_sparse = out.numel() > 4 * source.numel();
+  is_sparse ? for_each_hit([](float /*value*/, const float& target, double& total) { total = target; })
+            : copy(wide, out);
+  for_each_hit([](float value, const float& /*target*/, double& total) { total += value; });
+  is_sparse
+      ? for_each_hit([](float /*value*/, float& target, const double& total) { target = static_cast<float>(total); })
+      : copy(out, wide);
+}
+
+/// The same for contiguous arrays in which each index moves a whole row of `cols`, as an embedding's does. The rows are
+/// grouped by their targets, so one row of totals is enough.
+void scatter_add_rows(const Array& out, const Array& source, const Array& index, size_t axis, int64_t cols) {
+  const IndexedAxis targets(out, axis);
+  const int64_t count = source.shape()[axis];
+  ScratchVector<std::pair<int64_t, int64_t>> hits(count);
+  for (int64_t j = 0; j < count; ++j)
+    hits[j] = {targets.place(reinterpret_cast<const int64_t*>(index.data)[j * index.layout->strides()[axis]]), j};
+  std::sort(hits.begin(), hits.end());
+
+  const auto starts_group = [&](int64_t i) { return i == 0 || i == count || hits[i].first != hits[i - 1].first; };
+  const AddRowsLoop add_rows = on_active_isa([](auto isa) { return add_rows_loop<isa>(); });
+  parallel_for(count, 2 * cols, [&](int64_t begin, int64_t end) {
+    ScratchVector<const float*> rows;
+    while (begin < end && !starts_group(begin)) ++begin;
+    for (int64_t i = begin; i < end; rows.clear()) {
+      float* const target = reinterpret_cast<float*>(out.data) + hits[i].first * cols;
+      do {
+        rows.push_back(reinterpret_cast<const float*>(source.data) + hits[i].second * cols);
+      } while (!starts_group(++i));
+      add_rows(target, rows.data(), std::ssize(rows), cols);
     }
   });
 }
 
 void scatter_add_lines(const Array& out, const Array& source, const Array& index, size_t axis) {
-  const bool may_drift = out.dtype == DType::float32 && source.shape()[axis] > longest_narrow_line;
-  (may_drift ? scatter_add_widely : scatter_add_in_order)(out, source, index, axis);
+  const int64_t count = source.shape()[axis];
+  if (out.dtype != DType::float32 || count <= longest_narrow_line)
+    return scatter_add_in_order(out, source, index, axis);
+  const AroundAxis whole = around_axis(out.shape(), axis);
+  const bool moves_rows = whole.outer == 1 && index.layout->narrowed(axis, 1).without_repeats().numel() == 1 &&
+                          out.layout->is_contiguous() && source.layout->is_contiguous();
+  // Sorting pays if the rows are long, or if a twin would be huge beside the source.
+  if (moves_rows && (whole.inner >= 32 || whole.size > 256 * count))
+    return scatter_add_rows(out, source, index, axis, whole.inner);
+  scatter_add_widely(out, source, index, axis);
 }
 
 }  // namespace

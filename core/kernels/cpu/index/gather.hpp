@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 
 namespace subgrad::detail::kernels::cpu {
@@ -12,5 +13,11 @@ void gather(const Array& out, const Array& x, const Array& index, size_t axis);
 /// out[..., index[..., j, ...], ...] += source[..., j, ...], in the order of j. `out` and `source` have one compute
 /// dtype; `index` has the shape of `source`, as `out` has in its other axes.
 void scatter_add(const Array& out, const Array& source, const Array& index, size_t axis);
+
+/// Adds `count` rows to `target`, in their order and in float64, and rounds once.
+using AddRowsLoop = void (*)(float* target, const float* const* rows, int64_t count, int64_t cols);
+
+template <Isa>
+AddRowsLoop add_rows_loop();
 
 }  // namespace subgrad::detail::kernels::cpu

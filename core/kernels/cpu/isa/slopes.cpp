@@ -10,9 +10,7 @@ namespace {
 /// `fast` in the lanes where it `serves`. Only if there are others is `exact()` called, or its inputs read.
 template <class T, class Exact>
 Batch<T> fast_or(xsimd::batch_bool<T> serves, Batch<T> fast, Exact exact) {
-  if (xsimd::all(serves)) [[likely]]
-    return fast;
-  return xsimd::select(serves, fast, exact());
+  return xsimd::all(serves) ? fast : xsimd::select(serves, fast, exact());
 }
 
 /// `f` of each lane, in a type whose exponents hold any product of a few values of `T`.
@@ -111,8 +109,9 @@ Batch<T> exponent_gradient(Batch<T> x, Batch<T> y, Batch<T> g, Batch<T> result) 
 template <class T>
 Batch<T> direction(Batch<T> x, Batch<T> length, Batch<T> root, Batch<T> g) {
   const Batch<T> zero = splat<T>(0);
+  const Batch<T> least(std::numeric_limits<T>::min());
   const Batch<T> share = x / length;
-  return fast_or<T>((is_normal(share) & is_normal(length)) | (x == zero),
+  return fast_or<T>(((xsimd::abs(share) >= least) & (length >= least)) | (x == zero),
                     xsimd::select(length == zero, zero, share * g),
                     [&] { return in_wider_type<T>([](auto a, auto b, auto c) { return a / b / b * c; }, x, root, g); });
 }

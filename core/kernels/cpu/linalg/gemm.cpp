@@ -164,6 +164,23 @@ void by_halves(void (*method)(const Gemm&), const Gemm& p) {
   }
 }
 
+/// Where the sums run along memory, a few of them are finished at a time, so that the matrix is still read in order.
+void long_vector_product(const Gemm& p) {
+  const bool column = p.n == 1;
+  const Matrix& matrix = column ? p.a : p.b;
+  const int64_t results = p.m * p.n;
+  const int64_t step = matrix.transposed != column ? 4 : results;
+  const int64_t size = item_size(p.dtype);
+  for (int64_t first = 0; first < results; first += step) {
+    Gemm few = p;
+    (column ? few.m : few.n) = std::min(step, results - first);
+    (column ? few.a : few.b).data = static_cast<const std::byte*>(matrix.data) + first * matrix.pitch * size;
+    few.out = static_cast<std::byte*>(p.out) + first * (column ? p.out_pitch : 1) * size;
+    if (p.bias != nullptr && !column) few.bias = static_cast<const std::byte*>(p.bias) + first * size;
+    by_halves(plain_gemm, few);
+  }
+}
+
 /// A few rows times a large transposed matrix, as in a linear layer on a small batch. The transposed product reads that
 /// matrix in place, and only the small operand and the result are turned round.
 void short_by_transposed(const Gemm& p) {
@@ -217,7 +234,7 @@ void shallow_gemm(const Gemm& p) {
 
 void plain_gemm(const Gemm& p) {
   // Eigen spreads a sum over four lanes at least, or adds four columns at a time, but takes a single one in order.
-  if (is_floating(p.dtype) && p.k > (p.m * p.n == 1 ? 1 : 4) * deepest_block) return by_halves(plain_gemm, p);
+  if (is_floating(p.dtype) && p.k > (p.m * p.n == 1 ? 1 : 4) * deepest_block) return long_vector_product(p);
   const int64_t size = item_size(p.dtype);
   for (int64_t row = 0; row < p.m && !p.accumulate; ++row) {
     std::byte* const out = static_cast<std::byte*>(p.out) + row * p.out_pitch * size;
