@@ -15,6 +15,7 @@
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
