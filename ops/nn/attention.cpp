@@ -32,6 +32,8 @@ struct Operands {
   Tensor k;
   Tensor v;
   Tensor mask;
+  /// The number of the first query, for the causal mask.
+  int64_t first = 0;
 
   bool has_empty() const { return q.numel() == 0 || k.numel() == 0 || v.numel() == 0; }
 };
@@ -84,20 +86,85 @@ Tensor additive(const Tensor& given, DType compute) {
 Tensor composed_weights(const Operands& in, const Settings& settings) {
   Tensor scores = matmul(cast(in.q, settings.compute), transpose(cast(in.k, settings.compute))) * settings.scale;
   if (in.mask.defined()) scores = scores + additive(in.mask, settings.compute);
-  if (settings.causal) scores = where(arange(in.k.size(-2)) <= unsqueeze(arange(in.q.size(-2)), 1), scores, hidden);
+  if (settings.causal)
+    scores = where(arange(in.k.size(-2)) <= unsqueeze(arange(in.first, in.first + in.q.size(-2)), 1), scores, hidden);
   return weights_from_scores(scores);
 }
 
-void composed_rule(Backward& b, const Operands& in, const Settings& settings) {
+/// Calls `give(input, gradient)` for each input that has a spec.
+void composed_gradients(const Operands& in, const Tensor& upstream, const Settings& settings,
+                        const std::array<std::optional<Spec>, 4>& specs, FunctionRef<void(size_t, Tensor)> give) {
   const auto wide = [&](const Tensor& x) { return cast(x, settings.compute); };
-  const Tensor g = wide(b.grad());
+  const auto& [of_q, of_k, of_v, of_mask] = specs;
+  const Tensor g = wide(upstream);
   const Tensor weights = composed_weights(in, settings);
-  if (b.wants(2)) b.give(2, summed_product(transpose(weights), g, b.spec(2)));
+  if (of_v) give(2, summed_product(transpose(weights), g, *of_v));
   const Tensor dscores = gradient_of_scores(weights, matmul(g, transpose(wide(in.v))), -1);
   const Tensor dproducts = dscores * settings.scale;
-  if (b.wants(0)) b.give(0, summed_product(dproducts, wide(in.k), b.spec(0)));
-  if (b.wants(1)) b.give(1, summed_product(transpose(dproducts), wide(in.q), b.spec(1)));
-  if (b.wants(3)) b.give(3, fit_to(dscores, b.spec(3)));
+  if (of_q) give(0, summed_product(dproducts, wide(in.k), *of_q));
+  if (of_k) give(1, summed_product(transpose(dproducts), wide(in.q), *of_k));
+  if (of_mask) give(3, fit_to(dscores, *of_mask));
+}
+
+void composed_rule(Backward& b, const Operands& in, const Settings& settings) {
+  std::array<std::optional<Spec>, 4> specs;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (b.wants(i)) specs[i] = b.spec(i);
+  }
+  composed_gradients(in, b.grad(), settings, specs, [&](size_t i, Tensor gradient) { b.give(i, std::move(gradient)); });
+}
+
+// The same for a block of queries at a time, so that memory is linear in the length. Nothing here is recorded.
+
+/// The part of `x`, which has the shape of the input at that position, that a block uses.
+Tensor part_for(const Operands& block, size_t input, const Tensor& x) {
+  const auto cut = [](const Tensor& y, int64_t axis, int64_t start, int64_t count) {
+    return y.rank() < -axis || y.size(axis) == 1 ? y : slice(y, axis, start, start + count);
+  };
+  if (input == 1 || input == 2) return cut(x, -2, 0, block.k.size(-2));
+  const Tensor rows = cut(x, -2, block.first, block.q.size(-2));
+  return input == 0 ? rows : cut(rows, -1, 0, block.k.size(-2));
+}
+
+void for_each_block(const Operands& in, const Settings& settings, FunctionRef<void(const Operands&)> body) {
+  constexpr int64_t fewest_queries = 128;
+  constexpr int64_t wanted_scores = 1 << 18;
+  const Operands wide{cast(in.q, settings.compute), cast(in.k, settings.compute), cast(in.v, settings.compute),
+                      in.mask};
+  const int64_t step = std::max(fewest_queries, wanted_scores / numel(settings.matrices(1, in.k.size(-2))));
+  for (int64_t first = 0; first < in.q.size(-2); first += step) {
+    const int64_t keys = settings.causal ? std::min(first + step, in.q.size(-2)) : in.k.size(-2);
+    Operands block{
+        slice(wide.q, -2, first, first + step), slice(wide.k, -2, 0, keys), slice(wide.v, -2, 0, keys), {}, first};
+    if (in.mask.defined()) block.mask = part_for(block, 3, in.mask);
+    body(block);
+  }
+}
+
+Tensor attend_by_blocks(const Operands& in, const Settings& settings) {
+  Tensor out = uninitialized(settings.matrices(in.q.size(-2), in.v.size(-1)), settings.compute);
+  for_each_block(in, settings, [&](const Operands& block) {
+    copy_into(part_for(block, 0, out), matmul(composed_weights(block, settings), block.v));
+  });
+  return out;
+}
+
+void rule_by_blocks(Backward& b, const Operands& in, const Settings& settings) {
+  std::array<Tensor, 4> totals;
+  for (size_t i = 0; i < totals.size(); ++i) {
+    if (b.wants(i)) totals[i] = filled(b.spec(i).shape, 0, settings.compute);
+  }
+  for_each_block(in, settings, [&](const Operands& block) {
+    std::array<std::optional<Spec>, 4> specs;
+    for (size_t i = 0; i < totals.size(); ++i) {
+      if (b.wants(i)) specs[i] = Spec(part_for(block, i, totals[i]));
+    }
+    composed_gradients(block, part_for(block, 0, b.grad()), settings, specs,
+                       [&](size_t i, const Tensor& gradient) { add_onto(part_for(block, i, totals[i]), gradient); });
+  });
+  for (size_t i = 0; i < totals.size(); ++i) {
+    if (b.wants(i)) b.give(i, fit_to(totals[i], b.spec(i)));
+  }
 }
 
 // On the kernels.
@@ -142,7 +209,7 @@ Tensor run_attention(const Operands& in, const Settings& settings) {
     const auto blank = [&](const Tensor& x) { return filled({x.size(-2), 1}, 0, settings.compute); };
     return run_attention({blank(in.q), blank(in.k), in.v, in.mask}, settings);
   }
-  if (!supports(settings.kernel())) return matmul(composed_weights(in, settings), cast(in.v, settings.compute));
+  if (!supports(settings.kernel())) return attend_by_blocks(in, settings);
   const KernelOperands ready(in, settings);
   Tensor out = new_by_heads(ready.q, in.v.size(-1), settings);
   launch(settings.kernel(), {out}, {ready.q, ready.k, ready.v, ready.mask});
@@ -223,9 +290,9 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   op.keep_inputs();
   return op.record(cast(run_attention(operands, settings), dtype), [settings](Backward& b) {
     const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
-    const bool fused = Backward::may_fuse() && !b.wants(3) && !in.has_empty() &&
-                       supports(kernels::AttentionGradient{settings.kernel()});
-    (fused ? fused_rule : composed_rule)(b, in, settings);
+    if (!Backward::may_fuse() || in.has_empty()) return composed_rule(b, in, settings);
+    const bool fused = !b.wants(3) && supports(kernels::AttentionGradient{settings.kernel()});
+    (fused ? fused_rule : rule_by_blocks)(b, in, settings);
   });
 }
 
