@@ -37,7 +37,7 @@ Libs: -L${libdir} -l@target@@libs@ @others@
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-set(subgrad_entry_headers subgrad.hpp catch2.hpp eigen.hpp)
+set(subgrad_entry_headers subgrad.hpp catch2.hpp dlpack.hpp eigen.hpp)
 subgrad_install_library(subgrad DESCRIPTION "${PROJECT_DESCRIPTION}" LIBS -lz -pthread ${subgrad_dl_flags} ${subgrad_openmp_flags})
 if(TARGET subgrad_mpi)
   subgrad_install_library(subgrad_mpi DESCRIPTION "subgrad on MPI; compile with mpicxx" REQUIRES subgrad)

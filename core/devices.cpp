@@ -7,6 +7,7 @@
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/kernels/gpu/backend.hpp>
 
+#include <algorithm>
 #include <charconv>
 
 namespace subgrad {
@@ -19,6 +20,11 @@ namespace {
 struct Platform {
   std::vector<Device> devices;
   std::string absence;
+  /// They come first.
+  size_t gpus = 0;
+
+  /// Ranks take the GPUs in turn, and other devices only if there is none.
+  size_t own_number() const { return local_rank % (gpus > 0 ? gpus : devices.size()); }
 };
 
 /// The back ends are never destroyed, so that a tensor may outlive `main`.
@@ -26,6 +32,7 @@ struct Platform {
   auto* const platform = new Platform;
   try {
     for (std::unique_ptr<kernels::gpu::Driver>& driver : find()) {
+      platform->gpus += driver->properties.is_gpu ? 1 : 0;
       platform->devices.push_back(
           kernels::gpu::new_device(text(kind, ':', platform->devices.size()), std::move(driver)));
     }
@@ -68,12 +75,30 @@ Device::Device(std::string_view name) {
   }
   const Platform& platform = kind == "cuda" ? cuda() : opencl();
   if (platform.devices.empty()) fail<DeviceError>("the device ", name, " is not available: ", platform.absence);
+  if (kind == name) number = platform.own_number();
   if (number >= platform.devices.size()) {
     std::string names;
     for (const Device device : platform.devices) append_item(names, device.name());
     fail<DeviceError>("there is no device ", name, " on this machine; use ", names);
   }
   *this = platform.devices[number];
+}
+
+Device detail::new_compiling_device(std::string_view name) {
+  using namespace kernels::gpu;
+#ifdef SUBGRAD_HAS_CUDA
+  if (name == "cuda") return new_device("cuda", cuda_compiling_driver());
+#endif
+  const Device device(name);
+#ifdef SUBGRAD_HAS_OPENCL
+  if (name.starts_with("opencl")) {
+    const size_t number = std::ranges::find(opencl().devices, device) - opencl().devices.begin();
+    const std::shared_ptr<Driver> driver = std::move(opencl_drivers().at(number));
+    const auto compile = [driver](const std::string& source) { return driver->compile(source); };
+    return new_device(device.name(), compiling_driver(driver->properties, driver->prelude(), compile));
+  }
+#endif
+  fail<DeviceError>("kernels cannot be compiled for ", device, " alone; use cuda without a number, or opencl");
 }
 
 std::string Device::description() const {

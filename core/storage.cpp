@@ -37,16 +37,17 @@ Ref<Storage> Storage::allocate_on(Device device, int64_t bytes, DType dtype) {
 
 Device Storage::device_of_buffer() const { return kernels::device_of(buffer_); }
 
-Ref<Storage> Storage::borrow(std::byte* data, bool writable, Owner owner) {
+Ref<Storage> Storage::borrow(std::byte* data, bool writable, Owner owner, kernels::Buffer* buffer) {
   constexpr size_t block_bytes = sizeof(Storage) + sizeof(Owner);
   void* block = detail::allocate(block_bytes);
   auto* storage = ::new (block) Storage(data, block_bytes, writable ? Source::borrowed : Source::borrowed_const);
+  storage->buffer_ = buffer;
   new (storage + 1) Owner(std::move(owner));
   return Ref<Storage>::adopt(storage);
 }
 
 void Storage::mark_written() {
-  if (source_ == Source::borrowed_const) fail<ValueError>("the target wraps a const buffer; clone it first");
+  if (!is_writable()) fail<ValueError>("the target wraps a const buffer; clone it first");
   version_.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -57,7 +58,7 @@ void Storage::destroy(Storage* storage) noexcept {
   } else if (Budget::current != nullptr) {
     Budget::current->give_back(static_cast<int64_t>(block_bytes - header_bytes));
   }
-  if (kernels::Buffer* const buffer = storage->buffer_) {
+  if (kernels::Buffer* const buffer = storage->buffer_; buffer != nullptr && !storage->is_borrowed()) {
     buffer->backend->release(buffer);
     return ::delete storage;
   }

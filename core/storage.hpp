@@ -22,8 +22,10 @@ class Storage final : public Counted {
   static Ref<Storage> allocate(int64_t bytes);
   /// For elements of `dtype`, which the device may refuse.
   static Ref<Storage> allocate_on(Device device, int64_t bytes, DType dtype);
-  /// A caller's memory. `owner`, which may be null, is held until the storage is freed.
-  static Ref<Storage> borrow(std::byte* data, bool writable, std::shared_ptr<const void> owner);
+  /// A caller's memory. `owner`, which may be null, is held until the storage is freed. On a device it must
+  /// keep `buffer` alive.
+  static Ref<Storage> borrow(std::byte* data, bool writable, std::shared_ptr<const void> owner,
+                             kernels::Buffer* buffer = nullptr);
   static void destroy(Storage* storage) noexcept;
 
   /// On a device it only stands for the start of the buffer, and cannot be read.
@@ -33,6 +35,7 @@ class Storage final : public Counted {
   Device device() const { return buffer_ != nullptr ? device_of_buffer() : Device(); }
   /// If so, the caller can see it too, and another storage may overlap it.
   bool is_borrowed() const { return source_ != Source::own; }
+  bool is_writable() const { return source_ != Source::borrowed_const; }
 
   /// Counts the writes in place, so that the tape can tell when a value that it saved has changed.
   uint32_t version() const { return version_.load(std::memory_order_relaxed); }

@@ -18,6 +18,18 @@ namespace detail {
 
 Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& shape, const WrapOptions& options);
 
+/// Memory as other libraries name it: an address or a handle on a device, and the place of the element at index zero.
+struct ForeignMemory {
+  Device device;
+  void* handle;
+  int64_t byte_offset;
+  bool writable;
+};
+
+Tensor wrap_foreign(const ForeignMemory& memory, DType dtype, const Shape& shape, const WrapOptions& options);
+/// It waits until the elements are there.
+ForeignMemory lend(const Tensor& x);
+
 }  // namespace detail
 
 /// A tensor over the caller's memory, whose element at index zero is `*data`. Nothing is copied, so without an owner

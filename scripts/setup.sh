@@ -30,13 +30,13 @@ for group; do
     data) want dataset-fashion-mnist ;;
     test)
       has qemu-x86_64 || want qemu-user
-      want libonnx-testdata oclgrind
+      want libonnx-testdata oclgrind libdlpack-dev
       ;;
     lint)
       has clang-format || need clang-format
       has clang-tidy || need clang-tidy
       has_header benchmark/benchmark.h || need libbenchmark-dev
-      want libomp-dev
+      want libomp-dev libdlpack-dev
       ;;
     bench)
       has_header benchmark/benchmark.h || need libbenchmark-dev

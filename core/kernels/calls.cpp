@@ -1,5 +1,6 @@
-#include <subgrad/core/kernels/calls.hpp>
+#include <subgrad/core/kernels/fused_calls.hpp>
 
+#include <cmath>
 #include <limits>
 
 namespace subgrad::detail::kernels {
@@ -26,6 +27,16 @@ std::optional<MatrixLayout> matrix_layout(const Layout& layout) {
     }
   }
   return std::nullopt;
+}
+
+Update Update::at_step(int64_t step) const {
+  Update corrected = *this;
+  if (rule == UpdateRule::sgd && step == 1) corrected.velocity.take = 1;
+  if (rule != UpdateRule::adam) return corrected;
+  // The means start from zero, and dividing by 1 - beta^step takes that bias out.
+  corrected.rate = rate / (1 - std::pow(mean.keep, step));
+  corrected.root_scale = 1 / std::sqrt(1 - std::pow(square.keep, step));
+  return corrected;
 }
 
 }  // namespace subgrad::detail::kernels

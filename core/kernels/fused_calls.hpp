@@ -7,6 +7,8 @@
 #include <subgrad/core/kernels/calls.hpp>
 #include <subgrad/core/kernels/window.hpp>
 
+#include <string_view>
+
 namespace subgrad::detail::kernels {
 
 /// out <- the inputs of `op`. Sums over `axes` of the shape that they broadcast to, which is not empty, into the
@@ -173,8 +175,12 @@ struct MovingAverage {
   double take = 0;
 };
 
-/// parameter, [three statistics] <- gradient. Updates the outputs in one pass. All have one shape and are floating, and
-/// the statistics have the dtype that the parameter computes in.
+/// For each of several tensors: parameter, [three statistics] <- gradient; and after the last gradient, [condition,
+/// step]. Updates the outputs in one pass. The parameters and gradients have one floating dtype and are not empty. A
+/// statistic fills a buffer of its own, in the parameter's shape and the dtype that it computes in.
+///
+/// Only a device is given a bool condition, and then changes nothing unless it holds. The int64 step is then the one
+/// for which the kernel itself must apply `at_step`.
 struct Update {
   UpdateRule rule;
   double rate = 0;
@@ -189,6 +195,21 @@ struct Update {
   double root_scale = 1;
   double eps = 0;
   bool nesterov = false;
+
+  /// With the corrections of that step, counted from 1.
+  Update at_step(int64_t step) const;
+};
+
+inline constexpr size_t outputs_of_update = 1 + max_statistics;
+
+/// outputs <- inputs, by source of the user's; see `DeviceKernel`. The arrays are contiguous.
+struct UserKernel {
+  std::string_view helpers;
+  std::string_view body;
+  /// Of the outputs, and then of the inputs.
+  std::span<const std::string_view> names;
+  int64_t items;
+  DType compute;
 };
 
 }  // namespace subgrad::detail::kernels

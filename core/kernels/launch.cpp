@@ -86,4 +86,12 @@ void synchronize(Device device) {
   if (!device.is_cpu()) detail::kernels::DeviceBackend::of(device)->synchronize();
 }
 
+MemoryStats memory_stats(Device device) {
+  return device.is_cpu() ? MemoryStats{} : detail::kernels::DeviceBackend::of(device)->memory_stats();
+}
+
+void reset_peak_memory(Device device) {
+  if (!device.is_cpu()) detail::kernels::DeviceBackend::of(device)->reset_peak_memory();
+}
+
 }  // namespace subgrad

@@ -31,6 +31,7 @@
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/npy.hpp>
 #include <subgrad/io/safetensors.hpp>
+#include <subgrad/ops/device_kernel.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/checkpoint.hpp>
 #include <subgrad/train/data/data_loader.hpp>

@@ -38,7 +38,9 @@ const Part parts[] = {
     {"Graphs", "See [Graphs](graphs.md).", {"graph/", "autograd/attrs.", "ops/table/"}},
     {"ONNX", "Include `<subgrad/onnx.hpp>`; see [ONNX](onnx.md).", {"onnx/"}},
     {"MPI", "Include `<subgrad/mpi.hpp>`; see [MPI](distributed.md).", {"train/mpi/group.", "train/mpi/"}},
-    {"Other libraries", "Include `<subgrad/catch2.hpp>` or `<subgrad/eigen.hpp>`.", {"include/"}},
+    {"Other libraries",
+     "Include `<subgrad/catch2.hpp>`, `<subgrad/dlpack.hpp>` or `<subgrad/eigen.hpp>`.",
+     {"include/"}},
 };
 
 void add_header(const std::string& path, std::map<std::string, Declarations>& headers) {

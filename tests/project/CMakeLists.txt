@@ -54,11 +54,13 @@ add_script_test(installed_package check_install BUILD=${PROJECT_BINARY_DIR} CONF
                 HAS_MPI=$<TARGET_EXISTS:subgrad_mpi> HAS_ONNX=$<TARGET_EXISTS:subgrad_onnx>)
 set_tests_properties(installed_package PROPERTIES ENVIRONMENT "${mpi_environment}" FIXTURES_SETUP install)
 
-set(wrapped $<TARGET_PROPERTY:subgrad_eigen,INTERFACE_INCLUDE_DIRECTORIES>
+find_path(SUBGRAD_DLPACK_HEADERS dlpack/dlpack.h)
+set(wrapped $<$<BOOL:${SUBGRAD_DLPACK_HEADERS}>:${SUBGRAD_DLPACK_HEADERS}>
+            $<TARGET_PROPERTY:subgrad_eigen,INTERFACE_INCLUDE_DIRECTORIES>
             $<TARGET_PROPERTY:Catch2::Catch2,INTERFACE_INCLUDE_DIRECTORIES> ${MPI_CXX_INCLUDE_DIRS})
 list(JOIN wrapped | wrapped)
 add_script_test(headers_compile_alone check_headers "PREFIX=${CMAKE_CURRENT_BINARY_DIR}/installed/moved here"
-                CXX=${CMAKE_CXX_COMPILER} "INCLUDES=$<JOIN:${wrapped},|>")
+                CXX=${CMAKE_CXX_COMPILER} HAS_DLPACK=$<BOOL:${SUBGRAD_DLPACK_HEADERS}> "INCLUDES=$<JOIN:${wrapped},|>")
 set_tests_properties(headers_compile_alone PROPERTIES FIXTURES_REQUIRED install)
 
 set(released LIST=${CMAKE_CURRENT_SOURCE_DIR}/released_headers.txt)

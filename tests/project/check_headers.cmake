@@ -8,6 +8,10 @@ if(NOT headers)
   message(FATAL_ERROR "No headers under ${PREFIX}/include")
 endif()
 
+if(NOT HAS_DLPACK)
+  list(FILTER headers EXCLUDE REGEX "/dlpack\\.hpp$")
+endif()
+
 # A header that another includes before anything else is compiled alone on the way, which saves time.
 set(needed ${headers})
 foreach(header IN LISTS headers)

@@ -39,7 +39,7 @@ if(HAS_CLI)
 endif()
 
 file(GLOB_RECURSE headers ${prefix}/include/*)
-list(FILTER headers EXCLUDE REGEX "/subgrad/(eigen|catch2)\\.hpp$") # users opt in to these
+list(FILTER headers EXCLUDE REGEX "/subgrad/(eigen|catch2|dlpack)\\.hpp$") # users opt in to these
 foreach(header IN LISTS headers)
   file(STRINGS ${header} dependency REGEX "^#include <(xsimd|Eigen|nlohmann|CLI|zlib|omp|onnx|google)")
   if(dependency)

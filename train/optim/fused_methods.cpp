@@ -11,6 +11,7 @@
 #include <subgrad/train/settings.hpp>
 #include <subgrad/train/state_reader.hpp>
 
+#include <algorithm>
 #include <array>
 
 namespace subgrad {
@@ -56,41 +57,60 @@ void composed_update(const Update& step, const Tensor& parameter,
   copy_into(parameter, x * step.shrink - direction * step.rate);
 }
 
+/// The steps that a parameter has taken. Once its device decides which to skip, only that knows their number.
+struct StepCount {
+  int64_t on_host = 0;
+  Tensor on_device = {};
+
+  int64_t read() const { return on_device.defined() ? on_device.item<int64_t>() : on_host; }
+  /// Whether the two are known to be equal without a wait.
+  bool is(const StepCount& other) const {
+    if (on_device.defined() && other.on_device.defined()) return &body_of(on_device) == &body_of(other.on_device);
+    return on_device.defined() == other.on_device.defined() && on_host == other.on_host;
+  }
+  StepCount plus(const Tensor& condition) const {
+    const Tensor sum = uninitialized({}, DType::int64, condition.device());
+    launch(kernels::Map{kernels::Elementwise::add, DType::int64}, {sum},
+           {on_device.defined() ? on_device : host_scalar(on_host, DType::int64), condition});
+    return {.on_device = sum};
+  }
+};
+
 class FusedMethod final : public Method {
  public:
   /// PyTorch's name for each statistic of the rule, or null for one that is absent.
   using Names = std::array<const char*, max_statistics>;
-  /// The update at a parameter's own step, counted from 1.
-  using Plan = std::function<Update(const GroupSettings& group, int64_t step)>;
+  /// The update before the corrections for a parameter's own step.
+  using Plan = std::function<Update(const GroupSettings& group)>;
 
   FusedMethod(const char* name, const Names& names, Plan plan) : name_(name), names_(names), plan_(std::move(plan)) {}
 
   void step(std::span<const Member> members, std::span<const GroupSettings> groups, const Tensor& /*loss*/,
-            const Evaluate* /*evaluate*/) override {
+            const Evaluate* /*evaluate*/, const Tensor& condition) override {
     const ErrorName name(name_);
     records_.resize(members.size());
     // Whatever can fail comes first, so that no step is left half done.
-    for (size_t i = 0; i < members.size(); ++i) {
-      if (members[i].parameter.has_grad()) prepare(members[i].parameter, records_[i]);
-    }
+    std::vector<std::vector<size_t>> batches;
     for (size_t i = 0; i < members.size(); ++i) {
       const Tensor& parameter = members[i].parameter;
       if (!parameter.has_grad()) continue;
-      const auto& [first, second, third] = records_[i].statistics;
-      const Update update = plan_(groups[members[i].group], ++records_[i].steps);
-      const DefaultDevice device(parameter.device());
-      if (supports(update)) {
-        launch(update, {parameter, first, second, third}, {parameter.grad()});
-      } else {
-        composed_update(update, parameter, records_[i].statistics);
-      }
+      prepare(parameter, records_[i]);
+      const auto batch = std::ranges::find_if(batches, [&](const std::vector<size_t>& others) {
+        const Member& other = members[others[0]];
+        return other.group == members[i].group && other.parameter.dtype() == parameter.dtype() &&
+               other.parameter.device() == parameter.device() && records_[others[0]].steps.is(records_[i].steps);
+      });
+      (batch != batches.end() ? *batch : batches.emplace_back()).push_back(i);
     }
+    for (const std::vector<size_t>& batch : batches)
+      step_together(members, batch, plan_(groups[members[batch[0]].group]), condition);
   }
 
   void save(NamedTensors& state) const override {
     for (size_t i = 0; i < records_.size(); ++i) {
-      if (records_[i].steps == 0) continue;
-      state.add(key(i, "step"), tensor(records_[i].steps));
+      const int64_t steps = records_[i].steps.read();
+      if (steps == 0) continue;
+      state.add(key(i, "step"), tensor(steps));
       for (size_t s = 0; s < max_statistics; ++s) {
         if (names_[s] != nullptr) state.add(key(i, names_[s]), records_[i].statistics[s]);
       }
@@ -106,7 +126,7 @@ class FusedMethod final : public Method {
       Record& record = method->records_[i];
       const Record none;
       const Record& old = i < records_.size() ? records_[i] : none;
-      record.steps = reader.count(key(i, "step"));
+      record.steps = {reader.count(key(i, "step"))};
       for (size_t s = 0; s < max_statistics; ++s) {
         if (names_[s] == nullptr) continue;
         record.statistics[s] =
@@ -120,7 +140,7 @@ class FusedMethod final : public Method {
  private:
   /// What is kept of one parameter. The statistics are made at its first step, so a frozen one takes no memory.
   struct Record {
-    int64_t steps = 0;
+    StepCount steps;
     std::array<Tensor, max_statistics> statistics;
   };
 
@@ -136,6 +156,37 @@ class FusedMethod final : public Method {
         statistic = filled(parameter.shape(), 0, compute_dtype(parameter.dtype()), parameter.device());
       declare_write(statistic);
     }
+  }
+
+  /// The members in `batch` have one group, dtype, device and count of steps.
+  void step_together(std::span<const Member> members, std::span<const size_t> batch, Update update,
+                     const Tensor& condition) {
+    const Device device = members[batch[0]].parameter.device();
+    const DefaultDevice chosen(device);
+    const bool device_decides =
+        condition.defined() && !device.is_cpu() && condition.device() == device && supports(update);
+    if (condition.defined() && !device_decides && !condition.item<bool>()) return;
+    const StepCount& before = records_[batch[0]].steps;
+    const StepCount steps = device_decides ? before.plus(condition) : StepCount{before.read() + 1};
+    if (!device_decides) update = update.at_step(steps.on_host);
+
+    std::vector<Tensor> gradients;
+    std::vector<kernels::Array> outputs;
+    for (const size_t i : batch) {
+      const Tensor& parameter = members[i].parameter;
+      const auto& [first, second, third] = records_[i].statistics;
+      records_[i].steps = steps;
+      if (!supports(update)) {
+        composed_update(update, parameter, records_[i].statistics);
+      } else if (parameter.numel() > 0) {
+        gradients.push_back(parameter.grad());
+        outputs.insert(outputs.end(), {parameter, first, second, third});
+      }
+    }
+    if (outputs.empty()) return;
+    std::vector<kernels::Array> inputs(gradients.begin(), gradients.end());
+    inputs.insert(inputs.end(), {device_decides ? condition : Tensor(), steps.on_device});
+    kernels::launch({update, outputs, inputs});
   }
 
   const char* name_;
@@ -155,11 +206,11 @@ std::unique_ptr<Method> sgd_method(const SGDOptions& options) {
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     check.refuse("nesterov needs a momentum above 0 and no dampening");
   }
-  const auto plan = [options](const GroupSettings& group, int64_t step) {
+  const auto plan = [options](const GroupSettings& group) {
     return Update{.rule = UpdateRule::sgd,
                   .rate = group.learning_rate,
                   .penalty = group.weight_decay,
-                  .velocity = {options.momentum, step == 1 ? 1 : 1 - options.dampening},
+                  .velocity = {options.momentum, 1 - options.dampening},
                   .nesterov = options.nesterov};
   };
   return std::make_unique<FusedMethod>("SGD", FusedMethod::Names{name_if(options.momentum != 0, "momentum_buffer")},
@@ -174,15 +225,13 @@ std::unique_ptr<Method> adam_method(const char* name, const Options& options, De
   check.decay_rate("beta1", options.beta1);
   check.decay_rate("beta2", options.beta2);
   check.not_negative("eps", options.eps);
-  const auto plan = [options, decay](const GroupSettings& group, int64_t step) {
-    // The means start from zero, and dividing by 1 - beta^step takes that bias out.
+  const auto plan = [options, decay](const GroupSettings& group) {
     return Update{.rule = UpdateRule::adam,
-                  .rate = group.learning_rate / (1 - std::pow(options.beta1, step)),
+                  .rate = group.learning_rate,
                   .penalty = decay == Decay::in_gradient ? group.weight_decay : 0,
                   .shrink = decay == Decay::decoupled ? 1 - group.learning_rate * group.weight_decay : 1,
                   .mean = running_mean(options.beta1),
                   .square = running_mean(options.beta2),
-                  .root_scale = 1 / std::sqrt(1 - std::pow(options.beta2, step)),
                   .eps = options.eps};
   };
   const FusedMethod::Names names{"exp_avg", "exp_avg_sq", name_if(options.amsgrad, "max_exp_avg_sq")};
@@ -194,7 +243,7 @@ std::unique_ptr<Method> rmsprop_method(const RMSpropOptions& options) {
   check.decay_rate("alpha", options.alpha);
   check.not_negative("eps", options.eps);
   check.not_negative("momentum", options.momentum);
-  const auto plan = [options](const GroupSettings& group, int64_t /*step*/) {
+  const auto plan = [options](const GroupSettings& group) {
     return Update{.rule = UpdateRule::rmsprop,
                   .rate = group.learning_rate,
                   .penalty = group.weight_decay,

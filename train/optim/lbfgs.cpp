@@ -99,7 +99,7 @@ class LbfgsMethod final : public Method {
   bool searches() const override { return true; }
 
   void step(std::span<const Member> members, std::span<const GroupSettings> groups, const Tensor& loss,
-            const Evaluate* evaluate) override {
+            const Evaluate* evaluate, const Tensor& /*condition*/) override {
     // A history says nothing of another set of parameters.
     if (trained_ != trained_among(members)) history_.clear();
     trained_ = trained_among(members);

@@ -33,8 +33,9 @@ class Method {
   virtual bool searches() const { return false; }
   /// Moves the parameters, under `NoGrad`. They have their gradients, and `loss` is what `evaluate` gave, if there is
   /// one. The rates of `groups` include the schedule.
+  /// A method that does not search may get a bool `condition`, and then changes nothing unless it holds.
   virtual void step(std::span<const Member> members, std::span<const GroupSettings> groups, const Tensor& loss,
-                    const Evaluate* evaluate) = 0;
+                    const Evaluate* evaluate, const Tensor& condition) = 0;
 
   virtual void save(NamedTensors& state) const = 0;
   /// A method with the settings of this one and the state that `save` wrote. It may take over the tensors of this one,

@@ -39,9 +39,9 @@ struct Optimizer::Body {
     return scheduled;
   }
 
-  void step(const Tensor& loss, const Method::Evaluate* evaluate) {
+  void step(const Tensor& loss, const Method::Evaluate* evaluate, const Tensor& condition = {}) {
     const NoGrad no_grad;
-    method->step(members, scheduled_groups(), loss, evaluate);
+    method->step(members, scheduled_groups(), loss, evaluate, condition);
     ++steps;
   }
 };
@@ -65,6 +65,14 @@ Optimizer::Body& Optimizer::body() const {
 void Optimizer::step() {
   if (body().method->searches()) body_->check().refuse("it must try many points, so call step(closure)");
   body_->step({}, nullptr);
+}
+
+void Optimizer::step_if(const Tensor& condition) {
+  if (body().method->searches()) body_->check().refuse("it must try many points, so call step(closure)");
+  if (condition.dtype() != DType::boolean || condition.numel() != 1) {
+    body_->check().refuse("the condition must be one bool, not ", condition.dtype(), condition.shape());
+  }
+  body_->step({}, nullptr, view_of(condition, Layout(Shape{})));
 }
 
 Tensor Optimizer::step(const std::function<Tensor()>& closure) {

@@ -35,7 +35,10 @@ class Optimizer {
 
   /// Updates in place each parameter that has collected a gradient. The gradients stay as they are.
   void step();
-  /// The same after `clear_grad()` and `closure`, which computes a loss, calls `backward()` and returns that loss.
+  /// The same if the one bool in `condition` holds, which a device decides without a wait: `step_if(isfinite(norm))`.
+  /// A skipped step leaves the parameters and their statistics alone, but counts in `steps()` and the schedule.
+  void step_if(const Tensor& condition);
+  /// `step()` after `clear_grad()` and `closure`, which computes a loss, calls `backward()` and returns that loss.
   /// `LBFGS` has only this form, and calls `closure` many times. Returns the loss before the step, untracked.
   Tensor step(const std::function<Tensor()>& closure);
   /// Clears the gradient of every parameter. Without it, gradients add up from one step to the next.

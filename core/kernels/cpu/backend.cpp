@@ -1,6 +1,7 @@
 // The CPU's back end: each call goes to the plan that runs it.
 
 #include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
@@ -95,7 +96,7 @@ void run(const Sort& kernel, Arrays out, Arrays in) { order_rows(out[0], in[0], 
 void run(const Matmul& /*kernel*/, Arrays out, Arrays in) { matmul(out[0], in[0], in[1], if_present(in[2])); }
 void run(const Random& kernel, Arrays out, Arrays /*in*/) { fill_random(kernel, out[0]); }
 
-// The optional kernels, all of which the CPU has.
+// The optional kernels, all of which the CPU has but a user's own.
 
 void run(const MapSum& kernel, Arrays out, Arrays in) {
   map_sum(map_kernel(kernel.op, kernel.compute), out[0], in, common_shape(in), kernel.axes);
@@ -153,7 +154,14 @@ void run(const WeightedPool& kernel, Arrays out, Arrays in) {
 }
 
 void run(const Update& kernel, Arrays out, Arrays in) {
-  update(kernel, out[0], in[0], out.subspan<1, max_statistics>());
+  for (size_t i = 0; i < out.size() / outputs_of_update; ++i) {
+    const Arrays own = out.subspan(i * outputs_of_update);
+    update(kernel, own[0], in[i], own.subspan<1, max_statistics>());
+  }
+}
+
+void run(const UserKernel& /*kernel*/, Arrays /*out*/, Arrays /*in*/) {
+  fail<DeviceError>("its tensors are on the CPU, which compiles no source; move them with sg::to, or use ops there");
 }
 
 class CpuBackend final : public Backend {

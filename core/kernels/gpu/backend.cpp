@@ -51,7 +51,8 @@ bool GpuBackend::supports(const Call& call) const {
 }
 
 void GpuBackend::run(const Call& call) {
-  if ((call.outputs.empty() ? call.inputs : call.outputs)[0].numel() == 0) return;
+  const bool has_work = (call.outputs.empty() ? call.inputs : call.outputs)[0].numel() > 0;
+  if (!has_work && !std::holds_alternative<UserKernel>(call.kernel)) return;
   for (const std::span<const Array> arrays : {call.outputs, call.inputs}) {
     for (const Array& array : arrays) spend_work(array.present() ? array.numel() : 0);
   }
@@ -71,7 +72,7 @@ Buffer* GpuBackend::allocate(int64_t bytes) {
   const std::lock_guard lock(mutex_);
   Buffer* const buffer = pool_.take(bytes);
   if (buffer == nullptr) {
-    fail<DeviceError>("out of memory on ", name_, ": could not allocate ", bytes, " bytes, with ", pool_.used_bytes(),
+    fail<DeviceError>("out of memory on ", name_, ": could not allocate ", bytes, " bytes, with ", pool_.stats().in_use,
                       " of its ", driver_->properties.memory_bytes,
                       " in use; free some tensors, or use a smaller batch or sg::checkpoint");
   }
@@ -88,14 +89,19 @@ void GpuBackend::release_cached_memory() {
   pool_.clear();
 }
 
-int64_t GpuBackend::cached_bytes() const {
+MemoryStats GpuBackend::memory_stats() const {
   const std::lock_guard lock(mutex_);
-  return pool_.cached_bytes();
+  return pool_.stats();
 }
 
-Activity GpuBackend::take_activity() {
+void GpuBackend::reset_peak_memory() {
   const std::lock_guard lock(mutex_);
-  return std::exchange(activity_, {});
+  pool_.reset_peak();
+}
+
+Activity GpuBackend::activity() const {
+  const std::lock_guard lock(mutex_);
+  return activity_;
 }
 
 void GpuBackend::upload(const Array& to, const std::byte* from) {
@@ -127,6 +133,18 @@ void GpuBackend::download(std::byte* to, const Array& from) {
 void GpuBackend::synchronize() {
   const std::lock_guard lock(mutex_);
   checks_.empty() ? driver_->finish() : read_mailbox(nullptr, 0);
+}
+
+void GpuBackend::drain() noexcept try {
+  const std::lock_guard lock(mutex_);
+  driver_->finish();
+} catch (const DeviceError&) {
+  return;  // a driver that has failed fails again at the next call
+}
+
+std::pair<void*, void*> GpuBackend::native_queue() {
+  const std::lock_guard lock(mutex_);
+  return driver_->native_queue();
 }
 
 void GpuBackend::read_mailbox(std::byte* to, int64_t bytes) {
@@ -177,19 +195,20 @@ void* GpuBackend::build(const std::string& source) {
   return kernel;
 }
 
-void GpuBackend::launch(const std::string& macros, std::initializer_list<const char*> files, int64_t groups,
-                        std::span<uint64_t> arguments) {
+void GpuBackend::launch(const std::string& macros, std::initializer_list<const char*> files,
+                        std::string_view more_source, int64_t groups, std::span<uint64_t> arguments) {
   if (groups > INT32_MAX) fail<DeviceError>("the work is too large for one launch on ", name_, "; cut it into parts");
-  void*& kernel = kernels_[macros + files.end()[-1]];
+  void*& kernel = kernels_[cat(macros, files.end()[-1], more_source)];
   if (kernel == nullptr) {
     std::string source = macros;
     source += source_file("common");
     for (const char* const file : files) source += source_file(file);
-    kernel = build(source);
+    kernel = build(source.append(more_source));
+    ++activity_.new_kernels;
   }
   driver_->launch(kernel, groups, arguments);
   ++activity_.launches;
-  activity_.most_groups = std::max(activity_.most_groups, groups);
+  activity_.groups += groups;
 }
 
 bool GpuBackend::gemm(const Gemm& gemm) {

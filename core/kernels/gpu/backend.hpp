@@ -14,19 +14,6 @@ namespace subgrad::detail::kernels::gpu {
 /// A device on that driver, which lives as long as the process.
 Device new_device(std::string name, std::unique_ptr<Driver> driver);
 
-/// What a device has done so far.
-struct Activity {
-  int64_t launches = 0;
-  /// The work-groups of the widest launch.
-  int64_t most_groups = 0;
-  int64_t library_products = 0;
-  int64_t compilations = 0;
-  int64_t uploads = 0;
-  int64_t uploaded_bytes = 0;
-  int64_t downloads = 0;
-  int64_t downloaded_bytes = 0;
-};
-
 class GpuBackend final : public DeviceBackend {
  public:
   GpuBackend(std::string name, std::unique_ptr<Driver> driver);
@@ -34,28 +21,30 @@ class GpuBackend final : public DeviceBackend {
   std::string name() const override { return name_; }
   std::string description() const override;
   void require(DType dtype) const override;
+  Activity activity() const override;
 
   bool supports(const Call& call) const override;
   void run(const Call& call) override;
 
   Buffer* allocate(int64_t bytes) override;
   void release(Buffer* buffer) noexcept override;
+  MemoryStats memory_stats() const override;
+  void reset_peak_memory() override;
   void upload(const Array& to, const std::byte* from) override;
   void download(std::byte* to, const Array& from) override;
   void synchronize() override;
+  void drain() noexcept override;
+  std::pair<void*, void*> native_queue() override;
 
   void release_cached_memory();
-  int64_t cached_bytes() const;
-  /// Gives the counts, and starts them again from zero.
-  Activity take_activity();
 
   // The rest is for the plans of calls, which `run` has locked for.
 
   /// float64, or float32 on a device that lacks it.
   DType widest_float() const { return driver_->properties.has_float64 ? DType::float64 : DType::float32; }
-  /// Runs the kernel that `files` of source/ make under `macros`, compiling it if it is new.
-  void launch(const std::string& macros, std::initializer_list<const char*> files, int64_t groups,
-              std::span<uint64_t> arguments);
+  /// Runs the kernel that `files` of source/ and then `more_source` make under `macros`, compiling it if it is new.
+  void launch(const std::string& macros, std::initializer_list<const char*> files, std::string_view more_source,
+              int64_t groups, std::span<uint64_t> arguments);
   bool gemm(const Gemm& gemm);
 
   /// Two int64 on the device, which the next wait reads: 0 or the number of a check that failed, and its element's

@@ -4,9 +4,11 @@
 
 #include <subgrad/core/base/dtype.hpp>
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace subgrad::detail::kernels::gpu {
@@ -51,6 +53,7 @@ class Driver {
     std::string compiler;
     int64_t memory_bytes = 0;
     bool has_float64 = true;
+    bool is_gpu = true;
   };
 
   virtual ~Driver() = default;
@@ -58,10 +61,13 @@ class Driver {
   /// 0 if there is no room.
   virtual uint64_t allocate(int64_t bytes) = 0;
   virtual void free(uint64_t handle) noexcept = 0;
+  /// It copies the bytes aside, and waits only if many are still on their way.
   virtual void upload(uint64_t handle, int64_t offset, const std::byte* from, int64_t bytes) = 0;
   /// It waits for the queue.
   virtual void download(std::byte* to, uint64_t handle, int64_t offset, int64_t bytes) = 0;
   virtual void finish() = 0;
+  /// Its context and its queue, ready for the calling thread to use.
+  virtual std::pair<void*, void*> native_queue() = 0;
 
   /// The text that goes before a kernel's portable source.
   virtual std::string prelude() const = 0;
@@ -83,5 +89,12 @@ using Drivers = std::vector<std::unique_ptr<Driver>>;
 Drivers cuda_drivers();
 /// GPUs come first.
 Drivers opencl_drivers();
+
+using Compile = std::function<std::string(const std::string& source)>;
+
+/// A driver that compiles each kernel and runs none. What is read from it is zeros.
+std::unique_ptr<Driver> compiling_driver(Driver::Properties properties, std::string prelude, Compile compile);
+/// One for an H100, which needs only NVRTC.
+std::unique_ptr<Driver> cuda_compiling_driver();
 
 }  // namespace subgrad::detail::kernels::gpu

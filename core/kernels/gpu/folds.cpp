@@ -180,6 +180,13 @@ void plan(GpuBackend& gpu, const MapSum& sum, const Call& call) {
   reduce_into(gpu, {Fold::sum, sum.compute, expression_of(sum.op), call.inputs}, sum.axes, call.outputs[0]);
 }
 
+void plan(GpuBackend& gpu, const Dot& /*dot*/, const Call& call) {
+  const Layout flat({call.inputs[0].numel()});
+  const Array inputs[] = {call.inputs[0].viewed(flat), call.inputs[1].viewed(flat)};
+  if (flat.numel() == 0) return plan(gpu, Fill{0}, call);
+  reduce_into(gpu, {Fold::sum, DType::float64, "x * y", inputs}, only_axis(0), call.outputs[0]);
+}
+
 void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call) {
   const Array& dx = call.outputs[0];
   const DType compute = compute_dtype(dx.dtype);

@@ -1,7 +1,10 @@
 // The calls that move elements by index: gather, scatter and sort.
 
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
+
+#include <bit>
 
 namespace subgrad::detail::kernels::gpu {
 namespace {
@@ -29,6 +32,7 @@ void sort_lines(GpuBackend& gpu, const Array& out, const Array& x, size_t axis, 
   const Array* to = &even.array();
   const Array* from = &odd.array();
   for (int64_t width = 1; width == 1 || width < length; width *= 2, std::swap(to, from)) {
+    spend_work(x.numel(), std::bit_width(static_cast<uint64_t>(width)));
     Program program(gpu, x.dtype);
     Walk lines = across;
     program.define("STORED_KEY(line, j)", program.load(x, offset_in_line(program, lines, 0, x, axis), x.dtype));

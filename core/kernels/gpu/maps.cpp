@@ -18,25 +18,16 @@ Array as_bits(Array array) {
   return array;
 }
 
-/// Defines COUNT, READ(i) and WRITE(i, value). `out` is array 0 of the walk that it returns, and `others` follow the
-/// inputs.
-Walk walk_elements(Program& program, DType compute, const Array& out, std::span<const Array> inputs,
-                   std::span<const Array> others = {}) {
-  SmallVector<Array, 6> arrays{out};
-  arrays.append(inputs);
-  arrays.append(others);
-  Walk walk(out.shape(), axes_except(out.layout->rank()), arrays);
-  program.set("COUNT", walk.count());
-  program.define("READ(i)", program.read(inputs, compute, [&](size_t k) { return walk.offset(program, k + 1, "i"); }));
-  program.define("WRITE(i, value)", program.store(out, walk.offset(program, 0, "i")));
-  return walk;
-}
-
 }  // namespace
 
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs) {
+  SmallVector<Array, 6> arrays{out};
+  arrays.append(inputs);
+  Walk walk(out.shape(), axes_except(out.layout->rank()), arrays);
   Program program(gpu, compute);
-  walk_elements(program, compute, out, inputs);
+  program.set("COUNT", walk.count());
+  program.define("READ(i)", program.read(inputs, compute, [&](size_t k) { return walk.offset(program, k + 1, "i"); }));
+  program.define("WRITE(i, value)", program.store(out, walk.offset(program, 0, "i")));
   program.define("EXPRESSION", cat("(", expression, ")"));
   program.define("ITEMS", std::to_string(map_items));
   program.launch({"functions", "map"}, ceil_div(out.numel(), group_size * map_items));
@@ -98,38 +89,6 @@ void plan(GpuBackend& gpu, const Random& random, const Call& call) {
   shuffle.set("COUNT", out.numel());
   shuffle.define("ORDER", shuffle.pointer(out));
   shuffle.launch({"shuffle"}, 1);
-}
-
-void plan(GpuBackend& gpu, const Update& update, const Call& call) {
-  const Array& parameter = call.outputs[0];
-  const std::span<const Array> statistics = call.outputs.subspan(1);
-  const DType compute = compute_dtype(parameter.dtype);
-  Program program(gpu, compute);
-  const Array inputs[] = {parameter, call.inputs[0]};
-  Walk walk = walk_elements(program, compute, parameter, inputs, statistics);
-  constexpr const char* names[max_statistics] = {"FIRST(i)", "SQUARE(i)", "THIRD(i)"};
-  for (size_t k = 0; k < max_statistics; ++k) {
-    if (!statistics[k].present()) continue;
-    const std::string offset = walk.offset(program, 1 + std::size(inputs) + k, "i");
-    program.define(names[k], program.load(statistics[k], offset, compute));
-  }
-  program.define(update.rule == UpdateRule::sgd    ? "RULE_SGD"
-                 : update.rule == UpdateRule::adam ? "RULE_ADAM"
-                                                   : "RULE_RMSPROP");
-  program.set("NESTEROV", update.nesterov ? 1 : 0);
-  const std::pair<const char*, double> settings[] = {{"RATE", update.rate},
-                                                     {"PENALTY", update.penalty},
-                                                     {"SHRINK", update.shrink},
-                                                     {"MEAN_KEEP", update.mean.keep},
-                                                     {"MEAN_TAKE", update.mean.take},
-                                                     {"SQUARE_KEEP", update.square.keep},
-                                                     {"SQUARE_TAKE", update.square.take},
-                                                     {"VELOCITY_KEEP", update.velocity.keep},
-                                                     {"VELOCITY_TAKE", update.velocity.take},
-                                                     {"ROOT_SCALE", update.root_scale},
-                                                     {"EPS", update.eps}};
-  for (const auto& [name, value] : settings) program.set_value(name, value);
-  program.launch({"update"}, ceil_div(parameter.numel(), group_size));
 }
 
 }  // namespace subgrad::detail::kernels::gpu

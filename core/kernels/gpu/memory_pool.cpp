@@ -34,6 +34,7 @@ Buffer* MemoryPool::take(int64_t bytes) {
   }
   used_ += size;
   most_used_ = std::max(most_used_, used_);
+  peak_ = std::max(peak_, used_);
   return buffer;
 }
 

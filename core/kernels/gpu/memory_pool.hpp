@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/device.hpp>
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/gpu/driver.hpp>
 
@@ -19,8 +20,8 @@ class MemoryPool {
   void give_back(Buffer* buffer) noexcept;
   void clear() noexcept;
 
-  int64_t used_bytes() const { return used_; }
-  int64_t cached_bytes() const { return cached_; }
+  MemoryStats stats() const { return {used_, cached_, peak_}; }
+  void reset_peak() { peak_ = used_; }
 
  private:
   Buffer* allocate(int64_t bytes);
@@ -29,7 +30,8 @@ class MemoryPool {
   Driver& driver_;
   std::multimap<int64_t, std::unique_ptr<Buffer>> free_;  // by size
   int64_t used_ = 0;
-  int64_t most_used_ = 0;
+  int64_t most_used_ = 0;  // which bounds the cache, and so is never reset
+  int64_t peak_ = 0;
   int64_t cached_ = 0;
 };
 

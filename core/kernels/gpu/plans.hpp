@@ -13,11 +13,11 @@ void plan(GpuBackend& gpu, const Fill& fill, const Call& call);
 void plan(GpuBackend& gpu, const Iota& iota, const Call& call);
 void plan(GpuBackend& gpu, const Map& map, const Call& call);
 void plan(GpuBackend& gpu, const Random& random, const Call& call);
-void plan(GpuBackend& gpu, const Update& update, const Call& call);
 
 // folds.cpp
 void plan(GpuBackend& gpu, const Reduce& reduce, const Call& call);
 void plan(GpuBackend& gpu, const MapSum& sum, const Call& call);
+void plan(GpuBackend& gpu, const Dot& dot, const Call& call);
 void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call);
 void plan(GpuBackend& gpu, const Find& find, const Call& call);
 void plan(GpuBackend& gpu, const CheckRange& check, const Call& call);
@@ -31,6 +31,12 @@ void plan(GpuBackend& gpu, const Sort& sort, const Call& call);
 
 // matmul.cpp
 void plan(GpuBackend& gpu, const Matmul& matmul, const Call& call);
+
+// update.cpp
+void plan(GpuBackend& gpu, const Update& update, const Call& call);
+
+// user_kernel.cpp
+void plan(GpuBackend& gpu, const UserKernel& kernel, const Call& call);
 
 /// The function in kernel source, with its inputs as x, y, z and w.
 const char* expression_of(Elementwise op);

@@ -11,23 +11,6 @@ constexpr size_t most_integer_arguments = 96;
 /// Below this an index has room to overshoot in 32 bits.
 constexpr int64_t narrow_reach = int64_t{1} << 29;
 
-/// `value` as `convert` would give it.
-std::string converted(const std::string& value, DType from, DType to) {
-  if (from == to) return value;
-  if (from == DType::float16) return converted(cat("f16_to_f32(", value, ")"), DType::float32, to);
-  if (from == DType::bfloat16) return converted(cat("bf16_to_f32(", value, ")"), DType::float32, to);
-  if (to == DType::boolean) return cat("(u8)(", value, " != 0)");
-  if (is_floating(to) && item_size(to) == 2) {
-    const bool exact = from == DType::float32 || item_size(from) < 4;
-    return cat(to == DType::float16 ? "f32_to_f16(" : "f32_to_bf16(", exact ? "(f32)(" : "round_to_odd((widest_float)",
-               value, "))");
-  }
-  const char* const saturate = !is_floating(from) || is_floating(to) ? ""
-                               : to == DType::int64                  ? "saturate_i64"
-                                                                     : "saturate_i32";
-  return cat("(", type_of(to), ")", saturate, "(", value, ")");
-}
-
 /// The step of an array along an axis of a shape of `rank` that it broadcasts to.
 int64_t stride_along(const Array& array, size_t rank, size_t axis) {
   if (!array.present() || axis + array.layout->rank() < rank) return 0;
@@ -43,6 +26,22 @@ const char* type_of(DType dtype) {
   if (item_size(dtype) == 2) return is_floating(dtype) ? "u16" : "i16";
   if (item_size(dtype) == 4) return is_floating(dtype) ? "f32" : "i32";
   return is_floating(dtype) ? "f64" : "i64";
+}
+
+std::string converted(const std::string& value, DType from, DType to) {
+  if (from == to) return value;
+  if (from == DType::float16) return converted(cat("f16_to_f32(", value, ")"), DType::float32, to);
+  if (from == DType::bfloat16) return converted(cat("bf16_to_f32(", value, ")"), DType::float32, to);
+  if (to == DType::boolean) return cat("(u8)(", value, " != 0)");
+  if (is_floating(to) && item_size(to) == 2) {
+    const bool exact = from == DType::float32 || item_size(from) < 4;
+    return cat(to == DType::float16 ? "f32_to_f16(" : "f32_to_bf16(", exact ? "(f32)(" : "round_to_odd((widest_float)",
+               value, "))");
+  }
+  const char* const saturate = !is_floating(from) || is_floating(to) ? ""
+                               : to == DType::int64                  ? "saturate_i64"
+                                                                     : "saturate_i32";
+  return cat("(", type_of(to), ")", saturate, "(", value, ")");
 }
 
 ByValue::ByValue(Scalar value, DType dtype) : dtype_(dtype) {
@@ -69,7 +68,7 @@ void Program::define(std::string_view name, std::string_view expansion) {
 }
 
 std::string Program::argument(std::string_view type, uint64_t word) {
-  std::string name = cat("a", std::to_string(arguments_.size()));
+  std::string name = cat("_", std::to_string(arguments_.size()));
   parameters_.append(arguments_.empty() ? "" : ", ").append(type).append(" ").append(name);
   arguments_.push_back(word);
   return name;
@@ -115,10 +114,10 @@ std::string Program::read(std::span<const Array> inputs, DType dtype, FunctionRe
   return statement;
 }
 
-void Program::launch(std::initializer_list<const char*> files, int64_t groups) {
+void Program::launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source) {
   define("idx", std::max(reach_, groups * group_size) < narrow_reach ? "i32" : "i64");
   define("PARAMETERS", parameters_);
-  gpu_.launch(macros_, files, groups, arguments_);
+  gpu_.launch(macros_, files, more_source, groups, arguments_);
 }
 
 Ints axes_except(size_t rank, AxisSet skipped) {

@@ -2,7 +2,7 @@
 
 // A kernel in source/ is written against macros: its type T, its PARAMETERS, and how to READ and WRITE its arrays. They
 // hold what it is specialised by, which is the op, the dtypes and the ranks. Sizes, strides and scalars are arguments,
-// so a new shape needs no new kernel. No text of a user's ever enters them.
+// so a new shape needs no new kernel. Only a `UserKernel` brings text of a user's into them.
 
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/kernels/gpu/backend.hpp>
@@ -19,6 +19,9 @@ std::string cat(const Parts&... parts) {
 
 /// The type that stores `dtype` in kernel source.
 const char* type_of(DType dtype);
+
+/// The expression `value` as `convert` would give it.
+std::string converted(const std::string& value, DType from, DType to);
 
 /// A host scalar, as an input that travels by value.
 class ByValue {
@@ -57,7 +60,7 @@ class Program {
   std::string read(std::span<const Array> inputs, DType dtype, FunctionRef<std::string(size_t)> offset_of);
 
   /// The last file holds the kernel, and the others what it uses.
-  void launch(std::initializer_list<const char*> files, int64_t groups);
+  void launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source = {});
 
  private:
   std::string argument(std::string_view type, uint64_t word);

@@ -1,10 +1,26 @@
 #include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
+#include <subgrad/core/kernels/gpu/driver.hpp>
 
 #include <algorithm>
 #include <memory>
 #include <vector>
 
 namespace subgrad::detail::kernels::gpu {
+
+std::string compiler_name(const NvrtcApi& nvrtc, int capability) {
+  int major = 0;
+  int minor = 0;
+  nvrtc.nvrtcVersion(&major, &minor);
+  return text("NVRTC ", major, '.', minor, " for sm_", capability);
+}
+
+std::unique_ptr<Driver> cuda_compiling_driver() {
+  constexpr int capability = 90;
+  const NvrtcApi nvrtc;
+  const std::string compiler = compiler_name(nvrtc, capability);
+  return compiling_driver({compiler, compiler, int64_t{80} << 30}, std::string(source_file("cuda")),
+                          [nvrtc](const std::string& source) { return compile_for_cuda(nvrtc, source, capability); });
+}
 
 std::string compile_for_cuda(const NvrtcApi& nvrtc, const std::string& source, int capability) {
   const auto check = [&](nvrtcResult result) {

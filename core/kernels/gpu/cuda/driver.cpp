@@ -3,6 +3,9 @@
 #include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
 #include <subgrad/core/kernels/gpu/driver.hpp>
 
+#include <algorithm>
+#include <cstring>
+
 namespace subgrad::detail::kernels::gpu {
 namespace {
 
@@ -21,10 +24,7 @@ class CudaDriver final : public Driver {
     check(cuda_.cuDeviceTotalMem(&bytes, device_), "measure the device's memory");
     capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    int major = 0;
-    int minor = 0;
-    nvrtc_.nvrtcVersion(&major, &minor);
-    properties = {name, text("NVRTC ", major, '.', minor, " for sm_", capability_), static_cast<int64_t>(bytes)};
+    properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes)};
   }
 
   uint64_t allocate(int64_t bytes) override {
@@ -45,7 +45,16 @@ class CudaDriver final : public Driver {
 
   void upload(uint64_t handle, int64_t offset, const std::byte* from, int64_t bytes) override {
     enter();
-    check(cuda_.cuMemcpyHtoD(handle + offset, from, bytes), "copy to the device");
+    while (bytes > 0) {
+      Stage& stage = stage_with_room();
+      const int64_t piece = std::min(bytes, stage_bytes - stage.used);
+      void* const copy = std::memcpy(static_cast<std::byte*>(stage.memory) + stage.used, from, piece);
+      stage.used += piece;
+      check(cuda_.cuMemcpyHtoDAsync(handle + offset, copy, piece, nullptr), "copy to the device");
+      offset += piece;
+      from += piece;
+      bytes -= piece;
+    }
   }
 
   void download(std::byte* to, uint64_t handle, int64_t offset, int64_t bytes) override {
@@ -56,6 +65,11 @@ class CudaDriver final : public Driver {
   void finish() override {
     enter();
     check(cuda_.cuStreamSynchronize(nullptr), "finish the queued work");
+  }
+
+  std::pair<void*, void*> native_queue() override {
+    enter();
+    return {context_, nullptr};
   }
 
   std::string prelude() const override { return std::string(source_file("cuda")); }
@@ -96,6 +110,29 @@ class CudaDriver final : public Driver {
   }
 
  private:
+  /// Pinned memory for uploads. A copy from ordinary memory would first wait for the whole queue.
+  struct Stage {
+    void* memory = nullptr;
+    /// Comes after the last copy from it.
+    CUevent emptied = nullptr;
+    int64_t used = 0;
+  };
+  static constexpr int64_t stage_bytes = 32 << 20;
+
+  /// The stages are filled in turn, so the host waits only for copies that it queued a whole round ago.
+  Stage& stage_with_room() {
+    if (stages_[turn_].used == stage_bytes) {
+      check(cuda_.cuEventRecord(stages_[turn_].emptied, nullptr), "mark a copy");
+      turn_ = (turn_ + 1) % std::size(stages_);
+      if (stages_[turn_].used > 0) check(cuda_.cuEventSynchronize(stages_[turn_].emptied), "finish a copy");
+      stages_[turn_].used = 0;
+    }
+    Stage& stage = stages_[turn_];
+    if (stage.emptied == nullptr) check(cuda_.cuEventCreate(&stage.emptied, CU_EVENT_DISABLE_TIMING), "make an event");
+    if (stage.memory == nullptr) check(cuda_.cuMemAllocHost(&stage.memory, stage_bytes), "pin memory on the host");
+    return stage;
+  }
+
   void check(CUresult result, const char* deed) const {
     if (result != CUDA_SUCCESS) fail<DeviceError>("CUDA could not ", deed, ": ", words_for(cuda_, result));
   }
@@ -131,6 +168,8 @@ class CudaDriver final : public Driver {
   int capability_ = 0;
   CUcontext context_ = nullptr;
   cublasHandle_t blas_ = nullptr;
+  Stage stages_[4];
+  size_t turn_ = 0;
   std::vector<void*> addresses_;  // of the arguments of a launch
 };
 

@@ -26,7 +26,11 @@ struct CudaApi {
   SUBGRAD_SYMBOL(cuStreamSynchronize);
   SUBGRAD_SYMBOL(cuMemAlloc);
   SUBGRAD_SYMBOL(cuMemFree);
-  SUBGRAD_SYMBOL(cuMemcpyHtoD);
+  SUBGRAD_SYMBOL(cuMemAllocHost);
+  SUBGRAD_SYMBOL(cuEventCreate);
+  SUBGRAD_SYMBOL(cuEventRecord);
+  SUBGRAD_SYMBOL(cuEventSynchronize);
+  SUBGRAD_SYMBOL(cuMemcpyHtoDAsync);
   SUBGRAD_SYMBOL(cuMemcpyDtoH);
   SUBGRAD_SYMBOL(cuModuleLoadData);
   SUBGRAD_SYMBOL(cuModuleGetFunction);
@@ -60,6 +64,9 @@ struct CublasApi {
   SUBGRAD_SYMBOL(cublasSgemmStridedBatched);
   SUBGRAD_SYMBOL(cublasDgemmStridedBatched);
 };
+
+/// All that an image depends on, besides its source.
+std::string compiler_name(const NvrtcApi& nvrtc, int capability);
 
 /// The image of a kernel for a compute capability, such as 90 for 9.0. It needs no card and no driver. The image is a
 /// cubin, or PTX for a card that is newer than NVRTC.

@@ -71,10 +71,10 @@ class OpenClDriver final : public Driver {
     options_ = exact ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
     properties = {words(CL_DEVICE_NAME), text(words(CL_DEVICE_VERSION), ' ', words(CL_DRIVER_VERSION), ' ', options_),
                   static_cast<int64_t>(number<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE)),
-                  words(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
+                  words(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos,
+                  (number<cl_device_type>(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0};
   }
 
-  bool is_gpu() const { return (number<cl_device_type>(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0; }
   bool runs_our_kernels() const {
     return number<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= group_size &&
            number<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE) >= most_local_bytes &&
@@ -123,6 +123,11 @@ class OpenClDriver final : public Driver {
   void finish() override {
     if (queue_ != nullptr) check(cl_.clFinish(queue_), "finish the queued work");
     note_empty_queue();
+  }
+
+  std::pair<void*, void*> native_queue() override {
+    open();
+    return {context_, queue_};
   }
 
   std::string prelude() const override {
@@ -296,7 +301,7 @@ Drivers opencl_drivers() {
         unfit = driver->properties.model;
         continue;
       }
-      const auto place = driver->is_gpu() ? drivers.begin() + gpus++ : drivers.end();
+      const auto place = driver->properties.is_gpu ? drivers.begin() + gpus++ : drivers.end();
       drivers.insert(place, std::move(driver));
     }
   }
