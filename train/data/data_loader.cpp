@@ -2,6 +2,7 @@
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/random/random.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/train/data/data_loader.hpp>
@@ -91,6 +92,7 @@ class DataLoader::Body {
       batch.fields = source_.gather(indices_between(start, start + 1), epoch_seed());
       for (Tensor& field : batch.fields) field = slice(field, 0, 0, 0);
     }
+    for (Tensor& field : batch.fields) field = to(field, options_.device.value_or(field.device()));
     return batch;
   }
 

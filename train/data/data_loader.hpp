@@ -9,6 +9,7 @@
 #include <functional>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace subgrad {
@@ -37,6 +38,8 @@ struct LoaderOptions {
   int64_t prefetch = 0;
   /// The ranks' batches, in order of rank, make up the batch of one process with `count` times the `batch_size`.
   Shard shard = {};
+  /// Where the fields of a batch go; without one they stay where the data is. With `prefetch`, the thread sends them.
+  std::optional<Device> device = std::nullopt;
 };
 
 struct Batch {

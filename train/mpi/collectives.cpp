@@ -107,7 +107,7 @@ Tensor broadcast(const Group& group, const Tensor& x, int root) {
   transport.agree("broadcast from rank ", root, " of ", described(x, op.wants(0)));
   // Selected on every rank, so that the tapes of a second derivative match too.
   return record_collective(op, group, transport.broadcast(dense(x, x.dtype()), root), [=](const Backward& b) {
-    return where(tensor(group.rank() == root), all_sum(group, b.grad()), 0);
+    return where(host_scalar(group.rank() == root, DType::boolean), all_sum(group, b.grad()), 0);
   });
 }
 

@@ -1,7 +1,9 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/shape/assign.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/shape/join.hpp>
 #include <subgrad/ops/shape/views.hpp>
@@ -25,7 +27,7 @@ void copy_from_root(Transport& transport, const NamedTensors& tensors) {
   for (const DType dtype : all_dtypes) {
     std::vector<Tensor> flat;
     for (const auto& [name, x] : tensors) {
-      if (x.dtype() == dtype) flat.push_back(reshape(x, {x.numel()}));
+      if (x.dtype() == dtype) flat.push_back(reshape(to(x, tensors.begin()->second.device()), {x.numel()}));
     }
     if (flat.empty()) continue;
     const Tensor values = transport.broadcast(dense(concat(flat), dtype), 0);
@@ -92,7 +94,21 @@ void DataParallel::accumulate(const Tensor& loss, std::optional<double> share) {
 
 double DataParallel::backward(const Tensor& loss, std::optional<double> share) {
   const double weight = checked_share(loss, share);
-  const double part = weight == 0 ? 0 : weight * loss.item<double>();
+  const Tensor part = host_scalar(weight == 0 ? 0 : weight * loss.item<double>(), DType::float64);
+  return sweep_and_exchange(loss, weight, part).item<double>();
+}
+
+Tensor DataParallel::backward_tensor(const Tensor& loss, std::optional<double> share) {
+  const double weight = checked_share(loss, share);
+  // A rank without a loss gives what the others are likely to.
+  const Tensor model = loss.defined() || parameters_.empty() ? loss : parameters_.begin()->second;
+  const DType dtype = compute_dtype(model.dtype());
+  const Tensor part =
+      weight == 0 ? filled({}, 0, dtype, model.device()) : cast(reshape(detach(loss), {}), dtype) * weight;
+  return to(cast(sweep_and_exchange(loss, weight, part), dtype), model.device());
+}
+
+Tensor DataParallel::sweep_and_exchange(const Tensor& loss, double share, const Tensor& part) {
   std::vector<Tensor> trained;
   std::string frozen;
   for (const auto& [name, parameter] : parameters_) {
@@ -105,15 +121,15 @@ double DataParallel::backward(const Tensor& loss, std::optional<double> share) {
   Transport& transport = *Transport::of(group_);
   transport.agree("DataParallel::backward of the model made at collective call ", number_, frozen);
   if (transport.size() == 1) {
-    sweep(loss, weight);
+    sweep(loss, share);
     return part;
   }
 
   // Layers tend to be listed in the order of the forward pass, and the sweep runs the other way.
   std::ranges::reverse(trained);
   GradientExchange exchange(transport, trained, options_.bucket_bytes);
-  sweep(loss, weight);
-  const double total = exchange.finish(part);
+  sweep(loss, share);
+  Tensor total = exchange.finish(part);
   if (options_.share_buffers) copy_from_root(transport, buffers_);
   return total;
 }

@@ -27,6 +27,10 @@ class DataParallel {
   double backward(const Tensor& loss, std::optional<double> share = std::nullopt);
   /// For the mean loss over a batch of a sharded loader: its share is that of its examples.
   double backward(const Tensor& loss, const Batch& batch) { return backward(loss, share_of(batch)); }
+  /// These return the sum as a scalar beside the loss, in its dtype or in float32 for a half type. One rank alone then
+  /// does not wait for its device.
+  Tensor backward_tensor(const Tensor& loss, std::optional<double> share = std::nullopt);
+  Tensor backward_tensor(const Tensor& loss, const Batch& batch) { return backward_tensor(loss, share_of(batch)); }
 
   /// The same without a message: the next `backward` sends these gradients along. It is not collective.
   void accumulate(const Tensor& loss, std::optional<double> share = std::nullopt);
@@ -43,6 +47,8 @@ class DataParallel {
   static double share_of(const Batch& batch);
   double checked_share(const Tensor& loss, std::optional<double> share) const;
   void sweep(const Tensor& loss, double share) const;
+  /// All of `backward`. `part` is this rank's term of the sum that it returns.
+  Tensor sweep_and_exchange(const Tensor& loss, double share, const Tensor& part);
 
   Group group_;
   DataParallelOptions options_;

@@ -11,9 +11,9 @@ GradientExchange::GradientExchange(Transport& transport, const std::vector<Tenso
     : transport_(transport) {
   for (const Tensor& variable : variables) {
     const DType dtype = compute_dtype(variable.dtype());
-    if (buckets_.empty() || buckets_.back().dtype != dtype ||
+    if (buckets_.empty() || buckets_.back().dtype != dtype || buckets_.back().device != variable.device() ||
         buckets_.back().elements * item_size(dtype) >= bucket_bytes) {
-      buckets_.push_back({dtype});
+      buckets_.push_back({dtype, variable.device()});
     }
     Bucket& bucket = buckets_.back();
     bucket.members.push_back(members_.size());
@@ -43,7 +43,7 @@ void GradientExchange::arrive(Member& member) {
 }
 
 void GradientExchange::send(Bucket& bucket) {
-  const Tensor packed = uninitialized({bucket.elements}, bucket.dtype);
+  const Tensor packed = uninitialized({bucket.elements}, bucket.dtype, bucket.device);
   for (const size_t index : bucket.members) {
     const Tensor& variable = members_[index].variable;
     const Tensor place = view_of(packed, Layout(variable.shape()), members_[index].offset);
@@ -52,7 +52,8 @@ void GradientExchange::send(Bucket& bucket) {
   bucket.sum = transport_.start_sum(packed);
 }
 
-double GradientExchange::finish(double number) {
+Tensor GradientExchange::finish(const Tensor& number) {
+  const DefaultDevice host{Device()};
   while (sent_ < buckets_.size()) send(buckets_[sent_++]);
   // A rank that is still at a collective inside its sweep would never send its buckets.
   transport_.agree("the end of DataParallel::backward");
@@ -60,10 +61,11 @@ double GradientExchange::finish(double number) {
   std::vector<double> tally;
   tally.reserve(members_.size() + 1);
   for (const Member& member : members_) tally.push_back(member.variable.has_grad() ? 1 : 0);
-  tally.push_back(number);
+  tally.push_back(number.item<double>());
   tally = transport_.combine(tensor(tally), Combine::sum).to_vector<double>();
   finished_ = true;
 
+  for (Bucket& bucket : buckets_) bucket.sum = to(bucket.sum, bucket.device);
   for (size_t index = 0; index < members_.size(); ++index) {
     if (tally[index] == 0) continue;
     const Member& member = members_[index];
@@ -72,7 +74,7 @@ double GradientExchange::finish(double number) {
     leaf.set_gradient({});
     leaf.collect(cast(sum / transport_.size(), member.variable.dtype()));
   }
-  return tally.back();
+  return tensor(tally.back());
 }
 
 }  // namespace subgrad::detail

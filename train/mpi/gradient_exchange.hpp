@@ -17,12 +17,13 @@ class GradientExchange {
   ~GradientExchange();
 
   /// Sends what is left, with zeros for what is missing, and sets each gradient that any rank has to the mean.
-  /// Returns the sum of the ranks' `number`, which travels along.
-  double finish(double number);
+  /// Returns the sum of the ranks' `number`, a scalar that travels along. It is float64, and on the host.
+  Tensor finish(const Tensor& number);
 
  private:
   struct Bucket {
     DType dtype;
+    Device device;
     std::vector<size_t> members = {};
     int64_t elements = 0;
     size_t awaited = 0;

@@ -61,7 +61,9 @@ struct RunOptions {
 
 /// Calls `body` with all the processes of the job: a group of one without a launcher. Unless MPI is running already, it
 /// is started first and ended afterwards, which a process can do only once.
-/// An exception from `body` is printed with its rank, and aborts the job; in a group of one it is passed on instead.
+/// Inside it, `Device("cuda")` and `Device("opencl")` are this rank's own: the ranks of a machine take its GPUs in
+/// turn. An exception from `body` is printed with its rank, and aborts the job; in a group of one it is passed on
+/// instead.
 void run(const std::function<void(const Group&)>& body, const RunOptions& options = {});
 
 }  // namespace mpi

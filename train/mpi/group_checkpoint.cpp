@@ -140,7 +140,7 @@ void collect_own_tensors(Transport& transport, const std::vector<Compared>& own,
     size_t next = own.size();
     for (size_t i = 0; i < own.size(); ++i) {
       if (received[i] == 0) continue;
-      const Tensor x = uninitialized(own[i].tensor.shape(), own[i].tensor.dtype());
+      const Tensor x = uninitialized(own[i].tensor.shape(), own[i].tensor.dtype(), Device());
       next += received.copy(reinterpret_cast<char*>(body_of(x).data), x.numel() * item_size(x.dtype()), next);
       content.add_for_rank(rank, own[i].name, x);
     }

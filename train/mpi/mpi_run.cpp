@@ -47,10 +47,20 @@ void flush_output() {
   std::fflush(stdout);
 }
 
-/// The threads and the output of this process, for the length of a run.
+int rank_on_machine(MPI_Comm communicator) {
+  MPI_Comm machine = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
+  int rank = 0;
+  check_mpi(MPI_Comm_rank(machine, &rank));
+  check_mpi(MPI_Comm_free(&machine));
+  return rank;
+}
+
+/// The threads, the device and the output of this process, for the length of a run.
 class ProcessSettings {
  public:
-  ProcessSettings(MPI_Comm communicator, int rank, const mpi::RunOptions& options) {
+  ProcessSettings(MPI_Comm communicator, int rank, const mpi::RunOptions& options)
+      : local_rank_(local_rank.exchange(rank_on_machine(communicator))) {
     if (const int count = threads_for_run(communicator, options); count != num_threads())
       threads_ = exchange_thread_count(count);
     if (!options.print_from_root || rank == 0) return;
@@ -63,6 +73,7 @@ class ProcessSettings {
   }
   ProcessSettings(const ProcessSettings&) = delete;
   ~ProcessSettings() {
+    local_rank = local_rank_;
     if (threads_) exchange_thread_count(*threads_);
     if (output_ < 0) return;
     flush_output();
@@ -71,6 +82,7 @@ class ProcessSettings {
   }
 
  private:
+  int local_rank_;  // from before the run
   /// What `set_num_threads` had set, if the run has put another count in its place.
   std::optional<int> threads_;
   int output_ = -1;

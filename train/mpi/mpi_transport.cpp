@@ -20,11 +20,7 @@ MPI_Datatype type_of(const Tensor& x) {
   return x.dtype() == DType::int32 ? MPI_INT32_T : MPI_INT64_T;
 }
 
-std::byte* bytes_of(const Tensor& x) {
-  if (!x.device().is_cpu())
-    fail<DeviceError>("MPI takes only tensors on the CPU, and one is on ", x.device(), "; move it with sg::to");
-  return body_of(x).data;
-}
+std::byte* bytes_of(const Tensor& x) { return body_of(x).data; }
 int64_t byte_count(const Tensor& x) { return x.numel() * item_size(x.dtype()); }
 
 /// MPI_MIN and MPI_MAX promise nothing for NaNs and signed zeros. This gives the same bits in any order.
@@ -94,7 +90,7 @@ void MpiTransport::in_pieces(int64_t count, DType dtype, Send send) const {
   }
 }
 
-Tensor MpiTransport::combine(const Tensor& x, Combine how) {
+Tensor MpiTransport::combine_on_host(const Tensor& x, Combine how) {
   const bool floating = is_floating(x.dtype());
   MPI_Op op = MPI_SUM;
   if (how == Combine::min) op = floating ? float_min_ : MPI_MIN;
@@ -111,13 +107,13 @@ void MpiTransport::broadcast_bytes(std::byte* data, int64_t bytes, int root) con
             [&](int64_t at, int count) { return MPI_Bcast(data + at, count, MPI_BYTE, root, ranks_); });
 }
 
-Tensor MpiTransport::broadcast(const Tensor& x, int root) {
+Tensor MpiTransport::broadcast_on_host(const Tensor& x, int root) {
   Tensor y = rank() == root ? copy_of(x, x.dtype()) : uninitialized(x.shape(), x.dtype());
   broadcast_bytes(bytes_of(y), byte_count(y), root);
   return y;
 }
 
-Tensor MpiTransport::gather(const Tensor& x, const std::vector<int64_t>& counts) {
+Tensor MpiTransport::gather_on_host(const Tensor& x, const std::vector<int64_t>& counts) {
   const int64_t item = item_size(x.dtype());
   Tensor y = uninitialized({std::reduce(counts.begin(), counts.end())}, x.dtype());
   std::vector<int64_t> starts(counts.size());
@@ -135,7 +131,7 @@ Tensor MpiTransport::gather(const Tensor& x, const std::vector<int64_t>& counts)
   return y;
 }
 
-Tensor MpiTransport::scatter_sum(const Tensor& x, const std::vector<int64_t>& counts) {
+Tensor MpiTransport::scatter_sum_on_host(const Tensor& x, const std::vector<int64_t>& counts) {
   Tensor y = uninitialized({counts[rank()]}, x.dtype());
   if (x.numel() > 0 && byte_count(x) <= max_message_bytes_) {
     check_mpi(MPI_Reduce_scatter(bytes_of(x), bytes_of(y), scaled(counts, 1).data(), type_of(x), MPI_SUM, ranks_));
@@ -151,7 +147,7 @@ Tensor MpiTransport::scatter_sum(const Tensor& x, const std::vector<int64_t>& co
   return y;
 }
 
-Tensor MpiTransport::sum_before(const Tensor& x, bool reverse) {
+Tensor MpiTransport::sum_before_on_host(const Tensor& x, bool reverse) {
   Tensor y = uninitialized(x.shape(), x.dtype());
   in_pieces(x.numel(), x.dtype(), [&](int64_t at, int count) {
     return MPI_Exscan(bytes_of(x) + at, bytes_of(y) + at, count, type_of(x), MPI_SUM, reverse ? reversed_ : ranks_);
@@ -160,7 +156,7 @@ Tensor MpiTransport::sum_before(const Tensor& x, bool reverse) {
   return rank() == (reverse ? size() - 1 : 0) ? filled(x.shape(), 0, x.dtype()) : y;
 }
 
-Tensor MpiTransport::start_sum(const Tensor& x) {
+Tensor MpiTransport::start_sum_on_host(const Tensor& x) {
   Tensor y = uninitialized(x.shape(), x.dtype());
   sum_buffers_.insert(sum_buffers_.end(), {x, y});
   in_pieces(x.numel(), x.dtype(), [&](int64_t at, int count) {

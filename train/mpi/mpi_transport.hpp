@@ -15,13 +15,13 @@ class MpiTransport final : public Transport {
   /// Gives MPI its handles back. No destructor can, since a tape may keep the transport for longer than MPI runs.
   void release();
 
-  Tensor combine(const Tensor& x, Combine how) override;
-  Tensor broadcast(const Tensor& x, int root) override;
-  Tensor gather(const Tensor& x, const std::vector<int64_t>& counts) override;
-  Tensor scatter_sum(const Tensor& x, const std::vector<int64_t>& counts) override;
-  Tensor sum_before(const Tensor& x, bool reverse) override;
+  Tensor combine_on_host(const Tensor& x, Combine how) override;
+  Tensor broadcast_on_host(const Tensor& x, int root) override;
+  Tensor gather_on_host(const Tensor& x, const std::vector<int64_t>& counts) override;
+  Tensor scatter_sum_on_host(const Tensor& x, const std::vector<int64_t>& counts) override;
+  Tensor sum_before_on_host(const Tensor& x, bool reverse) override;
 
-  Tensor start_sum(const Tensor& x) override;
+  Tensor start_sum_on_host(const Tensor& x) override;
   void advance_sums() override;
   void finish_sums() override;
 

@@ -1,3 +1,4 @@
+#include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/mpi/transport.hpp>
@@ -10,10 +11,41 @@ namespace subgrad::detail {
 namespace {
 
 Tensor letters_of(const std::string& words) {
+  const DefaultDevice host{Device()};
   return tensor_from(words.data(), words.size(), DType::uint8, {std::ssize(words)});
 }
 
+Tensor staged(const Tensor& x, FunctionRef<Tensor(const Tensor&)> transfer) {
+  const DefaultDevice host{Device()};
+  return x.device().is_cpu() ? transfer(x) : copy_on(x.device(), transfer(copy_on(Device(), x)));
+}
+
 }  // namespace
+
+Tensor Transport::combine(const Tensor& x, Combine how) {
+  return staged(x, [&](const Tensor& host) { return combine_on_host(host, how); });
+}
+
+Tensor Transport::broadcast(const Tensor& x, int root) {
+  return staged(x, [&](const Tensor& host) { return broadcast_on_host(host, root); });
+}
+
+Tensor Transport::gather(const Tensor& x, const std::vector<int64_t>& counts) {
+  return staged(x, [&](const Tensor& host) { return gather_on_host(host, counts); });
+}
+
+Tensor Transport::scatter_sum(const Tensor& x, const std::vector<int64_t>& counts) {
+  return staged(x, [&](const Tensor& host) { return scatter_sum_on_host(host, counts); });
+}
+
+Tensor Transport::sum_before(const Tensor& x, bool reverse) {
+  return staged(x, [&](const Tensor& host) { return sum_before_on_host(host, reverse); });
+}
+
+Tensor Transport::start_sum(const Tensor& x) {
+  const DefaultDevice host{Device()};
+  return start_sum_on_host(x.device().is_cpu() ? x : copy_on(Device(), x));
+}
 
 std::string first_few(const std::vector<std::string>& items) {
   constexpr size_t most_named = 8;
@@ -52,10 +84,11 @@ void Transport::agree_on(const std::string& call) {
 }
 
 std::vector<int64_t> Transport::gather_number(int64_t value) {
-  return gather(tensor(value), std::vector<int64_t>(size_, 1)).to_vector<int64_t>();
+  return gather(host_scalar(value, DType::int64), std::vector<int64_t>(size_, 1)).to_vector<int64_t>();
 }
 
 std::string Transport::broadcast_text(const std::string& words, int root) {
+  const DefaultDevice host{Device()};
   const auto length = broadcast(tensor(static_cast<int64_t>(words.size())), root).item<int64_t>();
   const Tensor letters = broadcast(rank_ == root ? letters_of(words) : uninitialized({length}, DType::uint8), root);
   return std::string(DenseBytes(letters).view());

@@ -15,6 +15,7 @@ enum class Combine : uint8_t { sum, min, max };
 
 /// Moves elements between ranks: to the collectives what kernels are to ops. Tensors are contiguous, and results are
 /// new and untracked. What is combined has a compute dtype. A transfer trusts that the ranks have agreed on it.
+/// A tensor on a device is staged through the host, and its result goes back there.
 class Transport {
  public:
   Transport(int rank, int size) : rank_(rank), size_(size) {}
@@ -38,17 +39,18 @@ class Transport {
   void close(const char* reason) { closed_because_ = reason; }
 
   /// A NaN wins `min` and `max`, and -0 is below +0.
-  virtual Tensor combine(const Tensor& x, Combine how) = 0;
-  virtual Tensor broadcast(const Tensor& x, int root) = 0;
+  Tensor combine(const Tensor& x, Combine how);
+  Tensor broadcast(const Tensor& x, int root);
   /// Joins the ranks' elements, of which each has its entry of `counts`, into a vector.
-  virtual Tensor gather(const Tensor& x, const std::vector<int64_t>& counts) = 0;
+  Tensor gather(const Tensor& x, const std::vector<int64_t>& counts);
   /// This rank's piece of the sum, as a vector.
-  virtual Tensor scatter_sum(const Tensor& x, const std::vector<int64_t>& counts) = 0;
+  Tensor scatter_sum(const Tensor& x, const std::vector<int64_t>& counts);
   /// The sum over the lower ranks, or with `reverse` over the higher ones.
-  virtual Tensor sum_before(const Tensor& x, bool reverse) = 0;
+  Tensor sum_before(const Tensor& x, bool reverse);
 
-  /// Starts a sum, whose result may be read after `finish_sums`. Such sums need to be in order only among themselves.
-  virtual Tensor start_sum(const Tensor& x) = 0;
+  /// Starts a sum, whose result is on the host and may be read after `finish_sums`. Such sums need to be in order only
+  /// among themselves.
+  Tensor start_sum(const Tensor& x);
   /// Gives MPI a moment to move them on.
   virtual void advance_sums() = 0;
   virtual void finish_sums() = 0;
@@ -61,6 +63,14 @@ class Transport {
   std::string lines_by_rank(const std::string& words);
 
  private:
+  // The same for tensors on the host, which is the current device.
+  virtual Tensor combine_on_host(const Tensor& x, Combine how) = 0;
+  virtual Tensor broadcast_on_host(const Tensor& x, int root) = 0;
+  virtual Tensor gather_on_host(const Tensor& x, const std::vector<int64_t>& counts) = 0;
+  virtual Tensor scatter_sum_on_host(const Tensor& x, const std::vector<int64_t>& counts) = 0;
+  virtual Tensor sum_before_on_host(const Tensor& x, bool reverse) = 0;
+  virtual Tensor start_sum_on_host(const Tensor& x) = 0;
+
   /// Whether every rank has this digest. It waits no longer than the timeout, and then blames `call`.
   virtual bool all_have(uint64_t digest, const std::string& call) = 0;
 

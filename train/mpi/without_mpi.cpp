@@ -14,15 +14,15 @@ class LoneTransport final : public Transport {
  public:
   LoneTransport() : Transport(0, 1) {}
 
-  Tensor combine(const Tensor& x, Combine /*how*/) override { return copy_of(x, x.dtype()); }
-  Tensor broadcast(const Tensor& x, int /*root*/) override { return copy_of(x, x.dtype()); }
-  Tensor gather(const Tensor& x, const std::vector<int64_t>& counts) override {
+  Tensor combine_on_host(const Tensor& x, Combine /*how*/) override { return copy_of(x, x.dtype()); }
+  Tensor broadcast_on_host(const Tensor& x, int /*root*/) override { return copy_of(x, x.dtype()); }
+  Tensor gather_on_host(const Tensor& x, const std::vector<int64_t>& counts) override {
     return reshape(copy_of(x, x.dtype()), counts);
   }
-  Tensor scatter_sum(const Tensor& x, const std::vector<int64_t>& counts) override { return gather(x, counts); }
-  Tensor sum_before(const Tensor& x, bool /*reverse*/) override { return filled(x.shape(), 0, x.dtype()); }
+  Tensor scatter_sum_on_host(const Tensor& x, const std::vector<int64_t>& counts) override { return gather(x, counts); }
+  Tensor sum_before_on_host(const Tensor& x, bool /*reverse*/) override { return filled(x.shape(), 0, x.dtype()); }
 
-  Tensor start_sum(const Tensor& x) override { return combine(x, Combine::sum); }
+  Tensor start_sum_on_host(const Tensor& x) override { return combine(x, Combine::sum); }
   void advance_sums() override {}
   void finish_sums() override {}
 

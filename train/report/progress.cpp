@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/train/report/progress_line.hpp>
 
@@ -37,25 +38,70 @@ class Progress::Display {
   Display(const Display&) = delete;
   Display& operator=(const Display&) = delete;
   ~Display() {
-    if (!closed_) show(true);
+    if (closed_) return;
+    try {
+      collect();
+    } catch (const Error& error) {
+      std::fprintf(stderr, "Progress: %s\n", error.what());
+    }
+    show(true);
   }
 
-  void advance(std::initializer_list<Metric> metrics) {
+  template <class AnyMetric>
+  void advance(std::initializer_list<AnyMetric> metrics) {
     if (state_.done == state_.steps) fail<ValueError>("Progress: all of its ", state_.steps, " steps are done already");
+    for (const AnyMetric& metric : metrics) add(metric);
     ++state_.done;
-    state_.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
-    for (const Metric& metric : metrics) add(metric);
     const bool last = state_.done == state_.steps;
+    if (last || seconds() - shown_at_ >= interval_) collect();
+    state_.seconds = seconds();
     if (last || state_.seconds - shown_at_ >= interval_) show(last);
   }
 
  private:
-  void add(const Metric& metric) {
+  /// The sum of a metric's values since the last line, on their device.
+  struct Pending {
+    Tensor sum;
+    int64_t count = 0;
+  };
+
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+  size_t place_of(std::string_view name) {
     auto& totals = state_.metrics;
-    auto total = std::find_if(totals.begin(), totals.end(), [&](const auto& t) { return t.name == metric.name; });
-    if (total == totals.end()) total = totals.insert(total, {std::string(metric.name)});
-    total->sum += metric.value;
-    ++total->count;
+    const auto total = std::find_if(totals.begin(), totals.end(), [&](const auto& t) { return t.name == name; });
+    if (total != totals.end()) return total - totals.begin();
+    totals.push_back({std::string(name)});
+    pending_.emplace_back();
+    return totals.size() - 1;
+  }
+
+  void add(const Metric& metric) {
+    auto& total = state_.metrics[place_of(metric.name)];
+    total.sum += metric.value;
+    ++total.count;
+  }
+
+  void add(const TensorMetric& metric) {
+    const Tensor& value = metric.value;
+    if (value.numel() != 1) {
+      fail<ShapeError>("Progress: the metric ", metric.name, " must have one element, not shape ", value.shape());
+    }
+    if (value.device().is_cpu()) return add(Metric{metric.name, value.item<double>()});
+    Pending& pending = pending_[place_of(metric.name)];
+    const DType dtype = promote(value.dtype(), DType::float32);
+    if (pending.count == 0) pending.sum = detail::filled(value.shape(), 0, dtype, value.device());
+    detail::launch(detail::kernels::Map{detail::kernels::Elementwise::add, pending.sum.dtype()}, {pending.sum},
+                   {pending.sum, detail::view_of(value, detail::Layout(Shape{}))});
+    ++pending.count;
+  }
+
+  void collect() {
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      if (pending_[i].count == 0) continue;
+      state_.metrics[i].sum += pending_[i].sum.item<double>();
+      state_.metrics[i].count += std::exchange(pending_[i], {}).count;
+    }
   }
 
   void show(bool last) {
@@ -71,6 +117,7 @@ class Progress::Display {
   }
 
   detail::ProgressState state_;
+  std::vector<Pending> pending_;  // for each of its metrics
   std::FILE* out_;
   bool terminal_;
   double interval_;
@@ -90,6 +137,11 @@ Progress& Progress::operator=(Progress&&) noexcept = default;
 Progress::~Progress() = default;
 
 void Progress::advance(std::initializer_list<Metric> metrics) {
+  if (!display_) fail<ValueError>("Progress: it was moved from");
+  display_->advance(metrics);
+}
+
+void Progress::advance_by(std::initializer_list<TensorMetric> metrics) {
   if (!display_) fail<ValueError>("Progress: it was moved from");
   display_->advance(metrics);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <subgrad/core/tensor.hpp>
+
 #include <cstdint>
 #include <cstdio>
 #include <initializer_list>
@@ -13,6 +15,12 @@ namespace subgrad {
 struct Metric {
   std::string_view name;
   double value;
+};
+
+/// The same as a tensor of one element, which may be on a device.
+struct TensorMetric {
+  std::string_view name;
+  Tensor value;
 };
 
 struct ProgressOptions {
@@ -35,9 +43,17 @@ class Progress {
   /// Counts one step: `advance({{"loss", 0.4}})`. Each metric is shown as its mean over the steps that reported it.
   /// A step past the last is a `ValueError`.
   void advance(std::initializer_list<Metric> metrics = {});
+  /// The same for tensors: `advance({{"loss", loss}})`. Their device is waited for only when a line is written.
+  template <class = void>  // so that `advance({})` means the other
+  void advance(std::initializer_list<TensorMetric> metrics) {
+    advance_by(metrics);
+  }
 
  private:
   class Display;
+
+  void advance_by(std::initializer_list<TensorMetric> metrics);
+
   std::unique_ptr<Display> display_;
 };
 
