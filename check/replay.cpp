@@ -12,8 +12,7 @@ namespace subgrad {
 using detail::text;
 
 ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& options) {
-  const Device device = options.device.value_or(detail::current_device);
-  const DefaultDevice chosen(device);
+  const DefaultDevice chosen(options.device.value_or(detail::current_device));
   ReplayReport report;
   const auto visit = [&](const std::string& file, const std::string& name, detail::FunctionRef<CaseResult()> run_it) {
     if (!detail::is_selected(options.filters, file, name)) return;
@@ -31,13 +30,9 @@ ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& 
     if (options.on_error) options.on_error(message);
   };
   const auto run_onnx = [&](const std::string& folder) {
-    const CaseResult skipped{
-        folder,
-        detail::onnx_test_name(folder),
-        {},
-        device.is_cpu() ? "this program was built without ONNX" : "ONNX tests run only on the CPU"};
+    const CaseResult skipped{folder, detail::onnx_test_name(folder), {}, "this program was built without ONNX"};
     visit(folder, skipped.name,
-          [&] { return options.onnx != nullptr && device.is_cpu() ? options.onnx(folder, options.limits) : skipped; });
+          [&] { return options.onnx != nullptr ? options.onnx(folder, options.limits) : skipped; });
   };
   detail::for_each_case_file(paths, options.limits, run, refuse, run_onnx);
   return report;

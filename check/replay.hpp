@@ -97,7 +97,7 @@ struct ReplayOptions {
   std::function<void(const CaseResult&)> on_case = {};
   /// Called with the message for each file or folder that cannot be used.
   std::function<void(const std::string&)> on_error = {};
-  /// Where the cases run; without one, on the thread's `DefaultDevice`. ONNX test folders run only on the CPU.
+  /// Where the cases run; without one, on the thread's `DefaultDevice`.
   std::optional<Device> device = std::nullopt;
 };
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace subgrad {
@@ -92,6 +93,10 @@ class Graph {
     bool is_output = false;
   };
   class Run;
+  friend Graph to(const Graph& graph, Device device);
+
+  /// The values that come from shapes and constants alone, and that an attribute depends on.
+  std::unordered_set<std::string> values_for_attrs() const;
 
   void require_unused(const std::string& name) const;
   /// `name`, or if that is an output's, the name of its value. An unknown one is a `ValueError` that starts with
@@ -106,7 +111,14 @@ class Graph {
   std::unordered_map<std::string, Place> places_;
   std::vector<Input> optional_inputs_;
   std::unordered_map<std::string, size_t> optional_places_;
+  /// Set by `to`, with the values that stay on the host so that no step waits for its attributes.
+  Device device_;
+  std::unordered_set<std::string> host_values_;
 };
+
+/// A copy that runs on `device`, with parameters of its own there: `graph = to(graph, gpu)`. Feed it tensors on that
+/// device. The arithmetic on shapes stays on the host.
+[[nodiscard]] Graph to(const Graph& graph, Device device);
 
 /// A listing, with a line for each input, constant, parameter, step and output.
 std::ostream& operator<<(std::ostream& out, const Graph& graph);

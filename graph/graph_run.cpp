@@ -86,6 +86,7 @@ class Graph::Run {
   NamedTensors compute(const NamedTensors& feeds) && {
     check_feeds(feeds);
     {
+      const DefaultDevice device(device_for(feeds));
       const GradMode mode(grad_enabled() || differentiates_);
       for (const NamedTensors* sources : {&feeds, &graph_.constants_, &graph_.parameters_}) {
         for (const auto& [name, value] : *sources) {
@@ -98,7 +99,7 @@ class Graph::Run {
     }
     NamedTensors results;
     for (const std::string& name : fetches_) {
-      const Tensor& value = values_.at(graph_.value_name(name, "run"));
+      const Tensor value = on_device(graph_.value_name(name, "run"));
       results.set(name, value.requires_grad() && !grad_enabled() ? detach(value) : value);
     }
     return results;
@@ -149,10 +150,46 @@ class Graph::Run {
     }
   }
 
+  /// Where the steps without inputs run.
+  Device device_for(const NamedTensors& feeds) const {
+    if (!graph_.device_.is_cpu()) return graph_.device_;
+    for (const NamedTensors* sources : {&feeds, &graph_.parameters_, &graph_.constants_}) {
+      for (const auto& [name, value] : *sources) {
+        if (!value.device().is_cpu()) return value.device();
+      }
+    }
+    return current_device;
+  }
+
+  /// A value, sent to the graph's device if it was kept on the host.
+  Tensor on_device(const std::string& name) const {
+    return graph_.host_values_.contains(name) ? to(values_.at(name), graph_.device_) : values_.at(name);
+  }
+
+  /// Runs a step of a graph that has values both on the host and on a device.
+  void run_in_place(const Step& step) {
+    const bool on_host = graph_.host_values_.contains(step.outputs[0]);
+    if (on_host && step.op == shape_step) {
+      const DefaultDevice host{Device()};
+      Values stand_in{{step.inputs[0], broadcast_to(host_scalar(0, DType::uint8), values_.at(step.inputs[0]).shape())}};
+      run_step(step, stand_in);
+      values_[step.outputs[0]] = stand_in.at(step.outputs[0]);
+      return;
+    }
+    Values own;
+    for (const LinkedAttr& attr : step.linked_attrs) own[attr.from] = values_.at(attr.from);
+    for (const std::string& name : step.inputs) {
+      if (!name.empty()) own[name] = on_host ? values_.at(name) : on_device(name);
+    }
+    const DefaultDevice device(on_host ? Device() : graph_.device_);
+    run_step(step, own);
+    for (const std::string& name : step.outputs) values_[name] = std::move(own.at(name));
+  }
+
   void run(size_t index) {
     const Step& step = graph_.steps_[index];
     try {
-      run_step(step, values_);
+      graph_.host_values_.empty() ? run_step(step, values_) : run_in_place(step);
     } catch (const Error& error) {
       throw_with_place<ShapeError, AxisError, DTypeError, LimitError, ValueError, AutogradError, DeviceError>(
           error, text(" (in step ", index, ", which computes ", json_string(step.outputs.front()), ")"));

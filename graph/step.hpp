@@ -34,6 +34,8 @@ void check_step(const Step& step);
 
 /// The step that takes `[y, x]` or `[y, x, grad_output]` and gives dy/dx. x must be tracked before y is computed.
 inline constexpr std::string_view grad_step = "grad";
+/// The op that reads no element of its input.
+inline constexpr std::string_view shape_step = "shape";
 
 /// The row that a step runs: one of the op table, or that of `grad`. Null if there is none of that name.
 const OpRow* find_step_op(std::string_view name);

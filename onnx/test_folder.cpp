@@ -9,6 +9,7 @@
 #include <subgrad/io/tensor_file.hpp>
 #include <subgrad/onnx/model.hpp>
 #include <subgrad/onnx/test_folder.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -21,8 +22,10 @@ using namespace detail;
 
 class OnnxTest {
  public:
-  OnnxTest(fs::path folder, const CaseLimits& limits)
-      : folder_(std::move(folder)), limits_{file_limit(limits), run_limits(limits).bytes, step_limit(limits)} {}
+  OnnxTest(fs::path folder, const CaseLimits& limits, Device device)
+      : folder_(std::move(folder)),
+        device_(device),
+        limits_{file_limit(limits), run_limits(limits).bytes, step_limit(limits)} {}
 
   void run(CaseResult& result) {
     try {
@@ -31,6 +34,7 @@ class OnnxTest {
       stage_ = "model.onnx";
       model_ = onnx::read_model(folder_ / stage_, limits_);
       graph_ = onnx::import_model(model_, limits_);
+      if (!device_.is_cpu()) graph_ = to(graph_, device_);
       std::set<std::string> data_sets;
       for (const auto& entry : fs::directory_iterator(folder_)) data_sets.insert(entry.path().filename());
       std::erase_if(data_sets, [](const std::string& name) { return !name.starts_with(onnx_data_set); });
@@ -101,7 +105,7 @@ class OnnxTest {
     const std::vector<Tensor> expected = read_tensors(name, "output", body.outputs);
     stage_ = name;
     NamedTensors feeds;
-    for (size_t i = 0; i < inputs.size(); ++i) feeds.add(ports[i].name, inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) feeds.add(ports[i].name, to(inputs[i], device_));
     const auto [results, drew] = outputs(feeds, 0);
     bool stores_draw = false;
     for (size_t i = 0; i < expected.size(); ++i) {
@@ -122,6 +126,7 @@ class OnnxTest {
   using Body = onnx::Body;
 
   fs::path folder_;
+  Device device_;
   onnx::ModelLimits limits_;
   double rtol_ = 1e-3;
   double atol_ = 1e-7;
@@ -135,9 +140,10 @@ class OnnxTest {
 CaseResult run_onnx_test(const std::string& folder, const CaseLimits& limits) {
   const Budget budget(run_limits(limits));
   const NoGrad untracked;
+  const Device device = current_device;
   const DefaultDevice host{Device()};
   CaseResult result{folder, onnx_test_name(folder)};
-  OnnxTest(folder, limits).run(result);
+  OnnxTest(folder, limits, device).run(result);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/execute.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 
 namespace subgrad::detail {
 namespace {
@@ -32,7 +33,7 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
   std::vector<Tensor> inputs;
   int64_t input_elements = 0;
   for (const auto& [name, literal] : test.inputs) {
-    const Tensor& value = constants[name] = literal.build();
+    const Tensor& value = constants[name] = to(literal.build(), current_device);
     count_memory(value, limits.case_bytes, input_elements);
     if (!test.tracked.empty() && !test.tracked.contains(name)) continue;
     input_names.push_back(name);
