@@ -36,7 +36,6 @@ ExitCode replay_command(const ReplayArguments& arguments) {
   ReplayOptions options = arguments.options;
   if (!arguments.json) options.on_case = options.list_only ? print_name : print_case;
   options.on_error = print_error;
-  options.device = Device(arguments.device);
   options.onnx = onnx_runner;
   ReplayReport report = replay(arguments.paths, options);
   const bool has_run = report.cases.size() > (options.list_only ? 0 : report.skipped_count());

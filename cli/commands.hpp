@@ -22,7 +22,6 @@ struct ReplayArguments {
   std::vector<std::string> paths;
   ReplayOptions options;
   std::string junit_file;
-  std::string device = "cpu";
   bool json = false;
 };
 
@@ -34,8 +33,17 @@ struct GradcheckArguments {
   bool verbose = false;
 };
 
+struct SelftestArguments {
+  std::string device;
+  bool compile_only = false;
+  std::vector<std::string> ops;
+  std::vector<std::string> dtypes;
+  int64_t max_size = int64_t{4} << 20;
+};
+
 ExitCode replay_command(const ReplayArguments& arguments);
 ExitCode gradcheck_command(const GradcheckArguments& arguments);
+ExitCode selftest_command(const SelftestArguments& arguments);
 ExitCode ops_command(bool markdown);
 ExitCode schema_command();
 ExitCode info_command();

@@ -62,6 +62,20 @@ void add_filter(CLI::App& command, std::vector<std::string>& filters, const char
   command.add_option("--filter", filters, description)->type_name("TEXT")->allow_extra_args(false);
 }
 
+/// What the subcommand does runs under a `DefaultDevice`.
+void run_on_device(CLI::App& command, Action& action, const Action& body) {
+  const auto name = std::make_shared<std::string>("cpu");
+  command.add_option("--device", *name, "Where the ops run: cpu, cuda, cuda:1, opencl")
+      ->type_name("NAME")
+      ->capture_default_str();
+  command.callback([=, &action] {
+    action = [=] {
+      const DefaultDevice device(*name);
+      return body();
+    };
+  });
+}
+
 void add_replay(CLI::App& app, Action& action) {
   const auto given = std::make_shared<ReplayArguments>();
   CLI::App& command = *app.add_subcommand("replay", "Run JSON cases, and check their values and gradients");
@@ -72,12 +86,9 @@ void add_replay(CLI::App& app, Action& action) {
   CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
   add_output(command, "--junit", "FILE", given->junit_file, "Also write the report as JUnit XML")->excludes(list);
   command.add_flag("--json", given->json, "Print the report as JSON");
-  command.add_option("--device", given->device, "Where the cases run: cpu, cuda, cuda:1, opencl")
-      ->type_name("NAME")
-      ->capture_default_str();
   add_limits(command, given->options.limits);
   add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml");
-  command.callback([=, &action] { action = [=] { return replay_command(*given); }; });
+  run_on_device(command, action, [=] { return replay_command(*given); });
 }
 
 void add_positive(CLI::App& command, const char* flag, const char* unit, double& number, const char* description) {
@@ -110,7 +121,7 @@ void add_shrink(CLI::App& app, Action& action) {
   add_limits(command, given->options.limits);
   add_footer(command,
              "subgrad shrink step.json --test nan\n  subgrad shrink step.json --match differ -- ./my_runner {}");
-  command.callback([=, &action] { action = [=] { return shrink_command(*given); }; });
+  run_on_device(command, action, [=] { return shrink_command(*given); });
 }
 
 void add_generate(CLI::App& app, Action& action) {
@@ -145,7 +156,21 @@ void add_gradcheck(CLI::App& app, Action& action) {
   command.add_flag("-v,--verbose", given->verbose, "Print the verdict of each case that passes too");
   add_limits(command, given->limits);
   add_footer(command, "subgrad gradcheck my_case.json");
-  command.callback([=, &action] { action = [=] { return gradcheck_command(*given); }; });
+  run_on_device(command, action, [=] { return gradcheck_command(*given); });
+}
+
+void add_selftest(CLI::App& app, Action& action) {
+  const auto given = std::make_shared<SelftestArguments>();
+  CLI::App& command = *app.add_subcommand("selftest", "Run every op and its gradients on a device, against the CPU");
+  command.add_option("--device", given->device, "The device to test: cuda, cuda:1, opencl")
+      ->type_name("NAME")
+      ->required();
+  command.add_flag("--compile-only", given->compile_only, "Compile the kernels and run none, which needs no card");
+  command.add_option("--op", given->ops, "Only this op; it may be repeated")->type_name("NAME");
+  command.add_option("--dtype", given->dtypes, "Only this dtype; it may be repeated")->type_name("NAME");
+  add_limit(command, "--max-size", "COUNT", given->max_size, "The longest axis to try");
+  add_footer(command, "subgrad selftest --device cuda\n  subgrad selftest --device opencl --op sum --dtype float32");
+  command.callback([=, &action] { action = [=] { return selftest_command(*given); }; });
 }
 
 void add_ops(CLI::App& app, Action& action) {
@@ -181,7 +206,7 @@ void add_run(CLI::App& app, Action& action) {
             "The most memory for computed tensors");
   add_limit(command, "--max-work", "COUNT", arguments->run_limits.work, "The most work, in elements read");
   add_footer(command, "subgrad run model.json --input x=x.npy --output results");
-  command.callback([=, &action] { action = [=] { return run_command(*arguments); }; });
+  run_on_device(command, action, [=] { return run_command(*arguments); });
 }
 
 void add_show(CLI::App& app, Action& action) {
@@ -232,6 +257,7 @@ ExitCode run(int argc, char** argv) {
   Action action;
   add_replay(app, action);
   add_gradcheck(app, action);
+  add_selftest(app, action);
   add_shrink(app, action);
   add_generate(app, action);
   add_ops(app, action);

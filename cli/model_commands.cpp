@@ -24,7 +24,7 @@ Graph load_model(const std::string& path, const GraphLimits& limits) {
   return detail::lower_case(path).ends_with(".onnx") ? load_onnx(path, limits) : read_graph(path, limits);
 }
 
-NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& graph) {
+NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& graph, Device device) {
   NamedTensors feeds;
   for (const std::string& input : inputs) {
     const size_t split = input.find('=');
@@ -38,7 +38,7 @@ NamedTensors read_feeds(const std::vector<std::string>& inputs, const Graph& gra
     // NumPy has no bfloat16, so float32 stands for it, here and in the outputs.
     const bool narrows = feed.dtype() == DType::float32 && (std::ranges::any_of(graph.inputs(), is_bfloat16) ||
                                                             std::ranges::any_of(graph.optional_inputs(), is_bfloat16));
-    feeds.add(name, narrows ? cast(feed, DType::bfloat16) : feed);
+    feeds.add(name, to(narrows ? cast(feed, DType::bfloat16) : feed, device));
   }
   return feeds;
 }
@@ -69,8 +69,11 @@ void require_within(const NamedTensors& results, const RunLimits& limits) {
 }  // namespace
 
 ExitCode run_command(const RunArguments& arguments) {
-  const Graph graph = load_model(arguments.model, arguments.limits);
-  const NamedTensors feeds = read_feeds(arguments.inputs, graph);
+  const Device device = detail::current_device;
+  const DefaultDevice host{Device()};
+  Graph graph = load_model(arguments.model, arguments.limits);
+  if (!device.is_cpu()) graph = to(graph, device);
+  const NamedTensors feeds = read_feeds(arguments.inputs, graph, device);
   const NoGrad untracked;
   const NamedTensors results = graph.run(feeds, arguments.fetches, arguments.run_limits);
   require_within(results, arguments.run_limits);
