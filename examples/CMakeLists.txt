@@ -3,7 +3,7 @@ find_path(SUBGRAD_FASHION_MNIST NAMES t10k-labels-idx1-ubyte.gz t10k-labels-idx1
           PATHS ${debian_data} ${PROJECT_SOURCE_DIR}/build/data/fashion-mnist NO_DEFAULT_PATH
           DOC "The folder with the four Fashion-MNIST files")
 
-foreach(example maxout cnn transformer chamfer radiance)
+foreach(example maxout cnn transformer chamfer radiance custom_op)
   add_executable(${example} ${example}.cpp)
   subgrad_warnings(${example})
   target_link_libraries(${example} PRIVATE subgrad::subgrad subgrad_cli11)
@@ -16,11 +16,9 @@ endforeach()
 set(default_data $<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>)
 set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS DEFAULT_DATA="${default_data}")
 
-foreach(example custom_op tie_rules)
-  add_executable(${example} ${example}.cpp)
-  subgrad_warnings(${example})
-  target_link_libraries(${example} PRIVATE subgrad::subgrad)
-endforeach()
+add_executable(tie_rules tie_rules.cpp)
+subgrad_warnings(tie_rules)
+target_link_libraries(tie_rules PRIVATE subgrad::subgrad)
 if(subgrad_testing)
   add_test(NAME examples.custom_op COMMAND custom_op)
   add_test(NAME examples.tie_rules COMMAND tie_rules)

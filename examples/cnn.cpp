@@ -18,6 +18,7 @@ namespace {
 struct Settings {
   std::string data = DEFAULT_DATA;
   std::string save;
+  std::string device = "cpu";
   uint64_t seed = 0;
   int epochs = 4;
   int batch = 64;
@@ -26,9 +27,13 @@ struct Settings {
 };
 
 void train(const sg::mpi::Group& group, const examples::Cnn& model, const examples::Images& images,
-           const Settings& settings) {
-  sg::DataLoader loader({images.pixels, images.labels},
-                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed, .shard = group.shard()});
+           const Settings& settings, sg::Device device) {
+  sg::DataLoader loader({images.pixels, images.labels}, {.batch_size = settings.batch,
+                                                         .shuffle = true,
+                                                         .seed = settings.seed,
+                                                         .prefetch = device.is_cpu() ? 0 : 2,
+                                                         .shard = group.shard(),
+                                                         .device = device});
   sg::mpi::DataParallel parallel(group, model);
   sg::AdamW optimizer(model.parameters(), {.learning_rate = settings.rate});
   optimizer.set_schedule(sg::cosine_schedule(settings.epochs * loader.steps_per_epoch()));
@@ -38,7 +43,7 @@ void train(const sg::mpi::Group& group, const examples::Cnn& model, const exampl
     for (const sg::Batch& batch : loader) {
       const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
       optimizer.clear_grad();
-      const double mean_loss = parallel.backward(loss, batch);
+      const sg::Tensor mean_loss = parallel.backward_tensor(loss, batch);
       optimizer.step();
       progress.advance({{"loss", mean_loss}});
     }
@@ -50,11 +55,12 @@ void run(const sg::mpi::Group& group, const Settings& settings) {
   const examples::Images test = examples::read_images(settings.data + "/t10k", settings.limit);
 
   sg::manual_seed(settings.seed);
-  const examples::Cnn model;
+  const sg::Device device(settings.device);
+  const examples::Cnn model = sg::to(examples::Cnn(), device);
   std::cout << model;
-  train(group, model, training, settings);
+  train(group, model, training, settings, device);
   const examples::Images own{sg::mpi::shard_of(group, test.pixels), sg::mpi::shard_of(group, test.labels)};
-  std::printf("test accuracy: %.2f%%\n", 100 * group.mean(examples::accuracy(model, own), own.labels.numel()));
+  std::printf("test accuracy: %.2f%%\n", 100 * group.mean(examples::accuracy(model, own, device), own.labels.numel()));
   if (group.is_root() && !settings.save.empty()) sg::write_safetensors(settings.save, model.state());
 }
 
@@ -67,6 +73,7 @@ int main(int argc, char** argv) try {
   app.option_defaults()->always_capture_default();
   app.add_option("--data", settings.data, "Folder with the four IDX files, gzipped or not");
   app.add_option("--save", settings.save, "Write the trained weights to this safetensors file");
+  app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_option("--seed", settings.seed, "Seed of the first weights, the shuffling and the dropout");
   app.add_option("--epochs", settings.epochs, "Passes over the training images")->check(positive);
   app.add_option("--batch", settings.batch, "Images in a step, on each rank")->check(positive);

@@ -36,11 +36,11 @@ template <class Model>
 double accuracy(Model model, const Images& images, sg::Device device = {}) {
   model.eval();
   const sg::NoGrad no_grad;
-  sg::DataLoader loader({images.pixels, images.labels}, {.batch_size = 100});
+  sg::DataLoader loader({images.pixels, images.labels}, {.batch_size = 100, .device = device});
   double right = 0;
   for (const sg::Batch& batch : loader) {
-    const sg::Tensor guesses = sg::argmax(model(scaled(sg::to(batch[0], device))), 1);
-    right += sg::sum(guesses == sg::to(batch[1], device)).item<double>();
+    const sg::Tensor guesses = sg::argmax(model(scaled(batch[0])), 1);
+    right += sg::sum(guesses == batch[1]).item<double>();
   }
   return right / static_cast<double>(loader.examples());
 }

@@ -49,7 +49,7 @@ struct Maxout : sg::Module {
 
 void train(const Maxout& model, const examples::Images& images, const Settings& settings, sg::Device device) {
   sg::DataLoader loader({images.pixels, images.labels},
-                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed});
+                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed, .device = device});
   sg::SGD optimizer(model.parameters(), {.learning_rate = settings.rate, .momentum = 0.9});
   // The rate falls in a straight line to zero, which steadies the final accuracy.
   optimizer.set_schedule(sg::linear_schedule(settings.epochs * loader.steps_per_epoch(), 1, 0));
@@ -57,12 +57,11 @@ void train(const Maxout& model, const examples::Images& images, const Settings& 
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
     sg::Progress progress(loader.steps_per_epoch(), {.label = "epoch " + std::to_string(epoch)});
     for (const sg::Batch& batch : loader) {
-      const sg::Tensor pixels = sg::to(batch[0], device);
-      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(pixels)), sg::to(batch[1], device));
+      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
       optimizer.clear_grad();
       loss.backward();
       optimizer.step();
-      progress.advance({{"loss", loss.item<double>()}});
+      progress.advance({{"loss", loss}});
     }
   }
 }

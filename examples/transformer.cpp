@@ -25,6 +25,7 @@ namespace {
 struct Settings {
   std::string text;
   std::string out = "transformer-run";
+  std::string device = "cpu";
   uint64_t seed = 0;
   examples::TransformerSize size;
   int64_t batch = 12;
@@ -80,17 +81,22 @@ double validation_loss(const Group& group, const Transformer& model, const Corpu
   // The windows cover all of a short text, and 2,000 even places in a long one.
   const int64_t stride = std::max(settings.size.context, corpus.validation.numel() / 2000);
   sg::DataLoader loader(Windows{corpus.validation, settings.size.context, stride},
-                        {.batch_size = settings.batch, .shard = group.shard()});
-  double total = 0;
+                        {.batch_size = settings.batch, .shard = group.shard(), .device = settings.device});
+  sg::Tensor total = sg::zeros({});
   for (const sg::Batch& batch : loader) {
-    if (batch.size() > 0) total += loss_of(model, batch).item<double>() * batch.size();
+    if (batch.size() > 0) total = total + loss_of(model, batch) * batch.size();
   }
-  return group.sum(total) / loader.examples();
+  return group.sum(total.item<double>()) / loader.examples();
 }
 
 void train(const Group& group, Transformer& model, const Corpus& corpus, const Settings& settings) {
-  sg::DataLoader loader(Windows{corpus.training, settings.size.context, 1},
-                        {.batch_size = settings.batch, .shuffle = true, .seed = settings.seed, .shard = group.shard()});
+  const sg::Device device(settings.device);
+  sg::DataLoader loader(Windows{corpus.training, settings.size.context, 1}, {.batch_size = settings.batch,
+                                                                             .shuffle = true,
+                                                                             .seed = settings.seed,
+                                                                             .prefetch = device.is_cpu() ? 0 : 2,
+                                                                             .shard = group.shard(),
+                                                                             .device = device});
   sg::mpi::DataParallel parallel(group, model);
   const std::vector<sg::Tensor> parameters = model.parameters();
   sg::AdamW optimizer(parameters, {.learning_rate = settings.rate, .beta2 = 0.99, .weight_decay = 0.1});
@@ -113,21 +119,21 @@ void train(const Group& group, Transformer& model, const Corpus& corpus, const S
   while (optimizer.steps() < std::min(settings.steps, settings.until)) {
     const int64_t steps = std::min(settings.every, settings.steps - optimizer.steps());
     sg::Progress progress(steps, {.label = "to step " + std::to_string(optimizer.steps() + steps)});
-    double total = 0;
+    // Nothing in a step waits for the device.
+    sg::Tensor total = sg::zeros({});
     for (int64_t step = 0; step < steps; ++step) {
       const sg::Batch batch = loader.next();
       optimizer.clear_grad();
-      const double loss = parallel.backward(loss_of(model, batch), batch);
-      sg::clip_grad_norm(parameters, 1);
-      optimizer.step();
-      total += loss;
+      const sg::Tensor loss = parallel.backward_tensor(loss_of(model, batch), batch);
+      optimizer.step_if(sg::isfinite(sg::clip_grad_norm_tensor(parameters, 1)));
+      total = total + loss;
       progress.advance({{"loss", loss}});
     }
 
     const double validation = validation_loss(group, model, corpus, settings);
     std::printf("validation loss: %.4f\n", validation);
     if (log) {
-      log->add(optimizer.steps(), {{"training", total / steps}, {"validation", validation}});
+      log->add(optimizer.steps(), {{"training", total.item<double>() / steps}, {"validation", validation}});
       log->plot({"training", "validation"}, {.title = "Character transformer", .y_label = "loss (nats)"})
           .save(settings.out + "/loss.svg");
     }
@@ -137,7 +143,7 @@ void train(const Group& group, Transformer& model, const Corpus& corpus, const S
 
 std::string sample(const Transformer& model, const Corpus& corpus, const Settings& settings) {
   const sg::NoGrad no_grad;
-  sg::Tensor recent = sg::cast(corpus.training[sg::Slice{0, 1}], sg::DType::int64);
+  sg::Tensor recent = sg::to(sg::cast(corpus.training[sg::Slice{0, 1}], sg::DType::int64), settings.device);
   std::string text;
   for (int64_t i = 0; i < settings.sample; ++i) {
     const sg::Tensor logits = model(recent[sg::new_axis])(0, -1);
@@ -152,7 +158,7 @@ void run(const Group& group, Settings settings) {
   const Corpus corpus(settings.text, settings.size.context);
   settings.size.vocabulary = static_cast<int64_t>(corpus.alphabet.size());
   sg::manual_seed(settings.seed);
-  Transformer model(settings.size);
+  Transformer model = sg::to(Transformer(settings.size), settings.device);
   std::cout << "transformer: " << model.parameter_count() << " parameters\n";
   train(group, model, corpus, settings);
   if (group.is_root()) std::cout << "sample:\n" << sample(model, corpus, settings) << '\n';
@@ -168,6 +174,7 @@ int main(int argc, char** argv) try {
   app.add_option("text", settings.text, "The text to learn from")->required()->check(CLI::ExistingFile);
   app.add_option("--out", settings.out, "Folder for checkpoint.safetensors, metrics.csv and loss.svg");
   app.add_flag("--resume", settings.resume, "Go on from the checkpoint in that folder, if there is one");
+  app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_option("--seed", settings.seed, "Seed of the first weights, the batches and the sample");
   app.add_option("--layers", settings.size.layers, "Blocks of the model")->check(positive);
   app.add_option("--heads", settings.size.heads, "Attention heads in a block")->check(positive);

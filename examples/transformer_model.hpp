@@ -64,6 +64,7 @@ struct Transformer : sg::Module {
   }
 
   sg::Tensor operator()(const sg::Tensor& text) const {
+    const sg::DefaultDevice beside_the_text(text.device());
     sg::Tensor x = tokens(text) + positions(sg::arange(text.size(1)));
     for (const Block& block : blocks) x = block(x);
     return head(norm(x));
