@@ -67,6 +67,7 @@ if(SUBGRAD_BUILD_FUZZERS)
 endif()
 if(subgrad_testing)
   add_subdirectory(tests)
+  include(cmake/gpu_kit.cmake)
 endif()
 
 include(cmake/precompile.cmake)

@@ -10,8 +10,8 @@ DATA =
 DEVICE = cpu
 # "no" leaves JAX out of the benchmark.
 JAX = yes
-# The rows that "make matrix" runs. aarch64-cases is one more, a short part of aarch64.
-ROWS = oldest newest aarch64 thread-sanitizer packaging
+# The rows that "make matrix" runs. aarch64-cases and devices-short are short parts of two of them.
+ROWS = oldest devices newest aarch64 thread-sanitizer packaging
 # The routes that the packaging row takes; all if none.
 ROUTES =
 JOBS = $(shell getconf _NPROCESSORS_ONLN)
@@ -24,14 +24,15 @@ run_tests = OMP_WAIT_POLICY=passive ctest --preset $(1) --parallel $(JOBS) --no-
 fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
 fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 
-.PHONY: help demo test sanitize matrix deb lint bench clean
+.PHONY: help demo test sanitize matrix gpu-kit deb lint bench clean
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      train a maxout network on Fashion-MNIST; DEVICE=opencl or cuda chooses where'
 	@echo 'make test      build everything and run the tests'
 	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
-	@echo 'make matrix    test other compilers, processors and dependencies, and the packages'
+	@echo 'make matrix    test other compilers, processors and dependencies, the devices at length, and the packages'
+	@echo 'make gpu-kit   pack the tests of devices for a machine with a card and nothing else'
 	@echo 'make deb       build a Debian package'
 	@echo 'make lint      check the code with clang-format and clang-tidy'
 	@echo 'make bench     time subgrad beside libtorch and JAX'
@@ -47,12 +48,13 @@ demo:
 test: preset = release
 sanitize: preset = sanitizers
 row-newest: preset = newest
-test sanitize row-newest:
+row-devices row-devices-short: preset = release
+test sanitize row-newest row-devices row-devices-short:
 	@scripts/setup.sh build components opencl test $(if $(DATA),,data)
 	@$(fetch_data)
 	@$(call configure,$(preset)) $(fashion_mnist)
 	@$(call build,$(preset))
-	@$(call run_tests,$(preset))
+	@$(call run_tests,$(if $(filter row-devices%,$@),$(@:row-%=%),$(preset)))
 
 matrix:
 	@failed=; for row in $(ROWS); do \
@@ -83,6 +85,12 @@ row-thread-sanitizer: row-%:
 row-packaging: deb
 	@scripts/setup.sh packaging
 	@JOBS=$(JOBS) scripts/packaging.sh build/release $(ROUTES)
+
+gpu-kit:
+	@scripts/setup.sh build components opencl test $(if $(DATA),,data)
+	@$(fetch_data)
+	@$(call configure,release) $(fashion_mnist)
+	@$(call build,release) --target gpu_kit
 
 deb:
 	@scripts/setup.sh build components opencl deb

@@ -33,6 +33,11 @@ command_test(cli.misspelt_flag 2 "^error: unknown flag .--ouput. .the nearest is
 command_test(cli.extra_argument 2 "^error: unexpected argument .now" ${subgrad} info now)
 command_test(cli.help_as_a_word 0 "--max-file-bytes SIZE.*256MiB.*subgrad replay tests" ${subgrad} help replay)
 command_test(cli.version 0 "^subgrad ${PROJECT_VERSION}\n$" ${subgrad} --version)
+command_test(cli.selftest 0 "\nsum .* passed\nattention .* passed\n2 ops, 0 kernels: [1-9][0-9]+ calls passed, 0 failed\n$"
+             ${subgrad} selftest --device cpu --op sum --op attention --max-size 600)
+command_test(cli.selftest_unknown_op 2 "no op .summ.; the nearest is .sum" ${subgrad} selftest --device cpu --op summ)
+command_test(cli.selftest_unknown_dtype 2 "float33" ${subgrad} selftest --device cpu --dtype float33)
+command_test(cli.selftest_of_nothing 2 "no op could run" ${subgrad} selftest --device cpu --op conv2d --dtype bool)
 command_test(cli.gradcheck 0 "^1 passed, 0 failed, 0 undecided, 0 skipped\n$" ${subgrad} gradcheck passing.json)
 command_test(cli.gradcheck_verbose 0 "passed .subgradient." ${subgrad} gradcheck -v --seed 3 passing.json)
 command_test(cli.gradcheck_ties_all 1

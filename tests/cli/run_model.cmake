@@ -1,10 +1,14 @@
-# cmake -DSUBGRAD=command -DFILES=folder -DSCRATCH=folder -P run_model.cmake
+# cmake -DSUBGRAD=command -DFILES=folder -DSCRATCH=folder [-DDEVICE=name] -P run_model.cmake
 # Runs a graph whose output is named "../y", and compares the file with one that NumPy wrote.
 
 cmake_minimum_required(VERSION 3.24)
 
+if(DEVICE)
+  set(flags --device ${DEVICE})
+endif()
+
 function(run_subgrad)
-  execute_process(COMMAND ${SUBGRAD} run ${ARGN} WORKING_DIRECTORY ${FILES} COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${SUBGRAD} run ${ARGN} ${flags} WORKING_DIRECTORY ${FILES} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
 file(REMOVE_RECURSE ${SCRATCH})

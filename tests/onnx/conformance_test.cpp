@@ -1,8 +1,11 @@
+#include "core/kernels/gpu/support.hpp"
 #include "onnx/models.hpp"
 
 namespace subgrad::test {
+namespace {
 
-TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]") {
+void check_own_tests(Device on) {
+  const DefaultDevice guard(on);
   const ReplayReport report = replay({SUBGRAD_ONNX_TEST_DATA}, {.onnx = run_onnx_test});
   CHECK(report.errors.empty());
   int node_tests_passed = 0;
@@ -15,4 +18,8 @@ TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]
   CHECK(node_tests_passed >= 805);
 }
 
+TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]") { check_own_tests(Device()); }
+TEST_CASE("they do so on a device", "[.][onnx_data_on_device]") { check_own_tests(device()); }
+
+}  // namespace
 }  // namespace subgrad::test

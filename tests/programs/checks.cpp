@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/kernels/gpu/support.hpp"
 #include "programs/checks.hpp"
 #include "programs/recipes.hpp"
 #include "support/reference.hpp"
@@ -192,11 +193,11 @@ TensorsByName values_and_gradients(const Program& program) {
 class Shares {
  public:
   void add(const Tensor& gradient) {
-    total_ = total_.defined() ? total_ + cast(gradient, wide) : cast(gradient, wide);
+    total_ = total_.defined() ? total_ + cast(to(gradient, "cpu"), wide) : cast(to(gradient, "cpu"), wide);
     size_ += magnitude(gradient);
   }
   Verdict make(const Tensor& gradient) const {
-    if (!total_.defined()) return is_near(gradient, zeros_like(gradient), {});
+    if (!total_.defined()) return is_near(gradient, zeros_like(to(gradient, "cpu")), {});
     // A partial sum may have overflowed.
     if (size_ > highest(gradient.dtype())) return {};
     return is_near(gradient, total_, {0, 8 * ulp(size_, gradient.dtype())});
@@ -209,15 +210,14 @@ class Shares {
 
 }  // namespace
 
-Verdict agrees_with_float64(const StepCall& call) {
+Verdict agrees_with_float64(const StepCall& call, const StepCall* placed) {
   const Outcome exact = run(widened(call, call.upstream[0].defined()), true);
   const PlainOutcome plain = plain_outcome(call);
   const Tolerances tolerances(call, exact.results[0]);
   const double result_size = magnitude(exact.results[0]);
   const bool rounds = find_recipe(call.step.op)->rounding != Rounding::none;
   Verdict verdict;
-  on_each_isa([&] {
-    const Outcome actual = run(call);
+  const auto check = [&](const Outcome& actual) {
     for (size_t i = 0; i < actual.results.size(); ++i) {
       const Tensor& y = actual.results[i];
       note(verdict,
@@ -235,7 +235,19 @@ Verdict agrees_with_float64(const StepCall& call) {
     if (plain.result)
       note(verdict, same(reshape(actual.results[0], plain.result->rounded.shape()), *plain.result), "the plain loop");
     if (plain.gradient) note(verdict, same(actual.gradients[0], *plain.gradient), "the plain loop's gradient");
-  });
+  };
+  if (placed == nullptr) {
+    on_each_isa([&] { check(run(call)); });
+    return verdict;
+  }
+  Outcome outcome = [&] {
+    const DefaultDevice guard(device());
+    return run(*placed);
+  }();
+  for (Tensors* tensors : {&outcome.results, &outcome.gradients}) {
+    for (Tensor& x : *tensors) x = x.defined() ? back(x) : x;
+  }
+  check(outcome);
   return verdict;
 }
 
@@ -272,6 +284,10 @@ Verdict follows_the_chain_rule(const Program& program) {
     if (!first.requires_grad() || identity(first) == identity(values.at(call.step.inputs[0]))) continue;
     for (size_t i = 0; i < call.upstream.size(); ++i)
       call.upstream[i] = totals[identity(values.at(call.step.outputs[i]))];
+    // On a device, the inputs are not quite those that the program was drawn with.
+    for (size_t i = 0; i < call.inputs.size(); ++i) {
+      if (call.inputs[i].defined()) call.inputs[i] = detach(values.at(call.step.inputs[i]));
+    }
     const Tensors given = run(call).gradients;
     for (size_t i = 0; i < given.size(); ++i) {
       if (given[i].defined()) shares[identity(values.at(call.step.inputs[i]))].add(given[i]);

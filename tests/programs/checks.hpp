@@ -9,7 +9,8 @@ namespace subgrad::test {
 
 /// Whether the step gives, on each ISA, the values and gradients of float64 on dense copies under the composed rules;
 /// and those of the plain loop, where the tests have one.
-Verdict agrees_with_float64(const StepCall& call);
+/// If the call's tensors have been `placed` on a device, it runs there.
+Verdict agrees_with_float64(const StepCall& call, const StepCall* placed = nullptr);
 
 /// Whether every value and gradient has the same bits at 1, 2 and 3 threads, on each ISA.
 Verdict ignores_thread_count(const Program& program);

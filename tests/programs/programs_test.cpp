@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/kernels/gpu/support.hpp"
 #include "programs/checks.hpp"
 #include "programs/recipes.hpp"
 #include "support/catch.hpp"
@@ -26,6 +27,23 @@ TEST_CASE("random programs have the same bits at any thread count", "[threads]")
   for (const uint64_t seed : program_seeds(default_count)) {
     CAPTURE(seed);
     CHECK(ignores_thread_count(Program(seed)));
+  }
+}
+
+TEST_CASE("random programs agree with float64 on a device, step by step and as a whole", "[.][device]") {
+  for (const uint64_t seed : program_seeds(default_count)) {
+    CAPTURE(seed);
+    Program program(seed);
+    for (StepCall& placed : program.calls) {
+      const StepCall call = placed;
+      for (Tensors* tensors : {&placed.inputs, &placed.upstream}) {
+        for (Tensor& x : *tensors) x = x.defined() ? on_device(x) : x;
+      }
+      if (const Verdict verdict = agrees_with_float64(call, &placed); !verdict) FAIL_CHECK(verdict << '\n' << call);
+    }
+    for (auto& [name, x] : program.inputs) x = on_device(x);
+    const DefaultDevice guard(device());
+    CHECK(follows_the_chain_rule(program));
   }
 }
 

@@ -1,6 +1,7 @@
-// The modules against what make_expected.py recorded from PyTorch's.
+// The modules against what make_expected.py recorded from PyTorch's. With SUBGRAD_TEST_DEVICE they run there.
 
 #include <cmath>
+#include <cstdlib>
 
 #include "support/support.hpp"
 #include "train/modules/tied_model.hpp"
@@ -10,9 +11,14 @@ using namespace subgrad::test;
 
 namespace {
 
+Device place() {
+  const char* const name = std::getenv("SUBGRAD_TEST_DEVICE");
+  return name != nullptr ? name : "cpu";
+}
+
 Verdict agrees(const Tensor& actual, const Tensor& expected) {
   const std::vector<double> slack(static_cast<size_t>(expected.numel()), 1e-9);
-  return same(actual, Expected(values_of(expected), slack, expected.shape(), expected.dtype()));
+  return same(to(detach(actual), "cpu"), Expected(values_of(expected), slack, expected.shape(), expected.dtype()));
 }
 
 void check_pass(const std::string& name, Module& module, detail::FunctionRef<Tensors(const Tensors&)> forward) {
@@ -28,7 +34,7 @@ void check_pass(const std::string& name, Module& module, detail::FunctionRef<Ten
 
   Tensors inputs;
   for (size_t i = 0; i < part("input").size(); ++i) {
-    const Tensor input = part("input")[std::to_string(i)];
+    const Tensor input = to(part("input")[std::to_string(i)], place());
     inputs.push_back(is_floating(input.dtype()) ? variable(input) : input);
   }
   const Tensors outputs = forward(inputs);
@@ -36,7 +42,7 @@ void check_pass(const std::string& name, Module& module, detail::FunctionRef<Ten
   Tensor loss = zeros({}, DType::float64);
   for (size_t i = 0; i < outputs.size(); ++i) {
     CHECK(agrees(outputs[i], part("output")[std::to_string(i)]));
-    loss += sum(outputs[i] * part("upstream")[std::to_string(i)]);
+    loss += sum(outputs[i] * to(part("upstream")[std::to_string(i)], place()));
   }
   loss.backward();
 
@@ -50,7 +56,7 @@ void check_pass(const std::string& name, Module& module, detail::FunctionRef<Ten
 
 template <class M, class Forward>
 void check(const std::string& name, const M& fresh, Forward forward) {
-  M module = cast(fresh, DType::float64);
+  M module = to(cast(fresh, DType::float64), place());
   check_pass(name, module, [&](const Tensors& x) { return forward(module, x); });
 }
 

@@ -23,7 +23,7 @@ set(mpi_environment
 set(mpi_environment ${mpi_environment} PARENT_SCOPE)
 set(mpirun ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 
-add_executable(mpi_tests group_test.cpp)
+add_executable(mpi_tests device_test.cpp group_test.cpp)
 add_executable(mpi_job job.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_test_objects)
 target_compile_options(mpi_job PRIVATE -O0)

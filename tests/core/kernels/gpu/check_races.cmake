@@ -1,20 +1,37 @@
 # Runs kernels under Oclgrind, with a GPU's limits, and fails if it reports a race, a stray access or a misuse of the API.
-# It reports on the standard error, and leaves the exit code alone.
+# It reports on the standard error, and leaves the exit code alone. PART is planted, kernels or ops.
 
 cmake_minimum_required(VERSION 3.24)
 
-function(run_clean)
+macro(simulate)
   execute_process(COMMAND ${OCLGRIND} --data-races --uniform-writes --check-api --max-wgsize 256 --local-mem-size 32768 ${ARGN}
                   OUTPUT_VARIABLE output ECHO_OUTPUT_VARIABLE ERROR_VARIABLE findings COMMAND_ERROR_IS_FATAL ANY)
+endmacro()
+
+function(run_clean)
+  simulate(${ARGN})
   if(findings)
     message(FATAL_ERROR "Oclgrind reports:\n${findings}")
   endif()
-  set(output "${output}" PARENT_SCOPE)
 endfunction()
 
-run_clean(${SUBGRAD} info)
+function(catches tag report)
+  simulate(${TESTS} ${tag})
+  if(NOT findings MATCHES "${report}")
+    message(FATAL_ERROR "Oclgrind did not report '${report}' for ${tag}, but:\n${findings}")
+  endif()
+endfunction()
+
+simulate(${SUBGRAD} info)
 if(NOT output MATCHES "opencl:0 .Oclgrind")
   message(FATAL_ERROR "The device is not Oclgrind's")
 endif()
-run_clean(${SUBGRAD} replay ${CASES} --device opencl --filter float32)
-run_clean(${TESTS} [races])
+
+if(PART STREQUAL "planted")
+  catches([planted_race] "data race at local memory")
+  catches([planted_overread] "Invalid read of size 4 at global memory")
+elseif(PART STREQUAL "kernels")
+  run_clean(${TESTS} [races])
+else()
+  run_clean(${SUBGRAD} selftest --device opencl --dtype float32 --max-size 16)
+endif()

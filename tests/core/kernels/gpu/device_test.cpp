@@ -1,9 +1,8 @@
-// Devices as a user meets them: moving, waiting, training, and what goes wrong.
+// Devices as a user meets them: moving, waiting, and what goes wrong.
 
 #include <thread>
 
 #include "core/kernels/gpu/support.hpp"
-#include "support/scratch_folder.hpp"
 
 namespace subgrad::test {
 namespace {
@@ -101,13 +100,46 @@ TEST_CASE("a full device empties its cache before it gives up, and then goes on 
   const Device small = fresh_device([](gpu::Driver::Properties& properties) { properties.memory_bytes = 1 << 20; });
   const DefaultDevice guard(small);
   zeros({150'000});
-  CHECK(backend_of(small).cached_bytes() >= 600'000);
+  CHECK(memory_stats(small).cached >= 600'000);
   const Tensor held = ones({200'000});
   CHECK(throws<DeviceError>([&] { held + 1; }, {"add: out of memory on fresh:0", "800000 bytes", "smaller batch"}));
   CHECK(throws<DeviceError>([] { zeros({int64_t{1} << 50}); }, {"out of memory"}));
   CHECK(sum(held).item<float>() == 200'000);
   release_cached_memory();
-  CHECK(backend_of(small).cached_bytes() == 0);
+  CHECK(memory_stats(small).cached == 0);
+}
+
+TEST_CASE("a device says how much it has in use, has cached, and had at the peak", "[device]") {
+  const Device fresh = fresh_device();
+  const DefaultDevice guard(fresh);
+  const auto stats = [&] {
+    const MemoryStats now = memory_stats(fresh);
+    return std::array{now.in_use, now.cached, now.peak};
+  };
+  using Bytes = std::array<int64_t, 3>;
+  const Tensor kept = zeros({1024});
+  CHECK(stats() == Bytes{4096, 0, 4096});
+  zeros({4096});
+  CHECK(stats() == Bytes{4096, 16384, 20480});
+  reset_peak_memory(fresh);
+  CHECK(stats() == Bytes{4096, 16384, 4096});
+  release_cached_memory();
+  CHECK(stats() == Bytes{4096, 0, 4096});
+  CHECK(memory_stats(Device()).peak == 0);
+}
+
+TEST_CASE("attention on a device takes memory that is linear in the length", "[device]") {
+  const DefaultDevice guard(device());
+  const auto peak_at = [&](int64_t length) {
+    const Tensor x = variable(ones({length, 4}));
+    reset_peak_memory(device());
+    sum(attention(x, x, x, {.causal = true})).backward();
+    return memory_stats(device()).peak - memory_stats(device()).in_use;
+  };
+  // One whole matrix of scores would be 64 MiB.
+  const int64_t peak = peak_at(4096);
+  CHECK(peak < 16 << 20);
+  CHECK(peak < 2.5 * peak_at(2048));
 }
 
 TEST_CASE("a device without float64 refuses it by name, and does without it", "[device]") {
@@ -115,156 +147,6 @@ TEST_CASE("a device without float64 refuses it by name, and does without it", "[
   CHECK(throws<DeviceError>([] { zeros({2}, DType::float64); }, {"fresh:0 has no float64"}));
   CHECK(mean(arange(0.5, 10, 1.0) * 2.0).item<double>() == 10);
   CHECK(std::abs(mean(square(randn({10000}))).item<double>() - 1) < 0.1);
-}
-
-struct Maxout : Module {
-  Tensor operator()(const Tensor& x) const { return output(reduce_max(reshape(hidden(x), {-1, 2, 8}), 1)); }
-  void name_parts(Parts& parts) override {
-    parts.module("hidden", hidden);
-    parts.module("output", output);
-  }
-  Linear hidden{12, 16}, output{8, 3};
-};
-
-TEST_CASE("in a training step nothing crosses but the batch and the loss", "[device]") {
-  Draw draw(2);
-  const Tensor pixels = draw.integers({32, 12}, 0, 255, DType::uint8);
-  const Tensor labels = draw.integers({32}, 0, 2);
-  const Maxout first;
-  const auto train = [&](Device on) {
-    const Maxout model = to(first, on);
-    SGD optimizer(model.parameters(), {.learning_rate = 0.1, .momentum = 0.9});
-    optimizer.set_schedule(linear_schedule(10, 1, 0));
-    const auto step = [&] {
-      const Tensor loss = cross_entropy(model(to(pixels, on) / 255.0 - 0.3), to(labels, on));
-      optimizer.clear_grad();
-      loss.backward();
-      optimizer.step();
-      loss.item<double>();
-    };
-    for (int i = 0; i < 10; ++i) {
-      if (on.is_cpu()) {
-        step();
-        continue;
-      }
-      const gpu::Activity activity = activity_of(step);
-      CHECK(activity.uploads == 2);
-      CHECK(activity.uploaded_bytes == 32 * 12 + 32 * 8);
-      CHECK(activity.downloads == 1);
-      CHECK(activity.downloaded_bytes == 4 + 16);  // the flag for bad indices comes with the loss
-      CHECK((i == 0 || activity.compilations == 0));
-    }
-    return to(detach(model.hidden.weight), "cpu");
-  };
-  const Tensor weights = train(device());
-  CHECK_THAT(weights, CloseTo(train(Device())));
-  CHECK(same(train(device()), weights));
-}
-
-TEST_CASE("a layer makes its own states and masks beside its input, whatever the default device", "[device]") {
-  const Tensor x = Draw(1).tensor({3, 2, 4}, DType::float32, Fill::noise);
-  const auto check = [&](const auto& layer, auto run) {
-    const Tensor expected = detach(run(layer, x));
-    CHECK_THAT(back(run(to(layer, device()), on_device(x))), CloseTo(expected));
-    const DefaultDevice guard(device());
-    CHECK(same(detach(run(layer, x)), expected));
-  };
-  check(LSTM(4, 4), [](const LSTM& layer, const Tensor& v) { return layer(v).output; });
-  check(GRU(4, 4), [](const GRU& layer, const Tensor& v) { return layer(v).output; });
-  check(MultiheadAttention(4, 2),
-        [](const auto& layer, const Tensor& v) { return layer.weights(v, v, {.causal = true}); });
-}
-
-TEST_CASE("a graph with a free axis is traced and run on a device", "[device]") {
-  const Tensor x = on_device(ones({2, 2, 2}));
-  const Tensor scale = on_device(ones({4}));
-  const Graph graph =
-      trace([&](const Tensor& v) { return Flatten()(v) * scale; }, {{"x", x}}, {.free_axes = {{"x", 0}}});
-  CHECK(same(back(graph.run({{"x", on_device(ones({3, 2, 2}))}}).begin()->second), ones({3, 4})));
-  CHECK(throws<DeviceError>([&] { graph.run({{"x", ones({3, 2, 2})}}); }, {"two devices", "in step"}));
-}
-
-TEST_CASE("LBFGS keeps its history beside its parameters, and resumes from a file", "[device]") {
-  const ScratchFolder folder;
-  const auto train = [&](Device on, Device by_default) {
-    const Tensor w = variable(to(tensor({1.0, -2.0, 3.0}), on));
-    const DefaultDevice guard(by_default);
-    LBFGS optimizer({w}, {.max_iterations = 2});
-    Checkpoint checkpoint(folder.path("state.safetensors"));
-    checkpoint.add("optimizer", optimizer);
-    for (int step = 0; step < 2; ++step) {
-      optimizer.step([&] {
-        optimizer.clear_grad();
-        Tensor loss = sum(square(square(w)));
-        loss.backward();
-        return loss;
-      });
-      checkpoint.save();
-      checkpoint.load();
-    }
-    return to(detach(w), "cpu");
-  };
-  const Tensor expected = train(Device(), Device());
-  CHECK_THAT(train(device(), Device()), CloseTo(expected));
-  CHECK(same(train(Device(), device()), expected));
-}
-
-TEST_CASE("each optimizer takes the CPU's steps on a device, and resumes there from a file", "[device]") {
-  using Make = Optimizer (*)(const Tensors&);
-  const Make make = GENERATE(
-      as<Make>(),
-      [](const Tensors& p) -> Optimizer {
-        return SGD(p, {.learning_rate = 0.1, .momentum = 0.9, .weight_decay = 0.1, .nesterov = true});
-      },
-      [](const Tensors& p) -> Optimizer { return Adam(p, {.amsgrad = true}); },
-      [](const Tensors& p) -> Optimizer { return AdamW(p); },
-      [](const Tensors& p) -> Optimizer { return RMSprop(p, {.momentum = 0.5, .centered = true}); });
-  const ScratchFolder folder;
-  const auto train = [&](Device on) {
-    const Tensor w = variable(to(Draw(1).tensor({300}, DType::float32, Fill::noise), on));
-    for (int step = 0; step < 3; ++step) {
-      Optimizer optimizer = make({w});
-      if (step > 0) optimizer.load_state(read_safetensors(folder.path("state")));
-      optimizer.clear_grad();
-      sum(w * w * (step - 0.5)).backward();
-      clip_grad_value({w}, 3);
-      optimizer.step();
-      write_safetensors(folder.path("state"), optimizer.state());
-    }
-    CHECK(clip_grad_norm({w}, 1) > 1);
-    CHECK(std::abs(clip_grad_norm({w}, 1) - 1) < 1e-5);
-    return to(detach(w), "cpu");
-  };
-  CHECK(same(train(device()), train(Device())));
-}
-
-TEST_CASE("weights are saved from a device and loaded onto one", "[device]") {
-  const ScratchFolder folder;
-  const Maxout saved = to(Maxout(), device());
-  write_safetensors(folder.path("weights"), saved.state());
-  Maxout loaded = to(Maxout(), device());
-  const DefaultDevice guard(device());
-  const NamedTensors file = read_safetensors(folder.path("weights"));
-  CHECK(file["hidden.bias"].device().is_cpu());
-  loaded.load(file);
-  CHECK(loaded.hidden.weight.to_vector<float>() == saved.hidden.weight.to_vector<float>());
-}
-
-TEST_CASE("checkpoint, the anomaly mode and gradcheck work on a device", "[device]") {
-  const Tensor x = variable(on_device(tensor({1.F, 3.F, 3.F})));
-  Tensor loss;
-  const gpu::Activity activity =
-      activity_of([&] { (loss = sum(checkpoint([](const Tensor& v) { return v * v; }, x))).backward(); });
-  CHECK(activity.downloads == 0);
-  CHECK(same(back(x.grad()), tensor({2.F, 6.F, 6.F})));
-
-  int calls = 0;
-  sum(checkpoint([&](const Tensor& v) { return square(v + ++calls); }, x)).backward();
-  CHECK(throws<AutogradError>([] { synchronize(device()); }, {"checkpoint", "other values"}));
-
-  CHECK(gradcheck([](const Tensor& v) { return reduce_max(v); }, x).verdict == GradVerdict::subgradient);
-  const AnomalyMode anomalies;
-  CHECK(throws<AutogradError>([&] { sqrt(-x); }, {"NaN in forward", "sqrt"}));
 }
 
 TEST_CASE("threads share a device", "[device]") {

@@ -88,10 +88,10 @@ TEST_CASE("a float32 sum on a device neither stalls, nor overflows on its way to
 TEST_CASE("one long reduction or scan spreads over at least 132 work-groups", "[kernels]") {
   const Shape shape = GENERATE(Shape{1 << 19}, Shape{1 << 18, 3});
   const Tensor x = on_device(ones(shape));
-  CHECK(activity_of([&] { sum(x, 0); }).most_groups >= 132);
-  CHECK(activity_of([&] { reduce_max(x, 0); }).most_groups >= 132);
-  CHECK(activity_of([&] { argmin(x, 0); }).most_groups >= 132);
-  CHECK(activity_of([&] { cumsum(x, 0); }).most_groups >= 132);
+  CHECK(activity_of([&] { sum(x, 0); }).groups >= 132);
+  CHECK(activity_of([&] { reduce_max(x, 0); }).groups >= 132);
+  CHECK(activity_of([&] { argmin(x, 0); }).groups >= 132);
+  CHECK(activity_of([&] { cumsum(x, 0); }).groups >= 2 * 132);
 }
 
 TEST_CASE("kernels reach elements that lie far into a buffer", "[kernels]") {

@@ -33,7 +33,9 @@ TEST_CASE("gather and scatter on a device match the reference, and a scatter has
 TEST_CASE("a long scatter into one line is shared among work-groups", "[kernels]") {
   const DefaultDevice guard(device());
   const Tensor index = randint(0, 5000, {40000});
-  CHECK(activity_of([&] { scatter_add(zeros({5000}), index, ones({40000}), 0); }).most_groups >= 132);
+  const Activity activity = activity_of([&] { scatter_add(zeros({5000}), index, ones({40000}), 0); });
+  // The index check, the copy and the fills take the other launches.
+  CHECK(activity.groups >= 132 * (activity.launches - 5));
 }
 
 TEST_CASE("sorting on a device is stable, with NaNs last", "[kernels]") {
@@ -70,7 +72,7 @@ TEST_CASE("products on a device match the reference in every layout", "[kernels]
       // The result takes over this buffer, whose NaNs a product that scales its output by 0 would keep.
       if (is_floating(dtype)) detail::filled(expected.rounded.shape(), nan, dtype, device());
       Tensor product;
-      const gpu::Activity activity = activity_of([&] { product = matmul(on_device(a), on_device(b)); });
+      const Activity activity = activity_of([&] { product = matmul(on_device(a), on_device(b)); });
       CHECK(same(back(product), expected));
       CHECK((activity.library_products > 0) == is_floating(dtype));
     }

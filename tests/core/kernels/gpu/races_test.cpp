@@ -22,6 +22,12 @@ TEST_CASE("each kernel gives the CPU's result where several items and groups sha
   check(x, [](const Tensor& v) { return cumprod(v, 0); });
   check(x, [](const Tensor& v) { return scatter_add(v, v, v, 0) + scatter_add(v, v, v, 1); });
 
+  check(x, [](const Tensor& v) { return take(v, sort(v[0]).indices, 1); });
+  const DefaultDevice guard(device());
+  const Tensors weights{variable(rand({1100})), variable(randn({3}))};
+  for (const Tensor& weight : weights) set_grad(weight, cast(randperm(weight.numel()), DType::float32));
+  Adam(weights).step_if(isfinite(clip_grad_norm_tensor(weights, 1)));
+
   // Indices that are out of range.
   const Tensor wild = on_device(x * 1000);
   scatter_add(take_along_axis(wild, wild, 1), wild, wild, 1);

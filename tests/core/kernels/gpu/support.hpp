@@ -13,6 +13,7 @@
 namespace subgrad::test {
 
 namespace gpu = detail::kernels::gpu;
+using detail::kernels::Activity;
 
 inline Device device() {
   const char* const name = std::getenv("SUBGRAD_TEST_DEVICE");
@@ -37,10 +38,15 @@ inline Device fresh_device(detail::FunctionRef<void(gpu::Driver::Properties&)> c
 }
 
 /// What the device does during `body`.
-inline gpu::Activity activity_of(detail::FunctionRef<void()> body, Device on = device()) {
-  backend_of(on).take_activity();
+inline Activity activity_of(detail::FunctionRef<void()> body, Device on = device()) {
+  const Activity before = backend_of(on).activity();
   body();
-  return backend_of(on).take_activity();
+  Activity during = backend_of(on).activity();
+  for (const auto count : {&Activity::launches, &Activity::groups, &Activity::library_products, &Activity::new_kernels,
+                           &Activity::compilations, &Activity::uploads, &Activity::uploaded_bytes, &Activity::downloads,
+                           &Activity::downloaded_bytes})
+    during.*count -= before.*count;
+  return during;
 }
 
 /// `x` on the device, with the same strides and the same values in the gaps.

@@ -1,4 +1,4 @@
-// Every row of the op table on a device, against the CPU.
+// Every row of the op table on a device, in what `subgrad selftest` does not try.
 
 #include "core/kernels/gpu/support.hpp"
 #include "ops/table/range.hpp"
@@ -9,7 +9,7 @@ namespace {
 void check_on_device(const Call& call, const Tensors& inputs, const Tensors& placed_inputs) {
   const Tensors expected = results_and_gradients(call, inputs);
   Tensors actual;
-  const gpu::Activity activity = activity_of([&] {
+  const Activity activity = activity_of([&] {
     const DefaultDevice guard(inputs.empty() ? device() : Device());
     actual = results_and_gradients(call, placed_inputs);
   });
@@ -18,17 +18,6 @@ void check_on_device(const Call& call, const Tensors& inputs, const Tensors& pla
   CHECK(actual.at(0).device() == device());
   for (Tensor& x : actual) x = to(x, "cpu");
   check_all_close(actual, expected);
-}
-
-TEST_CASE("every op gives the CPU's results and gradients on a device, and reads nothing back", "[table]") {
-  for_each_call([](const Call& call) {
-    for (const Values values : {Values::generic, Values::tied}) {
-      const Tensors inputs = call.inputs(values, DType::float32);
-      Tensors moved;
-      for (const Tensor& x : inputs) moved.push_back(to(x, device()));
-      check_on_device(call, inputs, moved);
-    }
-  });
 }
 
 TEST_CASE("every op keeps its accuracy over the whole range of exponents on a device", "[table]") {
