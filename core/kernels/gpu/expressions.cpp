@@ -59,8 +59,8 @@ const char* expression_of(Elementwise op) {
     case sigmoid: return "logistic(x)";
     case silu: return "weighted(x, logistic(x))";
     case softplus: return "greater(x, 0) + softplus_excess(x)";
-    case gelu: return "weighted(x, normal_distribution(x))";
-    case gelu_tanh: return "weighted(x, logistic(gelu_cubic(tamed(x), 1)))";
+    case gelu: return "weighted(x, normal_distribution(tamed(x)))";
+    case gelu_tanh: return "weighted(x, gelu_tanh_weight(tamed(x)))";
     case binary_loss: return "binary_loss(x, y)";
 
     case pass_positive: return "x <= 0 ? 0 : y";

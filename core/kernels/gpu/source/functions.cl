@@ -33,10 +33,38 @@ INLINE T tamed(T x) { return x < -2000 ? -2000 : x > 2000 ? 2000 : x; }
 // x times a weight that falls to 0 on the left.
 INLINE T weighted(T x, T weight) { return (x < 0 ? tamed(x) : x) * weight; }
 
-INLINE T normal_distribution(T x) { return erfc(x * REAL(-0.7071067811865476)) / 2; }
+// What rounding took from a constant in each of the two precisions.
+#if T_BITS == 64
+#define REST(of_f32, of_f64) of_f64
+#else
+#define REST(of_f32, of_f64) of_f32
+#endif
+
+// A tail magnifies the rounding of its argument, so both forms of gelu correct for that, to first order.
+INLINE T normal_distribution(T x) {
+  const T factor = REAL(-0.7071067811865476);
+  const T z = x * factor;
+  const T rest = fma(x, factor, -z) + x * REST(-1.21016172e-08f, 4.833646656726457e-17);
+  return (erfc(z) - rest * REAL(1.1283791670955126) * exp(-z * z)) / 2;
+}
+
+#define GELU_LINEAR REAL(1.5957691216057308)
+#define GELU_CUBIC REAL(0.07135481627260025)
 // The argument of the logistic function in gelu's tanh form; with a `weight` of 3, x times its slope.
-INLINE T gelu_cubic(T x, T weight) {
-  return x * (REAL(1.5957691216057308) + x * x * weight * REAL(0.07135481627260025));
+INLINE T gelu_cubic(T x, T weight) { return x * (GELU_LINEAR + x * x * weight * GELU_CUBIC); }
+
+INLINE T gelu_tanh_weight(T x) {
+  const T square = x * x;
+  const T term = square * GELU_CUBIC;
+  const T sum = GELU_LINEAR + term;
+  const T from_term = sum - GELU_LINEAR;
+  const T rest_of_term = fma(square, GELU_CUBIC, -term) + fma(x, x, -square) * GELU_CUBIC +
+                         square * REST(2.39883240e-09f, -6.175149918155315e-19);
+  const T rest_of_sum =
+      (GELU_LINEAR - (sum - from_term)) + (term - from_term) + REST(-4.53406803e-08f, -9.96930880911092e-17);
+  const T z = x * sum;
+  const T weight = logistic(z);
+  return fma(weight, (fma(x, sum, -z) + x * (rest_of_sum + rest_of_term)) * (1 - weight), weight);
 }
 
 INLINE T binary_loss(T x, T target) {

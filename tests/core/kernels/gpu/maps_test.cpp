@@ -54,6 +54,13 @@ TEST_CASE("every element-wise function gives the CPU's values, at zeros, infinit
   }
 }
 
+TEST_CASE("both forms of gelu keep their relative accuracy in the tail", "[kernels]") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const bool approximate = GENERATE(false, true);
+  const Tensor x = arange(dtype == DType::float32 ? -9.5 : -20, 4, 0.0137, dtype);
+  CHECK_THAT(back(gelu(on_device(x), {approximate})), CloseTo(gelu(x, {approximate}), {.ulp = 16}));
+}
+
 TEST_CASE("every cast on a device gives the reference's bits", "[kernels]") {
   Draw draw(1);
   for (const DType from : all_dtypes) {
