@@ -7,6 +7,7 @@
 #include <subgrad/io/named_tensors.hpp>
 
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -112,7 +113,7 @@ class Graph {
   std::vector<Input> optional_inputs_;
   std::unordered_map<std::string, size_t> optional_places_;
   /// Set by `to`, with the values that stay on the host so that no step waits for its attributes.
-  Device device_;
+  std::optional<Device> device_;
   std::unordered_set<std::string> host_values_;
 };
 

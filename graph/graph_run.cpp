@@ -152,18 +152,20 @@ class Graph::Run {
 
   /// Where the steps without inputs run.
   Device device_for(const NamedTensors& feeds) const {
-    if (!graph_.device_.is_cpu()) return graph_.device_;
+    if (graph_.device_) return *graph_.device_;
     for (const NamedTensors* sources : {&feeds, &graph_.parameters_, &graph_.constants_}) {
       for (const auto& [name, value] : *sources) {
         if (!value.device().is_cpu()) return value.device();
       }
     }
-    return current_device;
+    // A scalar on the host mixes with any device, so it does not tell.
+    const bool is_fed_on_host = std::ranges::any_of(feeds, [](const auto& feed) { return feed.second.rank() > 0; });
+    return is_fed_on_host ? Device() : current_device;
   }
 
   /// A value, sent to the graph's device if it was kept on the host.
   Tensor on_device(const std::string& name) const {
-    return graph_.host_values_.contains(name) ? to(values_.at(name), graph_.device_) : values_.at(name);
+    return graph_.host_values_.contains(name) ? to(values_.at(name), *graph_.device_) : values_.at(name);
   }
 
   /// Runs a step of a graph that has values both on the host and on a device.
@@ -181,7 +183,7 @@ class Graph::Run {
     for (const std::string& name : step.inputs) {
       if (!name.empty()) own[name] = on_host ? values_.at(name) : on_device(name);
     }
-    const DefaultDevice device(on_host ? Device() : graph_.device_);
+    const DefaultDevice device(on_host ? Device() : *graph_.device_);
     run_step(step, own);
     for (const std::string& name : step.outputs) values_[name] = std::move(own.at(name));
   }
@@ -194,6 +196,9 @@ class Graph::Run {
       throw_with_place<ShapeError, AxisError, DTypeError, LimitError, ValueError, AutogradError, DeviceError>(
           error, text(" (in step ", index, ", which computes ", json_string(step.outputs.front()), ")"));
     }
+    // A trace records `to` as a copy.
+    if (step.op == "clone" && !graph_.host_values_.contains(step.outputs[0]))
+      values_[step.outputs[0]] = to(values_.at(step.outputs[0]), current_device);
     for (const std::string& name : step.outputs) settle(name);
     for (const std::string& name : names_read_by(step)) {
       if (--needs_.at(name).reads_left == 0) values_.erase(name);

@@ -41,6 +41,16 @@ int code_of(DType dtype) { return static_cast<int>(std::ranges::find(type_names,
 
 }  // namespace detail::onnx
 
+namespace {
+
+bool is_on_host(const Graph& graph) {
+  const auto on_host = [](const Tensor& x) { return x.device().is_cpu(); };
+  return std::ranges::all_of(graph.constants().tensors(), on_host) &&
+         std::ranges::all_of(graph.parameters().tensors(), on_host);
+}
+
+}  // namespace
+
 Graph read_onnx(const std::string& path, const OnnxLimits& limits) {
   using namespace detail;
   const DefaultDevice host{Device()};
@@ -60,7 +70,7 @@ void write_onnx(const std::string& path, const Graph& graph) {
   using namespace detail;
   const DefaultDevice host{Device()};
   try {
-    const std::string bytes = onnx::serialized(onnx::export_graph(graph));
+    const std::string bytes = onnx::serialized(onnx::export_graph(is_on_host(graph) ? graph : to(graph, Device())));
     AtomicFile file("write_onnx", path);
     file.write(bytes);
     file.commit();

@@ -1,5 +1,6 @@
 #include "core/kernels/gpu/support.hpp"
 #include "onnx/models.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace subgrad::test {
 namespace {
@@ -20,6 +21,14 @@ void check_own_tests(Device on) {
 
 TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]") { check_own_tests(Device()); }
 TEST_CASE("they do so on a device", "[.][onnx_data_on_device]") { check_own_tests(device()); }
+
+TEST_CASE("a model that was traced on a device with a free axis is exported", "[.][export_from_device]") {
+  const ScratchFolder folder;
+  const Sequential model = to(Sequential{Flatten(), Linear(4, 2)}, device());
+  write_onnx(folder.path("model.onnx"), trace(model, {{"x", on_device(ones({2, 2, 2}))}}, {.free_axes = {{"x", 0}}}));
+  const Tensor x = Draw(1).tensor({3, 2, 2}, DType::float32, Fill::noise);
+  CHECK_THAT(read_onnx(folder.path("model.onnx")).run({{"x", x}}).begin()->second, CloseTo(back(model(on_device(x)))));
+}
 
 }  // namespace
 }  // namespace subgrad::test

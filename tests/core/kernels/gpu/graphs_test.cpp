@@ -46,6 +46,23 @@ TEST_CASE("a graph that was moved to a device runs and trains there, and waits f
   CHECK_FALSE(original.parameters()["weight"].has_grad());
 }
 
+TEST_CASE("a graph on the CPU runs there, whatever the default device", "[device]") {
+  const Graph graph = graph_with_sizes();
+  const Tensor x = ones({1, 2, 2});
+  const DefaultDevice guard(device());
+  CHECK(graph.run({{"x", x}})["y"].device().is_cpu());
+  CHECK(to(graph, "cpu").run({{"x", x}})["y"].device().is_cpu());
+}
+
+TEST_CASE("a traced function may move its input or a table to the device", "[device]") {
+  const Tensor table = tensor({1.F, 2.F});
+  const Tensor scale = on_device(tensor({3.F, 4.F}));
+  const Tensor x = ones({2});
+  const auto f = [&](const Tensor& v) { return (to(v, device()) + to(table, device())) * scale; };
+  const Graph graph = trace(f, {{"x", x}});
+  CHECK(same(back(graph.run({{"x", x}}).begin()->second), tensor({6.F, 12.F})));
+}
+
 TEST_CASE("a graph has the same files wherever it is saved", "[device]") {
   const ScratchFolder here;
   const ScratchFolder there;
