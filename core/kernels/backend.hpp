@@ -82,6 +82,9 @@ class DeviceBackend : public Backend {
   ~DeviceBackend() = default;
 };
 
+/// While it is set, this thread's downloads leave such an error to a later wait. It is for code that cannot throw.
+inline thread_local constinit bool leaves_checks_pending = false;
+
 inline Device device_of(const Buffer* buffer) { return buffer != nullptr ? buffer->backend->device() : Device(); }
 
 /// A contiguous array that a back end needs within one call. It counts against the thread's `Budget` as a tensor does.

@@ -147,6 +147,7 @@ double Optimizer::scheduled_rate(int64_t group) const { return learning_rate(gro
 const char* Optimizer::name() const { return body().name; }
 
 NamedTensors Optimizer::state() const {
+  const DefaultDevice host{Device()};
   std::vector<double> rates;
   std::vector<int64_t> groups;
   for (const GroupSettings& settings : body().groups) rates.push_back(settings.learning_rate);

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/train/report/progress_line.hpp>
@@ -40,6 +41,7 @@ class Progress::Display {
   ~Display() {
     if (closed_) return;
     try {
+      const detail::ScopedValue<bool> unreported(detail::kernels::leaves_checks_pending, true);
       collect();
     } catch (const Error& error) {
       std::fprintf(stderr, "Progress: %s\n", error.what());

@@ -121,12 +121,13 @@ void GpuBackend::read(std::byte* to, const Buffer& buffer, int64_t offset, int64
 void GpuBackend::download(std::byte* to, const Array& from) {
   const std::lock_guard lock(mutex_);
   const int64_t bytes = from.numel() * item_size(from.dtype);
-  if (!checks_.empty() && bytes <= mailbox_room) {
+  const bool reads_checks = !checks_.empty() && !leaves_checks_pending;
+  if (reads_checks && bytes <= mailbox_room) {
     const Array room{Buffer::origin() + fault_bytes, from.dtype, from.layout, mailbox_};
     run({Copy{}, {&room, 1}, {&from, 1}});
     return read_mailbox(to, bytes);
   }
-  if (!checks_.empty()) read_mailbox(nullptr, 0);
+  if (reads_checks) read_mailbox(nullptr, 0);
   read(to, *from.buffer, from.offset(), bytes);
 }
 

@@ -253,6 +253,10 @@ TEST_CASE("a progress line waits for its metrics only when it is written", "[dev
   for (int step = 0; step < 3; ++step)
     CHECK(activity_of([&] { progress.advance({{"loss", losses[step]}}); }).downloads == (step == 2 ? 1 : 0));
   CHECK(mentions(content_of(folder.path("log")), {"loss 3"}));
+
+  // One that ends early cannot throw, so it leaves a bad index to the next wait.
+  Progress(2, {.out = out.get()}).advance({{"loss", take(losses, on_device(tensor({int64_t{3}})), 0)}});
+  CHECK(throws<ValueError>([] { synchronize(device()); }, {"take: index 3"}));
 }
 
 }  // namespace
