@@ -9,3 +9,5 @@ if(TARGET subgrad::onnx)
 endif()
 # Optimising CLI11 takes the compiler a long time, and gains nothing.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# The names of its functions would be a fifth of the program.
+target_link_options(subgrad_cli PRIVATE $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-s>)
