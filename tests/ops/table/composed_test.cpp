@@ -67,5 +67,26 @@ TEST_CASE("clipping finds the same norm without the dot product") {
   CHECK(composed([&] { return clip_grad_norm({w}, inf); }) == clip_grad_norm({w}, inf));
 }
 
+TEST_CASE("attention by blocks of queries gives the gradients of one whole matrix, the mask's too") {
+  const Shape mask_shape = GENERATE(Shape{700}, Shape{650, 1}, Shape{2, 650, 700});
+  const bool causal = GENERATE(false, true);
+  Draw draw(1);
+  Tensors x;
+  for (const Shape& shape : {Shape{2, 650, 3}, Shape{700, 3}, Shape{2, 700, 2}, mask_shape})
+    x.push_back(variable(draw.tensor(shape, DType::float64, Fill::noise)));
+  const Tensor g = draw.tensor({2, 650, 2}, DType::float64, Fill::noise);
+  const auto outcome = [&](bool by_blocks) {
+    const detail::ScopedValue<bool> composed(detail::kernels::composes_everything, by_blocks);
+    const Tensor y = attention(x[0], x[1], x[2], {.causal = causal, .mask = x[3]});
+    Tensors all = grad(y, x, {.grad_output = g, .create_graph = !by_blocks});
+    all.push_back(y);
+    return all;
+  };
+  const Tensors actual = outcome(true);
+  const Tensors expected = outcome(false);
+  for (size_t i = 0; i < actual.size(); ++i)
+    CHECK_THAT(actual[i], CloseTo(expected[i], {.rtol = 1e-10, .atol = 1e-10}));
+}
+
 }  // namespace
 }  // namespace subgrad::test

@@ -116,6 +116,19 @@ TEST_CASE("a parameter without a gradient is left alone, whatever its velocity a
   CHECK_NOTHROW(pending.backward());
 }
 
+TEST_CASE("a step that its condition skips counts in the schedule, but not in Adam's correction") {
+  const Tensor w = variable(tensor({1.0}));
+  Adam optimizer({w}, {.learning_rate = 0.25, .eps = 0});
+  set_grad(w, tensor({4.0}));
+  optimizer.step_if(tensor(false));
+  CHECK(w.item<double>() == 1);
+  optimizer.step_if(tensor({true}));
+  CHECK(w.item<double>() == Approx(0.75));
+  CHECK(optimizer.steps() == 2);
+  CHECK(throws<ValueError>([&] { optimizer.step_if(tensor(1.0)); }, {"one bool", "float64"}));
+  CHECK(throws<ValueError>([&] { LBFGS({w}).step_if(tensor(true)); }, {"closure"}));
+}
+
 TEST_CASE("a step leaves the gradient as it was") {
   for (const Maker make : makers) {
     const Tensor w = variable(tensor({4.0, 5.0}));

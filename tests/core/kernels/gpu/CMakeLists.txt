@@ -1,4 +1,4 @@
-# The tests of devices. Those that run kernels use OpenCL, which PoCL gives to any machine; see docs/devices.md.
+# The tests of devices. Those that run kernels use OpenCL, which PoCL gives to any machine; see docs/device-tests.md.
 
 if(NOT subgrad_drivers)
   return()
@@ -19,13 +19,13 @@ set(environment POCL_MAX_WORK_GROUP_SIZE=256 POCL_WORK_GROUP_SPECIALIZATION=0 LS
 add_test(NAME gpu.empty_cache COMMAND ${CMAKE_COMMAND} -E rm -rf ${cache})
 set_tests_properties(gpu.empty_cache PROPERTIES FIXTURES_SETUP empty_kernel_cache)
 
-# `label` is quick for "make test", or else long or longest, which rows of the matrix run. The kernels stay in the cache,
-# for NVRTC to compile afterwards. The longest tests need thousands, which PoCL compiles three times faster unoptimised.
+# `label` is quick for "make test", or else long or longest, which rows of the matrix run. The kernels of the first
+# two stay in the cache, for NVRTC to compile afterwards.
 function(add_device_test label name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set(own SUBGRAD_CACHE_DIR=${cache})
   if(label STREQUAL "longest")
-    set(own SUBGRAD_CACHE_DIR=${cache}/../unoptimised_kernels POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
+    set(own SUBGRAD_CACHE_DIR=${cache}_of_longest)
   else()
     set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED empty_kernel_cache FIXTURES_SETUP kernels_ran)
   endif()
@@ -74,6 +74,9 @@ else()
     add_device_test(long gpu.selftest_in_float32 subgrad_cli selftest --device opencl --dtype float32 --max-size 16)
     add_device_test(longest gpu.selftest subgrad_cli selftest --device opencl)
   endif()
+  if(TARGET subgrad::onnx)
+    add_device_test(quick gpu.onnx_export onnx_tests [export_from_device])
+  endif()
   if(TARGET subgrad::onnx AND SUBGRAD_ONNX_TEST_DATA)
     add_device_test(longest gpu.onnx onnx_tests [onnx_data_on_device])
   endif()
@@ -111,13 +114,23 @@ endif()
 
 if("cuda" IN_LIST subgrad_drivers)
   find_library(SUBGRAD_CUDA_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES stubs NO_DEFAULT_PATH)
-  add_executable(cuda_tests cuda/toolkit_test.cpp)
+  add_executable(cuda_tests cuda/mock_test.cpp cuda/toolkit_test.cpp)
   subgrad_warnings(cuda_tests)
   target_link_libraries(cuda_tests PRIVATE test_support ${CMAKE_DL_LIBS})
   target_include_directories(cuda_tests SYSTEM PRIVATE ${subgrad_cuda_headers})
   target_compile_definitions(cuda_tests PRIVATE SUBGRAD_CUDA_STUB="${SUBGRAD_CUDA_STUB}")
   add_test(NAME cuda.symbols COMMAND cuda_tests [symbols])
   set(tests cuda.symbols)
+
+  add_library(mock_cuda MODULE cuda/mock_driver.cpp)
+  subgrad_warnings(mock_cuda)
+  target_compile_features(mock_cuda PRIVATE cxx_std_20)
+  target_include_directories(mock_cuda SYSTEM PRIVATE ${subgrad_cuda_headers})
+  set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY mock)
+  add_test(NAME cuda.mock COMMAND cuda_tests [mock])
+  set_tests_properties(cuda.mock PROPERTIES ENVIRONMENT
+                       "${environment};LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda>:${CUDAToolkit_LIBRARY_DIR}")
+
   if(TEST gpu.kernels)
     foreach(architecture sm_75 sm_90)
       add_test(NAME cuda.${architecture} COMMAND cuda_tests [${architecture}])

@@ -22,6 +22,11 @@ function(catches tag report)
   endif()
 endfunction()
 
+# CLBlast frees its programs at exit, after Oclgrind has freed what that needs. An empty file hides it, so that our own
+# kernel multiplies.
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/without_clblast/libclblast.so.1 "")
+set(ENV{LD_LIBRARY_PATH} ${CMAKE_CURRENT_BINARY_DIR}/without_clblast)
+
 simulate(${SUBGRAD} info)
 if(NOT output MATCHES "opencl:0 .Oclgrind")
   message(FATAL_ERROR "The device is not Oclgrind's")
