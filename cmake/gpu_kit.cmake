@@ -1,4 +1,4 @@
-# The target gpu_kit packs the tests of devices for a machine that has a card, and no packages; see docs/devices.md.
+# The target gpu_kit packs the tests of devices for a machine that has a card, and no packages; see docs/device-tests.md.
 
 if(NOT TARGET gpu_tests OR NOT TARGET subgrad_cli OR NOT TARGET maxout)
   return()

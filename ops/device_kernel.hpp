@@ -1,6 +1,7 @@
 #pragma once
 
-// Code of your own on a device; see docs/devices.md. None of it is recorded, so give it a derivative with `CustomOp`.
+// Code of your own on a device; see docs/device-kernels.md. None of it is recorded, so give it a derivative with
+// `CustomOp`.
 
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/ops/operand.hpp>

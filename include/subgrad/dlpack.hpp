@@ -1,7 +1,7 @@
 #pragma once
 
-// Tensors to and from other libraries, without a copy; see docs/devices.md. It needs DLPack's header, 0.6 or later.
-// With 1.0 or later, `DLManagedTensorVersioned` works wherever `DLManagedTensor` does.
+// Tensors to and from other libraries, without a copy; see docs/device-kernels.md. It needs DLPack's header, 0.6 or
+// later. With 1.0 or later, `DLManagedTensorVersioned` works wherever `DLManagedTensor` does.
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/wrap.hpp>
