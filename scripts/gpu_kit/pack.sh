@@ -9,6 +9,9 @@ most_megabytes=50
 rm -rf "$kit"
 mkdir -p "$kit/bin" "$kit/lib" "$kit/data"
 for program; do strip -o "$kit/bin/$(basename "$program" _alone)" "$program"; done
+# Each program holds most of the library, so all but the subgrad program travel compressed.
+tar -czf "$kit/tests.tar.gz" -C "$kit/bin" --exclude ./subgrad .
+find "$kit/bin" -type f ! -name subgrad -delete
 ldd "$@" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so/ { print $3 }' | sort -u |
   xargs -I {} cp -L {} "$kit/lib"
 
