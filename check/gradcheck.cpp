@@ -1,3 +1,4 @@
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
@@ -180,6 +181,7 @@ GradcheckReport check_called(Check check, Problem problem) {
 }
 
 GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {
+  const Autocast exact(DType::float32);
   if (!(options.tolerance >= least_tolerance && options.tolerance <= 1e-2)) {
     fail<ValueError>("gradcheck: the tolerance must be from 1e-6 to 1e-2, not ", options.tolerance);
   }

@@ -16,7 +16,7 @@ if(SUBGRAD_BASELINE_ISA)
   target_compile_definitions(subgrad PUBLIC $<BUILD_INTERFACE:SUBGRAD_BASELINE_ISA>)
 endif()
 set(subgrad_flags_sse2 -march=x86-64)
-set(subgrad_flags_avx2 -march=x86-64 -mavx2 -mfma)
+set(subgrad_flags_avx2 -march=x86-64 -mavx2 -mfma -mf16c)
 set(subgrad_flags_avx512 ${subgrad_flags_avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 warns about the deliberately undefined registers in its own AVX-512 headers.

@@ -42,6 +42,12 @@ Tensor uninitialized_like(const Layout& layout, DType dtype, Device device) {
   return allocated(layout.shape(), layout.numel(), dtype, device);
 }
 
+Tensor uninitialized_images(const Shape& shape, DType dtype, bool channels_last, Device device) {
+  Tensor x = uninitialized(shape, dtype, device);
+  if (channels_last) body_of(x).layout = Layout::channels_last(shape);
+  return x;
+}
+
 Tensor filled(const Shape& shape, Scalar value, DType dtype, Device device) {
   Tensor result = uninitialized(shape, dtype, device);
   fill(result, value);
@@ -94,6 +100,15 @@ Tensor on_host(const Tensor& x) {
 
 Tensor dense(const Tensor& x, DType dtype) { return x.is_contiguous() && x.dtype() == dtype ? x : copy_of(x, dtype); }
 
+Tensor dense_images(const Tensor& x, DType dtype, bool channels_last) {
+  if (!channels_last) return dense(x, dtype);
+  if (layout_of(x).is_channels_last() && x.dtype() == dtype) return x;
+  note_copy(x);
+  Tensor result = uninitialized_images(x.shape(), dtype, true, x.device());
+  launch(kernels::Copy{}, {result}, {x});
+  return result;
+}
+
 Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset) {
   admit(layout.shape());
   const TensorBody& body = body_of(x);
@@ -102,9 +117,9 @@ Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset) {
   return TensorAccess::make(body.storage, data, body.dtype, layout);
 }
 
-bool is_exclusive(const Tensor& x) {
+bool is_overwritable(const Tensor& x) {
   const TensorBody& body = body_of(x);
-  return body.unique() && body.storage->unique() && !body.storage->is_borrowed() && body.layout.is_contiguous() &&
+  return body.unique() && body.storage->unique() && !body.storage->is_borrowed() && body.layout.is_dense() &&
          !body.history;
 }
 

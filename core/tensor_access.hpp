@@ -36,6 +36,8 @@ inline kernels::Array array_of(const Tensor& x) {
 Tensor uninitialized(const Shape& shape, DType dtype, Device device = current_device);
 /// The same in the shape of `layout`, which is faster since that needs no check.
 Tensor uninitialized_like(const Layout& layout, DType dtype, Device device = current_device);
+/// The same with the channels last, if so asked.
+Tensor uninitialized_images(const Shape& shape, DType dtype, bool channels_last, Device device = current_device);
 /// A contiguous tensor with `value` everywhere, converted as `cast` would.
 Tensor filled(const Shape& shape, Scalar value, DType dtype, Device device = current_device);
 /// A tensor of rank 0 on the host, which a kernel on any device takes by value.
@@ -45,6 +47,8 @@ Tensor copy_of(const Tensor& x, DType dtype);
 Tensor copy_on(Device device, const Tensor& x);
 /// `x` itself if it is contiguous and of `dtype`, else such a copy.
 Tensor dense(const Tensor& x, DType dtype);
+/// Likewise in either of the two dense layouts.
+Tensor dense_images(const Tensor& x, DType dtype, bool channels_last);
 /// An untracked view of the storage of `x` that starts `offset` elements from its first one.
 Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset = 0);
 /// An untracked handle to the same elements.
@@ -55,8 +59,10 @@ inline Tensor alias_of(const Tensor& x) { return view_of(x, layout_of(x)); }
 void copy_into(const Tensor& target, const Tensor& source);
 void fill(const Tensor& target, Scalar value);
 
-/// Whether `x` is contiguous and nothing else can see its elements, so that they may be overwritten.
-bool is_exclusive(const Tensor& x);
+/// Whether `x` has no gaps and nothing else can see its elements, so that they may be overwritten.
+bool is_overwritable(const Tensor& x);
+/// Whether it is also contiguous.
+inline bool is_exclusive(const Tensor& x) { return x.is_contiguous() && is_overwritable(x); }
 
 /// Checks that a kernel may overwrite `x`, as `assign` does, and counts the write. A variable needs `NoGrad`.
 void declare_write(const Tensor& x);

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/graph/op_parts.hpp>
@@ -101,6 +102,7 @@ std::optional<OpParts> parts_of(const Step& step, const PartialCall& call,
                                 FunctionRef<bool(const std::string&)> is_taken) {
   if (!call.pending.empty() || step.op == grad_step) return std::nullopt;
   const NoGrad untracked;
+  const Autocast as_written(DType::float32);
   const TracePause unwatched;
   const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
   const auto record = [&](Sizing sizing, int64_t variant) {

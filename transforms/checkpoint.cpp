@@ -1,6 +1,7 @@
 // The ops of a checkpointed function stay on the tape, and only their saved values are taken out. So captured
 // parameters, hooks and higher orders need no care. The second call builds a second tape just to copy the values from.
 
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
@@ -202,6 +203,8 @@ class Recomputation {
   void recompute() {
     const GradMode recorded(true);
     const DefaultDevice device(default_device_);
+    const Autocast autocast(autocast_);
+    const ScopedValue<int> as_deep(op_depth, op_depth_);
     const ScopedValue<bool> again(recomputing, true);
     const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);
     PrivateStream reseeded;  // takes any `manual_seed` in the function, which must not act twice
@@ -221,6 +224,8 @@ class Recomputation {
   std::vector<RandomState> draws_;
   Digest fingerprint_;
   Device default_device_ = current_device;
+  DType autocast_ = autocast_dtype();
+  int op_depth_ = op_depth;  // autocast acts only outside ops
   std::vector<SavedValues> values_;
 };
 

@@ -13,7 +13,8 @@ void add_into(const Tensor& out, const Tensor& x, const Tensor& y) {
 
 Tensor recorded_sum(const Tensor& x, const Tensor& y) {
   Op op("add", {x, y});
-  Tensor sum = uninitialized(x.shape(), x.dtype());
+  Tensor sum =
+      uninitialized_images(x.shape(), x.dtype(), layout_of(x).is_channels_last() || layout_of(y).is_channels_last());
   add_into(sum, x, y);
   return op.record(std::move(sum), [](const Backward& b) { return converted(b.grad(), b.spec().dtype); });
 }
@@ -63,8 +64,8 @@ void add_gradient(Tensor& total, Tensor gradient) {
     total = std::move(gradient);
     return;
   }
-  if (!is_exclusive(total) && total.dtype() == gradient.dtype()) std::swap(total, gradient);
-  if (!grad_enabled() && is_exclusive(total)) return add_into(total, total, gradient);
+  if (!is_overwritable(total) && total.dtype() == gradient.dtype()) std::swap(total, gradient);
+  if (!grad_enabled() && is_overwritable(total)) return add_into(total, total, gradient);
   total = recorded_sum(total, gradient);
 }
 
@@ -102,7 +103,8 @@ Tensor RegionTerms::sum(const Spec& whole) && {
 Tensor converted(Tensor x, DType dtype) {
   if (x.dtype() == dtype) return x;
   Op op("cast", {x}, {{"dtype", dtype}});
-  return op.record(copy_of(x, dtype), [](const Backward& b) { return converted(b.grad(), b.spec().dtype); });
+  return op.record(dense_images(x, dtype, layout_of(x).is_channels_last()),
+                   [](const Backward& b) { return converted(b.grad(), b.spec().dtype); });
 }
 
 Tensor moved_to(Device device, const Tensor& x) {

@@ -38,7 +38,9 @@ Tensor Backward::result() const {
   const Ref<Storage>& storage = node_.saved_result;
   const Spec& output = node_.outputs[0];
   if (storage->version() != node_.saved_result_version) fail_changed(node_, "the result", output.shape);
-  Tensor values = TensorAccess::make(storage, storage->data(), output.dtype, Layout(output.shape));
+  Tensor values = TensorAccess::make(
+      storage, storage->data(), output.dtype,
+      node_.saved_result_is_channels_last ? Layout::channels_last(output.shape) : Layout(output.shape));
   return may_fuse() ? values : attach(std::move(values), Ref<History>::share(&node_));
 }
 

@@ -76,9 +76,10 @@ class Node : public History {
   SmallVector<Edge, 2> inputs;
   SmallVector<Spec, 1> outputs;
 
-  /// The storage of the first output, which is contiguous in it. The tensor itself would own this node.
+  /// The storage of the first output, which fills it. The tensor itself would own this node.
   Ref<Storage> saved_result;
   uint32_t saved_result_version = 0;
+  bool saved_result_is_channels_last = false;
   /// Other values that the forward pass left for the rule.
   SmallVector<Saved, 1> saved_extras;
 

@@ -22,6 +22,17 @@ struct OpCall {
   std::function<std::vector<Tensor>(const std::vector<Tensor>&)> rerun = {};
 };
 
+class Node;
+
+/// Finished work that is not an op: the rule of `node`, or without one, an optimizer's step.
+struct Work {
+  const char* name;
+  const Node* node;
+  Device device;
+  /// The size of the tensors that it took and gave.
+  int64_t bytes;
+};
+
 /// For as long as it lives, sees each op that its thread runs, tracked or not, but not the ops that those are made of.
 class Observer {
  public:
@@ -30,6 +41,11 @@ class Observer {
 
   /// Ops that it runs itself are neither observed nor recorded.
   virtual void on_call(const OpCall& call) = 0;
+  /// Before an op runs. If that throws, no `on_call` follows.
+  virtual void on_start() {}
+  /// Around other work, whose ops are shown too. `work` is null if it threw.
+  virtual void on_work_start() {}
+  virtual void on_work_end(const Work* /*work*/) {}
 
   Observer* outer() const { return slot_.previous(); }
 
@@ -38,5 +54,23 @@ class Observer {
  private:
   ScopedValue<Observer*> slot_;
 };
+
+/// Runs `work` where this thread's observers see it. `describe` gives its `Work`, and is called only if there are any.
+template <class Run, class Describe>
+void run_observed(Run work, Describe describe) {
+  if (Observer::innermost == nullptr) return work();
+  const auto tell = [first = Observer::innermost](auto event) {
+    for (Observer* observer = first; observer != nullptr; observer = observer->outer()) event(*observer);
+  };
+  const Work done = describe();
+  tell([](Observer& observer) { observer.on_work_start(); });
+  try {
+    work();
+  } catch (...) {
+    tell([](Observer& observer) { observer.on_work_end(nullptr); });
+    throw;
+  }
+  tell([&](Observer& observer) { observer.on_work_end(&done); });
+}
 
 }  // namespace subgrad::detail

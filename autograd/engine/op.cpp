@@ -21,6 +21,8 @@ void OpScope::move_to(Device device) const {
 void OpScope::capture(AttrList attrs) {
   call_ = std::make_unique<OpCall>(OpCall{name_, {}, attrs, {}});
   for (const Tensor* input : inputs_) call_->inputs.push_back(*input);
+  for (Observer* observer = Observer::innermost; observer != nullptr; observer = observer->outer())
+    observer->on_start();
 }
 
 void OpScope::report(std::span<const Tensor> results) {
@@ -47,8 +49,9 @@ void Op::link(Node* node, std::span<Tensor> results) {
   }
   if (keeps_result_) {
     Tensor& y = results.front();
-    if (!y.is_contiguous() || body_of(y).data != body_of(y).storage->data()) y = copy_of(y, y.dtype());
+    if (!layout_of(y).is_dense() || body_of(y).data != body_of(y).storage->data()) y = copy_of(y, y.dtype());
     node->saved_result = body_of(y).storage;
+    node->saved_result_is_channels_last = layout_of(y).is_channels_last();
     node->saved_result_version = node->saved_result->version();
   }
   node->holds_values = kept_inputs_ != 0 || keeps_result_ || !extras_.empty();

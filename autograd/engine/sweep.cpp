@@ -1,7 +1,9 @@
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/backward.hpp>
 #include <subgrad/autograd/engine/nan_check.hpp>
 #include <subgrad/autograd/engine/node_metadata.hpp>
+#include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/engine/sweep_observer.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
@@ -138,7 +140,7 @@ class Sweep {
       deliver(nullptr, position, body_of(seed.result).output, seed.gradient);
     }
     for (size_t position = 0; position < tape_.size(); ++position) {
-      if (states_[position].runs) run_rule(position);
+      if (states_[position].runs) run_observed([&] { run_rule(position); }, [&] { return work_of(position); });
     }
     tell_observers([](SweepObserver& observer) { observer.on_sweep_end(); });
     // They may ask for more, so no iterator into the list would last.
@@ -248,6 +250,19 @@ class Sweep {
     }
   }
 
+  Work work_of(size_t position) const {
+    const Node& node = tape_.node(position);
+    const auto bytes_of = [](const Spec& spec) { return numel(spec.shape) * item_size(spec.dtype); };
+    int64_t bytes = node.saved_result ? bytes_of(node.outputs[0]) : 0;
+    for (const Spec& output : node.outputs) bytes += bytes_of(output);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Edge& edge = node.inputs[i];
+      bytes += bytes_of(edge.spec) *
+               ((is_wanted(tape_.sources(position)[i]) ? 1 : 0) + (edge.saved.value.defined() ? 1 : 0));
+    }
+    return {node.name, &node, node.outputs[0].device, node.is_view() ? 0 : bytes};
+  }
+
   void run_rule(size_t position) {
     Node& node = tape_.node(position);
     const State& state = states_[position];
@@ -290,6 +305,8 @@ class Sweep {
   bool retain_;
   bool collects_ = false;
   GradMode mode_;
+  /// A rule computes in the dtypes that its op was given.
+  ScopedValue<DType> autocast_{autocast_target, DType::float32};
   ScopedValue<bool> checks_nans_{checks_nans, false};
   std::vector<std::function<void()>> calls_after_;
   ScopedValue<std::vector<std::function<void()>>*> innermost_{calls_after_sweep, &calls_after_};

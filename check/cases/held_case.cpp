@@ -1,3 +1,4 @@
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/nan_check.hpp>
 #include <subgrad/autograd/engine/sweep_observer.hpp>
@@ -155,6 +156,7 @@ Evaluation evaluate(const HeldCase& test, const CaseLimits& limits, const Evalua
 
 Evaluation evaluate_in_budget(const HeldCase& test, const EvaluationOptions& options) {
   const GradMode recording(true);
+  const Autocast as_written(DType::float32);
   const ScopedValue<bool> nans_allowed(checks_nans, false);
   PrivateStream stream;
   return Evaluator(test, options).run();

@@ -119,7 +119,7 @@ bool Recording::may_be_strided(const Tensor& x) const {
   if (!is_tracked(x) && !any_among(arguments_, itself)) return false;
   return std::ranges::none_of(calls_, [&](const RecordedCall& call) {
     const std::string_view name = call.name;
-    return (name == "contiguous" || name == "clone") && any_among(call.outputs, itself);
+    return (name == "contiguous" || name == "channels_last" || name == "clone") && any_among(call.outputs, itself);
   });
 }
 

@@ -5,7 +5,8 @@
 
 namespace subgrad {
 
-/// An instruction set that the kernels are compiled for. `avx2` includes FMA; `avx512` is F, CD, DQ, BW and VL.
+/// An instruction set that the kernels are compiled for. `avx2` includes FMA and F16C; `avx512` is F, CD, DQ, BW and
+/// VL.
 enum class Isa : uint8_t { sse2, avx2, avx512, neon };
 
 const char* name_of(Isa isa);

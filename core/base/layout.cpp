@@ -16,6 +16,13 @@ Layout::Layout(Shape shape, Strides strides)
   }
 }
 
+Layout Layout::channels_last(const Shape& shape) {
+  const Strides steps = Layout({shape[0], shape[2], shape[3], shape[1]}).strides();
+  Layout layout(shape, {steps[0], steps[3], steps[1], steps[2]});
+  layout.channels_last_ = true;
+  return layout;
+}
+
 std::optional<Layout> Layout::reshaped(const Shape& shape) const {
   if (contiguous_) return Layout(shape);
   // From the back, each new axis takes its elements from a run of old axes that step evenly through memory.

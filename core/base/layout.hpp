@@ -14,12 +14,19 @@ class Layout {
   Layout(Shape shape, Strides strides);
   /// As the first, for a shape that has been checked and has `count` elements.
   static Layout row_major(const Shape& shape, int64_t count) { return {shape, count, RowMajor{}}; }
+  /// [batch, channels, rows, cols] without gaps, with the channels of a pixel side by side.
+  static Layout channels_last(const Shape& shape);
 
   const Shape& shape() const { return shape_; }
   const Strides& strides() const { return strides_; }
   size_t rank() const { return shape_.size(); }
   int64_t numel() const { return numel_; }
   bool is_contiguous() const { return contiguous_; }
+  /// Whether `channels_last` made it. Ops hand on only such a layout, so a view that merely has the same strides still
+  /// gives row-major results.
+  bool is_channels_last() const { return channels_last_; }
+  /// Whether it is one of those two.
+  bool is_dense() const { return contiguous_ || channels_last_; }
 
   /// The same elements under another shape of the same size, unless that takes a copy.
   std::optional<Layout> reshaped(const Shape& shape) const;
@@ -46,6 +53,7 @@ class Layout {
   Strides strides_;
   int64_t numel_;
   bool contiguous_ = true;
+  bool channels_last_ = false;
 };
 
 }  // namespace subgrad::detail

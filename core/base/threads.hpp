@@ -30,6 +30,11 @@ bool thread_count_was_chosen();
 int exchange_thread_count(int count);
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t value, int64_t step) { return ceil_div(value, step) * step; }
+/// The size of the fewest, and most even, pieces of at most `limit` that make up `total`.
+constexpr int64_t even_size(int64_t total, int64_t limit) {
+  return ceil_div(total, ceil_div(total, limit > 1 ? limit : 1));
+}
 
 /// Calls `body(begin, end)` on ranges that cover `count` items, each of about `cost` elements of work, and passes on
 /// its exception. The ranges depend on the thread count, so an item's result must not depend on its range.

@@ -48,6 +48,10 @@ struct ExpExcess {
 /// out <- a, b. The float64 sum of the float64 products of two contiguous arrays of floats, of one size.
 struct Dot {};
 
+/// As `Matmul`, but its result may be of a dtype that is narrower than the one it computes in, and so may its factors:
+/// either or both of a half type, or both integers of up to 16 bits. The bias has the compute dtype.
+struct NarrowMatmul {};
+
 /// out <- sorted, values. Counts for each value the elements of its row of `sorted` that are below it in the order of
 /// `Sort`, or with `right` not above it. `sorted` is one row, or has a row for each row of `values`. All are
 /// contiguous, `out` is int64, and the inputs have one compute dtype.
@@ -95,7 +99,7 @@ enum class Statistics : uint8_t {
 /// are not empty. The statistics are [4, groups]: two terms whose sum is the centre, which one number would hold too
 /// coarsely; the variance, which may overflow; and 2 / sqrt(variance + eps), which does not.
 struct Normalize {
-  /// The shape of `x`. Each index along the middle axis is a group.
+  /// The shape of `x`, in the order of its memory. Each index along the middle axis is a group.
   AroundAxis shape;
   /// Whether the weight and the bias lie along the inner axis, in which case there is no outer one, or along the
   /// groups.
@@ -107,10 +111,12 @@ struct Normalize {
 /// dx, [dweight], [dbias] <- x, weight, statistics, g.
 struct NormalizeGradient : Normalize {};
 
-/// out <- q, k, v, [mask]. All are floats with the same leading axes, and none is empty. Their last axes have stride 1,
-/// and but for the mask's, their rows do not overlap. The mask is added to the scores.
+/// out <- q, k, v, [mask]. All are floats with the same leading axes, and none is empty; but the inputs other than the
+/// mask may be of a half type. Their last axes have stride 1, and but for the mask's, their rows do not overlap. The
+/// mask is added to the scores.
 struct Attention {
-  bool causal;
+  /// The last key that the first query sees, which may be negative. Each query sees one more than the one before.
+  int64_t diagonal;
   double scale;
 };
 
@@ -118,14 +124,17 @@ struct Attention {
 /// keys.
 struct AttentionGradient : Attention {};
 
-/// y <- x, weight, [bias]. They are contiguous floats, and not empty: x [images, groups, channels, rows, cols],
-/// weight [groups, filters, channels, taps], bias [groups, filters] and y [images, groups, filters, positions].
+/// y <- x, weight, [bias]. They are contiguous, and not empty: x [images, groups, channels, rows, cols], weight
+/// [groups, filters, channels, taps], bias [groups, filters] and y [images, groups, filters, positions]. They have one
+/// floating dtype, but the bias has the one that this computes in.
 struct Convolution {
   int64_t images;
   int64_t groups;
   int64_t channels;
   int64_t filters;
   Window window;
+  /// Whether x and y are channels-last in place of contiguous.
+  bool channels_last = false;
 };
 
 /// x <- y, weight. The adjoint for x.
@@ -135,7 +144,7 @@ struct ConvolutionInputGradient : Convolution {};
 struct ConvolutionWeightGradient : Convolution {};
 
 // The pools take contiguous arrays of one compute dtype that are not empty. Their last two axes are the planes, or the
-// positions of a window without dilation.
+// positions of a window without dilation. They may also all be channels-last.
 
 /// pooled <- planes.
 struct MaxPool {

@@ -12,8 +12,8 @@ namespace subgrad::detail::kernels {
 using Kernel =
     std::variant<Copy, Fill, Iota, Map, Reduce, Scan, Recur, Find, CheckRange, Gather, Scatter, Sort, Matmul, Random,
                  // The optional ones.
-                 MapSum, ExtremeGradient, Place, EuclideanNorm, ExpExcess, Dot, Search, Multinomial, Softmax,
-                 SoftmaxGradient, CrossEntropy, CrossEntropyGradient, Normalize, NormalizeGradient, Attention,
+                 MapSum, ExtremeGradient, Place, EuclideanNorm, ExpExcess, Dot, NarrowMatmul, Search, Multinomial,
+                 Softmax, SoftmaxGradient, CrossEntropy, CrossEntropyGradient, Normalize, NormalizeGradient, Attention,
                  AttentionGradient, Convolution, ConvolutionInputGradient, ConvolutionWeightGradient, MaxPool,
                  WeightedPool, Update, UserKernel>;
 

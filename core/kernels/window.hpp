@@ -26,6 +26,7 @@ struct WindowAxis {
   [[gnu::always_inline]] int64_t element(int64_t position, int64_t tap) const {
     return position * stride + tap * dilation - padding;
   }
+  bool is_identity() const { return taps == 1 && stride == 1 && padding == 0 && positions == size; }
   /// Those of the positions `among` at which `tap` reads an element, not the padding.
   Interval inside(int64_t tap, Interval among) const;
 };
@@ -38,6 +39,8 @@ struct Window {
   [[gnu::always_inline]] int64_t size() const { return rows.size * cols.size; }
   [[gnu::always_inline]] int64_t positions() const { return rows.positions * cols.positions; }
   [[gnu::always_inline]] int64_t taps() const { return rows.taps * cols.taps; }
+  /// Whether each position sees its own element and no other.
+  bool is_identity() const { return rows.is_identity() && cols.is_identity(); }
 };
 
 /// A rectangle of the window's positions, on each of several planes that follow one another.

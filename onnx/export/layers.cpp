@@ -25,18 +25,29 @@ Symbol linear(const Call& c) {
 
 Symbol attention(const Call& c) {
   const Symbol q = c[0];
-  const Symbol k = c[1];
+  const auto for_each_head = [&](const Symbol& x) {
+    if (!c.attrs.flag("grouped")) return x;
+    const Symbol heads = size(q, -3);
+    return node("Gather", {x, iota(heads) * size(x, -3) / heads}, {{"axis", -3}});
+  };
+  const Symbol k = for_each_head(c[1]);
+  const Symbol v = for_each_head(c[2]);
   const Symbol given = c.scalar("scale", c.work);
   Symbol scores = node(
       "MatMul", {given ? q * given : q / node("Sqrt", {cast(size(q, -1), c.work)}), transposed(k, c.fact(1).rank())});
   const auto hide_unless = [&](const Symbol& allowed) { scores = where(allowed, scores, scores.like(-HUGE_VAL)); };
   if (c.has_input(3) && c.fact(3).dtype != DType::boolean) scores = scores + c[3];
   if (c.has_input(3) && c.fact(3).dtype == DType::boolean) hide_unless(c.raw(3));
-  if (c.attrs.flag("causal")) hide_unless(node("LessOrEqual", {iota(size(k, -2)), trailing(iota(size(q, -2)), 1)}));
-  if (!c.has_input(3)) return node("MatMul", {node("Softmax", {scores}), c[2]});
+  const auto hide_after = [&](const Symbol& last) {
+    hide_unless(node("LessOrEqual", {iota(size(k, -2)), trailing(last, 1)}));
+  };
+  const bool from_end = c.attrs.flag("causal_from_end");
+  if (c.attrs.flag("causal")) hide_after(iota(size(q, -2)));
+  if (from_end) hide_after(iota(size(q, -2)) + (size(k, -2) - size(q, -2)));
+  if (!c.has_input(3) && !from_end) return node("MatMul", {node("Softmax", {scores}), v});
   // A query that sees no key gives zeros.
   const Symbol blind = equal(node("ReduceMax", {scores}, {{"axes", Ints{-1}}}), -HUGE_VAL);
-  return node("MatMul", {where(blind, q.like(0), node("Softmax", {where(blind, q.like(0), scores)})), c[2]});
+  return node("MatMul", {where(blind, q.like(0), node("Softmax", {where(blind, q.like(0), scores)})), v});
 }
 
 /// One number stands for each of the axes.
@@ -163,7 +174,7 @@ Symbol squared_error(const Call& c) {
 Exports layer_exports() {
   using enum Work;
   return {
-      {"matmul", direct,
+      {"matmul wide_matmul", direct,
        [](const Call& c) {
          return node("MatMul", {c[0], c[1]});
        }},

@@ -122,7 +122,7 @@ Symbol one_hot(const Call& c) {
 Exports shape_exports() {
   using enum Work;
   return {
-      {"cast detach contiguous clone", result, [](const Call& c) { return c[0]; }},
+      {"cast detach contiguous channels_last clone", result, [](const Call& c) { return c[0]; }},
       {"shape", result, [](const Call& c) { return sizes(c.raw(0)); }},
       {"reshape", result, [](const Call& c) { return reshape(c[0], c.list("shape")); }, "shape"},
       {"permute transpose", result, permute},

@@ -147,15 +147,20 @@ ValueList quantize_dynamically(const Node& n) {
 
 Value matmul_integer(const Node& n) {
   const auto centred = [&](size_t side) {
-    const Value x = cast(n[side], DType::int32);
     const Value zero = n.optional(2 + side);
-    if (!zero) return x;
+    if (!zero) return n[side];
+    const Value x = cast(n[side], DType::int16);
     // A vector of zero points has one for each row of the first matrix, or for each column of the second.
     const Value shifted = x - trailing(zero, side == 0 && zero.rank() == 1 ? 1 : 0);
     // They must not make a matrix of a vector.
     return x.fact().shape && x.rank() > 1 ? shifted : reshape(shifted, {sizes(x)});
   };
-  return call("matmul", {centred(0), centred(1)});
+  const Value left = centred(0);
+  const Value zero = n.optional(3);
+  if (!zero || !n[1].fact().shape || n[1].rank() != 2 || zero.rank() > 1)
+    return call("wide_matmul", {left, centred(1)});
+  // A weight is large, so it is read as it is, and its zero points are taken off the result.
+  return call("wide_matmul", {left, n[1]}) - call("sum", {left}, {{"axes", Ints{-1}}, {"keepdims", true}}) * zero;
 }
 
 }  // namespace

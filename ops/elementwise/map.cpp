@@ -25,7 +25,10 @@ class Arrays {
  public:
   explicit Arrays(InputList inputs) : count_(inputs.size()) {
     kernels::Array* next = arrays_;
-    for (const Tensor& input : inputs) *next++ = array_of(input);
+    for (const Tensor& input : inputs) {
+      *next = array_of(input);
+      has_channels_last |= next++->layout->is_channels_last();
+    }
   }
   operator std::span<const kernels::Array>() const { return {arrays_, count_}; }
 
@@ -37,10 +40,17 @@ class Arrays {
     return true;
   }
 
+  bool has_channels_last = false;
+
  private:
   kernels::Array arrays_[kernels::max_map_inputs];
   size_t count_;
 };
+
+[[gnu::noinline]] Tensor broadcast_result(const Arrays& arrays, DType dtype) {
+  const Shape shape = kernels::common_shape(arrays);
+  return uninitialized_images(shape, dtype, arrays.has_channels_last && shape.size() == 4);
+}
 
 }  // namespace
 
@@ -48,8 +58,9 @@ Shape common_shape(InputList inputs) { return kernels::common_shape(Arrays(input
 
 Tensor run_map(kernels::Map kernel, DType dtype, InputList inputs) {
   const Arrays arrays(inputs);
-  Tensor result = arrays.are_like_first() ? uninitialized_like(layout_of(*inputs.begin()), dtype)
-                                          : uninitialized(kernels::common_shape(arrays), dtype);
+  Tensor result = arrays.are_like_first() && !arrays.has_channels_last
+                      ? uninitialized_like(layout_of(*inputs.begin()), dtype)
+                      : broadcast_result(arrays, dtype);
   const kernels::Array out = array_of(result);
   kernels::launch({kernel, {&out, 1}, arrays});
   return result;

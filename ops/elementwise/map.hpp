@@ -8,7 +8,7 @@
 
 namespace subgrad::detail {
 
-/// `kernel` of the inputs, broadcast together, as a new tensor of `dtype`.
+/// `kernel` of the inputs, broadcast together, as a new tensor of `dtype`. It is channels-last if an input is.
 Tensor run_map(kernels::Map kernel, DType dtype, InputList inputs);
 
 /// The same into `out`, which may be one of the inputs.

@@ -61,7 +61,8 @@ Tensor divisor_gradient(const Tensor& x, const Tensor& y, const Tensor& g, const
 
 Tensor map_gradient(kernels::Elementwise op, InputList inputs) {
   const Tensor& g = *(inputs.end() - 1);
-  if (!is_exclusive(g)) return map(op, g.dtype(), inputs);
+  if (!is_overwritable(g) || layout_of(g).is_channels_last() != layout_of(*inputs.begin()).is_channels_last())
+    return map(op, g.dtype(), inputs);
   map_into(g, {op, compute_dtype(g.dtype())}, inputs);
   return g;
 }

@@ -1,4 +1,5 @@
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -15,8 +16,8 @@ Shape without_last(const Shape& shape, size_t count) {
   return Shape(std::span<const int64_t>(shape).first(shape.size() - count));
 }
 
-Tensor as_matrices(const Tensor& x, DType compute) {
-  return x.dtype() == compute && kernels::matrix_layout(layout_of(x)) ? x : copy_of(x, compute);
+Tensor as_matrices(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype && kernels::matrix_layout(layout_of(x)) ? x : copy_of(x, dtype);
 }
 
 /// A stack of matrices as one tall matrix.
@@ -24,35 +25,40 @@ Tensor stacked_rows(const Tensor& x) {
   return x.rank() == 2 ? x : reshape(x, {numel(without_last(x.shape(), 1)), x.size(-1)});
 }
 
-/// The product, plus a row of `bias`, as a new tensor of the dtype that `dtype` computes in.
-Tensor wide_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor& bias = {}) {
+/// The dtype in which `NarrowMatmul` takes a factor.
+DType narrow_dtype(const Tensor& factor, const Tensor& other, DType compute) {
+  if (compute_dtype(factor.dtype()) != compute) return compute;
+  return is_floating(compute) || std::max(item_size(factor.dtype()), item_size(other.dtype())) <= 2 ? factor.dtype()
+                                                                                                    : compute;
+}
+
+/// The product, plus a row of `bias`, as a new tensor of `dtype`.
+Tensor run_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor& bias = {}) {
   Shape shape = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
   shape.push_back(x.size(-2));
   shape.push_back(y.size(-1));
-  if (x.numel() == 0 || y.numel() == 0) {
-    return bias.defined() ? copy_of(broadcast_to(bias, shape), compute_dtype(dtype))
-                          : filled(shape, 0, compute_dtype(dtype));
-  }
-  const Tensor row = bias.defined() ? dense(bias, compute_dtype(dtype)) : Tensor();
-  Tensor product = uninitialized(shape, compute_dtype(dtype));
+  if (x.numel() == 0 || y.numel() == 0)
+    return bias.defined() ? copy_of(broadcast_to(bias, shape), dtype) : filled(shape, 0, dtype);
+  const DType compute = compute_dtype(dtype);
+  const bool is_narrow =
+      (x.dtype() != compute || y.dtype() != compute) && dtype != DType::boolean && supports(kernels::NarrowMatmul{});
+  const Tensor product = uninitialized(shape, is_narrow ? dtype : compute);
   // One large product is faster than a stack of small ones by the same matrix.
   const bool stacks = y.rank() == 2;
-  launch(kernels::Matmul{}, {stacks ? stacked_rows(product) : product},
-         {as_matrices(stacks ? stacked_rows(x) : x, product.dtype()), as_matrices(y, product.dtype()), row});
-  return product;
-}
-
-Tensor run_matmul(const Tensor& x, const Tensor& y) {
-  const DType dtype = promote(x.dtype(), y.dtype());
-  return dense(wide_product(x, y, dtype), dtype);
+  launch(is_narrow ? kernels::Kernel(kernels::NarrowMatmul{}) : kernels::Matmul{},
+         {stacks ? stacked_rows(product) : product},
+         {as_matrices(stacks ? stacked_rows(x) : x, is_narrow ? narrow_dtype(x, y, compute) : compute),
+          as_matrices(y, is_narrow ? narrow_dtype(y, x, compute) : compute),
+          bias.defined() ? dense(bias, compute) : Tensor()});
+  return dense(product, dtype);
 }
 
 Tensor run_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType dtype = promote(promote(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : x.dtype());
-  const Tensor y = wide_product(stacked_rows(x), transpose(weight), dtype, bias);
+  const Tensor y = run_product(stacked_rows(x), transpose(weight), dtype, bias);
   Shape shape = x.shape();
   shape.back() = weight.size(0);
-  return dense(x.rank() == 2 ? y : view_of(y, Layout(shape)), dtype);
+  return x.rank() == 2 ? y : view_of(y, Layout(shape));
 }
 
 void linear_rule(Backward& b) {
@@ -63,13 +69,28 @@ void linear_rule(Backward& b) {
 }
 
 /// The product of operands of two axes or more.
-Tensor matrix_product(const Tensor& x, const Tensor& y) {
-  Op op("matmul", {x, y});
+Tensor matrix_product(const char* name, const Tensor& x, const Tensor& y, DType dtype) {
+  Op op(name, {x, y});
   op.keep_factors();
-  return op.record(run_matmul(x, y), [](const Backward& b) {
+  return op.record(run_product(x, y, dtype), [](const Backward& b) {
     return b.index() == 0 ? summed_product(b.grad(), transpose(b.input(1)), b.spec())
                           : summed_product(transpose(b.input(0)), b.grad(), b.spec());
   });
+}
+
+Tensor any_product(const char* name, const Tensor& x, const Tensor& y, bool is_wide) {
+  ComposedOp op(name, {x, y});
+  if (x.rank() == 0 || y.rank() == 0)
+    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " include a scalar; use mul");
+  if (const int64_t rows = y.size(y.rank() == 1 ? 0 : -2); x.size(-1) != rows) {
+    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " differ in their inner sizes, ", x.size(-1), " and ",
+                     rows);
+  }
+  const DType dtype = promote(x.dtype(), y.dtype());
+  Tensor product = matrix_product(name, x.rank() == 1 ? unsqueeze(x, 0) : x, y.rank() == 1 ? unsqueeze(y, 1) : y,
+                                  is_wide ? compute_dtype(dtype) : dtype);
+  if (x.rank() == 1) product = squeeze(product, -2);
+  return op.result(y.rank() == 1 ? squeeze(product, -1) : product);
 }
 
 MaybeShape matmul_shape(const PartialCall& call) {
@@ -98,19 +119,15 @@ Tensor detail::summed_product(const Tensor& x, const Tensor& y, const Spec& inpu
 }
 
 Tensor matmul(const Tensor& x, const Tensor& y) {
-  ComposedOp op("matmul", {x, y});
-  if (x.rank() == 0 || y.rank() == 0)
-    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " include a scalar; use mul");
-  if (const int64_t rows = y.size(y.rank() == 1 ? 0 : -2); x.size(-1) != rows) {
-    fail<ShapeError>("shapes ", x.shape(), " and ", y.shape(), " differ in their inner sizes, ", x.size(-1), " and ",
-                     rows);
-  }
-  Tensor product = matrix_product(x.rank() == 1 ? unsqueeze(x, 0) : x, y.rank() == 1 ? unsqueeze(y, 1) : y);
-  if (x.rank() == 1) product = squeeze(product, -2);
-  return op.result(y.rank() == 1 ? squeeze(product, -1) : product);
+  if (autocast_narrows({x, y})) return matmul(narrowed_for_autocast(x), narrowed_for_autocast(y));
+  return any_product("matmul", x, y, false);
 }
 
+Tensor wide_matmul(const Tensor& x, const Tensor& y) { return any_product("wide_matmul", x, y, true); }
+
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (autocast_narrows({x, weight, bias}))
+    return linear(narrowed_for_autocast(x), narrowed_for_autocast(weight), narrowed_for_autocast(bias));
   Op op("linear", {x, weight, bias});
   if (weight.rank() != 2) fail<ShapeError>("the weight must have shape [outputs, inputs], not ", weight.shape());
   if (x.rank() == 0 || x.size(-1) != weight.size(1)) {
@@ -137,6 +154,12 @@ std::vector<OpRow> detail::matmul_rows() {
                    {{Shape{3}, {2, 3, 2}}},
                    {{Shape{3}, Shape{3}}}},
        .result = {matmul_shape}},
+      {.name = "wide_matmul",
+       .summary = "The same, as int32 for narrower integers and as float32 for the half types.",
+       .inputs = {{"x"}, {"y"}},
+       .run = run_binary<wide_matmul>,
+       .samples = {{{{3, 4}, {4, 2}}}, {{Shape{3}, {2, 3, 2}}}},
+       .result = {matmul_shape, [](const PartialCall& c) { return compute_dtype(infer::promoted(c)); }}},
       {.name = "linear",
        .summary = "x times the transposed weight, plus the bias.",
        .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
@@ -42,10 +43,12 @@ struct Settings {
   /// The leading axes of the result.
   Shape heads;
   DType compute;
-  bool causal;
+  /// The last key that the first query sees, if not all.
+  std::optional<int64_t> diagonal;
   double scale;
+  bool grouped;
 
-  kernels::Attention kernel() const { return {causal, scale}; }
+  kernels::Attention kernel() const { return {diagonal.value_or(INT64_MAX / 2), scale}; }
   Shape matrices(int64_t rows, int64_t cols) const {
     Shape shape = heads;
     shape.push_back(rows);
@@ -64,8 +67,11 @@ Settings checked_settings(const Operands& in, DType dtype, const AttentionOption
   }
   const double scale = options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(in.q.size(-1)))));
   if (!std::isfinite(scale)) fail<ValueError>("the scale must be finite, not ", scale);
+  std::optional<int64_t> diagonal;
+  if (options.causal_from_end) diagonal = in.k.size(-2) - in.q.size(-2);
+  if (options.causal) diagonal = std::min<int64_t>(diagonal.value_or(0), 0);
   Settings settings{broadcast_shapes(broadcast_shapes(leading_axes(in.q), leading_axes(in.k)), leading_axes(in.v)),
-                    compute_dtype(dtype), options.causal, scale};
+                    compute_dtype(dtype), diagonal, scale, options.grouped};
   if (in.mask.defined()) {
     if (is_integer(in.mask.dtype())) fail<DTypeError>("the mask must be bool or floating, not ", in.mask.dtype());
     const Shape scores = settings.matrices(in.q.size(-2), in.k.size(-2));
@@ -86,8 +92,10 @@ Tensor additive(const Tensor& given, DType compute) {
 Tensor composed_weights(const Operands& in, const Settings& settings) {
   Tensor scores = matmul(cast(in.q, settings.compute), transpose(cast(in.k, settings.compute))) * settings.scale;
   if (in.mask.defined()) scores = scores + additive(in.mask, settings.compute);
-  if (settings.causal)
-    scores = where(arange(in.k.size(-2)) <= unsqueeze(arange(in.first, in.first + in.q.size(-2)), 1), scores, hidden);
+  if (settings.diagonal) {
+    const int64_t last = in.first + *settings.diagonal;
+    scores = where(arange(in.k.size(-2)) <= unsqueeze(arange(last, last + in.q.size(-2)), 1), scores, hidden);
+  }
   return weights_from_scores(scores);
 }
 
@@ -133,7 +141,7 @@ void for_each_block(const Operands& in, const Settings& settings, FunctionRef<vo
                       in.mask};
   const int64_t step = std::max(fewest_queries, wanted_scores / numel(settings.matrices(1, in.k.size(-2))));
   for (int64_t first = 0; first < in.q.size(-2); first += step) {
-    const int64_t keys = settings.causal ? std::min(first + step, in.q.size(-2)) : in.k.size(-2);
+    const int64_t keys = std::max<int64_t>(std::min(first + step, in.q.size(-2)) + settings.kernel().diagonal, 1);
     Operands block{
         slice(wide.q, -2, first, first + step), slice(wide.k, -2, 0, keys), slice(wide.v, -2, 0, keys), {}, first};
     if (in.mask.defined()) block.mask = part_for(block, 3, in.mask);
@@ -172,9 +180,10 @@ void rule_by_blocks(Backward& b, const Operands& in, const Settings& settings) {
 /// `x` as the kernels take it, copied only if its rows do not lie so.
 Tensor by_heads(const Tensor& x, const Settings& settings) {
   const Strides& strides = x.strides();
-  const bool fits = x.dtype() == settings.compute && (x.size(-1) == 1 || strides.back() == 1) &&
+  const DType dtype = compute_dtype(x.dtype()) == settings.compute ? x.dtype() : settings.compute;
+  const bool fits = x.dtype() == dtype && (x.size(-1) == 1 || strides.back() == 1) &&
                     (x.size(-2) == 1 || strides[strides.size() - 2] >= x.size(-1));
-  return broadcast_to(fits ? x : copy_of(x, settings.compute), settings.matrices(x.size(-2), x.size(-1)));
+  return broadcast_to(fits ? x : copy_of(x, dtype), settings.matrices(x.size(-2), x.size(-1)));
 }
 
 /// A new matrix for each head, with the rows of `model`. The heads are interleaved if its are.
@@ -182,10 +191,13 @@ Tensor new_by_heads(const Tensor& model, int64_t cols, const Settings& settings)
   Shape shape = settings.matrices(model.size(-2), cols);
   const size_t rows = shape.size() - 2;
   const Strides& strides = model.strides();
-  if (rows == 0 || strides[rows - 1] <= 0 || strides[rows - 1] >= strides[rows])
-    return uninitialized(shape, settings.compute);
-  std::swap(shape[rows - 1], shape[rows]);
-  return transpose(uninitialized(shape, settings.compute), -3, -2);
+  const auto is_within_row = [&](size_t axis) { return strides[axis] > 0 && strides[axis] < strides[rows]; };
+  // Grouped heads take two axes.
+  const size_t inner = rows == 0 || !is_within_row(rows - 1) ? 0 : settings.grouped && is_within_row(rows - 2) ? 2 : 1;
+  std::rotate(shape.begin() + rows - inner, shape.begin() + rows, shape.begin() + rows + 1);
+  Tensor result = uninitialized(shape, settings.compute);
+  for (int64_t axis = -static_cast<int64_t>(inner) - 2; axis < -2; ++axis) result = transpose(result, axis, axis + 1);
+  return result;
 }
 
 struct KernelOperands : Operands {
@@ -216,7 +228,7 @@ Tensor run_attention(const Operands& in, const Settings& settings) {
   return out;
 }
 
-/// The gradients of q, k and v, which have the dtype to compute in.
+/// The gradients of q, k and v, in the dtype to compute in.
 std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const Settings& settings) {
   const std::array operands{in.q, in.k, in.v};
   const auto is_shared = [](const Tensor& x, int64_t axis) { return x.rank() < -axis || x.size(axis) == 1; };
@@ -233,7 +245,11 @@ std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const
     gradients = {like(ready.q), like(ready.k), like(ready.v)};
     launch(kernels::AttentionGradient{settings.kernel()}, {gradients[0], gradients[1], gradients[2]},
            {ready.q, ready.k, ready.v, ready.mask, by_heads(g, settings)});
-    for (size_t i = 0; i < 3; ++i) gradients[i] = fit_to(std::move(gradients[i]), Spec(operands[i]));
+    for (size_t i = 0; i < 3; ++i) {
+      Spec wide(operands[i]);
+      wide.dtype = settings.compute;
+      gradients[i] = fit_to(std::move(gradients[i]), wide);
+    }
     return gradients;
   }
 
@@ -257,16 +273,39 @@ std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const
 }
 
 void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
-  const auto wide = [&](const Tensor& x) { return cast(x, settings.compute); };
-  const std::array gradients = fused_gradients({wide(in.q), wide(in.k), wide(in.v), in.mask}, b.grad(), settings);
+  const std::array gradients = fused_gradients(in, b.grad(), settings);
   for (size_t i = 0; i < 3; ++i) {
     if (b.wants(i)) b.give(i, fit_to(gradients[i], b.spec(i)));
   }
 }
 
+Tensor recorded_attention(const Operands& operands, const AttentionOptions& options, AttrList attrs) {
+  const auto& [q, k, v, mask, first] = operands;
+  Op op("attention", {q, k, v, mask}, attrs);
+  const DType dtype = floating_result({q, k, v});
+  const Settings settings = checked_settings(operands, dtype, options);
+  op.keep_inputs();
+  return op.record(cast(run_attention(operands, settings), dtype), [settings](Backward& b) {
+    const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
+    if (!Backward::may_fuse() || in.has_empty()) return composed_rule(b, in, settings);
+    const bool fused = !b.wants(3) && supports(kernels::AttentionGradient{settings.kernel()});
+    (fused ? fused_rule : rule_by_blocks)(b, in, settings);
+  });
+}
+
+/// `shape` with `heads` in place of the `count` axes before its last two.
+Shape with_heads(const Shape& shape, size_t count, const Shape& heads) {
+  Shape result(std::span<const int64_t>(shape).first(shape.size() - 2 - count));
+  result.append(heads);
+  result.append(std::span<const int64_t>(shape).last(2));
+  return result;
+}
+
 MaybeShape attention_shape(const PartialCall& call) {
   using infer::with;
-  const Shape from_keys = infer::broadcast(with(with(call.x(1), -1, 1), -2, 1), with(call.x(2), -2, 1));
+  Shape from_keys = infer::broadcast(with(with(call.x(1), -1, 1), -2, 1), with(call.x(2), -2, 1));
+  if (from_keys.size() > 2 && (!call.attrs.has("grouped") || call.attrs.flag("grouped")))
+    from_keys = with(from_keys, -3, 1);
   return infer::broadcast(with(call.x(0), -1, 1), from_keys);
 }
 
@@ -283,17 +322,32 @@ Tensor detail::weights_from_scores(const Tensor& scores) {
 }
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
-  Op op("attention", {q, k, v, options.mask}, {{"causal", options.causal}, {"scale", options.scale}});
-  const DType dtype = floating_result({q, k, v});
-  const Operands operands{q, k, v, options.mask};
-  const Settings settings = checked_settings(operands, dtype, options);
-  op.keep_inputs();
-  return op.record(cast(run_attention(operands, settings), dtype), [settings](Backward& b) {
-    const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
-    if (!Backward::may_fuse() || in.has_empty()) return composed_rule(b, in, settings);
-    const bool fused = !b.wants(3) && supports(kernels::AttentionGradient{settings.kernel()});
-    (fused ? fused_rule : rule_by_blocks)(b, in, settings);
-  });
+  if (autocast_narrows({q, k, v}))
+    return attention(narrowed_for_autocast(q), narrowed_for_autocast(k), narrowed_for_autocast(v), options);
+  const AttrList attrs = {{"causal", options.causal},
+                          {"scale", options.scale},
+                          {"causal_from_end", options.causal_from_end},
+                          {"grouped", options.grouped}};
+  if (!options.grouped) return recorded_attention({q, k, v, options.mask}, options, attrs);
+  ComposedOp op("attention", {q, k, v, options.mask}, attrs);
+  if (q.rank() < 3 || k.rank() < 3 || v.rank() < 3 || k.size(-3) != v.size(-3) || k.size(-3) == 0 ||
+      q.size(-3) % k.size(-3) != 0) {
+    fail<ShapeError>(
+        "grouped heads need q, k and v [..., heads, length, width] in which k and v have as many heads, and that "
+        "number divides those of q, not ",
+        q.shape(), ", ", k.shape(), " and ", v.shape());
+  }
+  // Each group gets an axis of its own, along which the keys broadcast.
+  const auto in_groups = [&](const Tensor& x) {
+    if (!x.defined() || x.rank() < 3) return x;
+    if (x.size(-3) == 1) return unsqueeze(x, -3);
+    if (x.size(-3) != q.size(-3))
+      fail<ShapeError>("a mask of shape ", x.shape(), " does not fit the ", q.size(-3), " heads of q");
+    return reshape(x, with_heads(x.shape(), 1, {k.size(-3), q.size(-3) / k.size(-3)}));
+  };
+  const Tensor y =
+      recorded_attention({in_groups(q), unsqueeze(k, -3), unsqueeze(v, -3), in_groups(options.mask)}, options, attrs);
+  return op.result(reshape(y, with_heads(y.shape(), 2, {q.size(-3)})));
 }
 
 std::vector<OpRow> detail::attention_rows() {
@@ -301,15 +355,18 @@ std::vector<OpRow> detail::attention_rows() {
       {.name = "attention",
        .summary = "softmax(q k^T * scale + mask) v over the last two axes. A bool mask is true where a query may look.",
        .inputs = {{"q"}, {"k"}, {"v"}, {"mask", Domain::real, InputSpec::Count::optional}},
-       .attrs = {attr("causal", false), optional_attr("scale", Kind::number)},
+       .attrs = {attr("causal", false), optional_attr("scale", Kind::number), attr("causal_from_end", false),
+                 attr("grouped", false)},
        .dtypes = DTypes::floats,
        .run = [](Inputs x, const Attrs& a) -> Outputs {
          const std::optional<double> scale = a.has("scale") ? std::optional(a.real("scale")) : std::nullopt;
-         return {attention(x[0], x[1], x[2], {a.flag("causal"), x[3], scale})};
+         return {attention(x[0], x[1], x[2],
+                           {a.flag("causal"), x[3], scale, a.flag("causal_from_end"), a.flag("grouped")})};
        },
        .samples = {{{{2, 3, 2}, {2, 4, 2}, {2, 4, 3}}},
                    {{{2, 2, 3, 2}, {2, 1, 3, 2}, {3, 2}}, {{"causal", true}}},
-                   {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}}},
+                   {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}},
+                   {{{4, 2, 2}, {2, 3, 2}, {2, 3, 3}}, {{"causal_from_end", true}, {"grouped", true}}}},
        .result = {attention_shape, attention_dtype}},
   };
 }

@@ -13,6 +13,12 @@ struct AttentionOptions {
   Tensor mask = {};
   /// Multiplies the scores; 1 / sqrt(width) by default.
   std::optional<double> scale = std::nullopt;
+  /// The last query sees all keys, and each one before it sees one fewer. It is `causal` for queries that come after
+  /// cached keys.
+  bool causal_from_end = false;
+  /// Grouped-query attention: `k` and `v` have fewer heads, on the axis before their last two, and each serves as many
+  /// neighbouring heads of `q`.
+  bool grouped = false;
 };
 
 /// softmax(q k^T * scale + mask) v, for `q` [..., queries, width], `k` [..., keys, width] and `v` [..., keys, any].

@@ -2,6 +2,7 @@
 // of them from the other two, and the derivatives of any of these ops are the other two.
 
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
@@ -25,6 +26,9 @@ struct Geometry {
   Shape weight;
   Shape y;
   size_t filter_axis;
+
+  /// `x` or `y` in the layout of this call.
+  Tensor images(const Tensor& given, DType dtype) const { return dense_images(given, dtype, conv.channels_last); }
 
   // The operands as stacks of matrices, for the composed forms.
   Tensor columns_of(const Tensor& input) const {
@@ -73,48 +77,47 @@ Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& wei
                           : filled(geometry.y, 0, dtype);
   }
   const DType compute = compute_dtype(dtype);
-  const Tensor input = dense(x, compute);
-  const Tensor filters = dense(weight, compute);
   const Tensor biases = bias.defined() ? dense(bias, compute) : Tensor();
   if (!supports(geometry.conv)) {
-    const Tensor y = reshape(matmul(geometry.filters_of(filters), geometry.columns_of(input)), geometry.y);
-    return dense(bias.defined() ? y + reshape(biases, geometry.bias()) : y, dtype);
+    const Tensor y = reshape(
+        matmul(geometry.filters_of(dense(weight, compute)), geometry.columns_of(dense(x, compute))), geometry.y);
+    return geometry.images(bias.defined() ? y + reshape(biases, geometry.bias()) : y, dtype);
   }
-  const Tensor y = uninitialized(geometry.y, compute);
-  launch(geometry.conv, {y}, {input, filters, biases});
-  return dense(y, dtype);
+  Tensor y = uninitialized_images(geometry.y, dtype, geometry.conv.channels_last);
+  launch(geometry.conv, {y}, {geometry.images(x, dtype), dense(weight, dtype), biases});
+  return y;
 }
 
 Tensor run_transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
   const DType dtype = promote(y.dtype(), weight.dtype());
   if (geometry.is_empty()) return filled(geometry.x, 0, dtype);
-  const Tensor output = dense(y, compute_dtype(dtype));
-  const Tensor filters = dense(weight, output.dtype());
   const kernels::ConvolutionInputGradient kernel{geometry.conv};
   if (!supports(kernel)) {
-    const Tensor columns = matmul(transpose(geometry.filters_of(filters)), geometry.results_of(output));
-    return dense(reshape(col2im(columns, kernel.window), geometry.x), dtype);
+    const DType compute = compute_dtype(dtype);
+    const Tensor columns =
+        matmul(transpose(geometry.filters_of(dense(weight, compute))), geometry.results_of(dense(y, compute)));
+    return geometry.images(reshape(col2im(columns, kernel.window), geometry.x), dtype);
   }
-  const Tensor x = uninitialized(geometry.x, output.dtype());
-  launch(kernel, {x}, {output, filters});
-  return dense(x, dtype);
+  Tensor x = uninitialized_images(geometry.x, dtype, kernel.channels_last);
+  launch(kernel, {x}, {geometry.images(y, dtype), dense(weight, dtype)});
+  return x;
 }
 
 Tensor run_correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
   const DType dtype = promote(x.dtype(), y.dtype());
   if (geometry.is_empty()) return filled(geometry.weight, 0, dtype);
-  const Tensor input = dense(x, compute_dtype(dtype));
-  const Tensor output = dense(y, input.dtype());
   const kernels::ConvolutionWeightGradient kernel{geometry.conv};
   if (!supports(kernel)) {
+    const Tensor input = dense(x, compute_dtype(dtype));
     Spec filters(input);
     filters.shape = {kernel.groups, kernel.filters, kernel.channels * kernel.window.taps()};
-    const Tensor total = summed_product(geometry.results_of(output), transpose(geometry.columns_of(input)), filters);
+    const Tensor total =
+        summed_product(geometry.results_of(dense(y, input.dtype())), transpose(geometry.columns_of(input)), filters);
     return dense(reshape(total, geometry.weight), dtype);
   }
-  const Tensor weight = uninitialized(geometry.weight, input.dtype());
-  launch(kernel, {weight}, {input, output});
-  return dense(weight, dtype);
+  Tensor weight = uninitialized(geometry.weight, dtype);
+  launch(kernel, {weight}, {geometry.images(x, dtype), geometry.images(y, dtype)});
+  return weight;
 }
 
 Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight);
@@ -156,12 +159,16 @@ Tensor correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
 
 Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
+  if (autocast_narrows({x, weight, bias}))
+    return conv(name, axes, narrowed_for_autocast(x), narrowed_for_autocast(weight), narrowed_for_autocast(bias),
+                options);
   Op op(name, {x, weight, bias},
         {{"stride", options.stride.list()},
          {"padding", options.padding.list()},
          {"dilation", options.dilation.list()},
          {"groups", options.groups}});
-  const Geometry geometry = checked_geometry(axes, x.shape(), weight.shape(), options);
+  Geometry geometry = checked_geometry(axes, x.shape(), weight.shape(), options);
+  geometry.conv.channels_last = is_channels_last(x);
   require_vector(bias, weight.size(0), "bias");
   return record_convolve(op, geometry, x, weight, bias);
 }

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -161,6 +162,7 @@ Tensor squared_error(const Tensor& x, const Tensor& target, Reduction reduction)
 /// `loss` of operands that are compared element by element, with `x` in the dtype to compute in.
 Tensor paired_loss(const char* name, Tensor (*loss)(const Tensor&, const Tensor&, Reduction), const Tensor& x,
                    const Tensor& target, Reduction reduction) {
+  if (autocast_widens({x, target})) return paired_loss(name, loss, as_float32(x), target, reduction);
   ComposedOp op(name, {x, target}, {{"reduction", reduction}});
   const Shape shape = common_shape({x, target});
   if (shape != x.shape() && shape != target.shape()) {
@@ -203,6 +205,7 @@ OpRow paired_row(const char* name, const char* summary, InputSpec x, Domain targ
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  if (autocast_widens({logits, target})) return cross_entropy(as_float32(logits), target, options);
   ComposedOp op("cross_entropy", {logits, target},
                 {{"ignore_index", options.ignore_index},
                  {"label_smoothing", options.label_smoothing},

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/piecewise.hpp>
@@ -39,6 +40,7 @@ struct Plan {
   double eps;
   DType dtype;
   Places places;
+  bool channels_last = false;
 
   DType compute() const { return compute_dtype(dtype); }
   int64_t parameter_size() const { return along_inner ? shape.inner : shape.size; }
@@ -46,7 +48,12 @@ struct Plan {
   Tensor parameter_or(const Tensor& given, double neutral) const {
     return given.defined() ? dense(given, compute()) : filled({parameter_size()}, neutral, compute());
   }
-  kernels::Normalize kernel() const { return {shape, along_inner, source, eps}; }
+  kernels::Normalize kernel() const {
+    return {channels_last ? AroundAxis{shape.outer * shape.inner, shape.size, 1} : shape, along_inner, source, eps};
+  }
+  /// The input or its gradient as the kernels take it, and room for one that they give.
+  Tensor ready(const Tensor& x) const { return dense_images(x, compute(), channels_last); }
+  Tensor blank(const Shape& whole) const { return uninitialized_images(whole, compute(), channels_last); }
 };
 
 Tensor row_of(const Tensor& matrix, int64_t row) {
@@ -98,16 +105,15 @@ void composed_rule(Backward& b, const Plan& plan) {
 }
 
 void fused_rule(Backward& b, const Plan& plan) {
-  const Tensor x = dense(b.input(0), plan.compute());
+  const Tensor x = plan.ready(b.input(0));
   const Tensor weight = plan.parameter_or(b.input(plan.places.weight), 1);
   const auto if_wanted = [&](size_t place) {
     return place != Places::absent && b.wants(place) ? uninitialized({plan.parameter_size()}, x.dtype()) : Tensor();
   };
-  const Tensor dx = uninitialized(x.shape(), x.dtype());
+  const Tensor dx = plan.blank(x.shape());
   const Tensor dweight = if_wanted(plan.places.weight);
   const Tensor dbias = if_wanted(plan.places.bias);
-  launch(kernels::NormalizeGradient{plan.kernel()}, {dx, dweight, dbias},
-         {x, weight, b.kept(), dense(b.grad(), x.dtype())});
+  launch(kernels::NormalizeGradient{plan.kernel()}, {dx, dweight, dbias}, {x, weight, b.kept(), plan.ready(b.grad())});
   if (b.wants(0)) b.give(0, cast(dx, b.spec(0).dtype));
   give_if_wanted(b, plan.places.weight, [&] { return Tensor(dweight); });
   give_if_wanted(b, plan.places.bias, [&] { return Tensor(dbias); });
@@ -143,7 +149,7 @@ Tensor composed_normalize(const Plan& plan, const Tensor& x, const Tensor& weigh
 Tensor run_normalize(const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
                      const Tensor& statistics) {
   if (x.numel() > 0 && !supports(plan.kernel())) return composed_normalize(plan, x, weight, bias, statistics);
-  Tensor y = uninitialized(x.shape(), x.dtype());
+  Tensor y = plan.blank(x.shape());
   if (x.numel() > 0) launch(plan.kernel(), {y, statistics}, {x, weight, bias});
   return y;
 }
@@ -154,12 +160,12 @@ Tensor record_normalized(Op& op, const Plan& plan, const Tensor& x, const Tensor
   if (!(plan.eps >= 0)) fail<ValueError>("eps must be 0 or more, not ", plan.eps);
   require_vector(weight, plan.parameter_size(), "weight");
   require_vector(bias, plan.parameter_size(), "bias");
-  const Tensor y = run_normalize(plan, dense(x, plan.compute()), plan.parameter_or(weight, 1),
-                                 plan.parameter_or(bias, -0.0), statistics);
+  const Tensor y =
+      run_normalize(plan, plan.ready(x), plan.parameter_or(weight, 1), plan.parameter_or(bias, -0.0), statistics);
   op.keep_input();
   op.keep_input(plan.places.weight);
   op.keep(statistics);
-  return op.record(dense(y, plan.dtype), [plan](Backward& b) {
+  return op.record(dense_images(y, plan.dtype, plan.channels_last), [plan](Backward& b) {
     if (b.grad().numel() == 0) return;
     const bool wants_statistics = plan.source == Statistics::given && (b.wants(mean_place) || b.wants(var_place));
     const bool fused = Backward::may_fuse() && !wants_statistics && supports(kernels::NormalizeGradient{plan.kernel()});
@@ -179,6 +185,8 @@ Tensor normalize_rows(Op& op, Statistics source, double eps, const Tensor& x, co
 /// `batch_norm`, which leaves in `statistics` those that it used.
 Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var, const Tensor& weight,
                           const Tensor& bias, const BatchNormOptions& options, Tensor& statistics) {
+  if (autocast_widens({x, mean, var, weight, bias}))
+    return normalize_channels(as_float32(x), mean, var, weight, bias, options, statistics);
   Op op("batch_norm", {x, mean, var, weight, bias}, {{"eps", options.eps}, {"training", options.training}});
   const DType dtype = floating_result({x, mean, var, weight, bias});
   if (x.rank() < 2) fail<ShapeError>("the input must be [batch, channels, ...], not of shape ", x.shape());
@@ -187,7 +195,8 @@ Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var
                   options.training ? Statistics::moments : Statistics::given,
                   options.eps,
                   dtype,
-                  {3, 4}};
+                  {3, 4},
+                  is_channels_last(x)};
   require_vector(mean, x.size(1), "mean");
   require_vector(var, x.size(1), "variance");
   statistics = filled({4, x.size(1)}, 0, plan.compute());
@@ -208,11 +217,13 @@ Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const NormalizationOptions& options) {
+  if (autocast_widens({x, weight, bias})) return layer_norm(as_float32(x), weight, bias, options);
   Op op("layer_norm", {x, weight, bias}, {{"eps", options.eps}});
   return normalize_rows(op, Statistics::moments, options.eps, x, weight, bias);
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, const NormalizationOptions& options) {
+  if (autocast_widens({x, weight})) return rms_norm(as_float32(x), weight, options);
   Op op("rms_norm", {x, weight}, {{"eps", options.eps}});
   return normalize_rows(op, Statistics::mean_square, options.eps, x, weight, {});
 }

@@ -11,6 +11,7 @@
 #include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
@@ -50,15 +51,16 @@ bool is_global(const Window& window) {
 }
 
 Tensor run_max(const Window& window, const Tensor& x) {
-  if (is_global(window)) return reduce_max(x, {-2, -1}, {.keepdims = true});
+  const bool last = is_channels_last(x);
+  if (is_global(window)) return dense_images(reduce_max(x, {-2, -1}, {.keepdims = true}), x.dtype(), last);
   const kernels::MaxPool kernel{window};
   if (x.numel() > 0 && !supports(kernel)) {
-    return reshape(reduce_max(im2col(x, window, identity_of(kernels::Fold::max, x.dtype())), 1),
-                   pooled_shape(window, x));
+    const Tensor maxima = reduce_max(im2col(x, window, identity_of(kernels::Fold::max, x.dtype())), 1);
+    return dense_images(reshape(maxima, pooled_shape(window, x)), x.dtype(), last);
   }
-  const Tensor y = uninitialized(pooled_shape(window, x), compute_dtype(x.dtype()));
-  if (y.numel() > 0) launch(kernel, {y}, {dense(x, y.dtype())});
-  return dense(y, x.dtype());
+  const Tensor y = uninitialized_images(pooled_shape(window, x), compute_dtype(x.dtype()), last);
+  if (y.numel() > 0) launch(kernel, {y}, {dense_images(x, y.dtype(), last)});
+  return dense_images(y, x.dtype(), last);
 }
 
 /// What the kernel gives, from its inputs, in any shape.
@@ -88,18 +90,21 @@ WeightedPool adjoint_of(const WeightedPool& how) { return {how.window, how.weigh
 Tensor run_weighted(const WeightedPool& how, const Tensor& x, const Tensor& planes, const Tensor& maxima) {
   const Shape shape =
       how.adjoint ? with_plane(x.shape(), how.window.rows.size, how.window.cols.size) : pooled_shape(how.window, x);
+  const bool last = is_channels_last(planes.defined() ? planes : x);
   if (how.weights == PoolWeights::mean && is_global(how.window)) {
-    return how.adjoint ? broadcast_to(x / how.window.size(), shape) : mean(x, {-2, -1}, {.keepdims = true});
+    return how.adjoint ? broadcast_to(x / how.window.size(), shape)
+                       : dense_images(mean(x, {-2, -1}, {.keepdims = true}), x.dtype(), last);
   }
   if (x.numel() == 0) return uninitialized(shape, x.dtype());
   const auto ready = [&](const Tensor& given) {
-    return given.defined() ? dense(given, compute_dtype(x.dtype())) : given;
+    return given.defined() ? dense_images(given, compute_dtype(x.dtype()), last) : given;
   };
   if (!supports(how))
-    return dense(reshape(composed_weighted(how, ready(x), ready(planes), ready(maxima)), shape), x.dtype());
-  const Tensor y = uninitialized(shape, compute_dtype(x.dtype()));
+    return dense_images(reshape(composed_weighted(how, ready(x), ready(planes), ready(maxima)), shape), x.dtype(),
+                        last);
+  const Tensor y = uninitialized_images(shape, compute_dtype(x.dtype()), last);
   launch(how, {y}, {ready(x), ready(planes), ready(maxima)});
-  return dense(y, x.dtype());
+  return dense_images(y, x.dtype(), last);
 }
 
 Tensor weighted(const WeightedPool& how, const Tensor& x, const Tensor& planes = {}, const Tensor& maxima = {});

@@ -1,4 +1,5 @@
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -53,6 +54,7 @@ Tensor softmax_gradient(Softmax kind, const Tensor& y, const Tensor& g, int64_t 
 }
 
 Tensor run_softmax(const char* name, Softmax kind, const Tensor& x, int64_t axis) {
+  if (autocast_widens({x})) return run_softmax(name, kind, as_float32(x), axis);
   if (grad_enabled() && is_tracked(x) && compute_dtype(x.dtype()) != x.dtype()) {
     // The rule reads the result, which a half type would hold too coarsely.
     ComposedOp op(name, {x}, {{"axis", axis}});

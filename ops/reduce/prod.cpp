@@ -1,4 +1,5 @@
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/reduce/prod.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
@@ -61,6 +62,7 @@ Tensor product_gradient(const Tensor& x, const Tensor& g, AxisSet axes) {
 }  // namespace
 
 Tensor prod(const Tensor& x, const Axes& axes, const SumOptions& options) {
+  if (autocast_widens({x})) return prod(as_float32(x), axes, options);
   Op op("prod", {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"dtype", options.dtype}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   op.keep_input();
@@ -70,6 +72,7 @@ Tensor prod(const Tensor& x, const Axes& axes, const SumOptions& options) {
 }
 
 Tensor cumprod(const Tensor& x, int64_t axis, const ScanOptions& options) {
+  if (autocast_widens({x})) return cumprod(as_float32(x), axis, options);
   Op op("cumprod", {x},
         {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}, {"dtype", options.dtype}});
   const ScanAxis along{checked_axis(axis, x.shape()), options.reverse};

@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -96,6 +97,7 @@ Tensor linear_scan(const Tensor& a, const Tensor& b, int64_t axis, const LinearS
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t axis, const LogScanOptions& options) {
+  if (autocast_widens({x})) return logcumsumexp(as_float32(x), axis, options);
   Op op("logcumsumexp", {x}, {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}});
   const ScanAxis along{checked_axis(axis, x.shape()), options.reverse};
   const DType dtype = floating_dtype(x.dtype());

@@ -1,3 +1,4 @@
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
@@ -11,6 +12,7 @@ using namespace detail;
 using kernels::Fold;
 
 Tensor cumsum(const Tensor& x, int64_t axis, const ScanOptions& options) {
+  if (autocast_widens({x})) return cumsum(as_float32(x), axis, options);
   Op op("cumsum", {x},
         {{"axis", axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}, {"dtype", options.dtype}});
   // x[i] feeds every result on its far side, so its gradient is the same sum taken from the other end.

@@ -1,4 +1,5 @@
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -75,6 +76,7 @@ Tensor deviation_of(const Tensor& x, const Tensor& high, const Tensor& low, Axis
 /// A variance, or with `root` a standard deviation, in float64. For float64 data that leaves no spare digits, so the
 /// mean has a second part: the mean of what the first left over.
 Tensor spread(const char* name, bool root, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  if (autocast_widens({x})) return spread(name, root, as_float32(x), axes, options);
   constexpr DType wide = DType::float64;
   Op op(name, {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"correction", options.correction}});
   const AxisSet reduced = checked_axes(axes, x.shape());
@@ -175,6 +177,7 @@ OpRow spread_row(const char* name, const char* summary) {
 }  // namespace
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  if (autocast_widens({x})) return logsumexp(as_float32(x), axes, options);
   Op op("logsumexp", {x}, {{"axes", axes}, {"keepdims", options.keepdims}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   const DType compute = compute_dtype(floating_dtype(x.dtype()));
@@ -200,6 +203,7 @@ Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options)
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
+  if (autocast_widens({x})) return norm(as_float32(x), axes, options);
   const double p = options.p;
   const AttrList attrs = {{"axes", axes}, {"keepdims", options.keepdims}, {"p", p}};
   if (std::isinf(p) && x.defined() && x.numel() > 0) {

@@ -1,3 +1,4 @@
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
@@ -26,6 +27,7 @@ Outputs run_sum(Inputs x, const Attrs& a) {
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, const SumOptions& options) {
+  if (autocast_widens({x})) return sum(as_float32(x), axes, options);
   Op op("sum", {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"dtype", options.dtype}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   const DType dtype = sum_dtype(x, options.dtype);
@@ -35,6 +37,7 @@ Tensor sum(const Tensor& x, const Axes& axes, const SumOptions& options) {
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, const SumOptions& options) {
+  if (autocast_widens({x})) return mean(as_float32(x), axes, options);
   Op op("mean", {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"dtype", options.dtype}});
   const AxisSet reduced = checked_axes(axes, x.shape());
   const DType dtype = options.dtype.value_or(floating_dtype(x.dtype()));

@@ -15,10 +15,18 @@ Tensor gradient_of_copy(const Backward& b) { return cast(b.grad(), b.spec().dtyp
 
 Tensor contiguous(const Tensor& x) {
   Op op("contiguous", {x});
-  return op.record(x.is_contiguous() ? alias_of(x) : copy_of(x, x.dtype()),
+  return op.record(x.is_contiguous() ? view_of(x, Layout(x.shape())) : copy_of(x, x.dtype()),
                    ViewRule([](const Layout& input, size_t /*output*/) { return Region{input}; },
                             [](const Backward& b) { return b.grad(); }));
 }
+
+Tensor channels_last(const Tensor& x) {
+  Op op("channels_last", {x});
+  if (x.rank() != 4) fail<ShapeError>("the input must be [batch, channels, height, width], not of shape ", x.shape());
+  return op.record(alias_of(dense_images(x, x.dtype(), true)), [](const Backward& b) { return b.grad(); });
+}
+
+bool is_channels_last(const Tensor& x) { return layout_of(x).is_channels_last(); }
 
 Tensor clone(const Tensor& x) {
   Op op("clone", {x});
@@ -30,7 +38,7 @@ Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype && (grad_enabled() || !x.requires_grad()))
     return ComposedOp("cast", {x}, {{"dtype", dtype}}).result(x);
   Op op("cast", {x}, {{"dtype", dtype}});
-  return op.record(x.dtype() == dtype ? alias_of(x) : copy_of(x, dtype), gradient_of_copy);
+  return op.record(x.dtype() == dtype ? alias_of(x) : dense_images(x, dtype, is_channels_last(x)), gradient_of_copy);
 }
 
 Tensor to(const Tensor& x, Device device) {
@@ -41,6 +49,12 @@ std::vector<OpRow> detail::copy_rows() {
   return {
       unary_row("contiguous", "The values in row-major order without gaps; a copy only if needed.",
                 run_unary<contiguous>),
+      {.name = "channels_last",
+       .summary = "The same images with the channels of each pixel side by side in memory; a copy only if needed.",
+       .inputs = {{"x"}},
+       .run = run_unary<channels_last>,
+       .samples = {{{{2, 3, 2, 2}}}},
+       .result = {infer::first_shape}},
       unary_row("clone", "A contiguous copy.", run_unary<clone>),
       {.name = "cast",
        .summary = "The values as another dtype.",

@@ -267,7 +267,8 @@ const std::vector<Recipe>& recipes() {
          d.attrs.set("classes", d.draw.between(3, 4));
        },
        4},
-      {{"matmul"}, blended, 1, product},
+      {{"matmul", "wide_matmul"}, blended, 1, product},
+      {{"channels_last"}, none, 4, nullptr, 4},
       {{"linear"},
        blended,
        1,

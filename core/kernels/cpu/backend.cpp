@@ -3,6 +3,7 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/backend.hpp>
+#include <subgrad/core/kernels/cpu/conv/conv.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/index/gather.hpp>
@@ -11,7 +12,6 @@
 #include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
 #include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/kernels/cpu/nn/attention.hpp>
-#include <subgrad/core/kernels/cpu/nn/conv.hpp>
 #include <subgrad/core/kernels/cpu/nn/cross_entropy.hpp>
 #include <subgrad/core/kernels/cpu/nn/normalize.hpp>
 #include <subgrad/core/kernels/cpu/nn/pool.hpp>
@@ -107,6 +107,7 @@ void run(const Place& kernel, Arrays out, Arrays in) { place_at(out[0], in[0], i
 void run(const EuclideanNorm& kernel, Arrays out, Arrays in) { euclidean_norm(kernel, out[0], in[0]); }
 void run(const ExpExcess& kernel, Arrays out, Arrays in) { exp_excess(out[0], in, kernel.axes); }
 void run(const Dot& /*kernel*/, Arrays out, Arrays in) { fill(out[0], dot(in[0], in[1])); }
+void run(const NarrowMatmul& /*kernel*/, Arrays out, Arrays in) { run(Matmul{}, out, in); }
 void run(const Search& kernel, Arrays out, Arrays in) { search_rows(out[0], in[0], in[1], kernel.right); }
 
 void run(const Multinomial& kernel, Arrays out, Arrays in) {
@@ -133,11 +134,11 @@ void run(const NormalizeGradient& kernel, Arrays out, Arrays in) {
 }
 
 void run(const Attention& kernel, Arrays out, Arrays in) {
-  attend({in[0], in[1], in[2], in[3], kernel.causal, kernel.scale}, out[0]);
+  attend({in[0], in[1], in[2], in[3], kernel.diagonal, kernel.scale}, out[0]);
 }
 
 void run(const AttentionGradient& kernel, Arrays out, Arrays in) {
-  attend_backward({in[0], in[1], in[2], in[3], kernel.causal, kernel.scale}, out[0], out[1], out[2], in[4]);
+  attend_backward({in[0], in[1], in[2], in[3], kernel.diagonal, kernel.scale}, out[0], out[1], out[2], in[4]);
 }
 
 void run(const Convolution& kernel, Arrays out, Arrays in) {

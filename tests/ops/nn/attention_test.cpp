@@ -20,6 +20,7 @@ Tensor attended(const Tensors& in, const AttentionOptions& options) {
   for (int64_t row = 0; row < heads * queries; ++row) {
     Real total = 0;
     for (int64_t key = 0; key < keys && (!options.causal || key <= row % queries); ++key) {
+      if (options.causal_from_end && keys - key < queries - row % queries) break;
       const int64_t source = row / queries * keys + key;
       Real score = mask.empty() || selects ? 0 : mask[row * keys + key];
       for (int64_t i = 0; i < width; ++i) score += q[row * width + i] * k[source * width + i] * scale;
@@ -33,7 +34,8 @@ Tensor attended(const Tensors& in, const AttentionOptions& options) {
 }
 
 void check_attention(const Tensors& in, const AttentionOptions& options, Draw& draw) {
-  CAPTURE(in[0].shape(), in[1].shape(), in[2].shape(), in[0].dtype(), options.causal, options.mask.defined());
+  CAPTURE(in[0].shape(), in[1].shape(), in[2].shape(), in[0].dtype(), options.causal, options.causal_from_end,
+          options.mask.defined());
   const auto f = [&](const Tensors& x) { return attention(x[0], x[1], x[2], options); };
   const double tolerance = in[0].dtype() == DType::float64 ? 1e-12 : 2e-5;
   REQUIRE(computes([&] { return f(in); }, about(attended(in, options), tolerance)));
@@ -51,6 +53,7 @@ TEST_CASE("attention matches plain loops under every mask, and its rules agree")
     const Tensors in =
         noise(draw, {{2, queries, width}, {shared, keys, width}, {shared, keys, draw.between(0, 5)}}, dtype);
     AttentionOptions options{.causal = draw.coin()};
+    options.causal_from_end = trial % 4 == 0;
     if (draw.coin()) options.scale = draw.unit() - 0.5;
     const Shape mask = draw.one_of(std::vector<Shape>{{queries, keys}, {2, 1, keys}, {queries, 1}, {}});
     if (trial % 3 != 0) options.mask = draw.strided(mask, trial % 3 == 1 ? DType::boolean : dtype, Fill::noise);
@@ -60,9 +63,10 @@ TEST_CASE("attention matches plain loops under every mask, and its rules agree")
 
 TEST_CASE("attention matches plain loops across its blocks of queries") {
   Draw draw(19);
-  for (const auto& [queries, keys] : {std::pair(64, 64), std::pair(131, 70), std::pair(65, 150)}) {
+  for (const auto& [queries, keys] : {std::pair(96, 96), std::pair(203, 70), std::pair(97, 150)}) {
     const Tensors in = noise(draw, {{1, queries, 3}, {1, keys, 3}, {1, keys, 2}}, either_float(draw));
     check_attention(in, {.causal = true}, draw);
+    check_attention(in, {.causal_from_end = true}, draw);
     check_attention(in, {.mask = draw.tensor({queries, keys}, DType::boolean, Fill::noise)}, draw);
   }
 }
@@ -110,6 +114,31 @@ TEST_CASE("attention names the input at fault") {
   CHECK(throws<ShapeError>([&] { attention(x, x, x, {.mask = ones({2})}); }, {"[2]", "[3, 3]"}));
   CHECK(throws<DTypeError>([&] { attention(x, x, x, {.mask = ones({3}, DType::int32)}); }, {"mask", "int32"}));
   CHECK(throws<ValueError>([&] { attention(x, x, x, {.scale = nan}); }, {"scale"}));
+}
+
+TEST_CASE("grouped heads give what repeated keys and values do") {
+  Draw draw(20);
+  const Tensors in = noise(draw, {{2, 6, 3, 4}, {2, 2, 5, 4}, {1, 2, 5, 3}});
+  const Tensor heads = tensor({0, 0, 0, 1, 1, 1});
+  for (const Shape& shape : {Shape{5}, Shape{6, 3, 5}, Shape{2, 1, 1, 5}}) {
+    const Tensor mask = draw.tensor(shape, DType::float64, Fill::noise);
+    const auto grouped = [&](const Tensors& x) { return attention(x[0], x[1], x[2], {.mask = mask, .grouped = true}); };
+    CHECK(same(grouped(in),
+               about(attention(in[0], take(in[1], heads, 1), take(in[2], heads, 1), {.mask = mask}), 1e-13)));
+    CHECK(rules_agree(grouped, in, draw, 1e-11));
+  }
+  const Tensor interleaved = transpose(ones({2, 3, 6, 4}, DType::float64), 1, 2);
+  CHECK(transpose(attention(interleaved, in[1], in[2], {.grouped = true}), 1, 2).is_contiguous());
+  CHECK(throws<ShapeError>([&] { attention(in[0], in[1], in[2]); }, {"attention"}));
+  CHECK(throws<ShapeError>([&] { attention(slice(in[0], 1, 1), in[1], in[2], {.grouped = true}); },
+                           {"divides", "[2, 5, 3, 4]"}));
+}
+
+TEST_CASE("the gradients of attention have the same bits when threads share a head") {
+  Draw draw(21);
+  const auto f = [](const Tensors& x) { return attention(x[0], x[1], x[2], {.causal_from_end = true}); };
+  for (const int64_t heads : {1, 2})
+    CHECK(repeats_on_threads(f, noise(draw, {{heads, 250, 17}, {heads, 601, 17}, {heads, 601, 9}}, DType::float32)));
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <subgrad/core/kernels/launch.hpp>
+
 #include "ops/nn/checks.hpp"
 
 namespace subgrad::test {
@@ -10,9 +12,10 @@ struct Conv {
   Ints padding = {0, 0};
   Ints dilation = {1, 1};
   int64_t groups = 1;
+  bool last = false;
 
   Tensor operator()(const Tensors& in) const {
-    return conv2d(in[0], in[1], in[2], {stride, padding, dilation, groups});
+    return conv2d(last ? channels_last(in[0]) : in[0], in[1], in[2], {stride, padding, dilation, groups});
   }
   int64_t room(size_t axis) const {
     return x[2 + axis] + 2 * padding[axis] - (weight[2 + axis] - 1) * dilation[axis] - 1;
@@ -22,7 +25,7 @@ struct Conv {
 
 /// Checks the result and all three gradients against the definition, one product at a time.
 void check_against_loops(const Conv& conv, DType dtype, Draw& draw) {
-  CAPTURE(conv.x, conv.weight, conv.stride, conv.padding, conv.dilation, conv.groups, dtype);
+  CAPTURE(conv.x, conv.weight, conv.stride, conv.padding, conv.dilation, conv.groups, conv.last, dtype);
   const Shape shape = conv.y();
   const Tensors inputs = noise(draw, {conv.x, conv.weight, {shape[1]}}, dtype);
   const Tensor upstream = draw.strided(shape, dtype, Fill::noise);
@@ -142,6 +145,114 @@ TEST_CASE("convolutions name the setting or the shape at fault") {
   CHECK(throws<ShapeError>([&] { conv2d(x, weight, ones({4})); }, {"bias", "[6]"}));
   CHECK(throws<ShapeError>([&] { conv1d(x, weight); }, {"conv1d", "rank 3"}));
   CHECK(throws<DTypeError>([&] { conv2d(cast(x, DType::uint8), weight); }, {"uint8"}));
+}
+
+TEST_CASE("channels-last and depthwise convolutions match plain loops under random settings") {
+  Draw draw(4);
+  const auto pair = [&](int64_t low, int64_t high) { return Ints{draw.between(low, high), draw.between(low, high)}; };
+  for (int trial = 0; trial < 45; ++trial) {
+    const bool depthwise = trial % 3 != 0;
+    const int64_t groups = depthwise ? draw.between(15, 35) : draw.between(1, 2);
+    const int64_t channels = depthwise ? 1 : draw.between(15, 18);
+    const Ints taps = pair(1, depthwise ? 4 : 3);
+    Conv conv{{depthwise ? 2 : 3, groups * channels, 0, 0},
+              {groups * (depthwise ? 1 : draw.between(15, 19)), channels, taps[0], taps[1]},
+              pair(1, 3),
+              pair(0, 3),
+              pair(1, 2),
+              groups,
+              trial % 3 != 1};
+    for (size_t axis = 0; axis < 2; ++axis) {
+      const int64_t positions = depthwise ? draw.between(1, axis == 0 ? 4 : 19) : 7;
+      conv.x[2 + axis] =
+          std::max<int64_t>((positions - 1) * conv.stride[axis] - conv.room(axis) + draw.between(0, 1), 1);
+    }
+    check_against_loops(conv, either_float(draw), draw);
+  }
+}
+
+/// A layer for each method of channels-last images, and for each side of its limits.
+std::vector<Conv> layers_of_each_kind() {
+  const Ints one{1, 1};
+  return {
+      {{2, 16, 8, 8}, {16, 16, 3, 3}, one, one, one, 1, true},          // Winograd's smallest
+      {{1, 16, 2, 62}, {16, 16, 3, 3}, one, one, one, 1, true},         // a tile too few for that
+      {{2, 37, 9, 11}, {70, 37, 3, 3}, one, {0, 2}, one, 1, true},      // odd sizes, and several panels
+      {{1, 34, 13, 11}, {38, 17, 3, 3}, one, {3, 1}, one, 2, true},     // groups, and padding wider than a window
+      {{1, 3, 30, 33}, {16, 3, 7, 7}, {2, 2}, {3, 3}, one, 1, true},    // a stem
+      {{1, 60, 22, 23}, {17, 60, 3, 3}, {2, 2}, one, one, 1, true},     // a sum of two blocks
+      {{2, 17, 16, 16}, {16, 17, 1, 1}, {2, 2}, {0, 0}, one, 1, true},  // phases without a tap
+      {{2, 5, 4, 3}, {7, 5, 1, 1}, one, {0, 0}, one, 1, true},          // a plain product
+      {{1, 17, 2, 530}, {17, 1, 3, 3}, one, one, one, 17, true},        // depthwise rows of several runs
+  };
+}
+
+TEST_CASE("each method for channels-last images matches plain loops") {
+  Draw draw(5);
+  for (const Conv& conv : layers_of_each_kind()) check_against_loops(conv, DType::float32, draw);
+}
+
+TEST_CASE("each method for channels-last images has the same bits at any thread count") {
+  Draw draw(6);
+  std::vector<Conv> layers = layers_of_each_kind();
+  layers.push_back({{3, 130, 20, 20}, {140, 130, 3, 3}, {1, 1}, {1, 1}, {1, 1}, 1, true});
+  layers.push_back({{3, 20, 60, 60}, {140, 20, 3, 3}, {2, 2}, {1, 1}, {1, 1}, 1, true});
+  layers.push_back({{3, 20, 60, 60}, {24, 20, 1, 1}, {1, 1}, {0, 0}, {1, 1}, 1, true});
+  for (Conv& conv : layers) {
+    CAPTURE(conv.x, conv.weight);
+    Tensors inputs = noise(draw, {conv.x, conv.weight, {conv.weight[0]}}, DType::float32);
+    REQUIRE(repeats_on_threads(conv, inputs));
+    // On whole numbers every method is exact, so this holds its parts and its blocks against the plain one.
+    for (Tensor& x : inputs) x = round(x);
+    const Tensor upstream = draw.tensor(conv.y(), DType::float32, Fill::ties);
+    const auto results = [&] {
+      return Tensors{conv(inputs), gradient_of(of_input(conv, inputs, 0), inputs[0], upstream),
+                     gradient_of(of_input(conv, inputs, 1), inputs[1], upstream)};
+    };
+    const Tensors last = results();
+    conv.last = false;
+    const Tensors plain = results();
+    for (size_t i = 0; i < last.size(); ++i) REQUIRE(all(last[i] == plain[i]).item<bool>());
+  }
+}
+
+TEST_CASE("in each method, an infinity or a NaN reaches the results that it does in the plain one") {
+  Draw draw(7);
+  for (Conv conv : layers_of_each_kind()) {
+    for (size_t spoiled = 0; spoiled < 3; ++spoiled) {
+      CAPTURE(conv.x, conv.weight, spoiled);
+      Tensors tensors;
+      for (const Shape& shape : {conv.x, conv.weight, conv.y()})
+        tensors.push_back(cast(draw.integers(shape, 1, 3), DType::float32));
+      assign(tensors[spoiled](0, 0, 0, 0), inf);
+      assign(tensors[spoiled](-1, -1, -1, -1), nan);
+      const Tensors inputs{tensors[0], tensors[1], {}};
+      const auto results = [&](bool last) {
+        conv.last = last;
+        const detail::ScopedValue<bool> plain(detail::kernels::composes_everything, !last);
+        return Tensors{conv(inputs), gradient_of(of_input(conv, inputs, 0), inputs[0], tensors[2]),
+                       gradient_of(of_input(conv, inputs, 1), inputs[1], tensors[2])};
+      };
+      const Tensors plain = results(false);
+      const Tensors last = results(true);
+      for (size_t i = 0; i < last.size(); ++i) REQUIRE(same(last[i], plain[i]));
+    }
+  }
+}
+
+TEST_CASE("a channels-last result takes no rounding error from outside its window, nor through a masked tap") {
+  Draw draw(8);
+  const Tensor x = draw.tensor({1, 16, 12, 12}, DType::float32, Fill::noise);
+  const Tensor spiked = clone(x);
+  assign(spiked(0, Slice{}, 5, 5), 1e30);
+  Tensor weight = draw.tensor({16, 16, 3, 3}, DType::float32, Fill::noise);
+  const auto changed = [&] {
+    const auto filtered = [&](const Tensor& images) { return conv2d(channels_last(images), weight, {.padding = 1}); };
+    return sum(any(filtered(x) != filtered(spiked), 1)).item<int>();
+  };
+  CHECK(changed() == 9);
+  weight = weight * tensor({{1, 1, 1}, {1, 0, 0}, {0, 0, 0}});
+  CHECK(changed() == 4);
 }
 
 }  // namespace

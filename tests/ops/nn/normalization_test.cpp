@@ -117,5 +117,31 @@ TEST_CASE("norms name the input at fault") {
   CHECK(throws<ValueError>([&] { batch_norm(ones({1, 3}), {}, {}, {}, {}, {.training = true}); }, {"more than one"}));
 }
 
+TEST_CASE("batch_norm of channels-last images matches float64 by rows, at any thread count") {
+  Draw draw(30);
+  for (const Shape& shape : {Shape{1, 3, 1, 31}, Shape{2, 19, 4, 4}, Shape{3, 40, 21, 23}}) {
+    for (const bool training : {false, true}) {
+      CAPTURE(shape, training);
+      Tensors inputs = noise(draw, {shape, {shape[1]}, {shape[1]}}, DType::float32);
+      inputs[0] = inputs[0] + 100;
+      const auto by_rows = [&](const Tensors& in) {
+        return batch_norm(in[0], full({shape[1]}, 99, in[1].dtype()), full({shape[1]}, 3, in[1].dtype()), in[1], in[2],
+                          {.training = training});
+      };
+      const auto last = [&](const Tensors& in) { return by_rows({channels_last(in[0]), in[1], in[2]}); };
+      REQUIRE(computes([&] { return last(inputs); },
+                       about(cast(by_rows(cast_all(inputs, DType::float64)), DType::float32), 2e-6)));
+      REQUIRE(rules_agree(last, inputs, draw, 1e-4));
+      REQUIRE(repeats_on_threads(last, inputs));
+    }
+  }
+}
+
+TEST_CASE("a tall batch_norm takes data whose squares are out of range, and keeps a NaN in its channel") {
+  const Tensor unit = tile(tensor({{1.F}, {-1.F}}), {20, 1});
+  const Tensor y = batch_norm(unit * tensor<float>({3e38F, 1e-30F, nan}), {}, {}, {}, {}, {.eps = 0, .training = true});
+  CHECK(same(y, about(unit * tensor<float>({1, 1, nan}), 1e-6)));
+}
+
 }  // namespace
 }  // namespace subgrad::test

@@ -158,5 +158,29 @@ TEST_CASE("pools name the setting or the shape at fault") {
   CHECK(throws<DTypeError>([] { avg_pool2d(ones({4, 4}, DType::int32), 2); }, {"int32"}));
 }
 
+TEST_CASE("pools of channels-last images match those by rows, under each rule for ties") {
+  Draw draw(30);
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t kernel = draw.between(1, 4);
+    const Ints stride{draw.between(1, 3), draw.between(1, 3)};
+    const int64_t padding = draw.between(0, kernel / 2);
+    const Ties ties = draw.one_of(tie_rules);
+    const Tensor x = draw.tensor({2, draw.between(1, 40), draw.between(4, 7), draw.between(4, 7)}, either_float(draw),
+                                 trial % 2 == 0 ? Fill::ties : Fill::specials);
+    CAPTURE(x.shape(), kernel, stride, padding, ties);
+    for (const Layer& pool :
+         {Layer(MaxPool2d(kernel, {stride, padding, ties})), Layer(AvgPool2d(kernel, {stride, padding}))}) {
+      const auto last = [&](const Tensor& images) { return pool(channels_last(images)); };
+      const Tensor upstream = draw.tensor(pool(x).shape(), x.dtype(), Fill::ties);
+      REQUIRE(computes([&] { return last(x); }, pool(x)));
+      REQUIRE(has_gradient(last, x, upstream, about(gradient_of(pool, x, upstream), 1e-6)));
+    }
+  }
+  const auto last = [](const Tensors& in) {
+    return max_pool2d(channels_last(in[0]), 3, {.stride = 2, .ties = Ties::split});
+  };
+  CHECK(repeats_on_threads(last, {draw.tensor({1, 50, 40, 40}, DType::float32, Fill::ties)}));
+}
+
 }  // namespace
 }  // namespace subgrad::test

@@ -20,7 +20,8 @@ void each_row(const ScoreBlock& block, Steps... steps) {
     Batch<T> carried[rows_in_flight] = {};
     const auto take = [&](auto step) {
       for (int64_t row = first; row < least(first + rows_in_flight, block.rows); ++row) {
-        carried[row - first] = step(row, least(block.keys, block.seen + row), carried[row - first]);
+        carried[row - first] =
+            step(row, block.seen + row < 0 ? 0 : least(block.keys, block.seen + row), carried[row - first]);
       }
     };
     (take(steps), ...);

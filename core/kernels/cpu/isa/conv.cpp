@@ -1,5 +1,5 @@
+#include <subgrad/core/kernels/cpu/conv/planar.hpp>
 #include <subgrad/core/kernels/cpu/isa/tap.hpp>
-#include <subgrad/core/kernels/cpu/nn/conv.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {

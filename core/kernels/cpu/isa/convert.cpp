@@ -1,4 +1,5 @@
 #include <subgrad/core/base/convert.hpp>
+#include <subgrad/core/kernels/cpu/isa/half.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 
 namespace subgrad::detail::kernels::cpu {
@@ -11,7 +12,11 @@ void convert_run(void* to, const void* from, int64_t count) {
   using Loaded = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
   To* __restrict out = static_cast<To*>(to);
   const Loaded* __restrict in = static_cast<const Loaded*>(from);
-  for (int64_t i = 0; i < count; ++i) {
+  int64_t i = 0;
+  if constexpr (HalfType<From> && std::is_same_v<To, float>) {
+    for (; i + lanes<float> <= count; i += lanes<float>) store(out + i, load_widened(in + i));
+  }
+  for (; i < count; ++i) {
     if constexpr (HalfType<Loaded>) {
       out[i] = convert<To>(static_cast<float>(in[i]));
     } else if constexpr (HalfType<To>) {

@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
+#include <subgrad/core/kernels/cpu/isa/multipliers.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
 
 namespace subgrad::detail::kernels::cpu {
@@ -9,7 +10,8 @@ constexpr int tile_rows = 6;
 constexpr int tile_vectors = this_isa == Isa::avx512 || this_isa == Isa::neon ? 4 : 2;
 
 template <class T>
-void pack(void* panels, int64_t width, const void* source, int64_t pitch, int64_t rows, int64_t cols) {
+void pack(void* panels, int64_t width, int64_t panel_step, const void* source, int64_t pitch, int64_t rows,
+          int64_t cols) {
   if (cols < lanes<T>) {
     const auto inside = Mask<T>::first(cols);
     for (int64_t row = 0; row < rows; ++row) {
@@ -18,15 +20,30 @@ void pack(void* panels, int64_t width, const void* source, int64_t pitch, int64_
     return;
   }
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t first = 0; first < cols; first += width) {
+    T* out = static_cast<T*>(panels) + row * width;
+    for (int64_t first = 0; first < cols; first += width, out += panel_step) {
       const T* const x = static_cast<const T*>(source) + row * pitch + first;
-      T* const out = static_cast<T*>(panels) + first * rows + row * width;
       each_vector<T>(least(width, cols - first), [&](int64_t col, Mask<T> mask) {
         __builtin_prefetch(x + 8 * pitch + col, 0, 2);  // the processor does not foresee short runs that lie far apart
         store(out + col, mask.load(x + col));
       });
     }
   }
+}
+
+void interleave(void* words, const void* first, const void* second, int64_t count) {
+  auto* __restrict out = static_cast<uint32_t*>(words);
+  const auto* __restrict low = static_cast<const uint16_t*>(first);
+  const auto* __restrict high = static_cast<const uint16_t*>(second);
+  for (int64_t i = 0; i < count; ++i) out[i] = low[i] | uint32_t{high[i]} << 16U;
+}
+
+/// A word in every lane. It is read as bytes, since a pair may lie at any even address.
+template <class T>
+Batch<T> broadcast(const T* word) {
+  T value;
+  std::memcpy(&value, static_cast<const void*>(word), sizeof(T));
+  return Batch<T>(value);
 }
 
 struct Place {
@@ -37,8 +54,9 @@ struct Place {
 };
 
 /// One tile of the result. With an odd number of rows, the last is computed twice.
-template <class T, int Rows, int Vectors>
-[[gnu::noinline, gnu::flatten]] void tile(const PanelGemm& p, const T* b, const Place& place) {
+template <class M, int Rows, int Vectors>
+[[gnu::noinline, gnu::flatten]] void tile(const PanelGemm& p, const typename M::Stored* b, const Place& place) {
+  using T = typename M::Word;
   const auto [first_row, first_col, rows, cols] = place;
   const int64_t out_pitch = p.out_pitch;
   T* const out = static_cast<T*>(p.out) + first_row * out_pitch + first_col;
@@ -61,12 +79,12 @@ template <class T, int Rows, int Vectors>
   for (int64_t left = p.depth, at = 0; left > 0; --left, at += a_step, b += b_step) {
     Batch<T> across[Vectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes<T>);
+    for (int v = 0; v < Vectors; ++v) across[v] = load_widened(b + v * lanes<T>);
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-      const Batch<T> factor(a_rows[r][at]);
+      const Batch<T> factor = broadcast(a_rows[r] + at);
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = mul_add(factor, across[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = M::add_products(sums[r][v], factor, across[v]);
     }
   }
 
@@ -89,36 +107,62 @@ template <class T, int Rows, int Vectors>
   }
 }
 
-template <class T, int Vectors = tile_vectors>
-void fitting_tile(const PanelGemm& p, const T* b, const Place& place) {
+template <class M, int Vectors = tile_vectors>
+void fitting_tile(const PanelGemm& p, const typename M::Stored* b, const Place& place) {
   if constexpr (Vectors > 1) {
-    if (place.cols <= (Vectors - 1) * lanes<T>) return fitting_tile<T, Vectors - 1>(p, b, place);
+    if (place.cols <= (Vectors - 1) * lanes<typename M::Word>) return fitting_tile<M, Vectors - 1>(p, b, place);
   }
-  if (place.rows > 4) return tile<T, tile_rows, Vectors>(p, b, place);
-  place.rows > 2 ? tile<T, 4, Vectors>(p, b, place) : tile<T, 2, Vectors>(p, b, place);
+  if (place.rows > 4) return tile<M, tile_rows, Vectors>(p, b, place);
+  place.rows > 2 ? tile<M, 4, Vectors>(p, b, place) : tile<M, 2, Vectors>(p, b, place);
 }
 
 /// A strip of `a` stays in the first-level cache while the panels of `b` stream past it.
-template <class T>
+template <class M>
 void multiply(const PanelGemm& p) {
-  constexpr int64_t width = tile_vectors * lanes<T>;
+  constexpr int64_t width = tile_vectors * lanes<typename M::Word>;
   for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
     rows = p.rows - row == 8 ? 4 : least(tile_rows, p.rows - row);  // two rows alone would wait on their own sums
-    const T* b = static_cast<const T*>(p.b);
+    const auto* b = static_cast<const typename M::Stored*>(p.b);
     for (int64_t col = 0; col < p.cols; col += width, b += p.b_panel_step) {
-      fitting_tile(p, b, {row, col, rows, least(width, p.cols - col)});
+      fitting_tile<M>(p, b, {row, col, rows, least(width, p.cols - col)});
     }
   }
+}
+
+template <class M>
+GemmLoops loops_of(DType operands) {
+  using T = typename M::Word;
+  return {.sums = dtype_of<T>,
+          .operands = operands,
+          .lanes = lanes<T>,
+          .panel_cols = tile_vectors * lanes<T>,
+          .block_bytes = this_isa == Isa::avx512 ? 512 << 10 : 256 << 10,
+          .pack = pack<T>,
+          .interleave = interleave,
+          .multiply = multiply<M>};
 }
 
 }  // namespace
 
 template <>
-GemmLoops gemm_loops<this_isa>(DType compute) {
-  return visit_float(compute, []<class T>(T) {
-    return GemmLoops{lanes<T>, tile_vectors * lanes<T>, this_isa == Isa::avx512 ? 512 << 10 : 256 << 10, pack<T>,
-                     multiply<T>};
-  });
+GemmLoops gemm_loops<this_isa>(Multiplier multiplier) {
+  // clang-format off
+  switch (multiplier) {
+    case Multiplier::float32: return loops_of<Floats<float>>(DType::float32);
+    case Multiplier::float64: return loops_of<Floats<double>>(DType::float64);
+    case Multiplier::float32_by_bfloat16: return loops_of<Floats<BFloat16>>(DType::float32);
+    case Multiplier::float32_by_float16: return loops_of<Floats<Float16>>(DType::float32);
+    case Multiplier::int16_pairs: return loops_of<Int16Pairs>(DType::int16);
+    case Multiplier::int16_pairs_vnni: return loops_of<VnniPairs>(DType::int16);
+    case Multiplier::bfloat16_pairs:
+    case Multiplier::bfloat16_amx: break;
+  }
+  // clang-format on
+  const GemmLoops pairs = loops_of<BFloat16Pairs>(DType::bfloat16);
+#ifdef __AVX512F__
+  if (multiplier == Multiplier::bfloat16_amx) return with_amx<Amx>(pairs);
+#endif
+  return pairs;
 }
 
 }  // namespace subgrad::detail::kernels::cpu

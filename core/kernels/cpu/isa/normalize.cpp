@@ -2,7 +2,7 @@
 
 #include <subgrad/core/kernels/cpu/isa/folds.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
-#include <subgrad/core/kernels/cpu/nn/normalize.hpp>
+#include <subgrad/core/kernels/cpu/isa/standardizer.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -111,26 +111,6 @@ Pair<T> totals_of(const Group& group, F f) {
   });
   return {group.total(first), group.total(second)};
 }
-
-/// Takes the elements of a group to a mean of 0 and a variance of 1. It works on halves, whose difference cannot
-/// overflow.
-template <class T>
-struct Standardizer {
-  Batch<T> less_coarse;
-  Batch<T> fine;
-  Batch<T> double_scale;
-
-  template <class Group>
-  Standardizer(const Normalization& norm, const Group& group) {
-    const auto* const statistics = static_cast<const T*>(norm.statistics);
-    less_coarse = group.get(statistics) * splat<T>(-0.5);
-    fine = group.get(statistics + norm.shape.size) * splat<T>(0.5);
-    double_scale = group.get(statistics + 3 * norm.shape.size);
-  }
-
-  Batch<T> scale() const { return double_scale * splat<T>(0.5); }
-  Batch<T> operator()(Batch<T> x) const { return (mul_add(x, splat<T>(0.5), less_coarse) - fine) * double_scale; }
-};
 
 template <class T>
 Batch<T> inverse_count(const Normalization& norm) {

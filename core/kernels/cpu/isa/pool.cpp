@@ -94,6 +94,61 @@ class Squares {
   Tap<T> tap_;
 };
 
+/// For channels-last images: one window, on a vector's worth of channels.
+template <class T>
+struct PixelWindow {
+  /// Stands in for a `Tap`.
+  struct Channels {
+    Mask<T> lanes;
+
+    Mask<T> mask() const { return lanes; }
+    Batch<T> load(const T* pixel) const { return lanes.load(pixel); }
+    void store(T* pixel, Batch<T> x) const { lanes.store(pixel, x); }
+  };
+
+  template <class F>
+  void each_tap(bool backwards, F f) const {
+    for (int64_t i = 0; i < height; ++i) {
+      for (int64_t j = 0; j < width; ++j)
+        f(Channels{mask}, corner + (backwards ? height - 1 - i : i) * down + (backwards ? width - 1 - j : j) * across);
+    }
+  }
+
+  int64_t at;
+  Mask<T> mask;
+  // The part that is not padding.
+  int64_t corner;
+  int64_t height;
+  int64_t width;
+  int64_t down;
+  int64_t across;
+};
+
+template <class T, class F>
+void walk_pixels(const PoolTask task, F f) {
+  const auto& [rows, cols] = task.window;
+  for (int64_t row = task.tile.rows.begin; row < task.tile.rows.end; ++row) {
+    const Interval down = taps_inside(rows, {row, row + 1});
+    for (int64_t col = 0; col < cols.positions; ++col) {
+      const Interval across = taps_inside(cols, {col, col + 1});
+      const int64_t result = (task.first * rows.positions + row) * cols.positions + col;
+      const int64_t corner =
+          (task.first * rows.size + rows.element(row, down.begin)) * cols.size + cols.element(col, across.begin);
+      each_vector<T>(task.own_channels.size(), [&](int64_t at, Mask<T> mask) {
+        const int64_t channel = task.own_channels.begin + at;
+        PixelWindow<T> window{result * task.channels + channel,
+                              mask,
+                              corner * task.channels + channel,
+                              down.size(),
+                              across.size(),
+                              cols.size * task.channels,
+                              task.channels};
+        f(window);
+      });
+    }
+  }
+}
+
 template <class T, class Walker, class F>
 void walk(const PoolTask task, F f) {
   each_strip<T>(task.tile.cols, [&](Interval strip) {
@@ -109,6 +164,7 @@ void walk(const PoolTask task, F f) {
 
 template <class T, class F>
 void each_windows(const PoolTask& task, F f) {
+  if (task.channels > 0) return walk_pixels<T>(task, f);
   if constexpr (Mask<T>::native && std::is_same_v<T, float>) {
     if (Squares<T>::serves(task.window)) return walk<T, Squares<T>>(task, f);
   }
@@ -122,7 +178,7 @@ template <class T>
   const Batch<T> neutral(Max::neutral<T>);
   each_windows<T>(task, [&](auto& windows) {
     Batch<T> best = neutral;
-    windows.each_tap(false, [&](const Tap<T>& tap, int64_t row) {
+    windows.each_tap(false, [&](const auto& tap, int64_t row) {
       best = Max::combine(best, tap.mask().select(tap.load(x + row), neutral));
     });
     windows.mask.store(out + windows.at, best);
@@ -145,8 +201,7 @@ class Chooser {
     if (share_ == PoolWeights::mean) return x / B(area_);
     if (share_ != PoolWeights::split_maxima) return x;
     B count(T{0});
-    each_tap(
-        [&](const Tap<T>& /*tap*/, int64_t /*row*/, auto chosen) { count += xsimd::select(chosen, one(), zero()); });
+    each_tap([&](const auto& /*tap*/, int64_t /*row*/, auto chosen) { count += xsimd::select(chosen, one(), zero()); });
     return x / count;
   }
 
@@ -155,7 +210,7 @@ class Chooser {
   void each_tap(F f) const {
     const bool only_one = share_ == PoolWeights::first_maximum || share_ == PoolWeights::last_maximum;
     auto open = zero() == zero();
-    windows_.each_tap(share_ == PoolWeights::last_maximum, [&](const Tap<T>& tap, int64_t row) {
+    windows_.each_tap(share_ == PoolWeights::last_maximum, [&](const auto& tap, int64_t row) {
       auto chosen = open;
       if (share_ != PoolWeights::mean) {
         // A window that holds a NaN has a maximum that equals nothing.
@@ -183,7 +238,7 @@ class Chooser {
 template <class Walker>
 Batch<float> wide_mean(Walker& windows, const float* x, int64_t area) {
   double totals[lanes<float>] = {};
-  windows.each_tap(false, [&](const Tap<float>& tap, int64_t row) { fold_into<Sum>(totals, tap.load(x + row)); });
+  windows.each_tap(false, [&](const auto& tap, int64_t row) { fold_into<Sum>(totals, tap.load(x + row)); });
   float means[lanes<float>];
   for (int64_t lane = 0; lane < lanes<float>; ++lane)
     means[lane] = static_cast<float>(totals[lane] / static_cast<double>(area));
@@ -200,7 +255,7 @@ template <class T>
     const Chooser chooser(shares, area, windows);
     Batch<T> total = chooser.zero();
     if (!is_long) {
-      chooser.each_tap([&](const Tap<T>& tap, int64_t row, auto chosen) {
+      chooser.each_tap([&](const auto& tap, int64_t row, auto chosen) {
         total += xsimd::select(chosen, tap.load(x + row), chooser.zero());
       });
     }
@@ -224,7 +279,7 @@ template <class T>
   each_windows<T>(task, [&, shares = task.shares](auto& windows) {
     const Chooser chooser(shares, area, windows);
     const Batch<T> each = chooser.weighted(windows.mask.load(pooled + windows.at));
-    chooser.each_tap([&](const Tap<T>& tap, int64_t row, auto chosen) {
+    chooser.each_tap([&](const auto& tap, int64_t row, auto chosen) {
       const Batch<T> term = xsimd::select(chosen, each, chooser.zero());
       tap.store(out + row, adds ? tap.load(out + row) + term : term);
     });

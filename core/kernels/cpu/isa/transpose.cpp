@@ -20,7 +20,7 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void transpose(const Transposition& t) {
+[[gnu::flatten]] void transpose_as(const Transposition& t) {
   const int64_t pitch = t.pitch;
   const int64_t out_pitch = t.out_pitch;
   for (int64_t row = 0; row < t.rows; row += lanes<T>) {
@@ -46,7 +46,7 @@ template <class T>
 
 template <>
 void transpose_on<this_isa>(const Transposition& t) {
-  t.item_bytes == 4 ? transpose<float>(t) : transpose<double>(t);
+  t.item_bytes == 4 ? transpose_as<float>(t) : transpose_as<double>(t);
 }
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -1,9 +1,11 @@
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
-#include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
+#include <subgrad/core/kernels/cpu/linalg/gemm_methods.hpp>
+#include <subgrad/core/kernels/cpu/memory/tile.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <optional>
 
@@ -14,6 +16,8 @@ namespace {
 constexpr int64_t products_per_element = 8;
 /// The shortest part of a sum that is worth a result of its own.
 constexpr int64_t deep_part = 2048;
+/// Above this many elements, a result has enough tiles for any number of threads.
+constexpr int64_t largest_deep_result = 1 << 16;
 
 /// A stack of matrices that broadcasts to `shape`.
 class Stack {
@@ -28,7 +32,7 @@ class Stack {
       const size_t axis = layout.rank() - back;
       offset += batch % layout.shape()[axis] * layout.strides()[axis];
     }
-    return {array_.data + offset * item_size(array_.dtype), first_.pitch, first_.transposed};
+    return {array_.data + offset * item_size(array_.dtype), array_.dtype, first_.pitch, first_.transposed};
   }
 
  private:
@@ -42,9 +46,17 @@ struct TileSize {
   int64_t cols;
 };
 
+/// The work of one step along the depth, as `parallel_for` counts it. With few rows or columns it is the reading.
+int64_t cost_per_depth(int64_t rows, int64_t cols, GemmMethod method) {
+  if (method == plain_gemm) return rows * cols;
+  return std::max(ceil_div(rows * cols, products_per_element), method == blocked_gemm ? 0 : std::max(rows, cols));
+}
+
 /// Each tile packs its operands anew, so the result is cut into as few as will keep `threads` evenly busy.
-TileSize tile_size(int64_t batches, const Gemm& p, int64_t threads) {
-  const int64_t worthwhile = p.m * p.n / ceil_div(parallel_grain * products_per_element, p.k);
+TileSize tile_size(int64_t batches, const Gemm& p, GemmMethod method) {
+  // Where the cuts could change a result, their number is fixed.
+  const int64_t threads = method != plain_gemm ? num_threads() : 8;
+  const int64_t worthwhile = cost_per_depth(p.m, p.n, method) / ceil_div(parallel_grain, p.k);
   const int64_t wanted = batches >= 8 * threads ? 1 : threads / std::gcd(batches, threads);
   int64_t down = 1;
   int64_t across = 1;
@@ -61,7 +73,7 @@ TileSize tile_size(int64_t batches, const Gemm& p, int64_t threads) {
 
 /// A small result with long sums, as in the weight gradient of a narrow layer: the threads take parts of each sum.
 void deep_product(const Array& out, const Gemm& p, const Stack& a, const Stack& b) {
-  const int64_t depth = ceil_div(p.k, std::min<int64_t>(p.k / deep_part, 32));
+  const int64_t depth = ceil_div(p.k, static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(p.k / deep_part, 64))));
   const Layout layout({ceil_div(p.k, depth), p.m, p.n});
   const Scratch parts(layout.numel() * item_size(p.dtype));
   parallel_for(layout.shape()[0], ceil_div(p.m * p.n, products_per_element) * depth, [&](int64_t begin, int64_t end) {
@@ -74,6 +86,28 @@ void deep_product(const Array& out, const Gemm& p, const Stack& a, const Stack& 
   reduce({Fold::sum, p.dtype}, out, {parts.data(), p.dtype, &layout}, only_axis(0));
 }
 
+/// Computes `p`, but for its `out`, into a narrower result. The sums of one piece at a time stay in the cache.
+void narrowed_product(GemmMethod method, Gemm p, std::byte* out, DType dtype) {
+  const int64_t pitch = p.out_pitch;
+  const int64_t cols = round_up(even_size(p.n, std::max<int64_t>(512, (1 << 18) / p.m)), 16);
+  const int64_t rows = even_size(p.m, (1 << 18) / cols);
+  const Scratch sums(rows * cols * item_size(p.dtype));
+  const Converter convert(dtype, p.dtype);
+  p.out = sums.data();
+  p.out_pitch = 0;  // each piece has its own
+  for (int64_t row = 0; row < p.m; row += rows) {
+    for (int64_t col = 0; col < p.n; col += cols) {
+      Gemm piece = p.part(row, col, std::min(rows, p.m - row), std::min(cols, p.n - col));
+      piece.out = sums.data();
+      piece.out_pitch = piece.n;
+      method(piece);
+      for (int64_t i = 0; i < piece.m; ++i)
+        convert(out + ((row + i) * pitch + col) * item_size(dtype), sums.data() + i * piece.n * item_size(p.dtype),
+                piece.n);
+    }
+  }
+}
+
 }  // namespace
 
 void matmul(const Array& out, const Array& a, const Array& b, const Array* bias) {
@@ -82,36 +116,38 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
   const Stack right(b, shape);
   const int64_t m = shape[shape.size() - 2];
   const int64_t n = shape.back();
-  const Gemm whole{out.dtype, m, n, a.layout->shape().back(), out.data, n, left.at(0, 0, 0), right.at(0, 0, 0)};
+  const Gemm whole{compute_dtype(out.dtype), m, n, a.layout->shape().back(), out.data, n, left.at(0, 0, 0),
+                   right.at(0, 0, 0)};
   const int64_t batches = out.layout->numel() / (m * n);
-  if (batches == 1 && bias == nullptr && m * n <= deep_part && whole.k >= 2 * deep_part) {
+  if (batches == 1 && bias == nullptr && m * n <= largest_deep_result && whole.k >= 2 * deep_part &&
+      (m * n <= deep_part || std::min(m, n) > 12)) {
     return deep_product(out, whole, left, right);
   }
 
-  // Where the cuts could change a result, their number is fixed.
-  const bool blocked = is_blocked(whole);
-  const auto method = !blocked ? plain_gemm : is_shallow(whole) ? shallow_gemm : blocked_gemm;
-  const TileSize tile = tile_size(batches, whole, blocked ? num_threads() : 8);
+  const GemmMethod method = method_for(whole);
+  const TileSize tile = tile_size(batches, whole, method);
   const int64_t down = ceil_div(m, tile.rows);
   const int64_t across = ceil_div(n, tile.cols);
   const int64_t size = item_size(out.dtype);
-  const int64_t cost = ceil_div(tile.rows * tile.cols, products_per_element) * (whole.k + 8) + 256;
-  parallel_for(batches * down * across, blocked ? cost : cost * products_per_element, [&](int64_t begin, int64_t end) {
+  const int64_t cost = cost_per_depth(tile.rows, tile.cols, method) * (whole.k + 8) + 256;
+  parallel_for(batches * down * across, cost, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       // Divisions would show in a stack of small products, which are never cut.
       const bool cut = down * across > 1;
       const int64_t batch = cut ? index / (down * across) : index;
       const int64_t row = cut ? index / across % down * tile.rows : 0;
       const int64_t col = cut ? index % across * tile.cols : 0;
-      method({.dtype = out.dtype,
-              .m = std::min(tile.rows, m - row),
-              .n = std::min(tile.cols, n - col),
-              .k = whole.k,
-              .out = out.data + ((batch * m + row) * n + col) * size,
-              .out_pitch = n,
-              .a = left.at(batch, row, 0),
-              .b = right.at(batch, 0, col),
-              .bias = bias != nullptr ? bias->data + col * size : nullptr});
+      std::byte* const place = out.data + ((batch * m + row) * n + col) * size;
+      const Gemm part{.dtype = whole.dtype,
+                      .m = std::min(tile.rows, m - row),
+                      .n = std::min(tile.cols, n - col),
+                      .k = whole.k,
+                      .out = place,
+                      .out_pitch = n,
+                      .a = left.at(batch, row, 0),
+                      .b = right.at(batch, 0, col),
+                      .bias = bias != nullptr ? bias->data + col * item_size(whole.dtype) : nullptr};
+      out.dtype == whole.dtype ? method(part) : narrowed_product(method, part, place, out.dtype);
     }
   });
 }

@@ -8,11 +8,21 @@ namespace subgrad::detail::kernels::cpu {
 /// A matrix stored by rows, or if `transposed` by columns, that lie `pitch` elements apart.
 struct Matrix {
   const void* data;
+  DType dtype;
   int64_t pitch;
   bool transposed = false;
+
+  const std::byte* at(int64_t row, int64_t col) const {
+    return static_cast<const std::byte*>(data) +
+           (transposed ? col * pitch + row : row * pitch + col) * item_size(dtype);
+  }
+  /// The part from that element on.
+  Matrix from(int64_t row, int64_t col) const { return {at(row, col), dtype, pitch, transposed}; }
+  Matrix transpose() const { return {data, dtype, pitch, !transposed}; }
 };
 
-/// out[m, n] = a[m, k] b[k, n], or that added to `out`. All have one compute dtype, and no size is 0.
+/// out[m, n] = a[m, k] b[k, n], or that added to `out`. No size is 0. `out` has the compute dtype `dtype`, and the
+/// factors are as for the call `NarrowMatmul`.
 struct Gemm {
   DType dtype;
   int64_t m;
@@ -23,15 +33,17 @@ struct Gemm {
   Matrix a;
   Matrix b;
   bool accumulate = false;
-  /// Null, or without `accumulate`, `n` contiguous elements that are added to each row.
+  /// Null, or without `accumulate`, `n` contiguous elements of `dtype` that are added to each row.
   const void* bias = nullptr;
+
+  /// The product that gives `rows` by `cols` of the result, from that element on.
+  Gemm part(int64_t row, int64_t col, int64_t rows, int64_t cols) const;
 };
 
 /// Computes one product on this thread.
 void gemm(const Gemm& product);
 
-/// The products over the last two axes into the contiguous `out`, on threads. The other axes broadcast to its own.
-/// All have one compute dtype and a matrix layout, and none is empty. `bias` is a contiguous row.
+/// The calls `Matmul` and `NarrowMatmul`, on threads.
 void matmul(const Array& out, const Array& a, const Array& b, const Array* bias = nullptr);
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -11,8 +11,7 @@
 namespace subgrad::detail::kernels::cpu {
 
 inline bool is_streamed(const Array& out) {
-  return out.layout->numel() * item_size(out.dtype) >= cache_tuning().smallest_streamed_bytes &&
-         out.layout->is_contiguous();
+  return out.layout->numel() * item_size(out.dtype) >= cache_tuning().smallest_streamed_bytes && out.layout->is_dense();
 }
 
 /// Writes past the cache. Other threads may see the bytes only once it is destroyed.

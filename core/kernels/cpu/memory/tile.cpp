@@ -72,9 +72,7 @@ void move_tile(const Tile& to, const Tile& from) {
     // One row repeated, as in [n, 3] + [3].
     repeat_bytes(to.data, to.cols * size, to.rows * to.cols * size);
   } else if (size >= 4 && is_transposition(to, from)) {
-    on_active_isa([&](auto isa) {
-      transpose_on<isa>({size, to.data, to.row_stride, from.data, from.col_stride, to.cols, to.rows});
-    });
+    transpose({size, to.data, to.row_stride, from.data, from.col_stride, to.cols, to.rows});
   } else if (size == 1) {
     move_elements<uint8_t>(to, from);
   } else if (size == 2) {
@@ -87,7 +85,7 @@ void move_tile(const Tile& to, const Tile& from) {
 }
 
 void convert_tile(const Tile& to, const Tile& from) {
-  const ConvertLoop convert = on_active_isa([&](auto isa) { return convert_loop<isa>(to.dtype, from.dtype); });
+  const Converter convert(to.dtype, from.dtype);
   if (to.is_dense() && from.is_dense()) return convert(to.data, from.data, to.rows * to.cols);
   if (to.has_contiguous_rows() && from.has_contiguous_rows() && to.cols >= 4 * short_row) {
     for (int64_t row = 0; row < to.rows; ++row) convert(to.at(row, 0), from.at(row, 0), to.cols);
@@ -98,6 +96,18 @@ void convert_tile(const Tile& to, const Tile& from) {
 }
 
 }  // namespace
+
+void transpose(const Transposition& t) {
+  on_active_isa([&](auto isa) { transpose_on<isa>(t); });
+}
+
+Converter::Converter(DType to, DType from)
+    : loop_(to == from ? nullptr : on_active_isa([&](auto isa) { return convert_loop<isa>(to, from); })),
+      item_bytes_(item_size(to)) {}
+
+void Converter::operator()(void* to, const void* from, int64_t count) const {
+  loop_ != nullptr ? loop_(to, from, count) : void(std::memcpy(to, from, count * item_bytes_));
+}
 
 void transfer(const Tile& to, const Tile& from) {
   to.dtype == from.dtype ? move_tile(to, from) : convert_tile(to, from);

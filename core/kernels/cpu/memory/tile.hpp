@@ -56,4 +56,15 @@ using ConvertLoop = void (*)(void* to, const void* from, int64_t count);
 template <Isa>
 ConvertLoop convert_loop(DType to, DType from);
 
+/// Copies runs of contiguous elements from one dtype to another, or to the same.
+class Converter {
+ public:
+  Converter(DType to, DType from);
+  void operator()(void* to, const void* from, int64_t count) const;
+
+ private:
+  ConvertLoop loop_;
+  int64_t item_bytes_;
+};
+
 }  // namespace subgrad::detail::kernels::cpu

@@ -25,7 +25,10 @@ TileWalk::TileWalk(std::span<const Array> arrays, Periods periods) : arrays_(arr
 
 void TileWalk::merge_axes() {
   const Shape& shape = arrays_[0].layout->shape();
-  for (size_t position = 0; position < shape.size(); ++position) {
+  // The walk follows the memory of the first array.
+  constexpr size_t channels_last_order[] = {0, 2, 3, 1};
+  for (size_t place = 0; place < shape.size(); ++place) {
+    const size_t position = arrays_[0].layout->is_channels_last() ? channels_last_order[place] : place;
     if (shape[position] == 1) continue;
     Axis axis{shape[position]};
     bool merges = !outer_.empty();

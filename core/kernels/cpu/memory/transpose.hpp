@@ -19,6 +19,8 @@ struct Transposition {
   bool padded = false;
 };
 
+void transpose(const Transposition& t);
+
 template <Isa>
 void transpose_on(const Transposition& t);
 

@@ -11,7 +11,7 @@ struct AttentionOperands {
   Array k;
   Array v;
   Array mask;
-  bool causal;
+  int64_t diagonal;
   double scale;
 };
 
@@ -26,7 +26,7 @@ struct ScoreBlock {
   int64_t keys;
   int64_t pitch;
   double scale;
-  /// How many keys the first row sees. Each row sees one more than the last, up to all.
+  /// How many keys the first row sees, which may be under 0. Each row sees one more than the last, up to all.
   int64_t seen;
   const void* mask;
   int64_t mask_pitch;

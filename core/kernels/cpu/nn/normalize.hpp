@@ -30,4 +30,23 @@ struct NormalizeLoops {
 template <Isa>
 NormalizeLoops normalize_loops(DType compute);
 
+/// Whether it is a batch norm of many float32 rows with a group in each column, as that of channels-last images is.
+bool is_tall(const Normalization& norm);
+void normalize_tall(const Normalization& norm, float* y, const float* bias);
+/// `dweight` and `dbias` may be null.
+void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g);
+
+/// These loops work on some rows. Totals have a place for each column, and room for whole vectors.
+struct TallNormalizeLoops {
+  /// Adds the deviations from the first row of all, and their squares.
+  void (*measure)(const Normalization& norm, Interval rows, double* first, double* second);
+  void (*forward)(const Normalization& norm, Interval rows, float* y, const float* bias);
+  /// Adds the gradient, and its product with the standardized input.
+  void (*measure_gradient)(const Normalization& norm, Interval rows, const float* g, double* first, double* second);
+  /// `means` [2, columns] are those of the same two.
+  void (*backward)(const Normalization& norm, Interval rows, float* dx, const float* g, const float* means);
+};
+template <Isa>
+TallNormalizeLoops tall_normalize_loops();
+
 }  // namespace subgrad::detail::kernels::cpu

@@ -7,8 +7,8 @@
 
 namespace subgrad::detail::kernels::cpu {
 
-// These take contiguous arrays of one compute dtype, whose last two axes are the planes, or the positions of a window
-// without dilation. Only `pool_max` takes integers.
+// These take contiguous or channels-last arrays of one compute dtype, whose last two axes are the planes, or the
+// positions of a window without dilation. Only `pool_max` takes integers.
 
 void pool_max(const Window& window, const Array& pooled, const Array& planes);
 
@@ -32,6 +32,10 @@ struct PoolTask {
   const void* in;
   int64_t first = 0;
   WindowTile tile = {};
+  /// If not 0, the arrays are channels-last with this many. A plane of the tile is then these `own_channels` of an
+  /// image.
+  int64_t channels = 0;
+  Interval own_channels = {};
 };
 struct PoolLoops {
   void (*max)(const PoolTask& task);

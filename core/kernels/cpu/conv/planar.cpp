@@ -4,10 +4,10 @@
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/backend.hpp>
+#include <subgrad/core/kernels/cpu/conv/planar.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
-#include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
+#include <subgrad/core/kernels/cpu/linalg/packing.hpp>
 #include <subgrad/core/kernels/cpu/memory/copy.hpp>
-#include <subgrad/core/kernels/cpu/nn/conv.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
 #include <algorithm>
@@ -17,11 +17,6 @@ namespace subgrad::detail::kernels::cpu {
 namespace {
 
 constexpr int64_t panel_bytes = 192 << 10;
-
-/// The size of the fewest, and most even, pieces of at most `limit` that make up `total`.
-int64_t even_size(int64_t total, int64_t limit) {
-  return ceil_div(total, ceil_div(total, std::max<int64_t>(limit, 1)));
-}
 
 /// The positions of one panel: part of a row, some whole rows, or some whole images.
 struct Panel {
@@ -42,9 +37,7 @@ struct Plan : Convolution {
     panel_images = window.positions() < 100 ? even_size(images, std::min<int64_t>(width, 256) / window.positions()) : 1;
     panel_rows = even_size(window.rows.positions, width / window.cols.positions);
     panel_cols = even_size(window.cols.positions, width);
-    // An odd number of cache lines, so that the rows do not compete for the same sets.
-    const int64_t line = 64 / item_size(dtype);
-    pitch = (ceil_div(panel_images * panel_rows * panel_cols, line) | 1) * line;
+    pitch = spread_pitch(panel_images * panel_rows * panel_cols, item_size(dtype));
     block_channels = even_size(channels, budget / pitch);
   }
 
@@ -108,11 +101,8 @@ class Worker {
 
   /// What the window sees of `x`: [channels * taps, positions].
   Matrix columns_of(const Array& x, const Panel& panel, int64_t group, Interval channels) const {
-    const auto is_identity = [](const WindowAxis& axis) {
-      return axis.taps == 1 && axis.stride == 1 && axis.padding == 0;
-    };
-    if (panel.images.size() == 1 && is_identity(plan_.window.rows) && is_identity(plan_.window.cols)) {
-      return {plan_.plane_at(x, panel.images.begin, group, channels.begin) + first_position(panel) * size_,
+    if (panel.images.size() == 1 && plan_.window.is_identity()) {
+      return {plan_.plane_at(x, panel.images.begin, group, channels.begin) + first_position(panel) * size_, plan_.dtype,
               plan_.window.size()};
     }
     for (int64_t i = 0; i < panel.images.size(); ++i) {
@@ -120,7 +110,7 @@ class Worker {
                     plan_.plane_at(x, panel.images.begin + i, group, channels.begin), plan_.window,
                     {channels.size(), panel.rows, panel.cols});
     }
-    return {panel_.data(), plan_.pitch};
+    return {panel_.data(), plan_.dtype, plan_.pitch};
   }
 
   /// Adds `panel()` to `x`.
@@ -147,7 +137,7 @@ class Worker {
     each_staged_row(y, panel, group, {0, plan_.filters},
                     [](std::byte* home, std::byte* staged, size_t bytes) { std::memcpy(staged, home, bytes); });
     const Rows rows = results(y, panel, group, {0, plan_.filters});
-    return {rows.data, rows.pitch};
+    return {rows.data, plan_.dtype, rows.pitch};
   }
 
  private:
@@ -186,34 +176,33 @@ void each_task(const Plan& plan, int64_t outer, int64_t inner, int64_t cost, F f
   });
 }
 
-Matrix transposed(Matrix matrix) { return {matrix.data, matrix.pitch, !matrix.transposed}; }
-
 }  // namespace
 
-void convolve(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias) {
+void convolve_planes(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias) {
   const Plan plan(conv, y.dtype);
   // With too few panels to share among threads, the filters are shared.
   const int64_t share = plan.panels() * plan.groups < 4 ? even_size(plan.filters, 64) : plan.filters;
-  each_task(plan, plan.panels(), ceil_div(plan.filters, share), plan.cost() * plan.blocks(),
-            [&](const Worker& worker, int64_t index, int64_t group, int64_t filter_share) {
-              const Panel panel = plan.panel(index);
-              const Interval filters = piece(filter_share, share, plan.filters);
-              const Rows out = worker.results(y, panel, group, filters);
-              if (bias != nullptr) {
-                worker.loops().fill_rows(out.data, out.pitch, plan.at(*bias, group * plan.filters + filters.begin),
-                                         filters.size(), panel.width());
-              }
-              for (int64_t block = 0; block < plan.blocks(); ++block) {
-                const Interval channels = plan.block(block);
-                gemm({plan.dtype, filters.size(), panel.width(), channels.size() * plan.window.taps(), out.data,
-                      out.pitch, Matrix{plan.weight_at(weight, group, filters.begin, channels.begin), plan.depth()},
-                      worker.columns_of(x, panel, group, channels), bias != nullptr || block > 0});
-              }
-              worker.write_results(y, panel, group, filters);
-            });
+  each_task(
+      plan, plan.panels(), ceil_div(plan.filters, share), plan.cost() * plan.blocks(),
+      [&](const Worker& worker, int64_t index, int64_t group, int64_t filter_share) {
+        const Panel panel = plan.panel(index);
+        const Interval filters = piece(filter_share, share, plan.filters);
+        const Rows out = worker.results(y, panel, group, filters);
+        if (bias != nullptr) {
+          worker.loops().fill_rows(out.data, out.pitch, plan.at(*bias, group * plan.filters + filters.begin),
+                                   filters.size(), panel.width());
+        }
+        for (int64_t block = 0; block < plan.blocks(); ++block) {
+          const Interval channels = plan.block(block);
+          gemm({plan.dtype, filters.size(), panel.width(), channels.size() * plan.window.taps(), out.data, out.pitch,
+                Matrix{plan.weight_at(weight, group, filters.begin, channels.begin), plan.dtype, plan.depth()},
+                worker.columns_of(x, panel, group, channels), bias != nullptr || block > 0});
+        }
+        worker.write_results(y, panel, group, filters);
+      });
 }
 
-void convolve_transposed(const Convolution& conv, const Array& x, const Array& y, const Array& weight) {
+void convolve_planes_transposed(const Convolution& conv, const Array& x, const Array& y, const Array& weight) {
   const Plan plan(conv, x.dtype);
   // The panels of one image overlap in `x`, so one thread takes them all.
   each_task(plan, plan.stacks(), plan.blocks(), plan.cost() * plan.panels_per_stack(),
@@ -224,18 +213,18 @@ void convolve_transposed(const Convolution& conv, const Array& x, const Array& y
                 std::memset(plan.plane_at(x, image, group, channels.begin), 0,
                             channels.size() * plan.window.size() * item_size(plan.dtype));
               }
-              const Matrix weights{plan.weight_at(weight, group, 0, channels.begin), plan.depth()};
+              const Matrix weights{plan.weight_at(weight, group, 0, channels.begin), plan.dtype, plan.depth()};
               const Rows out = worker.panel();
               for (int64_t index = 0; index < plan.panels_per_stack(); ++index) {
                 const Panel panel = plan.panel(stack * plan.panels_per_stack() + index);
                 gemm({plan.dtype, channels.size() * plan.window.taps(), panel.width(), plan.filters, out.data,
-                      out.pitch, transposed(weights), worker.read_results(y, panel, group)});
+                      out.pitch, weights.transpose(), worker.read_results(y, panel, group)});
                 worker.col2im(x, panel, group, channels);
               }
             });
 }
 
-void correlate(const Convolution& conv, const Array& weight, const Array& x, const Array& y) {
+void correlate_planes(const Convolution& conv, const Array& weight, const Array& x, const Array& y) {
   const Plan plan(conv, x.dtype);
   const Shape by_taps{plan.groups, plan.depth(), plan.filters};
   const Temporary terms({plan.parts(), numel(by_taps)}, x.dtype);
@@ -249,7 +238,7 @@ void correlate(const Convolution& conv, const Array& weight, const Array& x, con
                 // In this order, the operand that the product has to transpose is the smaller one.
                 gemm({plan.dtype, channels.size() * plan.window.taps(), plan.filters, panel.width(),
                       plan.at(terms, row * plan.filters), plan.filters, worker.columns_of(x, panel, group, channels),
-                      transposed(worker.read_results(y, panel, group)), index > panels.begin});
+                      worker.read_results(y, panel, group).transpose(), index > panels.begin});
               }
             });
   const Temporary totals({plan.parts() > 1 ? numel(by_taps) : 0}, x.dtype);

@@ -1,19 +1,16 @@
 #pragma once
 
+// Convolutions of row-major arrays of one compute dtype, with a vector along the positions. They take any shape.
+
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/fused_calls.hpp>
-#include <subgrad/core/kernels/window.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 
-/// `bias` [groups, filters] may be null.
-void convolve(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias);
-/// The adjoint for x.
-void convolve_transposed(const Convolution& conv, const Array& x, const Array& y, const Array& weight);
-
-/// The adjoint for the weight.
-void correlate(const Convolution& conv, const Array& weight, const Array& x, const Array& y);
+void convolve_planes(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias);
+void convolve_planes_transposed(const Convolution& conv, const Array& x, const Array& y, const Array& weight);
+void correlate_planes(const Convolution& conv, const Array& weight, const Array& x, const Array& y);
 
 /// A panel holds what the window sees on a tile: a row for each plane and tap, and a column for each position.
 struct ConvLoops {

@@ -1,0 +1,122 @@
+#include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/cpu/conv/depthwise.hpp>
+#include <subgrad/core/kernels/cpu/dispatch.hpp>
+#include <subgrad/core/kernels/cpu/memory/transpose.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+namespace subgrad::detail::kernels::cpu {
+namespace {
+
+/// The positions of a row that are taken at a time. It bounds the zeros that stand for padding, and the length of a
+/// sum.
+constexpr int64_t longest_run = 256;
+
+/// Cuts the rows of a phase into runs along which each tap reads either pixels or padding.
+class RunWalk {
+ public:
+  RunWalk(const Phase& phase, const Pixels& source, const Pixels& target)
+      : phase_(phase), source_(source), target_(target), sources_(phase.taps()), zeros_(zero_bytes()) {
+    std::memset(zeros_.data(), 0, zero_bytes());
+  }
+
+  /// A segment is up to `longest_run` positions of a row.
+  static int64_t segments_across(const Phase& phase) { return ceil_div(phase.cols.positions, longest_run); }
+  static int64_t segments(const Phase& phase, int64_t images) {
+    return images * phase.rows.positions * segments_across(phase);
+  }
+  static int64_t cost(const Phase& phase, int64_t channels) {
+    return std::min(phase.cols.positions, longest_run) * channels * (1 + phase.taps() / 4);
+  }
+
+  template <class F>
+  void each_run(int64_t segment, F f) {
+    const PhaseAxis& cols = phase_.cols;
+    const Interval all = piece(segment % segments_across(phase_), longest_run, cols.positions);
+    const int64_t row = segment / segments_across(phase_) % phase_.rows.positions;
+    const int64_t image = segment / segments_across(phase_) / phase_.rows.positions;
+    const Interval inner{cols.inside(0, all).begin, cols.inside(cols.taps - 1, all).end};
+    for (int64_t col = all.begin, count = 0; col < all.end; col += count) {
+      count = col >= inner.begin && col < inner.end ? inner.end - col : 1;
+      const std::byte** source = sources_.data();
+      for (int64_t down = 0; down < phase_.rows.taps; ++down) {
+        for (int64_t across = 0; across < cols.taps; ++across) {
+          const int64_t i = phase_.rows.element(row, down);
+          const int64_t j = cols.element(col, across);
+          *source++ = source_.holds(i, j) ? source_.at(image, i, j) : zeros_.data();
+        }
+      }
+      f(DepthwiseRun{
+          .sources = sources_.data(),
+          .source_step = cols.stride * source_.channels,
+          .target = target_.at(image, phase_.rows.first + row * phase_.rows.step, cols.first + col * cols.step),
+          .target_step = cols.step * target_.channels,
+          .positions = count,
+          .taps = phase_.taps(),
+          .channels = source_.channels});
+    }
+  }
+
+ private:
+  int64_t zero_bytes() const {
+    return std::clamp<int64_t>(source_.cols, 1, longest_run * phase_.cols.stride) * source_.channels *
+           item_size(source_.dtype);
+  }
+
+  const Phase& phase_;
+  const Pixels& source_;
+  const Pixels& target_;
+  std::vector<const std::byte*> sources_;
+  Scratch zeros_;
+};
+
+DepthwiseLoops active_loops(DType stored) {
+  return on_active_isa([&](auto isa) { return depthwise_loops<isa>(stored); });
+}
+
+}  // namespace
+
+void filter_depthwise(const Filtering& f) {
+  const DepthwiseLoops loops = active_loops(f.source.dtype);
+  const int64_t channels = f.conv.groups;
+  const int64_t taps = f.conv.window.taps();
+  const int64_t size = item_size(f.weight.dtype);
+  const int64_t row_bytes = channels * size;
+  const Scratch by_taps(taps * row_bytes);
+  const Scratch weights(taps * row_bytes);
+  transpose({size, by_taps.data(), channels, f.weight.data, taps, channels, taps});
+  for (const Phase& phase : f.phases) {
+    for (int64_t tap = 0; tap < phase.taps(); ++tap)
+      std::memcpy(weights.data() + tap * row_bytes, by_taps.data() + phase.filter_tap(tap) * row_bytes, row_bytes);
+    parallel_for(
+        RunWalk::segments(phase, f.conv.images), RunWalk::cost(phase, channels), [&](int64_t begin, int64_t end) {
+          RunWalk walk(phase, f.source, f.target);
+          for (int64_t segment = begin; segment < end; ++segment)
+            walk.each_run(segment, [&](const DepthwiseRun& run) { loops.filter(run, weights.data(), f.bias); });
+        });
+  }
+}
+
+void correlate_depthwise(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y) {
+  const DepthwiseLoops loops = active_loops(x.dtype);
+  const DType compute = compute_dtype(x.dtype);
+  const Phase phase = phase_of(conv.window);
+  // Each eight positions add one term, and so do those at the edges.
+  const int64_t most =
+      std::max<int64_t>(512 / (std::min(phase.cols.positions, longest_run) / 8 + phase.cols.taps + 2), 1);
+  const WeightTerms terms(conv, compute, RunWalk::segments(phase, conv.images), 4, most, 1);
+  parallel_for(terms.parts(), terms.items(0).size() * RunWalk::cost(phase, conv.groups),
+               [&](int64_t begin, int64_t end) {
+                 RunWalk walk(phase, x, y);
+                 for (int64_t part = begin; part < end; ++part) {
+                   std::byte* const sums = terms.at(part, 0);
+                   std::memset(sums, 0, weight.numel() * item_size(compute));
+                   for (int64_t segment = terms.items(part).begin; segment < terms.items(part).end; ++segment)
+                     walk.each_run(segment, [&](const DepthwiseRun& run) { loops.correlate(run, sums); });
+                 }
+               });
+  terms.sum_into(weight, {1, 0, 0, conv.groups});
+}
+
+}  // namespace subgrad::detail::kernels::cpu

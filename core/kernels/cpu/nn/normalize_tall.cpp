@@ -1,0 +1,100 @@
+// Threads take bands of rows, and the bands' totals are added in their order.
+
+#include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/cpu/dispatch.hpp>
+#include <subgrad/core/kernels/cpu/nn/normalize.hpp>
+#include <subgrad/core/kernels/cpu/scratch.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace subgrad::detail::kernels::cpu {
+namespace {
+
+TallNormalizeLoops active_loops() {
+  return on_active_isa([](auto isa) { return tall_normalize_loops<isa>(); });
+}
+
+/// Two totals for each column, which `add(rows, first, second)` takes over some rows.
+class ColumnTotals {
+ public:
+  template <class Add>
+  ColumnTotals(const AroundAxis& shape, Add add) : pitch_(round_up(shape.size, 16)) {
+    const int64_t band =
+        round_up(std::max({ceil_div(shape.outer, 128), parallel_grain / 2 / shape.size, int64_t{64}}), 8);
+    const int64_t bands = ceil_div(shape.outer, band);
+    totals_.resize(bands * 2 * pitch_);
+    parallel_for(bands, 2 * band * shape.size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        add(piece(i, band, shape.outer), &totals_[2 * i * pitch_], &totals_[(2 * i + 1) * pitch_]);
+    });
+    for (int64_t i = 1; i < bands; ++i) {
+      for (int64_t at = 0; at < 2 * pitch_; ++at) totals_[at] += totals_[2 * i * pitch_ + at];
+    }
+  }
+
+  double first(int64_t col) const { return totals_[col]; }
+  double second(int64_t col) const { return totals_[pitch_ + col]; }
+
+ private:
+  int64_t pitch_;
+  ScratchVector<double> totals_;
+};
+
+/// In float64, the squares of float32 neither overflow nor underflow, and deviations from the first row are exact
+/// enough. So one pass will do.
+void measure(const Normalization& norm, const TallNormalizeLoops& loops) {
+  const ColumnTotals totals(
+      norm.shape, [&](Interval rows, double* first, double* second) { loops.measure(norm, rows, first, second); });
+  const int64_t cols = norm.shape.size;
+  const auto count = static_cast<double>(norm.shape.outer);
+  auto* const statistics = static_cast<float*>(norm.statistics);
+  for (int64_t col = 0; col < cols; ++col) {
+    const double origin = static_cast<const float*>(norm.x)[col];
+    const double shift = totals.first(col) / count;
+    const double variance = std::max(totals.second(col) / count - shift * shift, 0.0);
+    statistics[col] = static_cast<float>(origin + shift);
+    statistics[cols + col] = static_cast<float>(origin - statistics[col] + shift);
+    statistics[2 * cols + col] = static_cast<float>(variance);
+    statistics[3 * cols + col] = static_cast<float>(2 / std::sqrt(variance + norm.eps));
+  }
+}
+
+}  // namespace
+
+bool is_tall(const Normalization& norm) {
+  return !norm.along_inner && norm.shape.inner == 1 && norm.shape.outer >= 32 && norm.dtype == DType::float32;
+}
+
+void normalize_tall(const Normalization& norm, float* y, const float* bias) {
+  const TallNormalizeLoops loops = active_loops();
+  const int64_t cols = norm.shape.size;
+  if (norm.source == Statistics::given) {
+    float* const variances = static_cast<float*>(norm.statistics) + 2 * cols;
+    for (int64_t col = 0; col < cols; ++col)
+      variances[cols + col] = 2 / std::sqrt(variances[col] + static_cast<float>(norm.eps));
+  } else {
+    measure(norm, loops);
+  }
+  parallel_for(norm.shape.outer, cols, [&](int64_t begin, int64_t end) { loops.forward(norm, {begin, end}, y, bias); });
+}
+
+void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g) {
+  const TallNormalizeLoops loops = active_loops();
+  const int64_t cols = norm.shape.size;
+  const ColumnTotals totals(norm.shape, [&](Interval rows, double* first, double* second) {
+    loops.measure_gradient(norm, rows, g, first, second);
+  });
+  ScratchVector<float> means(2 * cols);
+  for (int64_t col = 0; col < cols; ++col) {
+    if (dbias != nullptr) dbias[col] = static_cast<float>(totals.first(col));
+    if (dweight != nullptr) dweight[col] = static_cast<float>(totals.second(col));
+    means[col] = static_cast<float>(totals.first(col) / static_cast<double>(norm.shape.outer));
+    means[cols + col] = static_cast<float>(totals.second(col) / static_cast<double>(norm.shape.outer));
+  }
+  parallel_for(norm.shape.outer, 2 * cols, [&](int64_t begin, int64_t end) {
+    loops.backward(norm, {begin, end}, dx, g, means.data());
+  });
+}
+
+}  // namespace subgrad::detail::kernels::cpu
