@@ -1,6 +1,8 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/sizes.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/views.hpp>
+#include <subgrad/train/modules/part_list.hpp>
 #include <subgrad/train/modules/setup.hpp>
 #include <subgrad/train/modules/spatial.hpp>
 #include <subgrad/train/settings.hpp>
@@ -66,6 +68,20 @@ std::string ConvLayer::settings() const {
               unusual("stride", options_.stride, 1), unusual("padding", options_.padding, 0),
               unusual("dilation", options_.dilation, 1), unusual("groups", options_.groups, 1),
               bias.defined() ? "" : ", no bias");
+}
+
+Tensor Conv2d::operator()(const Tensor& x) const {
+  const bool moves = channels_last_ && x.rank() == 4 && !is_channels_last(x);
+  return conv2d(moves ? channels_last(x) : x, weight, bias, options_);
+}
+
+std::string Conv2d::settings() const { return ConvLayer::settings() + (channels_last_ ? ", channels last" : ""); }
+
+void detail::put_channels_last(Module& module) {
+  const PartList list(module);
+  for (const Part& part : list.parts()) {
+    if (auto* const layer = dynamic_cast<Conv2d*>(part.module)) layer->channels_last_ = true;
+  }
 }
 
 std::string MaxPool2d::settings() const { return pool_settings(kernel_, options_.stride, options_.padding); }

@@ -32,6 +32,8 @@ class ConvLayer : public Module {
   ConvOptions options_;
 };
 
+void put_channels_last(Module& module);
+
 }  // namespace detail
 
 /// `conv1d` of [batch, channels, length], with the members `weight` and `bias`.
@@ -47,8 +49,25 @@ class Conv2d : public detail::ConvLayer {
  public:
   Conv2d(int64_t channels, int64_t filters, const PerAxis& kernel, const ConvLayerOptions& options = {})
       : ConvLayer(2, channels, filters, kernel, options) {}
-  Tensor operator()(const Tensor& x) const { return conv2d(x, weight, bias, options_); }
+  Tensor operator()(const Tensor& x) const;
+
+ protected:
+  std::string settings() const override;
+
+ private:
+  friend void detail::put_channels_last(Module& module);
+
+  bool channels_last_ = false;
 };
+
+/// A copy, with the same tensors, in which each `Conv2d` gives its input the layout of `channels_last`. Its images then
+/// stay so from layer to layer. The weights and their files are as before.
+template <detail::ModuleType M>
+[[nodiscard]] M channels_last(const M& module) {
+  M copy(module);
+  detail::put_channels_last(copy);
+  return copy;
+}
 
 class MaxPool2d : public Module {
  public:
