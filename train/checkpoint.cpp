@@ -125,6 +125,12 @@ Checkpoint& Checkpoint::add(const std::string& name, DataLoader& loader) {
   return add_part({name, "loader", [&loader] { return loader.state(); }, prepare});
 }
 
+Checkpoint& Checkpoint::add(const std::string& name, LossScaler& scaler) {
+  add_tensors(name, [&scaler] { return scaler.state(); });
+  parts_.back().may_be_missing = true;
+  return *this;
+}
+
 Checkpoint& Checkpoint::add_number(const std::string& name, void* number, DType dtype) {
   const auto state = [=] { return NamedTensors{{"value", tensor_from(number, 1, dtype, {})}}; };
   const auto prepare = [=](StateReader& reader) {
@@ -185,7 +191,7 @@ PendingLoad Checkpoint::prepare_load(const std::vector<Part>& parts, bool whole,
   for (const Part& part : parts) {
     const auto kind = metadata.find(kind_key(part.name));
     if (kind == metadata.end()) {
-      faults.push_back(text("the part '", part.name, "' is missing"));
+      if (!part.may_be_missing) faults.push_back(text("the part '", part.name, "' is missing"));
     } else if (kind->second != part.kind) {
       faults.push_back(text("the part '", part.name, "' was saved as ", kind->second, ", but is ", part.kind, " here"));
     } else {

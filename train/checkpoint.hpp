@@ -2,6 +2,7 @@
 
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/train/data/data_loader.hpp>
+#include <subgrad/train/optim/loss_scaler.hpp>
 #include <subgrad/train/optim/optimizer.hpp>
 
 #include <concepts>
@@ -40,6 +41,8 @@ class Checkpoint {
   /// With it goes the place in its schedule.
   Checkpoint& add(const std::string& name, Optimizer& optimizer);
   Checkpoint& add(const std::string& name, DataLoader& loader);
+  /// A file from a run that had none leaves it as it is.
+  Checkpoint& add(const std::string& name, LossScaler& scaler);
   /// A number of your own, such as the best loss so far.
   template <Element Number>
   Checkpoint& add(const std::string& name, Number& number) {
@@ -69,6 +72,7 @@ class Checkpoint {
     /// Reads a state, and returns what is left to do after the writes of the reader. That cannot fail.
     std::function<std::function<void()>(detail::StateReader&)> prepare;
     bool is_optimizer = false;
+    bool may_be_missing = false;
   };
 
   Checkpoint& add_part(Part part);

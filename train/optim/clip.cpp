@@ -1,14 +1,12 @@
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/from_values.hpp>
-#include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/minimum.hpp>
 #include <subgrad/train/optim/clip.hpp>
+#include <subgrad/train/optim/gradients.hpp>
 #include <subgrad/train/optim/vector_norms.hpp>
 #include <subgrad/train/settings.hpp>
-
-#include <unordered_set>
 
 namespace subgrad {
 
@@ -18,25 +16,10 @@ namespace {
 
 using kernels::Elementwise;
 
-std::vector<Tensor> distinct_gradients(const std::vector<Tensor>& parameters) {
-  std::vector<Tensor> gradients;
-  std::unordered_set<const TensorBody*> seen;
-  for (const Tensor& parameter : parameters) {
-    if (parameter.has_grad() && seen.insert(&body_of(parameter)).second) gradients.push_back(parameter.grad());
-  }
-  return gradients;
-}
-
 Tensor factor_for(const Tensor& norm, double max_norm) {
   const ComposedOp unobserved("clip_grad_norm", {norm});
   // The small term is PyTorch's.
   return minimum(max_norm / (norm + 1e-6), 1);
-}
-
-/// gradient = op(gradient, number)
-void combine_in_place(Elementwise op, const Tensor& gradient, const Tensor& number) {
-  declare_write(gradient);
-  launch(kernels::Map{op, compute_dtype(gradient.dtype())}, {gradient}, {gradient, number});
 }
 
 }  // namespace

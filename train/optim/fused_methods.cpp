@@ -25,7 +25,7 @@ using kernels::Update;
 using kernels::UpdateRule;
 
 /// What the kernel does.
-void composed_update(const Update& step, const Tensor& parameter,
+void composed_update(const Update& step, const Tensor& parameter, const Tensor& gradient,
                      const std::array<Tensor, max_statistics>& statistics) {
   const ComposedOp unobserved("update", {parameter});
   const auto average = [](const Tensor& statistic, kernels::MovingAverage weights, const Tensor& value) {
@@ -37,7 +37,7 @@ void composed_update(const Update& step, const Tensor& parameter,
   };
   const auto& [first, second, third] = statistics;
   const Tensor x = cast(parameter, compute_dtype(parameter.dtype()));
-  Tensor g = cast(parameter.grad(), x.dtype());
+  Tensor g = cast(gradient, x.dtype());
   if (step.penalty != 0) g = g + x * step.penalty;
 
   Tensor direction = g;
@@ -83,7 +83,8 @@ class FusedMethod final : public Method {
   /// The update before the corrections for a parameter's own step.
   using Plan = std::function<Update(const GroupSettings& group)>;
 
-  FusedMethod(const char* name, const Names& names, Plan plan) : name_(name), names_(names), plan_(std::move(plan)) {}
+  FusedMethod(const char* name, const Names& names, Plan plan, bool keeps_masters)
+      : name_(name), names_(names), plan_(std::move(plan)), keeps_masters_(keeps_masters) {}
 
   void step(std::span<const Member> members, std::span<const GroupSettings> groups, const Tensor& /*loss*/,
             const Evaluate* /*evaluate*/, const Tensor& condition) override {
@@ -114,11 +115,12 @@ class FusedMethod final : public Method {
       for (size_t s = 0; s < max_statistics; ++s) {
         if (names_[s] != nullptr) state.add(key(i, names_[s]), records_[i].statistics[s]);
       }
+      if (records_[i].master.defined()) state.add(key(i, "master"), records_[i].master);
     }
   }
 
   std::unique_ptr<Method> restored(StateReader& reader, std::span<const Member> members) const override {
-    auto method = std::make_unique<FusedMethod>(name_, names_, plan_);
+    auto method = std::make_unique<FusedMethod>(name_, names_, plan_, keeps_masters_);
     method->records_.resize(members.size());
     for (size_t i = 0; i < members.size(); ++i) {
       if (!reader.has(key(i, "step"))) continue;
@@ -133,6 +135,10 @@ class FusedMethod final : public Method {
             reader.replacement(key(i, names_[s]), parameter.shape(), compute_dtype(parameter.dtype()),
                                parameter.device(), old.statistics[s]);
       }
+      // Without one in the state, it starts from the parameter.
+      if (needs_master(parameter) && reader.has(key(i, "master")))
+        record.master =
+            reader.replacement(key(i, "master"), parameter.shape(), DType::float32, parameter.device(), old.master);
     }
     return method;
   }
@@ -142,12 +148,32 @@ class FusedMethod final : public Method {
   struct Record {
     StepCount steps;
     std::array<Tensor, max_statistics> statistics;
+    /// The float32 copy of a half parameter, and the version of that parameter when it was last rounded from it.
+    Tensor master;
+    std::optional<uint32_t> version;
   };
+
+  bool needs_master(const Tensor& parameter) const {
+    return keeps_masters_ && compute_dtype(parameter.dtype()) != parameter.dtype();
+  }
+
+  /// Where something else has changed the parameter, as a load or a clamp does, its new value counts.
+  static void refresh_master(const Tensor& parameter, Record& record) {
+    const ComposedOp unobserved("update", {parameter});
+    if (!record.master.defined()) {
+      record.master = copy_of(parameter, DType::float32);
+    } else if (record.version != body_of(parameter).storage->version()) {
+      copy_into(record.master, where(cast(record.master, parameter.dtype()) == parameter, record.master, parameter));
+    }
+    declare_write(record.master);
+  }
 
   static std::string key(size_t parameter, const char* name) { return std::to_string(parameter) + '.' + name; }
 
   void prepare(const Tensor& parameter, Record& record) const {
+    if (needs_master(parameter)) refresh_master(parameter, record);
     declare_write(parameter);
+    record.version = body_of(parameter).storage->version();
     for (size_t s = 0; s < max_statistics; ++s) {
       if (names_[s] == nullptr) continue;
       Tensor& statistic = record.statistics[s];
@@ -170,28 +196,38 @@ class FusedMethod final : public Method {
     const StepCount steps = device_decides ? before.plus(condition) : StepCount{before.read() + 1};
     if (!device_decides) update = update.at_step(steps.on_host);
 
-    std::vector<Tensor> gradients;
-    std::vector<kernels::Array> outputs;
-    for (const size_t i : batch) {
-      const Tensor& parameter = members[i].parameter;
-      const auto& [first, second, third] = records_[i].statistics;
-      records_[i].steps = steps;
-      if (!supports(update)) {
-        composed_update(update, parameter, records_[i].statistics);
-      } else if (parameter.numel() > 0) {
-        gradients.push_back(parameter.grad());
-        outputs.insert(outputs.end(), {parameter, first, second, third});
+    const auto run = [&](std::span<const size_t> some) {
+      std::vector<Tensor> gradients;
+      std::vector<kernels::Array> outputs;
+      for (const size_t i : some) {
+        const Tensor& target = records_[i].master.defined() ? records_[i].master : members[i].parameter;
+        const Tensor gradient = dense(members[i].parameter.grad(), target.dtype());
+        const auto& [first, second, third] = records_[i].statistics;
+        records_[i].steps = steps;
+        if (!supports(update)) {
+          composed_update(update, target, gradient, records_[i].statistics);
+        } else if (target.numel() > 0) {
+          gradients.push_back(gradient);
+          outputs.insert(outputs.end(), {target, first, second, third});
+        }
       }
+      if (outputs.empty()) return;
+      std::vector<kernels::Array> inputs(gradients.begin(), gradients.end());
+      inputs.insert(inputs.end(), {device_decides ? condition : Tensor(), steps.on_device});
+      kernels::launch({update, outputs, inputs});
+    };
+    if (!needs_master(members[batch[0]].parameter)) return run(batch);
+    // One at a time, so that only one widened gradient exists.
+    for (const size_t& i : batch) {
+      run({&i, 1});
+      copy_into(members[i].parameter, records_[i].master);
     }
-    if (outputs.empty()) return;
-    std::vector<kernels::Array> inputs(gradients.begin(), gradients.end());
-    inputs.insert(inputs.end(), {device_decides ? condition : Tensor(), steps.on_device});
-    kernels::launch({update, outputs, inputs});
   }
 
   const char* name_;
   Names names_;
   Plan plan_;
+  bool keeps_masters_;
   std::vector<Record> records_;
 };
 
@@ -214,7 +250,7 @@ std::unique_ptr<Method> sgd_method(const SGDOptions& options) {
                   .nesterov = options.nesterov};
   };
   return std::make_unique<FusedMethod>("SGD", FusedMethod::Names{name_if(options.momentum != 0, "momentum_buffer")},
-                                       plan);
+                                       plan, options.master_weights);
 }
 
 enum class Decay : uint8_t { in_gradient, decoupled };
@@ -235,7 +271,7 @@ std::unique_ptr<Method> adam_method(const char* name, const Options& options, De
                   .eps = options.eps};
   };
   const FusedMethod::Names names{"exp_avg", "exp_avg_sq", name_if(options.amsgrad, "max_exp_avg_sq")};
-  return std::make_unique<FusedMethod>(name, names, plan);
+  return std::make_unique<FusedMethod>(name, names, plan, options.master_weights);
 }
 
 std::unique_ptr<Method> rmsprop_method(const RMSpropOptions& options) {
@@ -254,7 +290,7 @@ std::unique_ptr<Method> rmsprop_method(const RMSpropOptions& options) {
   };
   const FusedMethod::Names names{name_if(options.centered, "grad_avg"), "square_avg",
                                  name_if(options.momentum != 0, "momentum_buffer")};
-  return std::make_unique<FusedMethod>("RMSprop", names, plan);
+  return std::make_unique<FusedMethod>("RMSprop", names, plan, options.master_weights);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/from_values.hpp>
@@ -39,9 +40,18 @@ struct Optimizer::Body {
     return scheduled;
   }
 
+  Work work() const {
+    int64_t bytes = 0;
+    for (const auto& [parameter, group] : members)
+      bytes += parameter.has_grad() ? 3 * parameter.numel() * item_size(parameter.dtype()) : 0;
+    return {name, nullptr, members[0].parameter.device(), bytes};
+  }
+
   void step(const Tensor& loss, const Method::Evaluate* evaluate, const Tensor& condition = {}) {
     const NoGrad no_grad;
-    method->step(members, scheduled_groups(), loss, evaluate, condition);
+    const auto update = [&] { method->step(members, scheduled_groups(), loss, evaluate, condition); };
+    // A search runs the model, whose ops should be seen by themselves.
+    method->searches() ? update() : run_observed(update, [&] { return work(); });
     ++steps;
   }
 };

@@ -15,6 +15,8 @@ struct SGDOptions {
   double weight_decay = 0;
   /// Needs a momentum, and no dampening.
   bool nesterov = false;
+  /// Updates a float32 copy of each half parameter, so that steps too small for it add up.
+  bool master_weights = false;
 };
 
 /// velocity = momentum * velocity + gradient, and then parameter -= learning_rate * velocity.
@@ -32,6 +34,8 @@ struct AdamOptions {
   double weight_decay = 0;
   /// Divides by the largest mean square so far.
   bool amsgrad = false;
+  /// Updates a float32 copy of each half parameter, so that steps too small for it add up.
+  bool master_weights = false;
 };
 
 /// Steps along the running mean of the gradient, divided by the root of the running mean of its square.
@@ -48,6 +52,8 @@ struct AdamWOptions {
   /// Each step first multiplies the parameter by 1 - rate * weight_decay.
   double weight_decay = 1e-2;
   bool amsgrad = false;
+  /// Updates a float32 copy of each half parameter, so that steps too small for it add up.
+  bool master_weights = false;
 };
 
 /// Adam with a weight decay that does not pass through the running means.
@@ -66,6 +72,8 @@ struct RMSpropOptions {
   double momentum = 0;
   /// Divides by the gradient's running standard deviation instead.
   bool centered = false;
+  /// Updates a float32 copy of each half parameter, so that steps too small for it add up.
+  bool master_weights = false;
 };
 
 /// Steps along the gradient, divided by the root of the running mean of its square.
