@@ -3,6 +3,7 @@
 // All of subgrad's public API.
 
 #include <subgrad/autograd/anomaly.hpp>
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/custom_op.hpp>
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
@@ -37,10 +38,12 @@
 #include <subgrad/train/data/data_loader.hpp>
 #include <subgrad/train/modules/modules.hpp>
 #include <subgrad/train/optim/clip.hpp>
+#include <subgrad/train/optim/loss_scaler.hpp>
 #include <subgrad/train/optim/optimizers.hpp>
 #include <subgrad/train/optim/schedule.hpp>
 #include <subgrad/train/report/metrics_log.hpp>
 #include <subgrad/train/report/plot.hpp>
+#include <subgrad/train/report/profiler.hpp>
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 #include <subgrad/transforms/derivatives.hpp>
