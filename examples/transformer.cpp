@@ -35,6 +35,7 @@ struct Settings {
   int64_t sample = 500;
   double rate = 1e-3;
   bool resume = false;
+  bool bf16 = false;
 };
 
 /// A text as places in the list of its distinct bytes. The last tenth is kept for validation.
@@ -124,6 +125,7 @@ void train(const Group& group, Transformer& model, const Corpus& corpus, const S
     for (int64_t step = 0; step < steps; ++step) {
       const sg::Batch batch = loader.next();
       optimizer.clear_grad();
+      const sg::Autocast precision(settings.bf16 ? sg::DType::bfloat16 : sg::DType::float32);
       const sg::Tensor loss = parallel.backward_tensor(loss_of(model, batch), batch);
       optimizer.step_if(sg::isfinite(sg::clip_grad_norm_tensor(parameters, 1)));
       total = total + loss;
@@ -175,6 +177,7 @@ int main(int argc, char** argv) try {
   app.add_option("--out", settings.out, "Folder for checkpoint.safetensors, metrics.csv and loss.svg");
   app.add_flag("--resume", settings.resume, "Go on from the checkpoint in that folder, if there is one");
   app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
+  app.add_flag("--bf16", settings.bf16, "Train in mixed precision, with products in bfloat16");
   app.add_option("--seed", settings.seed, "Seed of the first weights, the batches and the sample");
   app.add_option("--layers", settings.size.layers, "Blocks of the model")->check(positive);
   app.add_option("--heads", settings.size.heads, "Attention heads in a block")->check(positive);

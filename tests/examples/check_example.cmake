@@ -44,6 +44,8 @@ if(EXAMPLE STREQUAL "cnn")
   if(NOT header)
     message(FATAL_ERROR "The saved weights lack the running statistics")
   endif()
+  run(--seed 1 --epochs 1 --limit 2011 --batch ${batch} --bf16)
+  expect("test accuracy: ([0-9.]+)%" GREATER 70)
 
 elseif(EXAMPLE STREQUAL "transformer")
   # From the last character alone, the loss on this text cannot go below 0.6.
@@ -53,6 +55,8 @@ elseif(EXAMPLE STREQUAL "transformer")
   run(${flags} --out whole)
   expect("validation loss: ([0-9.]+)\nsample:.*brown fox" LESS 0.3)
   expect_in_file(whole/loss.svg "<svg.*>validation<")
+  run(${flags} --out mixed --bf16)
+  expect("validation loss: ([0-9.]+)\nsample:.*brown fox" LESS 0.3)
 
   run(${flags} --out paused --until 40)
   expect_in_file(paused/metrics.csv "^step,training,validation\r?\n40,[^\n]*\n$")
