@@ -2,7 +2,7 @@
 
 // The workloads, written once over the calls of either C++ library.
 
-#include "models.hpp"
+#include "model_side.hpp"
 
 namespace bench {
 
@@ -11,9 +11,12 @@ class OpSide final : public LocalSide {
  public:
   OpSide(Workload workload, const Inputs& inputs) : workload_(std::move(workload)) {
     for (const Array& operand : inputs.operands) untracked_.push_back(Library::to_tensor(operand, workload_.dtype));
+    const bool moves = workload_.op == Op::conv && workload_.channels_last;
+    if (moves) untracked_ = {Library::channels_last(untracked_[0]), Library::channels_last_filters(untracked_[1])};
     if (!workload_.has_backward()) return;
     for (const Tensor& operand : untracked_) tracked_.push_back(Library::variable(operand));
     upstream_ = Library::to_tensor(inputs.upstream, workload_.dtype);
+    if (moves) upstream_ = Library::channels_last(upstream_);
   }
 
   std::vector<Array> results() override {
@@ -31,9 +34,17 @@ class OpSide final : public LocalSide {
   }
 
   std::vector<Tensor> gradients() const {
+    if (workload_.op == Op::conv) return conv_gradients();
     std::vector<Tensor> all = Library::grad(Library::compute(workload_, tracked_), tracked_, upstream_);
     for (Tensor& gradient : all) gradient = Library::contiguous(gradient);
     return all;
+  }
+
+  /// As within a model: the gradient of the images stays in their layout, and a first layer needs none.
+  std::vector<Tensor> conv_gradients() const {
+    if (untracked_[0].size(1) > 3)
+      return Library::grad_in_any_layout(Library::compute(workload_, tracked_), tracked_, upstream_);
+    return Library::grad(Library::compute(workload_, {untracked_[0], tracked_[1]}), {tracked_[1]}, upstream_);
   }
 
   Workload workload_;
@@ -71,21 +82,22 @@ class TrainingSide final : public LocalSide {
   Tensor loss() const { return Library::cross_entropy(model_logits<Library>(model_, parameters_, examples_), labels_); }
 
   void run(Pass /*pass*/) override {
-    Library::clear_grad(optimizer_);
+    Library::clear_grad(*optimizer_);
     loss().backward();
-    optimizer_.step();
+    optimizer_->step();
   }
 
   Op model_;
   Tensor examples_;
   Tensor labels_;
   std::vector<Tensor> parameters_;
-  typename Library::Adam optimizer_;
+  typename Library::Optimizer optimizer_;
 };
 
 template <class Library>
 std::unique_ptr<Side> library_side(const Workload& workload, const Inputs& inputs) {
-  if (workload.is_training()) return std::make_unique<TrainingSide<Library>>(workload.op, inputs);
+  if (workload.is_published()) return std::make_unique<ModelSide<Library>>(workload, inputs);
+  if (workload.is_model()) return std::make_unique<TrainingSide<Library>>(workload.op, inputs);
   return std::make_unique<OpSide<Library>>(workload, inputs);
 }
 

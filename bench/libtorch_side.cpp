@@ -1,8 +1,10 @@
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/optim/adam.h>
+#include <torch/optim/sgd.h>
 #include <torch/version.h>
 
 #include <map>
@@ -16,8 +18,8 @@ using at::Tensor;
 
 Tensor to_tensor(const Array& array, const std::string& dtype) {
   const std::map<std::string, at::ScalarType> dtypes{
-      {"uint8", at::kByte}, {"int8", at::kChar},     {"int16", at::kShort},   {"int32", at::kInt},
-      {"int64", at::kLong}, {"float32", at::kFloat}, {"float64", at::kDouble}};
+      {"uint8", at::kByte}, {"int8", at::kChar},     {"int16", at::kShort},    {"int32", at::kInt},
+      {"int64", at::kLong}, {"float32", at::kFloat}, {"float64", at::kDouble}, {"bfloat16", at::kBFloat16}};
   if (!dtypes.contains(dtype)) throw std::invalid_argument("the benchmark does not take the dtype '" + dtype + "'");
   return at::from_blob(const_cast<float*>(array.values.data()), array.shape, at::kFloat)
       .to(dtypes.at(dtype), false, true);
@@ -27,6 +29,10 @@ Array to_array(const Tensor& x) {
   const Tensor dense = x.detach().to(at::kFloat).contiguous();
   const float* values = dense.const_data_ptr<float>();
   return {x.sizes().vec(), {values, values + x.numel()}};
+}
+
+Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t stride) {
+  return at::conv2d(x, weight, bias, stride, {weight.size(2) / 2, weight.size(3) / 2}, 1, x.size(1) / weight.size(1));
 }
 
 Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
@@ -46,6 +52,9 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
     case Op::minimum: return x[0].minimum(x[1]);
     case Op::maximum: return x[0].maximum(x[1]);
     case Op::matmul: return factor(0).matmul(factor(1));
+    case Op::conv: return conv(x[0], x[1], {}, workload.stride);
+    case Op::attention: return at::scaled_dot_product_attention(x[0], x[1], x[2], {}, 0, true);
+    case Op::gelu: return at::gelu(x[0]);
     default: return chain(x, workload.length);
   }
   // clang-format on
@@ -53,7 +62,20 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
 
 struct Libtorch {
   using Tensor = at::Tensor;
-  using Adam = torch::optim::Adam;
+  using Optimizer = std::unique_ptr<torch::optim::Optimizer>;
+  using NoGrad = at::NoGradGuard;
+  struct Cache {
+    Tensor keys;
+    Tensor values;
+  };
+  struct Autocast {
+    explicit Autocast(const std::string& dtype) { at::autocast::set_autocast_enabled(at::kCPU, dtype == "bfloat16"); }
+    Autocast(const Autocast&) = delete;
+    ~Autocast() {
+      at::autocast::set_autocast_enabled(at::kCPU, false);
+      at::autocast::clear_cache();
+    }
+  };
   using In = const Tensor&;
 
   static constexpr auto to_tensor = bench::to_tensor;
@@ -61,17 +83,23 @@ struct Libtorch {
   static constexpr auto compute = bench::compute;
   static Tensor variable(In x) { return x.detach().requires_grad_(); }
   static Tensor contiguous(In x) { return x.contiguous(); }
-  static auto grad(In y, const std::vector<Tensor>& x, In upstream) {
+  static std::vector<Tensor> grad(In y, const std::vector<Tensor>& x, In upstream) {
     return torch::autograd::grad({y}, x, {upstream});
   }
-  static Adam adam(const std::vector<Tensor>& parameters, double rate) { return Adam(parameters, rate); }
-  static void clear_grad(Adam& optimizer) { optimizer.zero_grad(); }
+  static constexpr auto grad_in_any_layout = grad;
+  static Optimizer adam(const std::vector<Tensor>& parameters, double rate) {
+    return std::make_unique<torch::optim::Adam>(parameters, rate);
+  }
+  static Optimizer momentum(const std::vector<Tensor>& parameters, double rate) {
+    return std::make_unique<torch::optim::SGD>(parameters, torch::optim::SGDOptions(rate).momentum(0.9));
+  }
+  static void clear_grad(torch::optim::Optimizer& optimizer) { optimizer.zero_grad(); }
 
   static Tensor cross_entropy(In logits, In labels) { return at::cross_entropy_loss(logits, labels); }
   static Tensor linear(In x, In weight, In bias) { return at::linear(x, weight, bias); }
-  static Tensor conv(In x, In weight, In bias) { return at::conv2d(x, weight, bias, 1, 1); }
-  static Tensor max_pool(In x) { return at::max_pool2d(x, 2); }
-  static Tensor relu(In x) { return at::relu(x); }
+  static constexpr auto conv = bench::conv;
+  static Tensor max_pool(In x, int64_t kernel) { return at::max_pool2d(x, kernel, 2, (kernel - 1) / 2); }
+  static Tensor relu(In x) { return x.relu_(); }
   static Tensor gelu(In x) { return at::gelu(x); }
   static Tensor layer_norm(In x, In weight) { return at::layer_norm(x, weight.sizes(), weight); }
   static Tensor embedding(In table, In tokens) { return at::embedding(table, tokens); }
@@ -79,6 +107,44 @@ struct Libtorch {
   static Tensor reshape(In x, const Sizes& shape) { return x.reshape(shape); }
   static Tensor swap_heads(In x) { return x.transpose(1, 2); }
   static std::vector<Tensor> thirds(In x) { return x.chunk(3, 2); }
+
+  // In place wherever torchvision's models are.
+  static Tensor to_float(In x) { return x.to(at::kFloat); }
+  static Tensor channels_last(In x) { return x.contiguous(at::MemoryFormat::ChannelsLast); }
+  static constexpr auto channels_last_filters = channels_last;
+  static Tensor relu6(Tensor x) { return at::hardtanh_(x, 0, 6); }
+  static Tensor sum_into(In x, In y) { return x.add_(y); }
+  static Tensor plane_means(In x) { return at::adaptive_avg_pool2d(x, {1, 1}).flatten(1); }
+  static Tensor batch_norm(In x, In weight, In bias, In mean, In var, bool training) {
+    return at::batch_norm(x, weight, bias, mean, var, training, 0.1, 1e-5, false);
+  }
+
+  static Tensor silu(In x) { return at::silu(x); }
+  static Tensor rms_norm(In x, In weight) { return at::rms_norm(x, {weight.size(0)}, weight, 1e-5); }
+  static Tensor last_position(In x) { return x.slice(1, -1); }
+  static Tensor lora(In y, In x, In down, In up) {
+    return (y + at::linear(at::linear(to_float(x), down) * 0.25, up)).to(y.scalar_type());
+  }
+  static auto rotary(int64_t first, int64_t length, int64_t width, In like) {
+    const Tensor half = at::outer(at::arange(first, first + length, at::kFloat),
+                                  at::pow(10000, at::arange(width / 2, at::kFloat) / (-width / 2)));
+    const Tensor angles = at::cat({half, half}, -1);
+    return [cos = angles.cos().to(like.scalar_type()), sin = angles.sin().to(like.scalar_type())](In x) {
+      const std::vector<Tensor> halves = x.chunk(2, -1);
+      return x * cos + at::cat({-halves[1], halves[0]}, -1) * sin;
+    };
+  }
+  static Tensor grouped_attention(In q, In k, In v) {
+    return at::scaled_dot_product_attention(q, k, v, {}, 0, q.size(2) > 1, {}, true);
+  }
+  static void append(Cache& cache, int64_t first, Tensor& k, Tensor& v) {
+    const int64_t length = k.size(2);
+    for (const auto& [held, more] : {std::tie(cache.keys, k), std::tie(cache.values, v)}) {
+      if (!held.defined()) held = more.new_empty({more.size(0), more.size(1), length + 1, more.size(3)});
+      held.narrow(2, first, length).copy_(more);
+      more = held.narrow(2, 0, first + length);
+    }
+  }
 };
 
 }  // namespace

@@ -16,14 +16,25 @@ namespace {
 
 std::unique_ptr<Side> make_side(Runner runner, const Workload& workload, const Inputs& inputs) {
   if (runner == Runner::plain) return plain_side(workload);
+  if (runner == Runner::subgrad_by_rows || runner == Runner::libtorch_by_rows) {
+    Workload by_rows = workload;
+    by_rows.channels_last = false;
+    return (runner == Runner::subgrad_by_rows ? subgrad_side : libtorch_side)(by_rows, inputs);
+  }
   return (runner == Runner::subgrad    ? subgrad_side
           : runner == Runner::libtorch ? libtorch_side
                                        : jax_side)(workload, inputs);
 }
 
-/// The gradients of a model cancel, so they are held to their largest element; all else element by element.
+/// The results of a model or a layer cancel, so they are held to their largest element; all else element by element.
+/// bfloat16 is allowed two of its steps in one op, and some dozens through a deep model.
 void check_agreement(const Workload& workload, Runner peer, const std::vector<Array>& ours,
                      const std::vector<Array>& theirs) {
+  const bool cancels = workload.op >= Op::conv && workload.op != Op::chain;
+  const double tolerance = workload.dtype != "bfloat16" ? (cancels ? 1e-3 : 1e-4)
+                           : workload.is_model()        ? 0.25
+                           : cancels                    ? 0x1p-4
+                                                        : 0x1p-6;
   for (size_t k = 0; k < theirs.size(); ++k) {
     const std::string what =
         workload.name + ": subgrad and " + name_of(peer) + " disagree on " + (k == 0 ? "the result" : "a gradient");
@@ -33,7 +44,7 @@ void check_agreement(const Workload& workload, Runner peer, const std::vector<Ar
     for (size_t i = 0; i < theirs[k].values.size(); ++i) {
       const float a = ours[k].values[i];
       const float b = theirs[k].values[i];
-      if (std::abs(a - b) <= (workload.is_training() ? 1e-3 * largest : 1e-4 * std::abs(b))) continue;
+      if (std::abs(a - b) <= tolerance * (cancels ? largest : std::abs(b))) continue;
       throw std::runtime_error(what + " at " + std::to_string(i) + ": " + std::to_string(a) + " and " +
                                std::to_string(b));
     }
@@ -90,14 +101,18 @@ std::optional<double> Row::time(Pass pass, Runner runner) const {
 std::optional<double> Row::ratio(Pass pass) const {
   const std::optional<double> libtorch = time(pass, Runner::libtorch);
   if (!libtorch) return std::nullopt;
-  return std::min(*libtorch, time(pass, Runner::jax).value_or(*libtorch)) / *time(pass, Runner::subgrad);
+  return std::min({*libtorch, time(pass, Runner::jax).value_or(*libtorch),
+                   time(pass, Runner::libtorch_by_rows).value_or(*libtorch)}) /
+         *time(pass, Runner::subgrad);
 }
 
 Row measure(const Suite& suite, const Workload& workload, int rounds) {
   const Inputs inputs = random_inputs(workload);
   std::map<Runner, std::unique_ptr<Side>> sides;
   for (const Runner runner : suite.runners) {
-    if (runner != Runner::plain || workload.has_forward()) sides[runner] = make_side(runner, workload, inputs);
+    const bool applies =
+        runner == Runner::plain ? workload.has_limit() : runner < Runner::plain || workload.has_images();
+    if (applies) sides[runner] = make_side(runner, workload, inputs);
   }
   if (sides.contains(Runner::libtorch)) {
     const std::vector<Array> ours = sides[Runner::subgrad]->results();
@@ -122,7 +137,7 @@ Row measure(const Suite& suite, const Workload& workload, int rounds) {
     row.microseconds[key] = values[values.size() / 2];
   }
   for (const Runner runner : suite.runners) {
-    if (suite.measures_memory && runner != Runner::plain)
+    if (suite.measures_memory && runner <= Runner::libtorch && workload.has_backward())
       row.peak_megabytes[runner] = peak_in_fresh_process(runner, workload);
   }
   return row;
@@ -135,7 +150,7 @@ double own_peak_megabytes(Runner runner, const Workload& workload) {
   std::ofstream("/proc/self/clear_refs") << "5";  // restarts the high-water mark
   // Pages of a library's code are not the workload's memory.
   const double before = status_megabytes("RssAnon:");
-  side->seconds(Pass::both, 5);
+  side->seconds(Pass::both, workload.is_published() ? 2 : 5);
   return status_megabytes("VmHWM:") - status_megabytes("RssFile:") - before;
 }
 

@@ -47,7 +47,8 @@ template <class Ops, class Tensor>
 Tensor model_logits(Op model, const std::vector<Tensor>& p, Tensor x) {
   if (model == Op::transformer) return transformer_logits<Ops>(p, x);
   size_t next = 0;
-  for (; model == Op::cnn && next < 4; next += 2) x = Ops::max_pool(Ops::relu(Ops::conv(x, p[next], p[next + 1])));
+  for (; model == Op::cnn && next < 4; next += 2)
+    x = Ops::max_pool(Ops::relu(Ops::conv(x, p[next], p[next + 1], 1)), 2);
   x = Ops::relu(Ops::linear(Ops::reshape(x, {64, -1}), p[next], p[next + 1]));
   return Ops::linear(x, p[next + 2], p[next + 3]);
 }

@@ -8,8 +8,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <functional>
-#include <numeric>
 
 #include "side.hpp"
 
@@ -26,10 +24,6 @@ constexpr int64_t vector_bytes = 16;
 using Vector [[gnu::vector_size(vector_bytes)]] = float;
 
 thread_local volatile float sink = 0;
-
-int64_t product_of(const Sizes& sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
-}
 
 /// Mapped memory on huge pages, in one equal part for each thread.
 class Buffer {
@@ -94,13 +88,14 @@ class PlainSide final : public LocalSide {
  public:
   explicit PlainSide(const Workload& workload)
       : op_(workload.op),
-        x_(product_of(workload.shapes[0]) * item_bytes(workload)),
+        x_((op_ == Op::decode ? llama_weights : product_of(workload.shapes[0])) * item_bytes(workload)),
         y_(x_.part_bytes() * threads),
         z_(x_.part_bytes() * threads) {
     if (op_ != Op::matmul) return;
     const Sizes& right = workload.shapes[1];
     const int64_t cols = right[right.size() - (workload.transposed[1] ? 2 : 1)];
-    multiply_adds_ = product_of(workload.shapes[0]) * cols * item_bytes(workload) / vector_bytes / threads;
+    multiply_adds_ =
+        product_of(workload.shapes[0]) * cols * std::max<int64_t>(item_bytes(workload), 4) / vector_bytes / threads;
   }
 
   std::vector<Array> results() override { return {}; }
@@ -111,7 +106,7 @@ class PlainSide final : public LocalSide {
     {
       if (op_ == Op::matmul) {
         multiply_add(multiply_adds_);
-      } else if (op_ <= Op::mean) {
+      } else if (op_ <= Op::mean || op_ == Op::decode) {
         read(x_);
       } else {
         std::memcpy(y_.part(), x_.part(), x_.part_bytes());

@@ -32,7 +32,8 @@ struct Column {
 std::vector<Column> columns_of(const Table& table) {
   std::vector<Column> columns;
   for (const Pass pass : {Pass::forward, Pass::both}) {
-    for (const Runner runner : {Runner::subgrad, Runner::libtorch, Runner::jax}) {
+    for (const Runner runner :
+         {Runner::subgrad, Runner::subgrad_by_rows, Runner::libtorch, Runner::libtorch_by_rows, Runner::jax}) {
       const std::string prefix = runner != Runner::subgrad ? ""
                                  : pass == Pass::forward   ? "Forward: "
                                                            : "With backward: ";

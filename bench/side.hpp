@@ -13,13 +13,14 @@ namespace bench {
 
 inline constexpr int threads = 2;
 
-/// `plain` is no library, but a bare loop that moves the same bytes or does the same multiply-adds.
-enum class Runner : uint8_t { subgrad, libtorch, jax, plain };
+/// `plain` is no library, but a bare loop that moves the same bytes or does the same multiply-adds. Images are
+/// channels-last, but for the two runners that take them by rows.
+enum class Runner : uint8_t { subgrad, libtorch, jax, plain, subgrad_by_rows, libtorch_by_rows };
 /// `both` is forward on tracked operands and backward to contiguous gradients; for a model, a whole training step.
 enum class Pass : uint8_t { forward, both };
 
 constexpr const char* name_of(Runner runner) {
-  constexpr const char* names[] = {"subgrad", "libtorch", "JAX", "plain"};
+  constexpr const char* names[] = {"subgrad", "libtorch", "JAX", "plain", "subgrad, row-major", "libtorch, row-major"};
   return names[static_cast<int>(runner)];
 }
 constexpr const char* name_of(Pass pass) { return pass == Pass::forward ? "forward" : "both"; }

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/subgrad.hpp>
 
 #include <cmath>
@@ -17,6 +18,12 @@ Tensor to_tensor(const Array& array, const std::string& dtype) {
 }
 Array to_array(const Tensor& x) { return {x.shape().to_vector(), x.to_vector<float>()}; }
 
+Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t stride) {
+  return sg::conv2d(
+      x, weight, bias,
+      {.stride = stride, .padding = {weight.size(2) / 2, weight.size(3) / 2}, .groups = x.size(1) / weight.size(1)});
+}
+
 Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
   const auto factor = [&](size_t i) { return workload.transposed[i] ? sg::transpose(x[i]) : x[i]; };
   // clang-format off
@@ -30,6 +37,9 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
     case Op::minimum: return sg::minimum(x[0], x[1]);
     case Op::maximum: return sg::maximum(x[0], x[1]);
     case Op::matmul: return sg::matmul(factor(0), factor(1));
+    case Op::conv: return conv(x[0], x[1], {}, workload.stride);
+    case Op::attention: return sg::attention(x[0], x[1], x[2], {.causal = true});
+    case Op::gelu: return sg::gelu(x[0]);
     default: return chain(x, workload.length);
   }
   // clang-format on
@@ -37,7 +47,12 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
 
 struct Subgrad {
   using Tensor = sg::Tensor;
-  using Adam = sg::Adam;
+  using Optimizer = std::unique_ptr<sg::Optimizer>;
+  using NoGrad = sg::NoGrad;
+  using Cache = sg::KeyValueCache;
+  struct Autocast : sg::Autocast {
+    explicit Autocast(const std::string& dtype) : sg::Autocast(*sg::dtype_named(dtype)) {}
+  };
   using In = const Tensor&;
 
   static constexpr auto to_tensor = bench::to_tensor;
@@ -48,15 +63,24 @@ struct Subgrad {
   static auto grad(In y, const std::vector<Tensor>& x, In upstream) {
     return sg::grad(y, x, {.grad_output = upstream});
   }
-  static Adam adam(const std::vector<Tensor>& parameters, double rate) {
-    return Adam(parameters, {.learning_rate = rate});
+  static auto grad_in_any_layout(In y, const std::vector<Tensor>& x, In upstream) {
+    const sg::detail::Seed seed{y, upstream};
+    return sg::detail::sweep_to({&seed, 1}, x, {});
   }
-  static void clear_grad(Adam& optimizer) { optimizer.clear_grad(); }
+  static Optimizer adam(const std::vector<Tensor>& parameters, double rate) {
+    return std::make_unique<sg::Optimizer>(sg::Adam(parameters, {.learning_rate = rate}));
+  }
+  static Optimizer momentum(const std::vector<Tensor>& parameters, double rate) {
+    return std::make_unique<sg::Optimizer>(sg::SGD(parameters, {.learning_rate = rate, .momentum = 0.9}));
+  }
+  static void clear_grad(sg::Optimizer& optimizer) { optimizer.clear_grad(); }
 
   static Tensor cross_entropy(In logits, In labels) { return sg::cross_entropy(logits, labels); }
   static Tensor linear(In x, In weight, In bias) { return sg::linear(x, weight, bias); }
-  static Tensor conv(In x, In weight, In bias) { return sg::conv2d(x, weight, bias, {.padding = 1}); }
-  static Tensor max_pool(In x) { return sg::max_pool2d(x, 2); }
+  static constexpr auto conv = bench::conv;
+  static Tensor max_pool(In x, int64_t kernel) {
+    return sg::max_pool2d(x, kernel, {.stride = 2, .padding = (kernel - 1) / 2});
+  }
   static Tensor relu(In x) { return sg::relu(x); }
   static Tensor gelu(In x) { return sg::gelu(x); }
   static Tensor layer_norm(In x, In weight) { return sg::layer_norm(x, weight); }
@@ -65,7 +89,52 @@ struct Subgrad {
   static Tensor reshape(In x, const Sizes& shape) { return sg::reshape(x, shape); }
   static Tensor swap_heads(In x) { return sg::transpose(x, 1, 2); }
   static std::vector<Tensor> thirds(In x) { return sg::split(x, sg::Ints::filled(3, x.size(2) / 3), 2); }
+
+  static Tensor to_float(In x) { return sg::cast(x, sg::DType::float32); }
+  static Tensor channels_last(In x) { return sg::channels_last(x); }
+  static Tensor channels_last_filters(In x) { return x; }
+  static Tensor relu6(In x) { return sg::clamp(x, 0, 6); }
+  static Tensor sum_into(In x, In y) { return x + y; }
+  static Tensor plane_means(In x) { return sg::mean(x, {2, 3}); }
+  static Tensor batch_norm(In x, In weight, In bias, In mean, In var, bool training) {
+    if (!training) return sg::batch_norm(x, mean, var, weight, bias);
+    sg::BatchNorm layer(x.size(1));
+    layer.weight = weight;
+    layer.bias = bias;
+    layer.running_mean = mean;
+    layer.running_var = var;
+    return layer(x);
+  }
+
+  static Tensor silu(In x) { return sg::silu(x); }
+  static Tensor rms_norm(In x, In weight) { return sg::rms_norm(x, weight); }
+  static Tensor last_position(In x) { return sg::slice(x, 1, -1); }
+  static Tensor lora(In y, In x, In down, In up) {
+    return sg::cast(y + sg::linear(sg::linear(x, down) * 0.25, up), y.dtype());
+  }
+  static sg::Rotary rotary(int64_t first, int64_t length, int64_t width, In /*like*/) {
+    return {sg::arange(first, first + length), width};
+  }
+  static Tensor grouped_attention(In q, In k, In v) {
+    return sg::attention(q, k, v, {.causal_from_end = true, .grouped = true});
+  }
+  static void append(Cache& cache, int64_t first, Tensor& k, Tensor& v) {
+    cache.truncate(first);
+    const sg::KeysAndValues all = cache.append(k, v);
+    k = all.keys;
+    v = all.values;
+  }
 };
+
+Inputs published_inputs(const Workload& workload) {
+  const Sizes& sizes = workload.shapes[0];
+  if (workload.has_images())
+    return {{}, {}, to_array(sg::randn({sizes[0], 3, sizes[1], sizes[1]})), to_array(sg::randint(0, 1000, {sizes[0]}))};
+  return {{},
+          {},
+          to_array(sg::randint(0, llama_vocabulary, sizes)),
+          to_array(sg::randint(0, llama_vocabulary, {product_of(sizes)}))};
+}
 
 Inputs model_inputs(Op model) {
   const ModelShapes shapes = model_shapes(model);
@@ -85,7 +154,8 @@ Inputs model_inputs(Op model) {
 // The operands of an op are not negative, so no sum cancels, and the sides can be held to a tight tolerance.
 Inputs random_inputs(const Workload& workload) {
   sg::manual_seed(0);
-  if (workload.is_training()) return model_inputs(workload.op);
+  if (workload.is_published()) return published_inputs(workload);
+  if (workload.is_model()) return model_inputs(workload.op);
   Inputs inputs;
   std::vector<Tensor> operands;
   for (const Sizes& shape : workload.shapes) {

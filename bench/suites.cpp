@@ -15,19 +15,44 @@ constexpr const char* odd_rows = R"(
     min:1000003:all  min:301x997:1  max:500001x2:1  min:400001x3:1  max:200003x7:1  max:300007x5:0  min:37x211x129:1
     max:1009x101x3:1  sum:333x1001:0  mean:400001x3:1  sum:200003x6:0  mean:17x33x57x61:0,2,3  mean:1009x101x5:1
     cumsum:5000011:0  cumsum:400001x3:1  cumsum:400001x3:0  reverse_cumsum:37x211x129:1  cumsum:1001x333:1
-    maximum:400001x3:3  minimum:1001x999:1001x1)";
+    maximum:400001x3:3  minimum:1001x999:1001x1
+    sum:6000x1000x4:1  sum:100000x250:1)";
 
 constexpr const char* products = R"(
     matmul:1024x1024:1024x1024  matmul:1024x1024t:1024x1024  matmul:1024x1024:1024x1024t  matmul:1000x1001:1001x999
     matmul:64x784:256x784t  matmul:768x512t:768x128  matmul:48x64x32:48x64x32t  matmul:1000x8x8:1000x8x8
     matmul:4096x1024:1024x4  matmul:4x1024:1024x4096  matmul:8x2048:2048x2048t  matmul:2048x2048:2048x1
-    matmul:100000x16t:100000x16  matmul:2048x8:8x2048  matmul:1024x1024:1024x1024:float64)";
+    matmul:100000x16t:100000x16  matmul:2048x8:8x2048  matmul:1024x1024:1024x1024:float64
+    matmul:2x4096:4096x4096  matmul:2x4096:4096x4096t)";
+
+constexpr const char* convolutions = R"(
+    conv:16x3x224x224:64x3x7x7s2  conv:16x64x56x56:64x64x3x3  conv:16x64x56x56:128x64x3x3s2  conv:16x256x14x14:256x256x3x3
+    conv:16x512x7x7:512x512x3x3  conv:1x64x56x56:64x64x3x3  conv:1x256x14x14:256x256x3x3  conv:1x512x7x7:512x512x3x3
+    conv:8x48x37x45:80x48x3x3  conv:16x32x28x28:64x32x5x5  conv:16x256x28x28:128x256x1x1  conv:16x24x56x56:144x24x1x1
+    conv:16x144x56x56:144x1x3x3  conv:16x192x28x28:192x1x3x3s2  conv:8x96x56x56:96x1x7x7  conv:16x256x28x28:256x8x3x3)";
+
+constexpr const char* other_layers = R"(
+    attention:4x9x128x64  attention:1x12x1024x64  attention:1x8x4096x64  attention:1x4x2048x128  gelu:512x3072  gelu:64x1024)";
+
+constexpr const char* image_models = "resnet18:1x224 resnet18:16x224 mobilenet_v2:1x224 mobilenet_v2:16x224";
+constexpr const char* language_models = "lora:4x128 prompt:1x128 decode:1x128";
+constexpr const char* half_layers =
+    "matmul:1024x1024:1024x1024 matmul:512x576:1536x576t conv:16x64x56x56:64x64x3x3 attention:1x12x1024x64";
+
+/// Without AVX-512, libtorch has no fast product for bfloat16, and would take minutes for a step.
+bool peer_has_bfloat16() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bw");
+#else
+  return false;
+#endif
+}
 
 constexpr const char* tenfold = R"(
     max:4096x4096:1  max:40960x4096:1  mean:4096x4096:0  mean:40960x4096:0  cumsum:16777216:0  cumsum:167772160:0
     chain:8:100000  chain:8:1000000)";
 
-std::vector<Workload> parse_all(const char* specs, const char* suffix = "") {
+std::vector<Workload> parse_all(const std::string& specs, const char* suffix = "") {
   std::istringstream words(specs);
   std::vector<Workload> workloads;
   for (std::string spec; words >> spec;) workloads.push_back(parse_workload(spec + suffix));
@@ -39,11 +64,21 @@ std::vector<Workload> parse_all(const char* specs, const char* suffix = "") {
 std::vector<Suite> standard_suites() {
   const std::vector everyone{Runner::subgrad, Runner::libtorch, Runner::jax, Runner::plain};
   const std::vector pair{Runner::subgrad, Runner::libtorch};
+  const std::vector layouts{Runner::subgrad, Runner::libtorch, Runner::plain, Runner::subgrad_by_rows,
+                            Runner::libtorch_by_rows};
+  const std::string models = std::string(image_models) + ' ' + language_models;
   return {
       {"ops", "The 20 op rows", parse_all(op_rows), everyone},
       {"odd", "Odd sizes, short last axes and middle axes", parse_all(odd_rows), everyone},
       {"matmul", "Matrix products", parse_all(products), {Runner::subgrad, Runner::libtorch, Runner::plain}},
       {"training", "Tiny ops and training steps", parse_all("chain:8:1000 mlp cnn transformer"), pair, true},
+      {"conv", "Convolutions", parse_all(convolutions), layouts},
+      {"layers", "Attention and GELU", parse_all(other_layers), pair},
+      {"models", "Published models", parse_all(models), layouts, true},
+      {"bfloat16", "Layers and models in bfloat16", parse_all(half_layers + (' ' + models), ":bfloat16"),
+       peer_has_bfloat16() ? std::vector{Runner::subgrad, Runner::libtorch, Runner::plain}
+                           : std::vector{Runner::subgrad, Runner::plain},
+       true},
       {"float64", "The op rows in float64", parse_all(op_rows, ":float64"), pair},
       {"int32", "The op rows in int32", parse_all(op_rows, ":int32"), pair},
       {"int8", "The op rows in int8", parse_all(op_rows, ":int8"), pair},
@@ -52,6 +87,11 @@ std::vector<Suite> standard_suites() {
 }
 
 Suite suite_of(const Workload& workload) {
+  if (workload.op > Op::matmul && workload.has_forward()) {
+    const std::vector runners{Runner::subgrad, Runner::libtorch, Runner::plain, Runner::subgrad_by_rows,
+                              Runner::libtorch_by_rows};
+    return {"", "Your layers and models", {workload}, runners};
+  }
   if (!workload.has_forward()) return {"", "Your steps", {workload}, {Runner::subgrad, Runner::libtorch}, true};
   return {"", "Your ops", {workload}, {Runner::subgrad, Runner::libtorch, Runner::jax, Runner::plain}};
 }

@@ -38,10 +38,18 @@ Op parse_op(const std::string& name) {
                                       {"minimum", Op::minimum},
                                       {"maximum", Op::maximum},
                                       {"matmul", Op::matmul},
+                                      {"conv", Op::conv},
+                                      {"attention", Op::attention},
+                                      {"gelu", Op::gelu},
                                       {"chain", Op::chain},
                                       {"mlp", Op::mlp},
                                       {"cnn", Op::cnn},
-                                      {"transformer", Op::transformer}};
+                                      {"transformer", Op::transformer},
+                                      {"resnet18", Op::resnet18},
+                                      {"mobilenet_v2", Op::mobilenet_v2},
+                                      {"lora", Op::lora},
+                                      {"prompt", Op::prompt},
+                                      {"decode", Op::decode}};
   if (ops.contains(name)) return ops.at(name);
   std::string message = "'" + name + "' is none of the ops:";
   for (const auto& op : ops) message.append(" ").append(op.first);
@@ -53,11 +61,13 @@ Op parse_op(const std::string& name) {
 Workload parse_workload(const std::string& spec) {
   const std::vector<std::string> fields = split(spec, ':');
   Workload workload{spec, parse_op(fields[0])};
-  if (workload.is_training() ? fields.size() != 1 : fields.size() != 3 && fields.size() != 4) {
+  const bool has_one_shape = workload.is_published() || workload.op == Op::attention || workload.op == Op::gelu;
+  const size_t required = has_one_shape ? 2 : workload.is_model() ? 1 : 3;
+  if (fields.size() != required && (required == 1 || fields.size() != required + 1)) {
     throw std::invalid_argument("'" + spec + "' has none of these forms:\n" + workload_forms);
   }
-  if (workload.is_training()) return workload;
-  if (fields.size() == 4) workload.dtype = fields[3];
+  if (required == 1) return workload;
+  if (fields.size() > required) workload.dtype = fields.back();
 
   const auto add_operand = [&](const std::string& field) {
     const bool transposed = workload.op == Op::matmul && field.ends_with('t');
@@ -65,7 +75,15 @@ Workload parse_workload(const std::string& spec) {
     workload.shapes.push_back(parse_integers(field.substr(0, field.size() - (transposed ? 1 : 0)), 'x'));
   };
   add_operand(fields[1]);
-  if (workload.op == Op::chain) {
+  if (has_one_shape) {
+    if (workload.is_published() && workload.shapes[0].size() != 2)
+      throw std::invalid_argument("'" + spec + "': a model takes two sizes");
+    workload.shapes = std::vector(workload.op == Op::attention ? 3 : 1, workload.shapes[0]);
+  } else if (workload.op == Op::conv) {
+    const std::vector<std::string> parts = split(fields[2], 's');
+    add_operand(parts[0]);
+    if (parts.size() > 1) workload.stride = parse_integers(parts[1], ',').front();
+  } else if (workload.op == Op::chain) {
     workload.shapes = std::vector(3, workload.shapes[0]);
     workload.length = parse_integers(fields[2], ',').front();
   } else if (workload.op >= Op::minimum) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -18,13 +20,28 @@ enum class Op : uint8_t {
   minimum,
   maximum,
   matmul,
+  conv,
+  attention,
+  gelu,
   chain,
   mlp,
   cnn,
   transformer,
+  resnet18,
+  mobilenet_v2,
+  lora,
+  prompt,
+  decode,
 };
 
-/// One op on operands of given shapes, a chain of tiny ops, or a training step.
+inline constexpr int64_t llama_vocabulary = 49152;
+inline constexpr int64_t llama_weights = 134515008;
+
+inline int64_t product_of(const Sizes& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+}
+
+/// One op on operands of given shapes, a chain of tiny ops, or a model.
 struct Workload {
   std::string name;
   Op op;
@@ -35,11 +52,18 @@ struct Workload {
   /// The ops in a chain.
   int64_t length = 0;
   std::string dtype = "float32";
+  int64_t stride = 1;
+  /// For those with images. A runner may turn it off.
+  bool channels_last = true;
 
-  bool is_training() const { return op >= Op::mlp; }
-  bool is_floating() const { return dtype.starts_with("float"); }
-  bool has_forward() const { return op < Op::chain; }
-  bool has_backward() const { return op != Op::matmul && is_floating(); }
+  bool is_model() const { return op >= Op::mlp; }
+  bool is_published() const { return op >= Op::resnet18; }
+  bool has_images() const { return op == Op::conv || op == Op::resnet18 || op == Op::mobilenet_v2; }
+  bool is_floating() const { return dtype.find("float") != std::string::npos; }
+  bool has_forward() const { return op < Op::chain || (is_published() && op != Op::lora); }
+  bool has_backward() const { return op != Op::matmul && op < Op::prompt && is_floating(); }
+  /// Whether a bare loop can stand for its limit.
+  bool has_limit() const { return op <= Op::matmul || op == Op::decode; }
 };
 
 /// Reads one of the forms that `workload_forms` describes.
@@ -48,6 +72,9 @@ Workload parse_workload(const std::string& spec);
 inline constexpr const char* workload_forms =
     "  OP:SHAPE:AXES[:DTYPE]     max, min, sum, mean, cumsum, reverse_cumsum: max:32x64x8:0,2  mean:4096:all:int8\n"
     "  OP:SHAPE:SHAPE[:DTYPE]    minimum, maximum, matmul (t transposes): minimum:64x8:8  matmul:64x784:256x784t\n"
+    "  conv:SHAPE:SHAPE[sSTRIDE][:DTYPE]   images and filters, padded by half: conv:16x64x56x56:128x64x3x3s2\n"
+    "  OP:SHAPE[:DTYPE]          gelu; attention, which is causal: attention:1x12x1024x64\n"
+    "  MODEL:SHAPE[:DTYPE]       resnet18, mobilenet_v2 on BATCHxSIDE; lora, prompt, decode on BATCHxTOKENS\n"
     "  chain:SHAPE:OPS           chain:8:1000\n"
     "  mlp, cnn, transformer     a training step\n";
 
