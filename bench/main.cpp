@@ -21,6 +21,7 @@ struct Settings {
   std::string python;
   std::string output;
   int rounds = 7;
+  bool profiles = false;
   std::optional<Runner> peak_of;
 };
 
@@ -66,24 +67,26 @@ std::string describe_run(const Settings& settings) {
 
 void print_help() {
   std::printf(
-      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--rounds N] [--output STEM] "
+      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--rounds N] [--output STEM] [--profile] "
       "[--benchmark_min_time=SECONDS]\n\nSuites, all of which run by default:\n");
   for (const Suite& suite : standard_suites()) std::printf("  %-25s %s\n", suite.name.c_str(), suite.title.c_str());
-  std::printf("\nWorkloads:\n%s\n--output writes STEM.md, and the first table as STEM.svg.\n", workload_forms);
+  std::printf(
+      "\nWorkloads:\n%s\n--output writes STEM.md, and the first table as STEM.svg.\n--profile shows where subgrad's "
+      "time goes, and compares nothing.\n",
+      workload_forms);
 }
 
 Settings read_flags(int argc, char** argv) {
-  const option flags[] = {{"jax", required_argument, nullptr, 'j'},
-                          {"output", required_argument, nullptr, 'o'},
-                          {"rounds", required_argument, nullptr, 'r'},
-                          {"peak-of", required_argument, nullptr, 'p'},
-                          {}};
+  const option flags[] = {{"jax", required_argument, nullptr, 'j'},     {"output", required_argument, nullptr, 'o'},
+                          {"rounds", required_argument, nullptr, 'r'},  {"profile", no_argument, nullptr, 'f'},
+                          {"peak-of", required_argument, nullptr, 'p'}, {}};
   Settings settings;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
     if (flag == '?') throw std::invalid_argument("see --help");
     if (flag == 'j') settings.python = optarg;
     if (flag == 'o') settings.output = optarg;
     if (flag == 'r') settings.rounds = std::max(std::stoi(optarg), 1);
+    if (flag == 'f') settings.profiles = true;
     if (flag == 'p') settings.peak_of = static_cast<Runner>(std::stoi(optarg));
   }
   return settings;
@@ -146,6 +149,12 @@ int main(int argc, char** argv) try {
     bench::start_subgrad();
     bench::start_libtorch();
     std::printf("%f\n", bench::own_peak_megabytes(*settings.peak_of, bench::parse_workload(names.at(0))));
+  } else if (settings.profiles) {
+    bench::start_subgrad();
+    for (const bench::Suite& suite : bench::chosen_suites(names)) {
+      for (const bench::Workload& workload : suite.workloads)
+        std::fputs(bench::subgrad_profile(workload).c_str(), stdout);
+    }
   } else {
     bench::run(settings, bench::chosen_suites(names));
   }

@@ -49,13 +49,10 @@ class Buffer {
   std::unique_ptr<void, Free> data_;
 };
 
-/// The fastest way to read that we know: as eight streams, but on AMD as one.
+/// Some processors read memory faster as one stream, and others as eight. `machine_limits` finds out.
+bool one_stream = false;
+
 void read(const Buffer& x) {
-#ifdef __x86_64__
-  const bool one_stream = __builtin_cpu_is("amd");
-#else
-  const bool one_stream = false;
-#endif
   const Vector* const part = x.part();
   const int64_t length = x.part_vectors() / 8;
   const int64_t apart = one_stream ? 1 : length;
@@ -139,6 +136,9 @@ std::unique_ptr<Side> plain_side(const Workload& workload) { return std::make_un
 
 std::string machine_limits() {
   constexpr double bytes = 4.0 * (1 << 26);
+  const double as_eight = best_seconds("sum:67108864:all");
+  one_stream = true;
+  one_stream = best_seconds("sum:67108864:all") < as_eight;
   char line[128];
   std::snprintf(line, sizeof(line), "reads %.1f GB/s, copies %.1f GB/s, multiplies and adds %.0f GFLOP/s in float32",
                 bytes / best_seconds("sum:67108864:all") / 1e9, bytes / best_seconds("cumsum:67108864:0") / 1e9,

@@ -72,6 +72,9 @@ std::unique_ptr<Side> libtorch_side(const Workload& workload, const Inputs& inpu
 std::unique_ptr<Side> jax_side(const Workload& workload, const Inputs& inputs);
 std::unique_ptr<Side> plain_side(const Workload& workload);
 
+/// The profiler's table for each pass of subgrad.
+std::string subgrad_profile(const Workload& workload);
+
 // These set the library's threads, and return its version and instruction set.
 std::string start_subgrad();
 std::string start_libtorch();

@@ -2,6 +2,7 @@
 #include <subgrad/subgrad.hpp>
 
 #include <cmath>
+#include <sstream>
 
 #include "library_side.hpp"
 
@@ -173,6 +174,19 @@ Inputs random_inputs(const Workload& workload) {
 std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& inputs) {
   sg::release_cached_memory();
   return library_side<Subgrad>(workload, inputs);
+}
+
+std::string subgrad_profile(const Workload& workload) {
+  const std::unique_ptr<Side> side = subgrad_side(workload, random_inputs(workload));
+  std::ostringstream tables;
+  for (const Pass pass : {Pass::forward, Pass::both}) {
+    if (!(pass == Pass::forward ? workload.has_forward() : workload.has_backward())) continue;
+    side->seconds(pass, 2);
+    const sg::Profiler profiler;
+    const double seconds = side->seconds(pass, 1);
+    tables << workload.name << ", " << name_of(pass) << ": " << 1e3 * seconds << " ms\n" << profiler << '\n';
+  }
+  return tables.str();
 }
 
 std::string start_subgrad() {

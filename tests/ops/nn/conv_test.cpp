@@ -183,7 +183,10 @@ std::vector<Conv> layers_of_each_kind() {
       {{1, 60, 22, 23}, {17, 60, 3, 3}, {2, 2}, one, one, 1, true},     // a sum of two blocks
       {{2, 17, 16, 16}, {16, 17, 1, 1}, {2, 2}, {0, 0}, one, 1, true},  // phases without a tap
       {{2, 5, 4, 3}, {7, 5, 1, 1}, one, {0, 0}, one, 1, true},          // a plain product
-      {{1, 17, 2, 530}, {17, 1, 3, 3}, one, one, one, 17, true},        // depthwise rows of several runs
+      {{1, 20, 3, 17}, {20, 4, 3, 3}, one, one, one, 5, true},          // narrow groups
+      {{2, 24, 6, 31}, {24, 8, 3, 2}, {2, 2}, one, one, 3, false},
+      {{1, 22, 12, 12}, {23, 22, 3, 3}, one, one, one, 1, false},  // row-major, and worth turning round
+      {{1, 17, 2, 530}, {17, 1, 3, 3}, one, one, one, 17, true},   // depthwise rows of several runs
   };
 }
 

@@ -30,12 +30,15 @@ Method method_for(const Convolution& conv, Result result, DType dtype) {
   // An adjoint has a phase for each position within a stride.
   const bool has_many_phases = result == Result::x && window.rows.stride * window.cols.stride > 16;
   if (has_many_phases) return Method::planar;
-  if (conv.channels == 1 && conv.filters == 1 && conv.groups >= fewest_depthwise) return Method::depthwise;
-  const bool has_unit = has_half_unit(dtype);
-  if (!conv.channels_last && !has_unit) return Method::planar;
+  if (is_depthwise(conv, dtype)) return Method::depthwise;
   if (conv.channels_last && conv.groups == 1 && window.is_identity()) return Method::pointwise;
+  const bool has_unit = has_half_unit(dtype);
   // Winograd's bound on the error is weaker, so it is only for those who have asked for channels-last.
-  if (!has_unit && compute_dtype(dtype) == DType::float32 && is_winograd(conv)) return Method::winograd;
+  if (conv.channels_last && !has_unit && compute_dtype(dtype) == DType::float32 && is_winograd(conv))
+    return Method::winograd;
+  // Row-major images are turned round first, which pays only if each element takes part in many products.
+  const bool is_light = window.taps() == 1 || std::min(conv.channels, conv.filters) * window.taps() < 128;
+  if (!conv.channels_last && !has_unit && is_light) return Method::planar;
   // Vectors along the channels must be well filled, and there must be enough positions to pay for packing the weights.
   const bool is_narrow = (result == Result::x ? conv.channels : conv.filters) < 16;
   const bool is_small = conv.images * window.positions() < (has_unit ? 32 : 128);
@@ -108,7 +111,7 @@ class Problem {
   /// Half images are widened first, where each of their elements is used many times.
   DType stored(DType dtype) const {
     const bool keeps = method_ == Method::pointwise || (method_ == Method::strips && has_half_unit(dtype)) ||
-                       (method_ == Method::depthwise && dtype == DType::bfloat16);
+                       (method_ == Method::depthwise && dtype == DType::bfloat16 && conv_.channels == 1);
     return keeps ? dtype : compute_dtype(dtype);
   }
 

@@ -1,7 +1,7 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/conv/depthwise.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
-#include <subgrad/core/kernels/cpu/memory/transpose.hpp>
+#include <subgrad/core/kernels/cpu/memory/copy.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -54,7 +54,8 @@ class RunWalk {
           .target_step = cols.step * target_.channels,
           .positions = count,
           .taps = phase_.taps(),
-          .channels = source_.channels});
+          .channels = source_.channels,
+          .leader = sources_[phase_.taps() - cols.taps]});
     }
   }
 
@@ -71,42 +72,53 @@ class RunWalk {
   Scratch zeros_;
 };
 
-DepthwiseLoops active_loops(DType stored) {
-  return on_active_isa([&](auto isa) { return depthwise_loops<isa>(stored); });
+DepthwiseLoops active_loops(const Convolution& conv, DType stored) {
+  return on_active_isa([&](auto isa) { return depthwise_loops<isa>(stored, conv.channels); });
 }
 
 }  // namespace
 
+bool is_depthwise(const Convolution& conv, DType dtype) {
+  const bool is_narrow = (conv.channels == 4 || conv.channels == 8) && compute_dtype(dtype) == DType::float32;
+  // The channels must fill the widest vector, and all of a result's terms are added in a row.
+  return conv.filters == conv.channels && (conv.channels == 1 || (is_narrow && conv.window.taps() <= 64)) &&
+         conv.groups * conv.channels >= 16;
+}
+
 void filter_depthwise(const Filtering& f) {
-  const DepthwiseLoops loops = active_loops(f.source.dtype);
-  const int64_t channels = f.conv.groups;
+  const DepthwiseLoops loops = active_loops(f.conv, f.source.dtype);
+  const int64_t group = f.conv.channels;
+  const int64_t channels = f.conv.groups * group;
   const int64_t taps = f.conv.window.taps();
-  const int64_t size = item_size(f.weight.dtype);
-  const int64_t row_bytes = channels * size;
-  const Scratch by_taps(taps * row_bytes);
+  const int64_t row_bytes = group * channels * item_size(f.weight.dtype);
+  const Temporary by_taps({taps, group, f.conv.groups, group}, f.weight.dtype);
+  const Layout as_given(by_taps.array().shape(),
+                        {1, f.adjoint ? group * taps : taps, group * group * taps, f.adjoint ? taps : group * taps});
+  copy(by_taps, f.weight.viewed(as_given));
   const Scratch weights(taps * row_bytes);
-  transpose({size, by_taps.data(), channels, f.weight.data, taps, channels, taps});
   for (const Phase& phase : f.phases) {
     for (int64_t tap = 0; tap < phase.taps(); ++tap)
-      std::memcpy(weights.data() + tap * row_bytes, by_taps.data() + phase.filter_tap(tap) * row_bytes, row_bytes);
-    parallel_for(
-        RunWalk::segments(phase, f.conv.images), RunWalk::cost(phase, channels), [&](int64_t begin, int64_t end) {
-          RunWalk walk(phase, f.source, f.target);
-          for (int64_t segment = begin; segment < end; ++segment)
-            walk.each_run(segment, [&](const DepthwiseRun& run) { loops.filter(run, weights.data(), f.bias); });
-        });
+      std::memcpy(weights.data() + tap * row_bytes, by_taps.array().data + phase.filter_tap(tap) * row_bytes,
+                  row_bytes);
+    parallel_for(RunWalk::segments(phase, f.conv.images), RunWalk::cost(phase, channels * group),
+                 [&](int64_t begin, int64_t end) {
+                   RunWalk walk(phase, f.source, f.target);
+                   for (int64_t segment = begin; segment < end; ++segment)
+                     walk.each_run(segment,
+                                   [&](const DepthwiseRun& run) { loops.filter(run, weights.data(), f.bias); });
+                 });
   }
 }
 
 void correlate_depthwise(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y) {
-  const DepthwiseLoops loops = active_loops(x.dtype);
+  const DepthwiseLoops loops = active_loops(conv, x.dtype);
   const DType compute = compute_dtype(x.dtype);
   const Phase phase = phase_of(conv.window);
   // Each eight positions add one term, and so do those at the edges.
   const int64_t most =
       std::max<int64_t>(512 / (std::min(phase.cols.positions, longest_run) / 8 + phase.cols.taps + 2), 1);
   const WeightTerms terms(conv, compute, RunWalk::segments(phase, conv.images), 4, most, 1);
-  parallel_for(terms.parts(), terms.items(0).size() * RunWalk::cost(phase, conv.groups),
+  parallel_for(terms.parts(), terms.items(0).size() * RunWalk::cost(phase, x.channels * conv.channels),
                [&](int64_t begin, int64_t end) {
                  RunWalk walk(phase, x, y);
                  for (int64_t part = begin; part < end; ++part) {
@@ -116,7 +128,7 @@ void correlate_depthwise(const Convolution& conv, const Array& weight, const Pix
                      walk.each_run(segment, [&](const DepthwiseRun& run) { loops.correlate(run, sums); });
                  }
                });
-  terms.sum_into(weight, {1, 0, 0, conv.groups});
+  terms.sum_into(weight, {conv.channels, 1, x.channels, conv.channels * x.channels});
 }
 
 }  // namespace subgrad::detail::kernels::cpu

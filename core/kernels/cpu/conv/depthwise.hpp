@@ -1,14 +1,14 @@
 #pragma once
 
-// Convolutions in which each channel has one filter of its own. There are at least `fewest_depthwise` channels, and the
-// images are of one floating dtype, but not float16.
+// Convolutions in which each channel has one filter of its own; and those in groups of 4 or 8 channels with as many
+// filters, which are too narrow for a product. The images have a compute dtype, or for the first kind bfloat16.
 
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/cpu/conv/pixels.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 
-inline constexpr int64_t fewest_depthwise = 16;
+bool is_depthwise(const Convolution& conv, DType dtype);
 
 void filter_depthwise(const Filtering& filtering);
 void correlate_depthwise(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y);
@@ -23,9 +23,11 @@ struct DepthwiseRun {
   int64_t positions;
   int64_t taps;
   int64_t channels;
+  /// The tap that reads furthest on in memory.
+  const std::byte* leader;
 };
 
-/// Weights are [taps, channels], of the compute dtype.
+/// Weights are [taps, source channels of a group, channels], of the compute dtype.
 struct DepthwiseLoops {
   /// `bias` may be null.
   void (*filter)(const DepthwiseRun& run, const void* weights, const void* bias);
@@ -33,6 +35,6 @@ struct DepthwiseLoops {
   void (*correlate)(const DepthwiseRun& run, void* weights);
 };
 template <Isa>
-DepthwiseLoops depthwise_loops(DType stored);
+DepthwiseLoops depthwise_loops(DType stored, int64_t group);
 
 }  // namespace subgrad::detail::kernels::cpu

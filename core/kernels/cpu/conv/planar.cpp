@@ -6,6 +6,7 @@
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/conv/planar.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
+#include <subgrad/core/kernels/cpu/linalg/gemm_methods.hpp>
 #include <subgrad/core/kernels/cpu/linalg/packing.hpp>
 #include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
@@ -37,7 +38,7 @@ struct Plan : Convolution {
     panel_images = window.positions() < 100 ? even_size(images, std::min<int64_t>(width, 256) / window.positions()) : 1;
     panel_rows = even_size(window.rows.positions, width / window.cols.positions);
     panel_cols = even_size(window.cols.positions, width);
-    pitch = spread_pitch(panel_images * panel_rows * panel_cols, item_size(dtype));
+    pitch = spread_pitch(panel_images * panel_rows * panel_cols + 16, item_size(dtype));
     block_channels = even_size(channels, budget / pitch);
   }
 
@@ -181,7 +182,9 @@ void each_task(const Plan& plan, int64_t outer, int64_t inner, int64_t cost, F f
 void convolve_planes(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias) {
   const Plan plan(conv, y.dtype);
   // With too few panels to share among threads, the filters are shared.
-  const int64_t share = plan.panels() * plan.groups < 4 ? even_size(plan.filters, 64) : plan.filters;
+  const int64_t shares = std::min(ceil_div(num_threads(), plan.panels() * plan.groups), ceil_div(plan.filters, 32));
+  const int64_t share = ceil_div(plan.filters, shares);
+  const GemmMethod multiply = plan.filters > 32 ? blocked_gemm : gemm;  // its bits must not depend on the share
   each_task(
       plan, plan.panels(), ceil_div(plan.filters, share), plan.cost() * plan.blocks(),
       [&](const Worker& worker, int64_t index, int64_t group, int64_t filter_share) {
@@ -194,9 +197,10 @@ void convolve_planes(const Convolution& conv, const Array& y, const Array& x, co
         }
         for (int64_t block = 0; block < plan.blocks(); ++block) {
           const Interval channels = plan.block(block);
-          gemm({plan.dtype, filters.size(), panel.width(), channels.size() * plan.window.taps(), out.data, out.pitch,
-                Matrix{plan.weight_at(weight, group, filters.begin, channels.begin), plan.dtype, plan.depth()},
-                worker.columns_of(x, panel, group, channels), bias != nullptr || block > 0});
+          multiply({plan.dtype, filters.size(), panel.width(), channels.size() * plan.window.taps(), out.data,
+                    out.pitch,
+                    Matrix{plan.weight_at(weight, group, filters.begin, channels.begin), plan.dtype, plan.depth()},
+                    worker.columns_of(x, panel, group, channels), bias != nullptr || block > 0});
         }
         worker.write_results(y, panel, group, filters);
       });

@@ -13,6 +13,7 @@ void convolve_planes_transposed(const Convolution& conv, const Array& x, const A
 void correlate_planes(const Convolution& conv, const Array& weight, const Array& x, const Array& y);
 
 /// A panel holds what the window sees on a tile: a row for each plane and tap, and a column for each position.
+/// Each row has room for one more vector.
 struct ConvLoops {
   void (*im2col)(void* panel, int64_t pitch, const void* planes, const Window& window, const WindowTile& tile);
   /// Adds each element of the panel to the one that `im2col` would take it from.

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/conv/strips.hpp>
+#include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_methods.hpp>
 #include <subgrad/core/kernels/cpu/linalg/packing.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
@@ -11,16 +12,17 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-/// Calls `f(index in the strip, image, row, col)` for each of the positions, which are counted through all images.
+/// Calls `f(index in the strip, image, row, cols)` for the part of each row that is among the positions, which are
+/// counted through all images.
 template <class F>
-void each_position(const Phase& phase, Interval positions, F f) {
+void each_row(const Phase& phase, Interval positions, F f) {
   int64_t image = positions.begin / phase.positions();
   int64_t row = positions.begin % phase.positions() / phase.cols.positions;
   int64_t col = positions.begin % phase.cols.positions;
-  for (int64_t index = 0; index < positions.size(); ++index) {
-    f(index, image, row, col);
-    if (++col < phase.cols.positions) continue;
-    col = 0;
+  for (int64_t index = 0; index < positions.size(); col = 0) {
+    const int64_t count = std::min(phase.cols.positions - col, positions.size() - index);
+    f(index, image, row, Interval{col, col + count});
+    index += count;
     if (++row < phase.rows.positions) continue;
     row = 0;
     ++image;
@@ -40,7 +42,8 @@ class Gatherer {
       const int64_t across = tap % phase.cols.taps * phase.cols.dilation;
       const int64_t from = (down * source.cols + across) * source.channels + channels.begin + at % channels.size();
       const Run& run = runs_.emplace_back(Run{from * size, (at - depth.begin) * size, count * size, down, across});
-      const bool continues = !joined_.empty() && joined_.back().from + joined_.back().bytes == run.from;
+      const bool continues =
+          !joined_.empty() && joined_.back().down == down && joined_.back().from + joined_.back().bytes == run.from;
       continues ? void(joined_.back().bytes += run.bytes) : joined_.push_back(run);
       at += count;
     }
@@ -49,21 +52,26 @@ class Gatherer {
   /// Writes a row for each position.
   void operator()(std::byte* out, int64_t pitch_bytes, Interval positions) const {
     const int64_t pixel_bytes = source_.channels * item_size(source_.dtype);
-    each_position(phase_, positions, [&](int64_t index, int64_t image, int64_t row, int64_t col) {
+    const PhaseAxis& cols = phase_.cols;
+    const Interval inner{cols.inside(0, {0, cols.positions}).begin,
+                         cols.inside(cols.taps - 1, {0, cols.positions}).end};
+    each_row(phase_, positions, [&](int64_t index, int64_t image, int64_t row, Interval own) {
       const int64_t top = phase_.rows.element(row, 0);
-      const int64_t left = phase_.cols.element(col, 0);
-      const int64_t corner = ((image * source_.rows + top) * source_.cols + left) * pixel_bytes;
-      std::byte* const own = out + index * pitch_bytes;
-      const auto copy = [&](const Run& run) {
-        std::memcpy(own + run.to, source_.data + (corner + run.from), run.bytes);
-      };
-      if (source_.holds(top, left) && source_.holds(phase_.rows.element(row, phase_.rows.taps - 1),
-                                                    phase_.cols.element(col, phase_.cols.taps - 1))) {
-        std::ranges::for_each(joined_, copy);
-        return;
+      for (int64_t col = own.begin, count = 0; col < own.end; col += count) {
+        const bool is_inner = col >= inner.begin && col < inner.end;
+        count = is_inner ? std::min(inner.end, own.end) - col : 1;
+        const int64_t left = cols.element(col, 0);
+        const int64_t corner = ((image * source_.rows + top) * source_.cols + left) * pixel_bytes;
+        for (const Run& run : is_inner ? joined_ : runs_) {
+          std::byte* const to = out + (index + col - own.begin) * pitch_bytes + run.to;
+          if (source_.holds(top + run.down, left + run.across)) {
+            copy_rows_(
+                {to, pitch_bytes, source_.data + (corner + run.from), cols.stride * pixel_bytes, count, run.bytes});
+          } else {
+            for (int64_t i = 0; i < count; ++i) std::memset(to + i * pitch_bytes, 0, run.bytes);
+          }
+        }
       }
-      for (const Run& run : runs_)
-        source_.holds(top + run.down, left + run.across) ? copy(run) : void(std::memset(own + run.to, 0, run.bytes));
     });
   }
 
@@ -79,8 +87,9 @@ class Gatherer {
 
   const Pixels& source_;
   const Phase& phase_;
+  void (*copy_rows_)(const RowCopy&) = on_active_isa([](auto isa) { return copy_rows<isa>; });
   std::vector<Run> runs_;
-  /// For a window that meets no padding.
+  /// For a window that meets no padding on either side.
   std::vector<Run> joined_;
 };
 
@@ -160,10 +169,12 @@ void filter_phase(const Filtering& f, size_t index, const std::deque<PackedMatri
                          inner, outputs.begin);
                    }
                    if (lands) continue;
-                   each_position(phase, own, [&](int64_t place, int64_t image, int64_t row, int64_t col) {
-                     convert(f.target.at(image, phase.rows.first + row * phase.rows.step,
-                                         phase.cols.first + col * phase.cols.step, channel),
-                             sums.data() + place * share * size, outputs.size());
+                   each_row(phase, own, [&](int64_t place, int64_t image, int64_t row, Interval cols) {
+                     for (int64_t col = cols.begin; col < cols.end; ++col, ++place) {
+                       convert(f.target.at(image, phase.rows.first + row * phase.rows.step,
+                                           phase.cols.first + col * phase.cols.step, channel),
+                               sums.data() + place * share * size, outputs.size());
+                     }
                    });
                  }
                });

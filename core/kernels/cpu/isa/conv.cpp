@@ -1,4 +1,5 @@
 #include <subgrad/core/kernels/cpu/conv/planar.hpp>
+#include <subgrad/core/kernels/cpu/conv/strips.hpp>
 #include <subgrad/core/kernels/cpu/isa/tap.hpp>
 
 namespace subgrad::detail::kernels::cpu {
@@ -14,6 +15,7 @@ struct Steps {
 enum class Innermost : uint8_t { rows, planes };
 
 /// Calls `f(tap, mask, row in the planes, place in the panel)` for each vector of the panel whose row is not padding.
+/// The last vector of each row comes first.
 template <class T, class F>
 void each_panel_vector(int64_t pitch, const Window window, const WindowTile tile, Innermost order, F f) {
   const Steps by_plane{tile.planes, window.size(), window.taps() * pitch};
@@ -23,7 +25,9 @@ void each_panel_vector(int64_t pitch, const Window window, const WindowTile tile
     const Steps inner = order == Innermost::rows ? by_row : by_plane;
     const Steps outer = order == Innermost::rows ? by_plane : by_row;
     for (int64_t j = 0; j < window.cols.taps; ++j) {
-      each_strip<T>(tile.cols, [&](Interval strip) {
+      for (int64_t col = tile.cols.begin + (tile.cols.size() - 1) / lanes<T> * lanes<T>; col >= tile.cols.begin;
+           col -= lanes<T>) {
+        const Interval strip{col, least(col + lanes<T>, tile.cols.end)};
         const Tap<T> tap(window.cols, j, strip);
         const auto mask = Mask<T>::first(strip.size());
         int64_t from = window.rows.element(rows.begin, i) * window.cols.size;
@@ -32,7 +36,7 @@ void each_panel_vector(int64_t pitch, const Window window, const WindowTile tile
         for (int64_t left = outer.count; left > 0; --left, from += outer.in_planes, to += outer.in_panel) {
           for (int64_t n = 0; n < inner.count; ++n) f(tap, mask, from + n * inner.in_planes, to + n * inner.in_panel);
         }
-      });
+      }
     }
   }
 }
@@ -64,10 +68,12 @@ template <class T>
                              const WindowTile& tile) {
   auto* const panel = static_cast<T*>(destination);
   const auto* const x = static_cast<const T*>(source);
-  clear_padding_rows(panel, pitch, window, tile);
+  // Some processors take dozens of cycles to store part of a vector. So a row's last one spills into the next row,
+  // which is written after it.
   each_panel_vector<T>(
       pitch, window, tile, Innermost::rows,
-      [=](const Tap<T>& tap, Mask<T> mask, int64_t row, int64_t at) { mask.store(panel + at, tap.load(x + row)); });
+      [=](const Tap<T>& tap, Mask<T> /*mask*/, int64_t row, int64_t at) { store(panel + at, tap.load(x + row)); });
+  clear_padding_rows(panel, pitch, window, tile);
 }
 
 template <class T>
@@ -88,7 +94,32 @@ void fill_rows(void* out, int64_t pitch, const void* values, int64_t rows, int64
   }
 }
 
+/// Moves `Size` bytes at a time, or fewer if a row is shorter. The last move overlaps the one before.
+template <int64_t Size>
+void copy_in_moves(const RowCopy copy) {
+  if constexpr (Size > 2) {
+    if (copy.bytes < Size) return copy_in_moves<Size / 2>(copy);
+  }
+  const auto move = [](std::byte* to, const std::byte* from) {
+    Raw<char, Size> bytes;
+    std::memcpy(&bytes, from, Size);
+    std::memcpy(to, &bytes, Size);
+  };
+  const int64_t last = copy.bytes - Size;
+  for (int64_t row = 0; row < copy.rows; ++row) {
+    std::byte* const to = copy.to + row * copy.to_pitch;
+    const std::byte* const from = copy.from + row * copy.from_pitch;
+    for (int64_t at = 0; at < last; at += Size) move(to + at, from + at);
+    move(to + last, from + last);
+  }
+}
+
 }  // namespace
+
+template <>
+void copy_rows<this_isa>(const RowCopy& copy) {
+  copy_in_moves<4 * lanes<float>>(copy);
+}
 
 template <>
 ConvLoops conv_loops<this_isa>(DType compute) {

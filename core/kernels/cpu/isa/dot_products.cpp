@@ -6,18 +6,19 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-/// The products of `Few` rows with `Many`, from those two on. Past the last of the many, it is computed again.
+/// The products of `Few` rows with `Many` that lie `apart`, from those two on. Past the last of the many, it is
+/// computed again.
 template <class Stored, int Few, int Many>
-[[gnu::noinline, gnu::flatten]] void add_tile(const DotProducts& p, int64_t first_few, int64_t first_many) {
+[[gnu::noinline, gnu::flatten]] void add_tile(const DotProducts& p, int64_t first_few, int64_t first_many,
+                                              int64_t apart) {
   using T = Computed<Stored>;
   const T* few[Few];
   const Stored* many[Many];
   for (int f = 0; f < Few; ++f) few[f] = static_cast<const T*>(p.few.data) + (first_few + f) * p.few.pitch;
   for (int m = 0; m < Many; ++m)
-    many[m] = static_cast<const Stored*>(p.many.data) + least(first_many + m, p.many.count - 1) * p.many.pitch;
+    many[m] = static_cast<const Stored*>(p.many.data) + least(first_many + m * apart, p.many.count - 1) * p.many.pitch;
 
   const int64_t depth = p.depth;
-  const int64_t ahead = Many * p.many.pitch;
   const Batch<T> zero(T{0});
   Batch<T> totals[Few][Many];
   for (int i = 0; i < Few * Many; ++i) totals[i / Many][i % Many] = zero;
@@ -26,25 +27,39 @@ template <class Stored, int Few, int Many>
     Batch<T> sums[Few][Many];
 #pragma GCC unroll 16
     for (int i = 0; i < Few * Many; ++i) sums[i / Many][i % Many] = zero;
-    const auto add = [&](int64_t from, auto keep) {
-      Batch<T> factors[Many];
+    const auto add_terms = [&](int64_t from, auto keep, auto read) {
+      Batch<T> x[Few];
 #pragma GCC unroll 4
-      for (int m = 0; m < Many; ++m) factors[m] = keep(load_widened(many[m] + from));
+      for (int f = 0; f < Few; ++f) x[f] = keep(load(few[f] + from));
+#pragma GCC unroll 8
+      for (int m = 0; m < Many; ++m) {
+        const Batch<T> factor = keep(read(many[m]));
 #pragma GCC unroll 4
-      for (int f = 0; f < Few; ++f) {
-        const Batch<T> x = keep(load(few[f] + from));
-#pragma GCC unroll 4
-        for (int m = 0; m < Many; ++m) sums[f][m] = mul_add(x, factors[m], sums[f][m]);
+        for (int f = 0; f < Few; ++f) sums[f][m] = mul_add(x[f], factor, sums[f][m]);
       }
+    };
+    const auto add = [&](int64_t from, auto keep) {
+      add_terms(from, keep, [&](const Stored* row) { return load_widened(row + from); });
     };
     const auto whole = [](Batch<T> x) { return x; };
     constexpr int64_t line = 64 / sizeof(Stored);
     const int64_t stop = least(depth, at + 256 * lanes<T>);
     for (; at + line <= stop; at += line) {
-#pragma GCC unroll 4
-      for (int m = 0; m < Many; ++m) __builtin_prefetch(many[m] + ahead + at);
+#pragma GCC unroll 8
+      for (int m = 0; m < Many; ++m) __builtin_prefetch(many[m] + at + 8 * line);
+      if constexpr (std::is_same_v<Stored, BFloat16>) {
 #pragma GCC unroll 1
-      for (int64_t within = 0; within < line; within += lanes<T>) add(at + within, whole);
+        for (int64_t pair = 0; pair < line / 2; pair += lanes<T>) {
+          const auto words = [&](const Stored* row) {
+            return load(reinterpret_cast<const float*>(row + at + 2 * pair));
+          };
+          add_terms(at + pair, whole, [&](const Stored* row) { return first_of_pairs(words(row)); });
+          add_terms(at + pair + line / 2, whole, [&](const Stored* row) { return second_of_pairs(words(row)); });
+        }
+      } else {
+#pragma GCC unroll 1
+        for (int64_t within = 0; within < line; within += lanes<T>) add(at + within, whole);
+      }
     }
     for (; at + lanes<T> <= stop; at += lanes<T>) add(at, whole);
     if (at < stop) {
@@ -59,22 +74,25 @@ template <class Stored, int Few, int Many>
 
   for (int f = 0; f < Few; ++f) {
     T* const out = static_cast<T*>(p.out) + (first_few + f) * p.few.out_step + first_many * p.many.out_step;
-    for (int m = 0; m < least(Many, p.many.count - first_many); ++m)
-      out[m * p.many.out_step] += first_lane(fold_lanes<Sum>(totals[f][m]));
+    for (int m = 0; m < Many && first_many + m * apart < p.many.count; ++m)
+      out[m * apart * p.many.out_step] += first_lane(fold_lanes<Sum>(totals[f][m]));
   }
 }
 
 template <class Stored>
 void add_all(const DotProducts& p) {
-  // Twelve of the many stay in the cache while the few take their turns.
-  for (int64_t first = 0; first < p.many.count; first += 12) {
-    const int64_t last = least(first + 12, p.many.count);
+  // The many are read as a few long streams, which is what the processor fetches best. Each row stays in the cache
+  // while the few take their turns.
+  const int64_t streams = p.few.count == 1 ? 6 : 3;
+  const int64_t apart = (p.many.count + streams - 1) / streams;
+  for (int64_t many = 0; many < apart; ++many) {
     for (int64_t few = 0; few < p.few.count; few += 3) {
       const int64_t left = p.few.count - few;
-      const auto tile = left == 1   ? add_tile<Stored, 1, 4>
-                        : left == 2 ? add_tile<Stored, 2, 4>
-                                    : add_tile<Stored, 3, 3>;
-      for (int64_t many = first; many < last; many += left < 3 ? 4 : 3) tile(p, few, many);
+      const auto tile = streams == 6 ? add_tile<Stored, 1, 6>
+                        : left == 1  ? add_tile<Stored, 1, 3>
+                        : left == 2  ? add_tile<Stored, 2, 3>
+                                     : add_tile<Stored, 3, 3>;
+      tile(p, few, many, apart);
     }
   }
 }

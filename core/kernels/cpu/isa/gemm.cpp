@@ -60,6 +60,8 @@ template <class M, int Rows, int Vectors>
   const auto [first_row, first_col, rows, cols] = place;
   const int64_t out_pitch = p.out_pitch;
   T* const out = static_cast<T*>(p.out) + first_row * out_pitch + first_col;
+  // A shallow tile is done before memory could answer.
+  const int64_t rows_ahead = p.depth <= 96 && p.cols <= 512 ? 2 * Rows : 0;
   const T* a_rows[Rows];
   Batch<T> sums[Rows][Vectors];
 #pragma GCC unroll 8
@@ -69,14 +71,13 @@ template <class M, int Rows, int Vectors>
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       sums[r][v] = Batch<T>(T{0});
-      __builtin_prefetch(out + row * out_pitch + v * lanes<T>, 1);
+      __builtin_prefetch(out + (row + rows_ahead) * out_pitch + v * lanes<T>, 1);
     }
   }
 
   const int64_t a_step = p.a_depth_step;
   const int64_t b_step = p.b_pitch;
-#pragma GCC unroll 2
-  for (int64_t left = p.depth, at = 0; left > 0; --left, at += a_step, b += b_step) {
+  const auto add_step = [&](int64_t at) {
     Batch<T> across[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) across[v] = load_widened(b + v * lanes<T>);
@@ -86,7 +87,21 @@ template <class M, int Rows, int Vectors>
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) sums[r][v] = M::add_products(sums[r][v], factor, across[v]);
     }
+    b += b_step;
+  };
+  int64_t left = p.depth;
+  int64_t at = 0;
+  // The first tile of a strip fetches the next strip, whose short runs the processor does not foresee.
+  constexpr int64_t line = 64 / sizeof(T);
+  const int64_t below = Rows * p.a_row_step;
+  for (; first_col == 0 && a_step == 1 && left >= line; left -= line) {
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) __builtin_prefetch(a_rows[r] + at + below, 0, 2);
+#pragma GCC unroll 2
+    for (const int64_t stop = at + line; at < stop; ++at) add_step(at);
   }
+#pragma GCC unroll 2
+  for (; left > 0; --left, at += a_step) add_step(at);
 
   const auto* const addend = static_cast<const T*>(p.addend);
   const int64_t addend_pitch = p.addend_pitch;
@@ -96,12 +111,12 @@ template <class M, int Rows, int Vectors>
     if (r == Rows - 1 && rows < Rows) break;
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-      T* const at = out + r * out_pitch + v * lanes<T>;
+      T* const to = out + r * out_pitch + v * lanes<T>;
       const int64_t from = (first_row + r) * addend_pitch + first_col + v * lanes<T>;
       if (v < Vectors - 1 || tail == lanes<T>) {
-        store(at, addend != nullptr ? sums[r][v] + load(addend + from) : sums[r][v]);
+        store(to, addend != nullptr ? sums[r][v] + load(addend + from) : sums[r][v]);
       } else {
-        store_partial(at, addend != nullptr ? sums[r][v] + load_partial(addend + from, tail) : sums[r][v], tail);
+        store_partial(to, addend != nullptr ? sums[r][v] + load_partial(addend + from, tail) : sums[r][v], tail);
       }
     }
   }

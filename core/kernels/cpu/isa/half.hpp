@@ -34,6 +34,14 @@ Batch<Computed<Stored>> load_widened(const Stored* x) {
   }
 }
 
+// The two elements of each lane, for lanes that hold a pair of bfloat16.
+inline Batch<float> first_of_pairs(Batch<float> pairs) {
+  return from_raw<float>(__builtin_bit_cast(Raw<uint32_t, lanes<float>>, raw(pairs)) << 16U);
+}
+inline Batch<float> second_of_pairs(Batch<float> pairs) {
+  return from_raw<float>(__builtin_bit_cast(Raw<uint32_t, lanes<float>>, raw(pairs)) & 0xffff0000U);
+}
+
 /// Rounds as the constructor of `BFloat16` does. It is not for `Float16`.
 template <class Stored>
 void store_narrowed(Stored* out, Batch<Computed<Stored>> x) {

@@ -95,10 +95,7 @@ using VnniPairs = Int16Pairs;
 /// A model of `vdpbf16ps`, which adds the product of the upper elements first. That also takes subnormals as zero.
 struct BFloat16Pairs : Floats<float> {
   static Batch<float> add_products(Batch<float> sums, Batch<float> a, Batch<float> b) {
-    const auto bits = [](Batch<float> x) { return __builtin_bit_cast(Raw<uint32_t, lanes<float>>, raw(x)); };
-    const auto upper = [&](Batch<float> x) { return from_raw<float>(bits(x) & 0xffff0000U); };
-    const auto lower = [&](Batch<float> x) { return from_raw<float>(bits(x) << 16U); };
-    return mul_add(lower(a), lower(b), mul_add(upper(a), upper(b), sums));
+    return mul_add(first_of_pairs(a), first_of_pairs(b), mul_add(second_of_pairs(a), second_of_pairs(b), sums));
   }
 };
 

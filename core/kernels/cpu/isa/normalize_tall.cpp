@@ -10,6 +10,8 @@ namespace {
 using B = Batch<float>;
 using Wide = Widened<double, float>;
 
+constexpr int64_t height = 8;
+
 /// One vector of columns, on a few rows.
 struct Patch {
   int64_t col;
@@ -18,6 +20,11 @@ struct Patch {
   int64_t last;
   int64_t pitch;
 
+  /// Fetches as much of `values` as a patch holds, from the next rows and in the order of memory.
+  void fetch_ahead(const void* values) const {
+    const float* const next = static_cast<const float*>(values) + last + col * height + 512;
+    for (int64_t at = 0; at < height * lanes<float>; at += 16) __builtin_prefetch(next + at, 0, 2);
+  }
   B get(const void* values, int64_t at = 0) const { return mask.load(static_cast<const float*>(values) + at + col); }
   void put(float* values, int64_t at, B x) const { mask.store(values + at + col, x); }
   /// Calls `f` with the start of each row.
@@ -35,7 +42,6 @@ struct Patch {
 
 template <class F>
 void each_patch(const Normalization& norm, Interval rows, F f) {
-  constexpr int64_t height = 8;
   const int64_t cols = norm.shape.size;
   for (int64_t row = rows.begin; row < rows.end; row += height) {
     const int64_t last = least(row + height, rows.end) * cols;
@@ -46,6 +52,7 @@ void each_patch(const Normalization& norm, Interval rows, F f) {
 [[gnu::flatten]] void measure(const Normalization& shared, Interval rows, double* first, double* second) {
   const Normalization norm = shared;
   each_patch(norm, rows, [&](const Patch& patch) {
+    patch.fetch_ahead(norm.x);
     const Wide origin(patch.get(norm.x));
     Batch<double> sums[2] = {0.0, 0.0};
     Batch<double> squares[2] = {0.0, 0.0};
@@ -64,11 +71,14 @@ void each_patch(const Normalization& norm, Interval rows, F f) {
 
 [[gnu::flatten]] void forward(const Normalization& shared, Interval rows, float* y, const float* bias) {
   const Normalization norm = shared;
+  const int64_t skipped = rows.begin * norm.shape.size;
   each_patch(norm, rows, [&](const Patch& patch) {
+    patch.fetch_ahead(norm.x);
     const Standardizer<float> standardized(norm, patch);
     const B weight = patch.get(norm.weight);
     const B shift = patch.get(bias);
-    patch.each([&](int64_t at) { patch.put(y, at, mul_add(standardized(patch.get(norm.x, at)), weight, shift)); });
+    patch.each(
+        [&](int64_t at) { patch.put(y, at - skipped, mul_add(standardized(patch.get(norm.x, at)), weight, shift)); });
   });
 }
 
@@ -76,6 +86,8 @@ void each_patch(const Normalization& norm, Interval rows, F f) {
                                        double* second) {
   const Normalization norm = shared;
   each_patch(norm, rows, [&](const Patch& patch) {
+    patch.fetch_ahead(norm.x);
+    patch.fetch_ahead(g);
     const Standardizer<float> standardized(norm, patch);
     B plain(0.F);
     B weighted(0.F);
@@ -91,15 +103,18 @@ void each_patch(const Normalization& norm, Interval rows, F f) {
 [[gnu::flatten]] void backward(const Normalization& shared, Interval rows, float* dx, const float* g,
                                const float* means) {
   const Normalization norm = shared;
+  const int64_t skipped = rows.begin * norm.shape.size;
   each_patch(norm, rows, [&](const Patch& patch) {
+    patch.fetch_ahead(norm.x);
+    patch.fetch_ahead(g);
     const Standardizer<float> standardized(norm, patch);
     const B scale = standardized.scale() * patch.get(norm.weight);
     if (norm.source == Statistics::given)
-      return patch.each([&](int64_t at) { patch.put(dx, at, patch.get(g, at) * scale); });
+      return patch.each([&](int64_t at) { patch.put(dx, at - skipped, patch.get(g, at) * scale); });
     const B offset = patch.get(means);
     const B slope = patch.get(means, norm.shape.size);
     patch.each([&](int64_t at) {
-      patch.put(dx, at, (patch.get(g, at) - offset - standardized(patch.get(norm.x, at)) * slope) * scale);
+      patch.put(dx, at - skipped, (patch.get(g, at) - offset - standardized(patch.get(norm.x, at)) * slope) * scale);
     });
   });
 }

@@ -19,11 +19,9 @@ constexpr int64_t most_few = 12;
 /// The few rows of a product in its dtype, each contiguous. They are copied only if they do not lie so.
 class FewRows {
  public:
-  FewRows(const Matrix& x, int64_t rows, int64_t depth, DType dtype) : matrix(x) {
-    if (x.dtype == dtype && (!x.transposed || x.pitch == 1)) {
-      matrix = {x.data, dtype, x.transposed ? depth : x.pitch};
-      if (!x.transposed || rows == 1) return;
-    }
+  /// With `evens_first`, they are as `DotProducts` takes them against bfloat16.
+  FewRows(const Matrix& x, int64_t rows, int64_t depth, DType dtype, bool evens_first = false) : matrix(x) {
+    if (x.dtype == dtype && !x.transposed && !evens_first) return;
     const Tile copy = Tile::dense(copy_.emplace(rows * depth * item_size(dtype)).data(), dtype, rows, depth);
     const Tile source{const_cast<std::byte*>(x.at(0, 0)), x.dtype, rows, depth, x.transposed ? 1 : x.pitch,
                       x.transposed ? x.pitch : 1};
@@ -32,6 +30,8 @@ class FewRows {
         const int64_t count = std::min(tile_elements, depth - col);
         transfer(copy.part(row, col, 1, count), source.part(row, col, 1, count));
       }
+      for (int64_t col = 0; col + 32 <= depth && evens_first; col += 32)
+        put_evens_first(reinterpret_cast<float*>(copy.at(row, col)));
     }
     matrix = {copy.data, dtype, depth};
   }
@@ -39,6 +39,15 @@ class FewRows {
   Matrix matrix;
 
  private:
+  static void put_evens_first(float* x) {
+    float given[32];
+    std::memcpy(given, x, sizeof(given));
+    for (int i = 0; i < 16; ++i) {
+      x[i] = given[2 * i];
+      x[16 + i] = given[2 * i + 1];
+    }
+  }
+
   std::optional<Scratch> copy_;
 };
 
@@ -132,13 +141,13 @@ void shallow_gemm(const Gemm& p) {
 
 void few_rows_gemm(const Gemm& p) {
   if (p.k > 128 * deepest_block) return by_halves(few_rows_gemm, p);
-  const FewRows few(p.a, p.m, p.k, p.dtype);
+  const FewRows few(p.a, p.m, p.k, p.dtype, p.b.dtype == DType::bfloat16);
   dot_products(p, {few.matrix.data, few.matrix.pitch, p.m, p.out_pitch}, {p.b.data, p.b.pitch, p.n, 1}, p.b.dtype);
 }
 
 void few_columns_gemm(const Gemm& p) {
   if (p.k > 128 * deepest_block) return by_halves(few_columns_gemm, p);
-  const FewRows few(p.b.transpose(), p.n, p.k, p.dtype);
+  const FewRows few(p.b.transpose(), p.n, p.k, p.dtype, p.a.dtype == DType::bfloat16);
   dot_products(p, {few.matrix.data, few.matrix.pitch, p.n, 1}, {p.a.data, p.a.pitch, p.m, p.out_pitch}, p.a.dtype);
 }
 

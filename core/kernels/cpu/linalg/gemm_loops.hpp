@@ -71,7 +71,8 @@ bool has_half_unit(DType dtype);
 inline constinit std::optional<GemmLoops> modelled_bfloat16_unit;
 
 /// Adds the dot product of each of a `few` rows with each of `many` to `out`. The rows are contiguous and at least a
-/// vector long. The few have the dtype of `out`, and the many may be of a half type.
+/// vector long. The few have the dtype of `out`, and the many may be of a half type. Against bfloat16, which is
+/// widened fastest in pairs, each whole 32 elements of the few have the even ones first.
 struct DotProducts {
   struct Rows {
     const void* data;

@@ -65,7 +65,10 @@ TileSize tile_size(int64_t batches, const Gemm& p, GemmMethod method) {
       ++factor;
       continue;
     }
-    (p.m / down >= p.n / across ? down : across) *= factor;
+    // Threads that share rows steal cache lines from each other, so many rows are cut though each part packs all of
+    // `b`.
+    const int64_t rows = p.m / down;
+    ((rows >= 256 ? 4 * rows : rows) >= p.n / across ? down : across) *= factor;
     left /= factor;
   }
   return {std::min(p.m, ceil_div(p.m, 2 * down) * 2), std::min(p.n, ceil_div(p.n, 16 * across) * 16)};

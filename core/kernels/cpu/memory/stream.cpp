@@ -1,3 +1,4 @@
+#include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/memory/stream.hpp>
 
@@ -32,6 +33,18 @@ void StreamWriter::write(const Tile& to, const Tile& from) const {
   const int64_t row_bytes = to.cols * item_size(to.dtype);
   if (to.is_dense() && from.is_dense()) return write(to.data, from.data, to.rows * row_bytes);
   for (int64_t row = 0; row < to.rows; ++row) write(to.at(row, 0), from.at(row, 0), row_bytes);
+}
+
+void write_rows(std::byte* matrix, int64_t row_bytes, Interval rows, int64_t step, bool streamed,
+                FunctionRef<void(std::byte*, Interval)> fill) {
+  if (!streamed) return fill(matrix + rows.begin * row_bytes, rows);
+  const Scratch buffer(step * row_bytes);
+  const StreamWriter writer;
+  for (int64_t first = rows.begin; first < rows.end; first += step) {
+    const Interval some{first, std::min(first + step, rows.end)};
+    fill(buffer.data(), some);
+    writer.write(matrix + first * row_bytes, buffer.data(), some.size() * row_bytes);
+  }
 }
 
 }  // namespace subgrad::detail::kernels::cpu

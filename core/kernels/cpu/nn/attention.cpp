@@ -60,7 +60,8 @@ struct Plan : AttentionOperands {
   int64_t pitch = (ceil_div(keys, 16) | 1) * 16;
   int64_t block_bytes = std::min(block_rows, queries) * pitch * item_size(compute);
   int64_t row_cost = pitch * (4 + (cols_of(q) + cols_of(v)) / 8);
-  int64_t block_cost = std::min(block_rows, queries) * row_cost;
+  /// A few queries wait for the keys and the values to be read.
+  int64_t block_cost = std::clamp<int64_t>(queries, 6, block_rows) * row_cost;
   AttentionLoops loops = on_active_isa([&](auto isa) { return attention_loops<isa>(compute); });
 };
 

@@ -36,7 +36,8 @@ void normalize_tall(const Normalization& norm, float* y, const float* bias);
 /// `dweight` and `dbias` may be null.
 void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g);
 
-/// These loops work on some rows. Totals have a place for each column, and room for whole vectors.
+/// These loops work on some rows, whose results start at `y` or `dx`. Totals have a place for each column, and room for
+/// whole vectors.
 struct TallNormalizeLoops {
   /// Adds the deviations from the first row of all, and their squares.
   void (*measure)(const Normalization& norm, Interval rows, double* first, double* second);

@@ -2,6 +2,7 @@
 
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
+#include <subgrad/core/kernels/cpu/memory/stream.hpp>
 #include <subgrad/core/kernels/cpu/nn/normalize.hpp>
 #include <subgrad/core/kernels/cpu/scratch.hpp>
 
@@ -60,6 +61,16 @@ void measure(const Normalization& norm, const TallNormalizeLoops& loops) {
   }
 }
 
+template <class Fill>
+void write_all(const AroundAxis& shape, float* out, Fill fill) {
+  const int64_t row_bytes = 4 * shape.size;
+  const bool streamed = is_streamed(shape.outer * row_bytes) && shape.size <= 4096;
+  parallel_for(shape.outer, 2 * shape.size, [&](int64_t begin, int64_t end) {
+    write_rows(reinterpret_cast<std::byte*>(out), row_bytes, {begin, end}, round_up(ceil_div(512, shape.size), 8),
+               streamed, [&](std::byte* place, Interval rows) { fill(reinterpret_cast<float*>(place), rows); });
+  });
+}
+
 }  // namespace
 
 bool is_tall(const Normalization& norm) {
@@ -76,7 +87,7 @@ void normalize_tall(const Normalization& norm, float* y, const float* bias) {
   } else {
     measure(norm, loops);
   }
-  parallel_for(norm.shape.outer, cols, [&](int64_t begin, int64_t end) { loops.forward(norm, {begin, end}, y, bias); });
+  write_all(norm.shape, y, [&](float* out, Interval rows) { loops.forward(norm, rows, out, bias); });
 }
 
 void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g) {
@@ -92,9 +103,7 @@ void normalize_tall_backward(const Normalization& norm, float* dx, float* dweigh
     means[col] = static_cast<float>(totals.first(col) / static_cast<double>(norm.shape.outer));
     means[cols + col] = static_cast<float>(totals.second(col) / static_cast<double>(norm.shape.outer));
   }
-  parallel_for(norm.shape.outer, 2 * cols, [&](int64_t begin, int64_t end) {
-    loops.backward(norm, {begin, end}, dx, g, means.data());
-  });
+  write_all(norm.shape, dx, [&](float* out, Interval rows) { loops.backward(norm, rows, out, g, means.data()); });
 }
 
 }  // namespace subgrad::detail::kernels::cpu
