@@ -160,7 +160,9 @@ Value matmul_integer(const Node& n) {
   if (!zero || !n[1].fact().shape || n[1].rank() != 2 || zero.rank() > 1)
     return call("wide_matmul", {left, centred(1)});
   // A weight is large, so it is read as it is, and its zero points are taken off the result.
-  return call("wide_matmul", {left, n[1]}) - call("sum", {left}, {{"axes", Ints{-1}}, {"keepdims", true}}) * zero;
+  const Value product = call("wide_matmul", {left, n[1]});
+  if (zero.is(0)) return product;
+  return product - call("sum", {left}, {{"axes", Ints{-1}}, {"keepdims", true}}) * zero;
 }
 
 }  // namespace
