@@ -18,10 +18,8 @@ add_library(subgrad_onnx ${subgrad_onnx_sources})
 add_library(subgrad::onnx ALIAS subgrad_onnx)
 set_target_properties(subgrad_onnx PROPERTIES EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
 subgrad_warnings(subgrad_onnx)
-# It only translates: optimising it takes the compiler long, and no model runs faster. -Og compiles as quickly as -O0
-# into a fifth of the size, but leaves GCC too little to go by for this warning.
-target_compile_options(subgrad_onnx PRIVATE
-                       "$<IF:$<CONFIG:Release>,-Og;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>,-O0>")
+# It only translates, so no model runs faster for its being optimised. It is compiled for size.
+target_compile_options(subgrad_onnx PRIVATE $<IF:$<CONFIG:Release>,-Os,-O0>)
 if(TARGET ONNX::onnx_proto)
   set(subgrad_onnx_namespace ONNX::)
 endif()

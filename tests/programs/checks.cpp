@@ -95,7 +95,8 @@ class Tolerances {
  public:
   Tolerances(const StepCall& call, const Tensor& result)
       : rounding_(find_recipe(call.step.op)->rounding),
-        causal_(call.step.op == "attention" && call.step.attrs.flag("causal")) {
+        causal_(call.step.op == "attention" &&
+                (call.step.attrs.flag("causal") || call.step.attrs.flag("causal_from_end"))) {
     for (const Tensor& x : call.inputs) take_in(x, input_size_);
     for (const Tensor& g : call.upstream) take_in(g, upstream_size_);
     input_size_ = rounding_ == Rounding::none ? 1 : input_size_ * gain(call);

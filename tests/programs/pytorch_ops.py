@@ -103,10 +103,19 @@ def pad(a: Attrs, x: Tensor) -> Tensor:
 
 def attention(a: Attrs, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     causal = a["causal"]
+    if a["causal_from_end"]:
+        seen = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool).tril(k.shape[-2] - q.shape[-2])
+        mask = seen if mask is None else mask & seen if mask.dtype == torch.bool else mask.masked_fill(~seen, -math.inf)
     if causal and mask is not None:
         seen = torch.ones(mask.shape, dtype=torch.bool).tril()
         mask, causal = mask & seen if mask.dtype == torch.bool else mask.masked_fill(~seen, -math.inf), False
-    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=a.get("scale"))
+    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=a.get("scale"), enable_gqa=a["grouped"])
+
+
+def wide_matmul(a: Attrs, x: Tensor, y: Tensor) -> Tensor:
+    dtype = torch.promote_types(x.dtype, y.dtype)
+    wide = torch.promote_types(dtype, torch.float32 if dtype.is_floating_point else torch.int32)
+    return x.to(wide) @ y.to(wide)
 
 
 def convolution(f: Callable[..., Tensor]) -> Op:
@@ -148,6 +157,8 @@ OPS: dict[str, Op] = {name: plain(getattr(torch, name)) for name in SAME_NAME} |
     "softplus": plain(F.softplus),
     "linear": plain(F.linear),
     "contiguous": plain(Tensor.contiguous),
+    "channels_last": lambda a, x: x.contiguous(memory_format=torch.channels_last),
+    "wide_matmul": wide_matmul,
     "clamp": lambda a, x: x.clamp(a.get("min"), a.get("max")),
     "nan_to_num": lambda a, x: x.nan_to_num(**a),
     "minimum": extreme_of_pair(torch.minimum),

@@ -259,5 +259,58 @@ TEST_CASE("a progress line waits for its metrics only when it is written", "[dev
   CHECK(throws<ValueError>([] { synchronize(device()); }, {"take: index 3"}));
 }
 
+TEST_CASE("a step in mixed precision with a scaled loss waits for nothing, and follows the CPU", "[device]") {
+  Draw draw(9);
+  const Tensor x = draw.tensor({8, 12}, DType::float32, Fill::noise);
+  const Maxout first;
+  std::vector<double> scales;
+  const auto train = [&](Device on) {
+    const Maxout model = to(first, on);
+    const Tensor inputs = to(x, on);
+    SGD optimizer(model.parameters(), {.learning_rate = 0.1});
+    LossScaler scaler({.scale = 0x1p19});
+    const auto steps = [&] {
+      for (int step = 0; step < 8; ++step) {
+        const Autocast guard(DType::float16);
+        optimizer.clear_grad();
+        scaler.scaled(mean(model(inputs))).backward();
+        scaler.step(optimizer);
+      }
+    };
+    on.is_cpu() ? steps() : [&] { CHECK(activity_of(steps).downloads == 0); }();
+    scales.push_back(scaler.scale());
+    return to(detach(model.hidden.weight), "cpu");
+  };
+  CHECK(same(train(device()), about(train(Device()), 2e-3)));
+  // The gradient of each output's bias is a third of the scale, which float16 holds only from 2^17 down.
+  CHECK((scales[0] == scales[1] && scales[0] <= 0x1p17 && scales[0] >= 0x1p14));
+}
+
+TEST_CASE("master weights, channels-last, rotary positions and a cache work on a device", "[kernels]") {
+  Draw draw(10);
+  const Tensor x = draw.tensor({1, 2, 4, 4}, DType::float32, Fill::noise);
+  const Sequential net = channels_last(Sequential{Conv2d(2, 2, 3, {.padding = 1}), BatchNorm(2), relu, MaxPool2d(2)});
+  const auto results = [&](Device on) {
+    const DefaultDevice chosen(on);
+    const Tensor w = variable(full({3}, 0.05, DType::bfloat16));
+    SGD optimizer({w}, {.learning_rate = 1e-4, .master_weights = true});
+    sum(w).backward();
+    for (int step = 0; step < 10; ++step) optimizer.step();
+
+    const Tensor images = variable(to(x, on));
+    const Tensor heads = to(net, on)(images);
+    const Tensor keys = slice(heads, 1, 0, 1);
+    KeyValueCache cache;
+    cache.append(detach(keys), detach(keys));
+    const KeysAndValues all = cache.append(detach(keys), detach(keys));
+    const Tensor y =
+        attention(Rotary(arange(2), 2)(heads), all.keys, all.values, {.causal_from_end = true, .grouped = true});
+    return Tensors{detach(w), detach(y), grad(sum(y), {images})[0]};
+  };
+  const Tensors expected = results(Device());
+  const Tensors found = results(device());
+  for (size_t i = 0; i < found.size(); ++i) CHECK(same(back(found[i]), about(expected[i], 1e-5)));
+}
+
 }  // namespace
 }  // namespace subgrad::test
