@@ -11,8 +11,8 @@ target_compile_features(libtorch_side PRIVATE cxx_std_20)
 target_include_directories(libtorch_side SYSTEM PRIVATE ${SUBGRAD_LIBTORCH}/include
                                                         ${SUBGRAD_LIBTORCH}/include/torch/csrc/api/include)
 
-add_executable(ops_bench jax_side.cpp main.cpp measure.cpp plain_side.cpp report.cpp subgrad_side.cpp suites.cpp
-                         workload.cpp)
+add_executable(ops_bench jax_side.cpp main.cpp many_cores.cpp measure.cpp plain_side.cpp report.cpp subgrad_side.cpp
+                         suites.cpp workload.cpp)
 subgrad_warnings(ops_bench)
 target_link_libraries(ops_bench PRIVATE subgrad::subgrad libtorch_side benchmark::benchmark subgrad_json
                                         OpenMP::OpenMP_CXX)

@@ -21,7 +21,8 @@ struct Settings {
   std::string python;
   std::string output;
   int rounds = 7;
-  bool profiles = false;
+  /// What to print for each workload, in place of a comparison.
+  std::string (*describe)(const Workload&) = nullptr;
   std::optional<Runner> peak_of;
 };
 
@@ -67,26 +68,32 @@ std::string describe_run(const Settings& settings) {
 
 void print_help() {
   std::printf(
-      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--rounds N] [--output STEM] [--profile] "
+      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--rounds N] [--output STEM] [--profile] [--many-cores] "
       "[--benchmark_min_time=SECONDS]\n\nSuites, all of which run by default:\n");
   for (const Suite& suite : standard_suites()) std::printf("  %-25s %s\n", suite.name.c_str(), suite.title.c_str());
   std::printf(
       "\nWorkloads:\n%s\n--output writes STEM.md, and the first table as STEM.svg.\n--profile shows where subgrad's "
-      "time goes, and compares nothing.\n",
+      "time goes, and compares nothing.\n--many-cores prints the shares of a loop and the gain that they allow, for 8 "
+      "threads and for 64.\n",
       workload_forms);
 }
 
 Settings read_flags(int argc, char** argv) {
-  const option flags[] = {{"jax", required_argument, nullptr, 'j'},     {"output", required_argument, nullptr, 'o'},
-                          {"rounds", required_argument, nullptr, 'r'},  {"profile", no_argument, nullptr, 'f'},
-                          {"peak-of", required_argument, nullptr, 'p'}, {}};
+  const option flags[] = {{"jax", required_argument, nullptr, 'j'},
+                          {"output", required_argument, nullptr, 'o'},
+                          {"rounds", required_argument, nullptr, 'r'},
+                          {"profile", no_argument, nullptr, 'f'},
+                          {"many-cores", no_argument, nullptr, 'm'},
+                          {"peak-of", required_argument, nullptr, 'p'},
+                          {}};
   Settings settings;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
     if (flag == '?') throw std::invalid_argument("see --help");
     if (flag == 'j') settings.python = optarg;
     if (flag == 'o') settings.output = optarg;
     if (flag == 'r') settings.rounds = std::max(std::stoi(optarg), 1);
-    if (flag == 'f') settings.profiles = true;
+    if (flag == 'f') settings.describe = subgrad_profile;
+    if (flag == 'm') settings.describe = many_cores_row;
     if (flag == 'p') settings.peak_of = static_cast<Runner>(std::stoi(optarg));
   }
   return settings;
@@ -149,11 +156,10 @@ int main(int argc, char** argv) try {
     bench::start_subgrad();
     bench::start_libtorch();
     std::printf("%f\n", bench::own_peak_megabytes(*settings.peak_of, bench::parse_workload(names.at(0))));
-  } else if (settings.profiles) {
+  } else if (settings.describe != nullptr) {
     bench::start_subgrad();
     for (const bench::Suite& suite : bench::chosen_suites(names)) {
-      for (const bench::Workload& workload : suite.workloads)
-        std::fputs(bench::subgrad_profile(workload).c_str(), stdout);
+      for (const bench::Workload& workload : suite.workloads) std::fputs(settings.describe(workload).c_str(), stdout);
     }
   } else {
     bench::run(settings, bench::chosen_suites(names));

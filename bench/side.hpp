@@ -75,6 +75,9 @@ std::unique_ptr<Side> plain_side(const Workload& workload);
 /// The profiler's table for each pass of subgrad.
 std::string subgrad_profile(const Workload& workload);
 
+/// For 8 and for 64 threads: the shares that a loop is cut into, and the gain that the cuts allow over one thread.
+std::string many_cores_row(const Workload& workload);
+
 // These set the library's threads, and return its version and instruction set.
 std::string start_subgrad();
 std::string start_libtorch();

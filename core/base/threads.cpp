@@ -65,16 +65,23 @@ int threads_set_elsewhere() {
 /// The team always has the same size, however few of its members get work. When that size changes, GCC's runtime ends
 /// threads and makes new ones.
 void run_on_threads(int threads, int64_t worthwhile, int64_t count, detail::FunctionRef<void(int64_t, int64_t)> body) {
+  const auto run_share = [&](int64_t own, int64_t workers) {
+    const auto start_of = [&](int64_t member) { return count / workers * member + std::min(member, count % workers); };
+    body(start_of(own), start_of(own + 1));
+  };
+  if (detail::simulated_team != nullptr) {
+    const int64_t workers = std::min<int64_t>(worthwhile, threads);
+    return detail::simulated_team(workers, [&](int64_t own) { run_share(own, workers); });
+  }
   std::exception_ptr error;
   detail::Budget* const budget = detail::Budget::of_scratch;
 #pragma omp parallel num_threads(threads)
   {
     const int64_t workers = std::min<int64_t>(worthwhile, omp_get_num_threads());
     const int64_t own = omp_get_thread_num();
-    const auto start_of = [&](int64_t member) { return count / workers * member + std::min(member, count % workers); };
     const detail::ScopedValue<detail::Budget*> charged(detail::Budget::of_scratch, budget);
     try {
-      if (own < workers) body(start_of(own), start_of(own + 1));
+      if (own < workers) run_share(own, workers);
     } catch (...) {
 #pragma omp critical(subgrad_worker_error)
       error = std::current_exception();

@@ -29,6 +29,10 @@ bool thread_count_was_chosen();
 /// Puts `count` in place of what `set_num_threads` has set, and returns that. 0 stands for nothing.
 int exchange_thread_count(int count);
 
+/// The benchmark puts one here in place of OpenMP's. It calls `share` with each number below `workers`.
+using Team = void (*)(int64_t workers, FunctionRef<void(int64_t)> share);
+inline constinit Team simulated_team = nullptr;
+
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t value, int64_t step) { return ceil_div(value, step) * step; }
 /// The size of the fewest, and most even, pieces of at most `limit` that make up `total`.

@@ -68,26 +68,23 @@ bool transform_filters(const Filtering& f, int64_t group, const PackedMatrix& pa
   const WinogradLoops loops = active_loops();
   std::mutex mutex;
   std::array<float, 9> peaks{};
-  parallel_for(ceil_div(f.outputs, FilterBlock::width), 2 * planes * f.inputs * FilterBlock::width,
+  const int64_t chunks = ceil_div(f.inputs, inputs_at_once);
+  parallel_for(ceil_div(f.outputs, FilterBlock::width) * chunks, 2 * planes * inputs_at_once * FilterBlock::width,
                [&](int64_t begin, int64_t end) {
                  FilterBlock block(f);
-                 std::array<const float*, 9> taps;
-                 for (int tap = 0; tap < 9; ++tap)
-                   taps[tap] = reinterpret_cast<const float*>(block.at(0, f.phases[0].filter_tap(tap)));
                  std::array<float, 9> own{};
                  for (int64_t task = begin; task < end; ++task) {
-                   const Interval outputs = piece(task, FilterBlock::width, f.outputs);
-                   for (int64_t first = 0; first < f.inputs; first += inputs_at_once) {
-                     const Interval inputs{first, std::min(first + inputs_at_once, f.inputs)};
-                     block.load(group, inputs, outputs);
-                     // A panel may be narrower than the block.
-                     for (int64_t col = 0; col < outputs.size(); col += packed.pitch()) {
-                       std::array from = taps;
-                       for (const float*& tap : from) tap += col;
-                       loops.from_filters(reinterpret_cast<float*>(packed.at(first, outputs.begin + col)),
-                                          rows * packed.pitch(), packed.pitch(), from.data(), inputs.size(),
-                                          std::min(packed.pitch(), outputs.size() - col), own.data());
-                     }
+                   const Interval outputs = piece(task / chunks, FilterBlock::width, f.outputs);
+                   const Interval inputs = piece(task % chunks, inputs_at_once, f.inputs);
+                   block.load(group, inputs, outputs);
+                   // A panel may be narrower than the block.
+                   for (int64_t col = 0; col < outputs.size(); col += packed.pitch()) {
+                     std::array<const float*, 9> taps{};
+                     for (int tap = 0; tap < 9; ++tap)
+                       taps[tap] = reinterpret_cast<const float*>(block.at(0, f.phases[0].filter_tap(tap))) + col;
+                     loops.from_filters(reinterpret_cast<float*>(packed.at(inputs.begin, outputs.begin + col)),
+                                        rows * packed.pitch(), packed.pitch(), taps.data(), inputs.size(),
+                                        std::min(packed.pitch(), outputs.size() - col), own.data());
                    }
                  }
                  const std::lock_guard lock(mutex);
@@ -106,11 +103,13 @@ bool filter_group(const Filtering& f, int64_t group) {
   // All filters are read once for each block, so the more there are, the longer it is.
   const int64_t longest = std::clamp<int64_t>(f.inputs * f.outputs / 512, 18, 132);
   const int64_t threads = num_threads();
-  const int64_t even_blocks = ceil_div(tiles.count, longest);
-  const int64_t block =
-      round_up(ceil_div(tiles.count, even_blocks >= threads ? round_up(even_blocks, threads) : even_blocks), 6);
+  // Few blocks are shared by their outputs, and only then made shorter.
+  const int64_t wanted =
+      std::max(ceil_div(tiles.count, longest), ceil_div(threads, ceil_div(f.outputs, PackedMatrix::col_granule)));
+  const int64_t block = round_up(ceil_div(tiles.count, wanted >= threads ? round_up(wanted, threads) : wanted), 6);
   const int64_t blocks = ceil_div(tiles.count, block);
-  const int64_t share = round_up(ceil_div(f.outputs, ceil_div(threads, blocks)), PackedMatrix::col_granule);
+  const int64_t share =
+      round_up(ceil_div(f.outputs, std::max<int64_t>(threads / blocks, 1)), PackedMatrix::col_granule);
   const int64_t widest = std::min(share, f.outputs);
 
   std::atomic<bool> finite = true;

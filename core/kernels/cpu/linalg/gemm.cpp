@@ -85,7 +85,7 @@ Gemm Gemm::part(int64_t row, int64_t col, int64_t rows, int64_t cols) const {
           rows,
           cols,
           k,
-          static_cast<std::byte*>(out) + (row * out_pitch + col) * size,
+          out != nullptr ? static_cast<std::byte*>(out) + (row * out_pitch + col) * size : nullptr,
           out_pitch,
           a.from(row, 0),
           b.data != nullptr ? b.from(0, col) : b,

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_methods.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
@@ -24,10 +25,9 @@ class Stack {
  public:
   Stack(const Array& array, const Shape& shape) : array_(array), shape_(shape), first_(*matrix_layout(*array.layout)) {}
 
-  /// The matrix at `batch`, from element (`row`, `col`) on.
-  Matrix at(int64_t batch, int64_t row, int64_t col) const {
+  Matrix at(int64_t batch) const {
     const Layout& layout = *array_.layout;
-    int64_t offset = row * layout.strides()[layout.rank() - 2] + col * layout.strides().back();
+    int64_t offset = 0;
     for (size_t back = 3; back <= layout.rank(); batch /= shape_[shape_.size() - back++]) {
       const size_t axis = layout.rank() - back;
       offset += batch % layout.shape()[axis] * layout.strides()[axis];
@@ -74,30 +74,15 @@ TileSize tile_size(int64_t batches, const Gemm& p, GemmMethod method) {
   return {std::min(p.m, ceil_div(p.m, 2 * down) * 2), std::min(p.n, ceil_div(p.n, 16 * across) * 16)};
 }
 
-/// A small result with long sums, as in the weight gradient of a narrow layer: the threads take parts of each sum.
-void deep_product(const Array& out, const Gemm& p, const Stack& a, const Stack& b) {
-  const int64_t depth = ceil_div(p.k, static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(p.k / deep_part, 64))));
-  const Layout layout({ceil_div(p.k, depth), p.m, p.n});
-  const Scratch parts(layout.numel() * item_size(p.dtype));
-  parallel_for(layout.shape()[0], ceil_div(p.m * p.n, products_per_element) * depth, [&](int64_t begin, int64_t end) {
-    for (int64_t part = begin; part < end; ++part) {
-      gemm({p.dtype, p.m, p.n, std::min(depth, p.k - part * depth),
-            parts.data() + part * p.m * p.n * item_size(p.dtype), p.n, a.at(0, 0, part * depth),
-            b.at(0, part * depth, 0)});
-    }
-  });
-  reduce({Fold::sum, p.dtype}, out, {parts.data(), p.dtype, &layout}, only_axis(0));
-}
-
-/// Computes `p`, but for its `out`, into a narrower result. The sums of one piece at a time stay in the cache.
-void narrowed_product(GemmMethod method, Gemm p, std::byte* out, DType dtype) {
+/// For an `out` of a narrower `dtype`. The sums of one piece at a time stay in the cache.
+void narrowed_product(GemmMethod method, Gemm p, DType dtype) {
+  auto* const out = static_cast<std::byte*>(p.out);
   const int64_t pitch = p.out_pitch;
   const int64_t cols = round_up(even_size(p.n, std::max<int64_t>(512, (1 << 18) / p.m)), 16);
   const int64_t rows = even_size(p.m, (1 << 18) / cols);
   const Scratch sums(rows * cols * item_size(p.dtype));
   const Converter convert(dtype, p.dtype);
-  p.out = sums.data();
-  p.out_pitch = 0;  // each piece has its own
+  p.out = nullptr;
   for (int64_t row = 0; row < p.m; row += rows) {
     for (int64_t col = 0; col < p.n; col += cols) {
       Gemm piece = p.part(row, col, std::min(rows, p.m - row), std::min(cols, p.n - col));
@@ -111,6 +96,51 @@ void narrowed_product(GemmMethod method, Gemm p, std::byte* out, DType dtype) {
   }
 }
 
+/// Computes `product(batch)` for each matrix of `out`, on threads. They are of one kind of shape, and have no `out`
+/// yet.
+template <class Product>
+void multiply_by_tiles(const Array& out, Product product) {
+  const Gemm first = product(0);
+  const int64_t batches = out.numel() / (first.m * first.n);
+  const GemmMethod method = method_for(first);
+  const TileSize tile = tile_size(batches, first, method);
+  const int64_t down = ceil_div(first.m, tile.rows);
+  const int64_t across = ceil_div(first.n, tile.cols);
+  const int64_t cost = cost_per_depth(tile.rows, tile.cols, method) * (first.k + 8) + 256;
+  parallel_for(batches * down * across, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      // Divisions would show in a stack of small products, which are never cut.
+      const bool cut = down * across > 1;
+      const int64_t batch = cut ? index / (down * across) : index;
+      const int64_t row = cut ? index / across % down * tile.rows : 0;
+      const int64_t col = cut ? index % across * tile.cols : 0;
+      std::byte* const place = out.data + ((batch * first.m + row) * first.n + col) * item_size(out.dtype);
+      Gemm p = product(batch);
+      if (cut) p = p.part(row, col, std::min(tile.rows, p.m - row), std::min(tile.cols, p.n - col));
+      p.out = place;
+      p.out_pitch = first.n;
+      out.dtype == p.dtype ? method(p) : narrowed_product(method, p, out.dtype);
+    }
+  });
+}
+
+/// A small result with long sums, as in the weight gradient of a narrow layer: the threads take parts of each sum.
+void deep_product(const Array& out, const Gemm& p) {
+  const int64_t depth = ceil_div(p.k, static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(p.k / deep_part, 64))));
+  const Temporary parts({ceil_div(p.k, depth), p.m, p.n}, p.dtype);
+  multiply_by_tiles(parts, [&](int64_t part) {
+    return Gemm{p.dtype,
+                p.m,
+                p.n,
+                std::min(depth, p.k - part * depth),
+                nullptr,
+                0,
+                p.a.from(0, part * depth),
+                p.b.from(part * depth, 0)};
+  });
+  reduce({Fold::sum, p.dtype}, out, parts, only_axis(0));
+}
+
 }  // namespace
 
 void matmul(const Array& out, const Array& a, const Array& b, const Array* bias) {
@@ -119,40 +149,15 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
   const Stack right(b, shape);
   const int64_t m = shape[shape.size() - 2];
   const int64_t n = shape.back();
-  const Gemm whole{compute_dtype(out.dtype), m, n, a.layout->shape().back(), out.data, n, left.at(0, 0, 0),
-                   right.at(0, 0, 0)};
-  const int64_t batches = out.layout->numel() / (m * n);
-  if (batches == 1 && bias == nullptr && m * n <= largest_deep_result && whole.k >= 2 * deep_part &&
-      (m * n <= deep_part || std::min(m, n) > 12)) {
-    return deep_product(out, whole, left, right);
-  }
-
-  const GemmMethod method = method_for(whole);
-  const TileSize tile = tile_size(batches, whole, method);
-  const int64_t down = ceil_div(m, tile.rows);
-  const int64_t across = ceil_div(n, tile.cols);
-  const int64_t size = item_size(out.dtype);
-  const int64_t cost = cost_per_depth(tile.rows, tile.cols, method) * (whole.k + 8) + 256;
-  parallel_for(batches * down * across, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      // Divisions would show in a stack of small products, which are never cut.
-      const bool cut = down * across > 1;
-      const int64_t batch = cut ? index / (down * across) : index;
-      const int64_t row = cut ? index / across % down * tile.rows : 0;
-      const int64_t col = cut ? index % across * tile.cols : 0;
-      std::byte* const place = out.data + ((batch * m + row) * n + col) * size;
-      const Gemm part{.dtype = whole.dtype,
-                      .m = std::min(tile.rows, m - row),
-                      .n = std::min(tile.cols, n - col),
-                      .k = whole.k,
-                      .out = place,
-                      .out_pitch = n,
-                      .a = left.at(batch, row, 0),
-                      .b = right.at(batch, 0, col),
-                      .bias = bias != nullptr ? bias->data + col * item_size(whole.dtype) : nullptr};
-      out.dtype == whole.dtype ? method(part) : narrowed_product(method, part, place, out.dtype);
-    }
-  });
+  const int64_t k = a.shape().back();
+  const auto product = [&, compute = compute_dtype(out.dtype)](int64_t batch) {
+    return Gemm{
+        compute, m, n, k, nullptr, 0, left.at(batch), right.at(batch), false, bias != nullptr ? bias->data : nullptr};
+  };
+  // A few rows by a large matrix should read it in order.
+  const bool is_small = m * n <= deep_part || (m * n <= largest_deep_result && std::min(m, n) > 12);
+  if (is_small && out.numel() == m * n && bias == nullptr && k >= 2 * deep_part) return deep_product(out, product(0));
+  multiply_by_tiles(out, product);
 }
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -36,7 +36,7 @@ struct Gemm {
   /// Null, or without `accumulate`, `n` contiguous elements of `dtype` that are added to each row.
   const void* bias = nullptr;
 
-  /// The product that gives `rows` by `cols` of the result, from that element on.
+  /// The product that gives `rows` by `cols` of the result, from that element on. What is null stays so.
   Gemm part(int64_t row, int64_t col, int64_t rows, int64_t cols) const;
 };
 
