@@ -114,9 +114,10 @@ void correlate_depthwise(const Convolution& conv, const Array& weight, const Pix
   const DepthwiseLoops loops = active_loops(conv, x.dtype);
   const DType compute = compute_dtype(x.dtype);
   const Phase phase = phase_of(conv.window);
-  // Each eight positions add one term, and so do those at the edges.
-  const int64_t most =
-      std::max<int64_t>(512 / (std::min(phase.cols.positions, longest_run) / 8 + phase.cols.taps + 2), 1);
+  // Each eight positions add one term, and so does each that sees padding.
+  const int64_t most = std::max<int64_t>(
+      512 / (std::min(phase.cols.positions, longest_run) / 8 + 2 * ceil_div(phase.cols.padding, phase.cols.stride) + 3),
+      1);
   const WeightTerms terms(conv, compute, RunWalk::segments(phase, conv.images), 4, most, 1);
   parallel_for(terms.parts(), terms.items(0).size() * RunWalk::cost(phase, x.channels * conv.channels),
                [&](int64_t begin, int64_t end) {

@@ -4,6 +4,7 @@
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_methods.hpp>
 #include <subgrad/core/kernels/cpu/linalg/packing.hpp>
+#include <subgrad/core/kernels/cpu/memory/tile.hpp>
 #include <subgrad/core/kernels/cpu/nn/attention.hpp>
 #include <subgrad/core/kernels/cpu/subnormals.hpp>
 
@@ -56,6 +57,8 @@ struct Plan : AttentionOperands {
   int64_t keys = rows_of(k);
   int64_t heads = q.layout->numel() / (queries * cols_of(q));
   int64_t blocks = ceil_div(queries, block_rows);
+  /// The dtype of the left factors. For a unit that multiplies a half type, the weights are rounded to that.
+  DType left = blocks > 1 && k.dtype == q.dtype&& v.dtype == q.dtype&& has_half_unit(q.dtype) ? q.dtype : compute;
   /// An odd number of the widest vectors, so that rows do not compete for the same cache sets.
   int64_t pitch = (ceil_div(keys, 16) | 1) * 16;
   int64_t block_bytes = std::min(block_rows, queries) * pitch * item_size(compute);
@@ -66,12 +69,12 @@ struct Plan : AttentionOperands {
 };
 
 /// The keys or the values of one head, as the right factor of each block's product. For several blocks, it is packed
-/// once. On a unit for bfloat16, the left factor is then rounded to that.
+/// once.
 class Factor {
  public:
   Factor(const Plan& plan, const Array& array, bool transposed) : array_(array), transposed_(transposed) {
     if (plan.blocks == 1) return;
-    packed_.emplace(loops_for(plan.compute, array.dtype, array.dtype), transposed ? cols_of(array) : plan.keys, cols());
+    packed_.emplace(loops_for(plan.compute, plan.left, array.dtype), transposed ? cols_of(array) : plan.keys, cols());
   }
 
   void load(int64_t head) {
@@ -109,7 +112,7 @@ class HeadGradient {
   HeadGradient(const Plan& plan, const Arrays& arrays)
       : plan_(plan),
         arrays_(arrays),
-        buffer_(2 * plan.block_bytes),
+        buffer_((plan.left == plan.compute ? 2 : 3) * plan.block_bytes),
         weights_{buffer_.data(), plan.compute, plan.pitch},
         slopes_{buffer_.data() + plan.block_bytes, plan.compute, plan.pitch},
         turned_keys_(plan, plan.k, true),
@@ -137,13 +140,19 @@ class HeadGradient {
         product(slopes, rows.size(), seen, cols_of(plan_.v), matrix_of(arrays_.upstream, head_, rows.begin)));
     plan_.loops.backward(scores, writable(slopes), weights.data);
     keys_.multiply(product(matrix_of(arrays_.dq, head_, rows.begin), rows.size(), cols_of(plan_.q), seen, slopes));
+    if (plan_.left == plan_.compute) return;
+    const Converter narrow(plan_.left, plan_.compute);
+    for (int64_t row = rows.begin - block.begin; row < rows.end - block.begin; ++row) {
+      for (const Matrix* wide : {&weights_, &slopes_})
+        narrow(writable(as_left(*wide).from(row, 0)), wide->at(row, 0), seen);
+    }
   }
 
   /// Adds a block's part to dk and dv of some `keys`. The last block sees the most keys, and goes first.
   void step_keys(Interval block, Interval keys) const {
     const auto add = [&](const Array& total, const Matrix& left, const Array& right) {
       blocked_gemm(product(matrix_of(total, head_, keys.begin), keys.size(), cols_of(total), block.size(),
-                           left.from(0, keys.begin).transpose(), matrix_of(right, head_, block.begin),
+                           as_left(left).from(0, keys.begin).transpose(), matrix_of(right, head_, block.begin),
                            block.end < plan_.queries));
     };
     add(arrays_.dv, weights_, arrays_.upstream);
@@ -151,6 +160,12 @@ class HeadGradient {
   }
 
  private:
+  /// The weights or the slopes; or their narrow copy, which lies after both.
+  Matrix as_left(const Matrix& wide) const {
+    if (plan_.left == plan_.compute) return wide;
+    return {buffer_.data() + 2 * plan_.block_bytes + (wide.at(0, 0) - buffer_.data()) / 2, plan_.left, wide.pitch};
+  }
+
   const Plan& plan_;
   Arrays arrays_;
   Scratch buffer_;

@@ -225,5 +225,13 @@ TEST_CASE("attention in bfloat16 is within a few of its steps on each unit") {
   });
 }
 
+TEST_CASE("attention rounds nothing of a float32 query that meets bfloat16 keys") {
+  Draw draw(8);
+  const Tensor q = draw.tensor({100, 9}, DType::float32, Fill::noise);
+  const Tensor k = draw.tensor({20, 9}, DType::bfloat16, Fill::noise);
+  const Tensor exact = cast(attention(cast(q, DType::float64), k, k), DType::float32);
+  on_each_unit([&] { CHECK(same(attention(q, k, k), about(exact, 2e-5))); });
+}
+
 }  // namespace
 }  // namespace subgrad::test
