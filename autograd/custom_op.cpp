@@ -1,4 +1,5 @@
 #include <subgrad/autograd/custom_op.hpp>
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/autograd/engine/untaped.hpp>
 #include <subgrad/core/base/fail.hpp>
@@ -140,7 +141,14 @@ std::shared_ptr<const CustomOp::Definition> CustomOp::define(std::string name, L
       Definition{std::move(name), std::move(forward), std::move(backward), options});
 }
 
-std::vector<Tensor> CustomOp::call(const std::vector<Tensor>& inputs) const {
+std::vector<Tensor> CustomOp::call(const std::vector<Tensor>& given) const {
+  // An op that was written without a thought of channels-last or of autocast must work in a model that uses them.
+  std::vector<Tensor> inputs = given;
+  for (Tensor& input : inputs) {
+    if (!input.defined()) continue;
+    if (layout_of(input).is_channels_last()) input = row_major(input);
+    if (is_autocasting() && compute_dtype(input.dtype()) == DType::float32) input = converted(input, DType::float32);
+  }
   Op op(definition_->name.c_str(), inputs);
   op.repeat_by([self = *this](const std::vector<Tensor>& others) { return self.call(others); });
   std::vector<Tensor> values;

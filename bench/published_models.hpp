@@ -112,7 +112,7 @@ struct Llama {
   static constexpr int64_t layers = 30, width = 576, hidden = 1536, heads = 9, key_heads = 3, head_width = 64;
 
   Tensor project(const Tensor& x, int64_t outputs, bool adapts = false) {
-    const Tensor y = Ops::linear(x, weights.matrix({outputs, x.size(-1)}, false), {});
+    Tensor y = Ops::linear(x, weights.matrix({outputs, x.size(-1)}, false), {});
     if (!adapts || !has_lora) return y;
     const Tensor down = weights.adapter({8, x.size(-1)});
     return Ops::lora(y, x, down, weights.adapter({outputs, 8}));

@@ -3,13 +3,10 @@
 // What `Autocast` does to an op's inputs. The op calls itself again on the casts, before it opens, so that they are on
 // the tape and in a recording as calls of their own. Ops that it is made of are left alone.
 
-#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 
 namespace subgrad::detail {
-
-inline bool is_autocasting() { return autocast_target != DType::float32 && op_depth == 0; }
 
 /// For a product. One with an integer or a float64 among its inputs stays as it is.
 inline bool autocast_narrows(InputList inputs) {
@@ -34,5 +31,7 @@ inline bool autocast_widens(InputList inputs) {
   return dtype == DType::bfloat16 || dtype == DType::float16;
 }
 inline Tensor as_float32(const Tensor& x) { return cast(x, DType::float32); }
+/// For a module's own arithmetic on the result of a product.
+inline Tensor widened_for_autocast(const Tensor& x) { return autocast_widens({x}) ? as_float32(x) : x; }
 
 }  // namespace subgrad::detail

@@ -107,6 +107,13 @@ Tensor converted(Tensor x, DType dtype) {
                    [](const Backward& b) { return converted(b.grad(), b.spec().dtype); });
 }
 
+Tensor row_major(const Tensor& x) {
+  Op op("contiguous", {x});
+  return op.record(x.is_contiguous() ? view_of(x, Layout(x.shape())) : copy_of(x, x.dtype()),
+                   ViewRule([](const Layout& input, size_t /*output*/) { return Region{input}; },
+                            [](const Backward& b) { return b.grad(); }));
+}
+
 Tensor moved_to(Device device, const Tensor& x) {
   Op op("to", {x});
   // Graphs and cases name no device, so to them it is a copy.

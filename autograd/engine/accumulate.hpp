@@ -31,6 +31,8 @@ class RegionTerms {
 
 /// The recorded op behind `cast`, for taking a sum back to the dtype of its tensor.
 Tensor converted(Tensor x, DType dtype);
+/// Likewise for the op `contiguous`.
+Tensor row_major(const Tensor& x);
 
 /// The recorded op behind `to`, which the sweep needs too.
 Tensor moved_to(Device device, const Tensor& x);

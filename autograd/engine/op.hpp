@@ -4,6 +4,7 @@
 // its result through it.
 
 #include <subgrad/autograd/attrs.hpp>
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/backward.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
@@ -24,6 +25,9 @@ using AttrList = std::initializer_list<AttrRef>;
 
 /// How many ops this thread is inside. The observers are shown the calls that are made at depth 0.
 inline thread_local constinit int op_depth = 0;
+
+/// `Autocast` acts only on such calls.
+inline bool is_autocasting() { return autocast_target != DType::float32 && op_depth == 0; }
 
 /// Makes the device of the inputs the current one. Unless it is inside another op, it also names the errors thrown
 /// inside it, and shows the call to the observers.

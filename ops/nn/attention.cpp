@@ -67,6 +67,10 @@ Settings checked_settings(const Operands& in, DType dtype, const AttentionOption
   }
   const double scale = options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(in.q.size(-1)))));
   if (!std::isfinite(scale)) fail<ValueError>("the scale must be finite, not ", scale);
+  if (in.q.rank() > 2 && in.k.rank() > 2 && in.k.size(-3) > 1 && in.q.size(-3) > in.k.size(-3)) {
+    fail<ShapeError>("shapes ", in.q.shape(), " and ", in.k.shape(),
+                     " do not broadcast; if the keys have fewer heads, set grouped");
+  }
   std::optional<int64_t> diagonal;
   if (options.causal_from_end) diagonal = in.k.size(-2) - in.q.size(-2);
   if (options.causal) diagonal = std::min<int64_t>(diagonal.value_or(0), 0);

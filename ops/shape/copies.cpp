@@ -13,12 +13,7 @@ Tensor gradient_of_copy(const Backward& b) { return cast(b.grad(), b.spec().dtyp
 
 }  // namespace
 
-Tensor contiguous(const Tensor& x) {
-  Op op("contiguous", {x});
-  return op.record(x.is_contiguous() ? view_of(x, Layout(x.shape())) : copy_of(x, x.dtype()),
-                   ViewRule([](const Layout& input, size_t /*output*/) { return Region{input}; },
-                            [](const Backward& b) { return b.grad(); }));
-}
+Tensor contiguous(const Tensor& x) { return row_major(x); }
 
 Tensor channels_last(const Tensor& x) {
   Op op("channels_last", {x});

@@ -144,5 +144,37 @@ TEST_CASE("a case in float32 replays as it is written under autocast") {
   CHECK(replay({folder.path("plain.json")}).passed());
 }
 
+TEST_CASE("under autocast a recurrent layer keeps a slow gate, and attention a floating mask") {
+  GRU layer(1, 1);
+  {
+    const NoGrad no_grad;
+    for (const Tensor& parameter : layer.parameters()) assign(parameter, 0);
+    assign(layer.weights[0].bias_ih, tensor({0, 7, 0}));
+  }
+  const Autocast guard(bfloat16);
+  // The state is multiplied by sigmoid(7) at each step.
+  CHECK(layer(zeros({100, 1}), ones({1, 1})).hidden.item<double>() ==
+        Approx(std::pow(1 + std::exp(-7.), -100)).epsilon(1e-4));
+  const Tensor weights =
+      MultiheadAttention(4, 1).weights(zeros({1, 4}), zeros({2, 4}), {.mask = tensor({{300.F, 301.F}})});
+  CHECK(weights(0, 0, 0).item<double>() == Approx(1 / (1 + std::exp(1.))));
+}
+
+TEST_CASE("a custom op gets row-major float32 in a model that is channels-last under autocast") {
+  const CustomOp twice(
+      "twice",
+      [](const Tensor& x) {
+        Tensor y = zeros_like(x);
+        for (int64_t i = 0; i < x.numel(); ++i) y.mutable_data<float>()[i] = 2 * x.data<float>()[i];
+        return y;
+      },
+      [](const CustomBackward& b) { return b.grad() * 2; });
+  const Tensor x = variable(round(noise({2, 3, 4, 4})));
+  const Autocast guard(bfloat16);
+  const Tensor y = twice(cast(channels_last(x), bfloat16));
+  CHECK(same(detach(y), detach(x) * 2));
+  CHECK(same(grad(sum(y), {x})[0], full(x.shape(), 2)));
+}
+
 }  // namespace
 }  // namespace subgrad::test

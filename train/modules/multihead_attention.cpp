@@ -2,6 +2,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/sizes.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/nn/attention.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -55,13 +56,14 @@ Tensor additive(const Tensor& mask, DType dtype) {
 /// What the masks add to the scores of `q` and `k` [batch, heads, length, width]; undefined if nothing.
 Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor& k) {
   const int64_t batch = q.size(0), heads = q.size(1), queries = q.size(2), keys = k.size(2);
+  const DType dtype = autocast_widens({q}) ? DType::float32 : q.dtype();
   Tensor offsets;
   if (masks.mask.defined()) {
     const Shape shared{queries, keys}, each{batch * heads, queries, keys};
     if (masks.mask.shape() != shared && masks.mask.shape() != each) {
       fail<ShapeError>(layer, ": the mask must have shape ", shared, " or ", each, ", not ", masks.mask.shape());
     }
-    offsets = additive(masks.mask, q.dtype());
+    offsets = additive(masks.mask, dtype);
     if (offsets.rank() == 3) offsets = reshape_to(offsets, {{q, 0}, heads, {q, 2}, {k, 2}});
   }
   if (masks.key_padding.defined()) {
@@ -69,7 +71,7 @@ Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor&
     if (given != Shape{batch, keys} && (batch != 1 || given != Shape{keys})) {
       fail<ShapeError>(layer, ": key_padding must have shape ", Shape{batch, keys}, ", not ", given);
     }
-    const Tensor padding = reshape_to(additive(masks.key_padding, q.dtype()), {{q, 0}, 1, 1, {k, 2}});
+    const Tensor padding = reshape_to(additive(masks.key_padding, dtype), {{q, 0}, 1, 1, {k, 2}});
     offsets = offsets.defined() ? offsets + padding : padding;
   }
   return offsets;

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/sizes.hpp>
+#include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/recurrent.hpp>
 #include <subgrad/train/modules/setup.hpp>
@@ -33,12 +34,13 @@ void lstm_step(const Tensor& from_input, const Tensor& from_hidden, Tensors& sta
 
 /// The hidden state at each index of axis 0 of `x`. It leaves the last values in `state`.
 Tensor sweep(Step step, const RecurrentWeights& weights, const Tensor& x, bool reverse, Tensors& state) {
-  const Tensor from_inputs = linear(x, weights.weight_ih, weights.bias_ih);
+  // In a half type, a gate that is nearly open would never let the state decay.
+  const Tensor from_inputs = widened_for_autocast(linear(x, weights.weight_ih, weights.bias_ih));
   if (x.size(0) == 0) return slice(from_inputs, -1, 0, state[0].size(-1));
   Tensors steps = unbind(from_inputs);
   for (size_t i = 0; i < steps.size(); ++i) {
     Tensor& now = steps[reverse ? steps.size() - 1 - i : i];
-    step(now, linear(state[0], weights.weight_hh, weights.bias_hh), state);
+    step(now, widened_for_autocast(linear(state[0], weights.weight_hh, weights.bias_hh)), state);
     now = state[0];
   }
   return stack(steps);

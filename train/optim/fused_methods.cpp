@@ -136,9 +136,11 @@ class FusedMethod final : public Method {
                                parameter.device(), old.statistics[s]);
       }
       // Without one in the state, it starts from the parameter.
-      if (needs_master(parameter) && reader.has(key(i, "master")))
-        record.master =
-            reader.replacement(key(i, "master"), parameter.shape(), DType::float32, parameter.device(), old.master);
+      if (!reader.has(key(i, "master"))) continue;
+      record.master =
+          reader.replacement(key(i, "master"), parameter.shape(), DType::float32, parameter.device(), old.master);
+      if (!needs_master(parameter))
+        reader.fault(key(i, "master"), "needs a half parameter and the option master_weights");
     }
     return method;
   }

@@ -24,37 +24,38 @@ LossScaler::LossScaler(const LossScalerOptions& options)
   check.at_least("interval", options.interval, 1);
 }
 
-void LossScaler::move_to(Device device) {
-  scale_ = to(scale_, device);
-  finite_steps_ = to(finite_steps_, device);
-}
-
 Tensor LossScaler::scaled(const Tensor& loss) {
-  move_to(loss.device());
+  round_ = {
+      to(scale_, loss.device()), to(finite_steps_, loss.device()), filled({}, true, DType::boolean, loss.device()), {}};
+  scale_ = round_.scale;
+  finite_steps_ = round_.finite_steps;
   return loss * scale_;
 }
 
 Tensor LossScaler::unscale(const std::vector<Tensor>& parameters) {
-  const std::vector<Tensor> gradients = distinct_gradients(parameters);
-  for (const Tensor& gradient : gradients) {
+  if (!round_.scale.defined()) fail<ValueError>("LossScaler: no loss has been scaled; call backward on scaled(loss)");
+  for (const Tensor& gradient : distinct_gradients(parameters)) {
     if (gradient.dtype() != DType::float16) continue;
     fail<DTypeError>(
         "LossScaler: a float16 gradient would underflow again when it is divided by the scale; keep the parameters in "
         "float32, and use Autocast");
   }
-  if (gradients.empty()) return host_scalar(true, DType::boolean);
-  move_to(gradients[0].device());
-  const ComposedOp unobserved("LossScaler", {scale_});
+  const ComposedOp unobserved("LossScaler", {round_.scale});
   Tensor finite = filled({}, true, DType::boolean);
-  for (const Tensor& gradient : gradients) {
-    combine_in_place(kernels::Elementwise::div, gradient, to(scale_, gradient.device()));
+  for (const Tensor& parameter : parameters) {
+    if (!parameter.has_grad()) continue;
+    const Tensor gradient = parameter.grad();
+    if (round_.unscaled.insert(&body_of(parameter)).second)
+      combine_in_place(kernels::Elementwise::div, gradient, to(round_.scale, gradient.device()));
     finite = logical_and(finite, to(all(isfinite(gradient)), finite.device()));
   }
-  // New tensors take the place of the old, which a loss that was scaled earlier may still hold.
-  const Tensor count = where(finite, finite_steps_ + 1, 0);
+  // Each call works the next scale out anew, so that several optimizers move it only once.
+  round_.finite = logical_and(round_.finite, finite);
+  const Tensor count = where(round_.finite, round_.finite_steps + 1, 0);
   const Tensor grows = count >= options_.interval;
-  const Tensor next = where(finite, where(grows, scale_ * options_.growth, scale_), scale_ * options_.backoff);
-  scale_ = where(logical_and(isfinite(next), next >= FLT_MIN), next, scale_);
+  const Tensor next =
+      where(round_.finite, where(grows, round_.scale * options_.growth, round_.scale), round_.scale * options_.backoff);
+  scale_ = where(logical_and(isfinite(next), next >= FLT_MIN), next, round_.scale);
   finite_steps_ = where(grows, 0, count);
   return finite;
 }

@@ -3,6 +3,8 @@
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/train/optim/optimizer.hpp>
 
+#include <unordered_set>
+
 namespace subgrad {
 
 /// The defaults are those of PyTorch's `GradScaler`.
@@ -22,8 +24,8 @@ class LossScaler {
 
   /// The loss times the scale, to call `backward` on.
   Tensor scaled(const Tensor& loss);
-  /// Once for each step: divides the gradients by the scale, adjusts the scale, and returns whether all are finite.
-  /// Clip after it, and pass the result to `Optimizer::step_if`.
+  /// Divides the gradients by the scale of the last `scaled`, but none of them twice, and adjusts the scale for the
+  /// next. Returns whether they are all finite. Clip after it, and before the step.
   Tensor unscale(const std::vector<Tensor>& parameters);
   /// `optimizer.step_if(unscale(optimizer.parameters()))`.
   void step(Optimizer& optimizer) { optimizer.step_if(unscale(optimizer.parameters())); }
@@ -34,11 +36,19 @@ class LossScaler {
   NamedTensors state() const { return {{"scale", scale_}, {"finite_steps", finite_steps_}}; }
 
  private:
-  void move_to(Device device);
+  /// What the last `scaled` started from, and what has been unscaled since.
+  struct Round {
+    Tensor scale;
+    Tensor finite_steps;
+    /// Of all the gradients so far.
+    Tensor finite;
+    std::unordered_set<const void*> unscaled;
+  };
 
   LossScalerOptions options_;
   Tensor scale_;
   Tensor finite_steps_;
+  Round round_;
 };
 
 }  // namespace subgrad

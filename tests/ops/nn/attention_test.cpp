@@ -129,7 +129,7 @@ TEST_CASE("grouped heads give what repeated keys and values do") {
   }
   const Tensor interleaved = transpose(ones({2, 3, 6, 4}, DType::float64), 1, 2);
   CHECK(transpose(attention(interleaved, in[1], in[2], {.grouped = true}), 1, 2).is_contiguous());
-  CHECK(throws<ShapeError>([&] { attention(in[0], in[1], in[2]); }, {"attention"}));
+  CHECK(throws<ShapeError>([&] { attention(in[0], in[1], in[2]); }, {"attention", "set grouped"}));
   CHECK(throws<ShapeError>([&] { attention(slice(in[0], 1, 1), in[1], in[2], {.grouped = true}); },
                            {"divides", "[2, 5, 3, 4]"}));
 }

@@ -123,8 +123,33 @@ TEST_CASE("LossScaler refuses bad settings and float16 gradients") {
   CHECK(throws<ValueError>([] { LossScaler({.backoff = 2}); }, {"backoff"}));
   CHECK(throws<ValueError>([] { LossScaler({.interval = 0}); }, {"interval"}));
   const Tensor w = variable(ones({2}, DType::float16));
-  sum(w).backward();
-  CHECK(throws<DTypeError>([&] { LossScaler().unscale({w}); }, {"float16", "Autocast"}));
+  LossScaler scaler;
+  CHECK(throws<ValueError>([&] { scaler.unscale({w}); }, {"scaled(loss)"}));
+  scaler.scaled(sum(w)).backward();
+  CHECK(throws<DTypeError>([&] { scaler.unscale({w}); }, {"float16", "Autocast"}));
+}
+
+TEST_CASE("a gradient is unscaled once and by the scale of its loss, however many calls and optimizers there are") {
+  const Tensor w = variable(ones({1}));
+  const Tensor v = variable(ones({1}));
+  SGD first({w}, {.learning_rate = 0.5});
+  SGD second({v}, {.learning_rate = 0.5});
+  LossScaler scaler({.interval = 1});
+  const bool overflows = GENERATE(false, true);
+  scaler.scaled(sum(w * (overflows ? 1e38 : 1) + v)).backward();
+  scaler.unscale({w});
+  scaler.step(first);
+  scaler.step(second);
+  CHECK(w.item<double>() == (overflows ? 1 : 0.5));
+  CHECK(v.item<double>() == 0.5);
+  CHECK(scaler.scale() == (overflows ? 32768 : 131072));
+}
+
+TEST_CASE("a state with master weights names the option that it needs") {
+  const Tensor w = half_weight();
+  AdamW with = slow_adam(w, true);
+  take_steps(with, w, 1);
+  CHECK(throws<ValueError>([&] { slow_adam(w, false).load_state(with.state()); }, {"0.master", "master_weights"}));
 }
 
 }  // namespace

@@ -126,7 +126,8 @@ struct PixelWindow {
 
 template <class T, class F>
 void walk_pixels(const PoolTask task, F f) {
-  const auto& [rows, cols] = task.window;
+  const WindowAxis& rows = task.window.rows;
+  const WindowAxis& cols = task.window.cols;
   for (int64_t row = task.tile.rows.begin; row < task.tile.rows.end; ++row) {
     const Interval down = taps_inside(rows, {row, row + 1});
     for (int64_t col = 0; col < cols.positions; ++col) {
