@@ -61,7 +61,7 @@ template <class M, int Rows, int Vectors>
   const int64_t out_pitch = p.out_pitch;
   T* const out = static_cast<T*>(p.out) + first_row * out_pitch + first_col;
   // A shallow tile is done before memory could answer.
-  const int64_t rows_ahead = p.depth <= 96 && p.cols <= 512 ? 2 * Rows : 0;
+  const int64_t rows_ahead = p.depth <= 160 && p.cols <= 512 ? 2 * Rows : 0;
   const T* a_rows[Rows];
   Batch<T> sums[Rows][Vectors];
 #pragma GCC unroll 8
@@ -91,10 +91,11 @@ template <class M, int Rows, int Vectors>
   };
   int64_t left = p.depth;
   int64_t at = 0;
-  // The first tile of a strip fetches the next strip, whose short runs the processor does not foresee.
+  // With few tiles to a strip, the first fetches the next strip, whose short runs the processor does not foresee.
   constexpr int64_t line = 64 / sizeof(T);
   const int64_t below = Rows * p.a_row_step;
-  for (; first_col == 0 && a_step == 1 && left >= line; left -= line) {
+  const bool fetches = first_col == 0 && a_step == 1 && p.cols <= 12 * lanes<T> && p.rows > 96;
+  for (; fetches && left >= line; left -= line) {
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) __builtin_prefetch(a_rows[r] + at + below, 0, 2);
 #pragma GCC unroll 2

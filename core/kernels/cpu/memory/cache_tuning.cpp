@@ -3,6 +3,14 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
+bool is_early_zen() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amdfam17h");
+#else
+  return false;
+#endif
+}
+
 bool is_amd() {
 #ifdef __x86_64__
   __builtin_cpu_init();
@@ -17,7 +25,8 @@ bool is_amd() {
 CacheTuning& cache_tuning() {
   constexpr CacheTuning zen{.one_stream = true, .smallest_streamed_bytes = int64_t{24} << 20};
   constexpr CacheTuning ice_lake{.one_stream = false, .smallest_streamed_bytes = int64_t{12} << 20};
-  static CacheTuning tuning = is_amd() ? zen : ice_lake;
+  constexpr CacheTuning zen_2{.one_stream = false, .smallest_streamed_bytes = zen.smallest_streamed_bytes};
+  static CacheTuning tuning = !is_amd() ? ice_lake : is_early_zen() ? zen_2 : zen;
   return tuning;
 }
 
