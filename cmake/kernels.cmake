@@ -29,6 +29,12 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,-]*address")
 endif()
 
 file(GLOB subgrad_isa_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/kernels/cpu/isa/*.cpp)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # On x86, GCC interleaves independent chains only when it is told to.
+  foreach(name activations functions slopes)
+    set_source_files_properties(core/kernels/cpu/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS -fschedule-insns)
+  endforeach()
+endif()
 foreach(isa IN LISTS subgrad_isas)
   set(target subgrad_${isa})
   add_library(${target} OBJECT ${subgrad_isa_sources})

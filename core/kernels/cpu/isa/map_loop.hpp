@@ -33,8 +33,14 @@ template <class T, class F, size_t... I>
   T spare[sizeof...(I)][lanes<T>];
   MapSource<T> sources[] = {{inputs[I], spare[I]}...};
   int64_t i = 0;
-#pragma GCC unroll 2
-  for (; i + lanes<T> <= count; i += lanes<T>) store<T>(out + i, F{}(sources[I].next()...));
+  // A smooth function is a long chain of dependent steps, so two of them are left for the compiler to interleave.
+  for (; i + 2 * lanes<T> <= count; i += 2 * lanes<T>) {
+    const Batch<T> first = F{}(sources[I].next()...);
+    const Batch<T> second = F{}(sources[I].next()...);
+    store<T>(out + i, first);
+    store<T>(out + i + lanes<T>, second);
+  }
+  if (i + lanes<T> <= count) store<T>(out + std::exchange(i, i + lanes<T>), F{}(sources[I].next()...));
   if (i < count) store_partial<T>(out + i, F{}(sources[I].last(count - i)...), count - i);
   return 0;
 }
