@@ -334,20 +334,21 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
                           {"grouped", options.grouped}};
   if (!options.grouped) return recorded_attention({q, k, v, options.mask}, options, attrs);
   ComposedOp op("attention", {q, k, v, options.mask}, attrs);
-  if (q.rank() < 3 || k.rank() < 3 || v.rank() < 3 || k.size(-3) != v.size(-3) || k.size(-3) == 0 ||
-      q.size(-3) % k.size(-3) != 0) {
+  if (q.rank() < 3 || k.rank() < 3 || v.rank() < 3 || k.size(-3) != v.size(-3) ||
+      (k.size(-3) == 0 ? q.size(-3) : q.size(-3) % k.size(-3)) != 0) {
     fail<ShapeError>(
         "grouped heads need q, k and v [..., heads, length, width] in which k and v have as many heads, and that "
         "number divides those of q, not ",
         q.shape(), ", ", k.shape(), " and ", v.shape());
   }
   // Each group gets an axis of its own, along which the keys broadcast.
+  const int64_t group = k.size(-3) == 0 ? 1 : q.size(-3) / k.size(-3);
   const auto in_groups = [&](const Tensor& x) {
     if (!x.defined() || x.rank() < 3) return x;
     if (x.size(-3) == 1) return unsqueeze(x, -3);
     if (x.size(-3) != q.size(-3))
       fail<ShapeError>("a mask of shape ", x.shape(), " does not fit the ", q.size(-3), " heads of q");
-    return reshape(x, with_heads(x.shape(), 1, {k.size(-3), q.size(-3) / k.size(-3)}));
+    return reshape(x, with_heads(x.shape(), 1, {k.size(-3), group}));
   };
   const Tensor y =
       recorded_attention({in_groups(q), unsqueeze(k, -3), unsqueeze(v, -3), in_groups(options.mask)}, options, attrs);

@@ -134,6 +134,18 @@ TEST_CASE("grouped heads give what repeated keys and values do") {
                            {"divides", "[2, 5, 3, 4]"}));
 }
 
+TEST_CASE("grouped attention with no query heads is empty") {
+  for (const int64_t key_heads : {0, 1, 2}) {
+    const Tensor q = ones({2, 0, 3, 4}), k = variable(ones({2, key_heads, 5, 4}));
+    const Tensor y = attention(q, k, k, {.mask = ones({1, 3, 5}), .grouped = true});
+    CHECK(y.shape() == Shape{2, 0, 3, 4});
+    sum(y).backward();
+    CHECK(same(k.grad(), zeros(k.shape())));
+  }
+  const Tensor none = ones({0, 5, 4});
+  CHECK(throws<ShapeError>([&] { attention(ones({2, 3, 4}), none, none, {.grouped = true}); }, {"divides"}));
+}
+
 TEST_CASE("the gradients of attention have the same bits when threads share a head") {
   Draw draw(21);
   const auto f = [](const Tensors& x) { return attention(x[0], x[1], x[2], {.causal_from_end = true}); };
