@@ -133,6 +133,12 @@ REFUSALS: list[tuple[str, tuple[str, ...], str, Callable[[Call], bool]]] = [
         "shape",
         lambda call: any(call.inputs[0].shape[axis] != 1 for axis in call.attrs["axes"]),
     ),
+    (
+        "Grouped `attention` of empty tensors with no axis of heads",
+        ("attention",),
+        "shape",
+        lambda call: call.attrs["grouped"] and any(x.dim() < 3 for x in call.inputs[:3]),
+    ),
 ]
 
 # Rewrites. Each gives None where it does not apply.
@@ -393,6 +399,24 @@ def constant_clamp(gap: Gap) -> Tensor | bool:
     return gap.is_gradient and attrs.get("min") == attrs.get("max") and (gap.x == attrs["min"]) & (gap.ours == 0)
 
 
+def clamp_at_bound(gap: Gap) -> Tensor | bool:
+    attrs = gap.call.attrs
+    at_bound = (gap.x == attrs.get("min", math.nan)) | (gap.x == attrs.get("max", math.nan))
+    return gap.is_gradient and at_bound & (gap.theirs == 0) & gap.ours.isclose(gap.upstream, 0, 0, equal_nan=True)
+
+
+def drifting_statistics(gap: Gap) -> Tensor | bool:
+    """Ours is the nearer to what PyTorch's own mean and var give, which sum in a tree."""
+    x, _, _, weight, bias = gap.call.inputs
+    if x.dtype != torch.float64 or not gap.call.attrs["training"] or gap.name not in ("y0", "x0"):
+        return False
+    x, axes = x.detach().requires_grad_(), [0, *range(2, x.dim())]
+    y = ((x - x.mean(axes, True)) / (x.var(axes, correction=0, keepdim=True) + 1e-5).sqrt()).movedim(1, -1)
+    y = (y * (1 if weight is None else weight) + (0 if bias is None else bias)).movedim(-1, 1)
+    exact = torch.autograd.grad(y, x, gap.upstream)[0] if gap.is_gradient else y.detach()
+    return 4 * (gap.ours - exact).abs() < (gap.theirs - exact).abs()
+
+
 def rounded_twice(gap: Gap) -> Tensor | bool:
     halved = gap.x.dtype == torch.float64 and gap.ours.dtype in (torch.float16, torch.bfloat16)
     return halved and (gap.ours.double() - gap.x).abs() < (gap.x.to(gap.ours.dtype).double() - gap.x).abs()
@@ -439,6 +463,8 @@ ELEMENTS: list[tuple[str, tuple[str, ...], Callable[[Gap], Tensor | bool]]] = [
     ("The gradient of `layer_norm` at a constant row", ("layer_norm",), constant_row),
     ("The slope of `asin` and `acos` near 1 and -1", ("asin", "acos"), steep_arc),
     ("The slope of `clamp` at x = min = max", ("clamp",), constant_clamp),
+    ("The slope of `clamp` at a bound", ("clamp",), clamp_at_bound),
+    ("The statistics of `batch_norm` over many elements", ("batch_norm",), drifting_statistics),
     ("`cast` of `float64` to a half dtype", ("cast",), rounded_twice),
     ("A query of `attention` whose scores are NaN", ("attention",), nan_scores),
     ("Several NaNs in a window of `max_pool2d`", ("max_pool2d",), lambda gap: gap.is_gradient and gap.x.isnan()),
@@ -449,7 +475,8 @@ ELEMENTS: list[tuple[str, tuple[str, ...], Callable[[Gap], Tensor | bool]]] = [
     ("`binary_cross_entropy_with_logits` of an infinity", ("binary_cross_entropy_with_logits",), infinite_logit),
     (
         "An element that is finite in neither",
-        ("fmod", "var", "stddev", "norm", "layer_norm", "rms_norm", "batch_norm", "cross_entropy"),
+        ("fmod", "var", "stddev", "norm", "layer_norm", "rms_norm", "batch_norm", "softmax", "log_softmax")
+        + ("cross_entropy", "binary_cross_entropy_with_logits"),
         which_special,
     ),
 ]

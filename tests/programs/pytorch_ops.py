@@ -109,7 +109,8 @@ def attention(a: Attrs, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) ->
     if causal and mask is not None:
         seen = torch.ones(mask.shape, dtype=torch.bool).tril()
         mask, causal = mask & seen if mask.dtype == torch.bool else mask.masked_fill(~seen, -math.inf), False
-    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=a.get("scale"), enable_gqa=a["grouped"])
+    options = {"is_causal": causal, "scale": a.get("scale"), "enable_gqa": a["grouped"]}
+    return F.scaled_dot_product_attention(q, k, v, mask, **options)
 
 
 def wide_matmul(a: Attrs, x: Tensor, y: Tensor) -> Tensor:
