@@ -52,6 +52,10 @@ constexpr const char* tenfold = R"(
     max:4096x4096:1  max:40960x4096:1  mean:4096x4096:0  mean:40960x4096:0  cumsum:16777216:0  cumsum:167772160:0
     chain:8:100000  chain:8:1000000)";
 
+std::vector<Runner> in_both_layouts() {
+  return {Runner::subgrad, Runner::libtorch, Runner::plain, Runner::subgrad_by_rows, Runner::libtorch_by_rows};
+}
+
 std::vector<Workload> parse_all(const std::string& specs, const char* suffix = "") {
   std::istringstream words(specs);
   std::vector<Workload> workloads;
@@ -64,17 +68,15 @@ std::vector<Workload> parse_all(const std::string& specs, const char* suffix = "
 std::vector<Suite> standard_suites() {
   const std::vector everyone{Runner::subgrad, Runner::libtorch, Runner::jax, Runner::plain};
   const std::vector pair{Runner::subgrad, Runner::libtorch};
-  const std::vector layouts{Runner::subgrad, Runner::libtorch, Runner::plain, Runner::subgrad_by_rows,
-                            Runner::libtorch_by_rows};
   const std::string models = std::string(image_models) + ' ' + language_models;
   return {
       {"ops", "The 20 op rows", parse_all(op_rows), everyone},
       {"odd", "Odd sizes, short last axes and middle axes", parse_all(odd_rows), everyone},
       {"matmul", "Matrix products", parse_all(products), {Runner::subgrad, Runner::libtorch, Runner::plain}},
       {"training", "Tiny ops and training steps", parse_all("chain:8:1000 mlp cnn transformer"), pair, true},
-      {"conv", "Convolutions", parse_all(convolutions), layouts},
+      {"conv", "Convolutions", parse_all(convolutions), in_both_layouts()},
       {"layers", "Attention and GELU", parse_all(other_layers), pair},
-      {"models", "Published models", parse_all(models), layouts, true},
+      {"models", "Published models", parse_all(models), in_both_layouts(), true},
       {"bfloat16", "Layers and models in bfloat16", parse_all(half_layers + (' ' + models), ":bfloat16"),
        peer_has_bfloat16() ? std::vector{Runner::subgrad, Runner::libtorch, Runner::plain}
                            : std::vector{Runner::subgrad, Runner::plain},
@@ -87,11 +89,8 @@ std::vector<Suite> standard_suites() {
 }
 
 Suite suite_of(const Workload& workload) {
-  if (workload.op > Op::matmul && workload.has_forward()) {
-    const std::vector runners{Runner::subgrad, Runner::libtorch, Runner::plain, Runner::subgrad_by_rows,
-                              Runner::libtorch_by_rows};
-    return {"", "Your layers and models", {workload}, runners};
-  }
+  if (workload.op > Op::matmul && workload.has_forward())
+    return {"", "Your layers and models", {workload}, in_both_layouts()};
   if (!workload.has_forward()) return {"", "Your steps", {workload}, {Runner::subgrad, Runner::libtorch}, true};
   return {"", "Your ops", {workload}, {Runner::subgrad, Runner::libtorch, Runner::jax, Runner::plain}};
 }

@@ -36,7 +36,7 @@ class RunWalk {
     const Interval all = piece(segment % segments_across(phase_), longest_run, cols.positions);
     const int64_t row = segment / segments_across(phase_) % phase_.rows.positions;
     const int64_t image = segment / segments_across(phase_) / phase_.rows.positions;
-    const Interval inner{cols.inside(0, all).begin, cols.inside(cols.taps - 1, all).end};
+    const Interval inner = cols.interior(all);
     for (int64_t col = all.begin, count = 0; col < all.end; col += count) {
       count = col >= inner.begin && col < inner.end ? inner.end - col : 1;
       const std::byte** source = sources_.data();

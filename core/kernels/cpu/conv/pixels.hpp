@@ -31,6 +31,9 @@ struct PhaseAxis : WindowAxis {
   int64_t tap_step = 1;
   int64_t first = 0;
   int64_t step = 1;
+
+  /// Those of the positions `among` at which no tap reads the padding.
+  Interval interior(Interval among) const { return {inside(0, among).begin, inside(taps - 1, among).end}; }
 };
 
 /// A window that slides over the source and gives some of the target. A convolution is one phase. Its adjoint has one

@@ -53,8 +53,7 @@ class Gatherer {
   void operator()(std::byte* out, int64_t pitch_bytes, Interval positions) const {
     const int64_t pixel_bytes = source_.channels * item_size(source_.dtype);
     const PhaseAxis& cols = phase_.cols;
-    const Interval inner{cols.inside(0, {0, cols.positions}).begin,
-                         cols.inside(cols.taps - 1, {0, cols.positions}).end};
+    const Interval inner = cols.interior({0, cols.positions});
     each_row(phase_, positions, [&](int64_t index, int64_t image, int64_t row, Interval own) {
       const int64_t top = phase_.rows.element(row, 0);
       for (int64_t col = own.begin, count = 0; col < own.end; col += count) {

@@ -159,6 +159,7 @@ bool filter_by_winograd(const Filtering& filtering) {
 bool correlate_by_winograd(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y) {
   constexpr int64_t longest = 128;
   const WinogradLoops loops = active_loops();
+  const GemmLoops products = active_gemm_loops(Multiplier::float32);
   const Tiles tiles(phase_of(conv.window), conv.images);
   const WeightTerms terms(conv, dtype, tiles.count, 2 * longest, 256 * longest,
                           conv.groups * ceil_div(conv.channels * conv.filters, 64 * 64));
@@ -197,7 +198,6 @@ bool correlate_by_winograd(const Convolution& conv, const Array& weight, const P
                            tiles.pixels<2>(y, first + i, group * conv.filters + filters.begin, zeros.data()).data(),
                            filters.size());
                      }
-                     const GemmLoops products = active_gemm_loops(Multiplier::float32);
                      for (int plane = 0; plane < planes; ++plane) {
                        products.multiply({.out = sums.at(plane),
                                           .out_pitch = sums.pitch,

@@ -14,8 +14,6 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-constexpr int64_t most_few = 12;
-
 /// The few rows of a product in its dtype, each contiguous. They are copied only if they do not lie so.
 class FewRows {
  public:

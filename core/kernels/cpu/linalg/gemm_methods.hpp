@@ -16,6 +16,9 @@ void blocked_gemm(const Gemm& product);
 
 // A few rows times a large matrix, which packing would read twice. These read it once, where it lies.
 
+/// The most rows that count as a few.
+inline constexpr int64_t most_few = 12;
+
 /// For a `b` that is not transposed. It is swept a few of its rows at a time.
 void shallow_gemm(const Gemm& product);
 /// For a transposed `b`, as in a linear layer: each result is the dot product of two rows.

@@ -155,7 +155,7 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
         compute, m, n, k, nullptr, 0, left.at(batch), right.at(batch), false, bias != nullptr ? bias->data : nullptr};
   };
   // A few rows by a large matrix should read it in order.
-  const bool is_small = m * n <= deep_part || (m * n <= largest_deep_result && std::min(m, n) > 12);
+  const bool is_small = m * n <= deep_part || (m * n <= largest_deep_result && std::min(m, n) > most_few);
   if (is_small && out.numel() == m * n && bias == nullptr && k >= 2 * deep_part) return deep_product(out, product(0));
   multiply_by_tiles(out, product);
 }

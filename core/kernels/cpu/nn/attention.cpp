@@ -59,8 +59,8 @@ struct Plan : AttentionOperands {
   int64_t blocks = ceil_div(queries, block_rows);
   /// The dtype of the left factors. For a unit that multiplies a half type, the weights are rounded to that.
   DType left = blocks > 1 && k.dtype == q.dtype&& v.dtype == q.dtype&& has_half_unit(q.dtype) ? q.dtype : compute;
-  /// An odd number of the widest vectors, so that rows do not compete for the same cache sets.
-  int64_t pitch = (ceil_div(keys, 16) | 1) * 16;
+  /// It is whole vectors of either compute dtype.
+  int64_t pitch = spread_pitch(keys, sizeof(float));
   int64_t block_bytes = std::min(block_rows, queries) * pitch * item_size(compute);
   int64_t row_cost = pitch * (4 + (cols_of(q) + cols_of(v)) / 8);
   /// A few queries wait for the keys and the values to be read.
