@@ -19,7 +19,8 @@ const char* name_of(GradVerdict verdict) {
                                    "too_noisy",
                                    "unconfirmed",
                                    "nothing_to_check",
-                                   "budget_spent"};
+                                   "budget_spent",
+                                   "right_to_precision"};
   return names[static_cast<size_t>(verdict)];
 }
 

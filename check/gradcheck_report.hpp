@@ -30,6 +30,8 @@ enum class GradVerdict : uint8_t {
   unconfirmed,       ///< no difference could be trusted, or the recorded ops could not be rerun
   nothing_to_check,  ///< no floating result depends on a floating input
   budget_spent,      ///< more kinks, or a wider tie, than `effort` allows
+  // Passed, and weaker than the passes above.
+  right_to_precision,  ///< right as far as float32 or half arithmetic can show; see `GradcheckReport::precision`
 };
 
 /// The likely mistake behind a wrong gradient.
@@ -60,11 +62,15 @@ struct GradcheckReport {
   /// The op at fault. It is empty if no op fails on its own, as when a hook or `item()` is the cause.
   std::string op = {};
   std::optional<GradMismatch> mismatch = std::nullopt;
+  /// Under `right_to_precision`, the relative error in the gradient that would have been seen. Otherwise it is 0.
+  double precision = 0;
 
   /// Exactly one of these three holds.
-  bool passed() const { return verdict <= GradVerdict::right_as_recorded; }
+  bool passed() const {
+    return verdict <= GradVerdict::right_as_recorded || verdict == GradVerdict::right_to_precision;
+  }
   bool failed() const { return !passed() && !undecided(); }
-  bool undecided() const { return verdict >= GradVerdict::not_finite; }
+  bool undecided() const { return verdict >= GradVerdict::not_finite && verdict <= GradVerdict::budget_spent; }
 };
 
 /// `passed`, `failed` or `undecided`, the verdict, and the message.

@@ -47,15 +47,17 @@ class CloseTo : public SUBGRAD_CATCH_MATCHER<Tensor> {
 class Passes : public SUBGRAD_CATCH_MATCHER<GradcheckReport> {
  public:
   /// `Passes(GradVerdict::subgradient)` takes that verdict and stronger ones only.
-  explicit Passes(GradVerdict weakest = GradVerdict::right_as_recorded) : weakest_(weakest) {}
+  explicit Passes(GradVerdict weakest = GradVerdict::right_to_precision)
+      : weakest_(GradcheckReport{weakest}.passed() ? weakest : GradVerdict::right_to_precision) {}
 
   bool match(const GradcheckReport& report) const override { return report.passed() && report.verdict <= weakest_; }
   std::string describe() const override {
-    const bool any = weakest_ >= GradVerdict::right_as_recorded;
+    const bool any = weakest_ == GradVerdict::right_to_precision;
     return any ? "\nshould pass" : std::string("\nshould pass as ") + name_of(weakest_) + " or better";
   }
 
  private:
+  /// Always a verdict that passes. Among those, a larger value is a weaker claim.
   GradVerdict weakest_;
 };
 
