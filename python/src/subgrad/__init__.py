@@ -1,0 +1,6 @@
+"""Puts engines and functions that are written in Python under subgrad's checks. It has no tensors of its own."""
+
+from ._engine import Engine
+from ._request import Unsupported
+
+__all__ = ["Engine", "Unsupported"]
