@@ -1,5 +1,6 @@
 """Holds random programs against PyTorch, values and gradients. The tests never need this.
 
+    pip install './python[pytorch]'
     python tests/programs/against_pytorch.py build/release/tests/programs_tests --programs 10000
 
 Each step is run in PyTorch on the inputs that it met in subgrad, so a last bit cannot cross a jump in a later step.
@@ -22,9 +23,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_differences import DTYPES, ELEMENTS, REFUSALS, REWRITES, Attempt, Gap
-from pytorch_ops import OPS, Call, has_gradient
+from pytorch_differences import DTYPES, ELEMENTS, REFUSALS, REWRITES, Attempt, Call, Gap, has_gradient
 from safetensors import safe_open
+from subgrad import Unsupported
+from subgrad.engines.pytorch_ops import OPS
 from torch import Tensor
 
 Tensors = dict[str, Tensor]  # results by the names y0, y1, ..., and gradients by those of their inputs, x0, x1, ...
@@ -78,7 +80,7 @@ def run(call: Call, case: Case) -> Tensors | str:
             ys, gs = zip(*seeds)
             gradients = torch.autograd.grad(ys, list(variables.values()), gs, materialize_grads=True)
             theirs |= dict(zip(variables, gradients))
-    except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError) as error:
+    except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError, Unsupported) as error:
         return str(error).splitlines()[0]
     return {name: x.detach() for name, x in theirs.items()}
 

@@ -9,8 +9,17 @@ from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
-from pytorch_ops import Attrs, Call, Op, axes_in, dtype_in, limit, merged
+from subgrad.engines._spelling import Attrs, Op, axes_in, limit
+from subgrad.engines.pytorch_ops import TORCH, dtype_in
 from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    attrs: Attrs
+    inputs: list[Tensor | None]
+    spelling: Op
 
 
 @dataclass
@@ -64,6 +73,18 @@ def promoted(call: Call) -> torch.dtype:
     for x in operands(call):
         dtype = torch.promote_types(dtype, x.dtype)
     return dtype
+
+
+def has_gradient(call: Call, place: int) -> bool:
+    """Whether PyTorch has this gradient at all: it lacks most tie rules."""
+    ties = call.attrs.get("ties")
+    if call.op in ("reduce_min", "reduce_max"):
+        return ties != "all"
+    if call.op in ("cummin", "cummax"):
+        return ties == ("first" if call.attrs["reverse"] else "last")
+    if call.op == "batch_norm":
+        return place not in (1, 2)
+    return ties in (None, "first" if call.op == "max_pool2d" else "split")
 
 
 # The dtype that subgrad gives where PyTorch gives another, or None.
@@ -186,12 +207,12 @@ def empty_extreme(t: Attempt) -> Call | None:
     def identity(rows: Tensor) -> Tensor:
         if t.call.op == "norm":
             return rows.sum(-1) + (math.inf if t.call.attrs["p"] < 0 else 0)
-        value = limit(t.result.dtype, t.call.op == "reduce_min")
+        value = limit(TORCH.dtype(t.result), t.call.op == "reduce_min")
         return rows.sum(-1).to(rows.dtype) + torch.tensor(value, dtype=rows.dtype)
 
     if not t.error or not any(x.numel() == 0 for x in operands(t.call)):
         return None
-    return respelled(t, ("reduce_min", "reduce_max", "norm"), lambda a, x: merged(a, x, identity))
+    return respelled(t, ("reduce_min", "reduce_max", "norm"), lambda a, x: TORCH.merged(a, x, identity))
 
 
 def empty_layer(t: Attempt) -> Call | None:

@@ -1,0 +1,60 @@
+"""PyTorch on the CPU, in eager mode. It sends no telemetry."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from .._request import Reply, Request, zeros_for_none
+from .._torch import gradients, to_array, to_tensor
+from ._runner import refusals, run
+from ._spelling import REDUCTIONS, Attrs, Op
+from .pytorch_ops import OPS as NATIVE
+from .pytorch_ops import TORCH
+
+warnings.simplefilter("ignore")
+
+
+def grad(_: Attrs, y: Tensor, x: Tensor, upstream: Tensor | None = None) -> Tensor:
+    if not y.requires_grad and y.is_floating_point():
+        return torch.zeros_like(x)
+    upstream = torch.ones_like(y) if upstream is None else upstream.to(y.dtype)
+    return torch.autograd.grad(y, x, upstream, create_graph=True, materialize_grads=True)[0]
+
+
+def take(a: Attrs, x: Tensor, index: Tensor) -> Tensor:
+    return NATIVE["take"](a, x, index.long() if "int" in TORCH.dtype(index) else index)  # uint8 would be a mask
+
+
+def cross_entropy(a: Attrs, x: Tensor, target: Tensor) -> Tensor:
+    return NATIVE["cross_entropy"](a, x, target.long() if "int" in TORCH.dtype(target) else target)
+
+
+OPS: dict[str, Op] = {
+    **NATIVE,
+    **{name: TORCH.over_no_axes(NATIVE[name]) for name in REDUCTIONS},
+    "grad": grad,
+    "take": take,
+    "take_along_axis": lambda a, x, index: NATIVE["take_along_axis"](a, *TORCH.aligned(a, x, index)),
+    "scatter_add": lambda a, x, i, source: NATIVE["scatter_add"](a, x, TORCH.indices(i, x.shape[a["axis"]]), source),
+    "one_hot": lambda a, index: NATIVE["one_hot"](a, TORCH.indices(index, a["classes"])),
+    "cross_entropy": cross_entropy,
+}
+
+GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
+
+
+@refusals(
+    "not implemented",
+    "not supported",
+    "not differentiable with respect to",
+    "do(es)? not support",
+    "step must be greater than zero",
+)
+def answer(request: Request) -> Reply:
+    varied = {*request.gradients, *(step.inputs[1] for step in request.steps if step.op == "grad")}
+    inputs = {name: to_tensor(x).requires_grad_(name in varied) for name, x in request.inputs.items()}
+    values = run(TORCH, OPS, request.steps, inputs)
+    seeds = [(values[name], g) for name, g in request.grad_outputs.items()]
+    found = gradients(seeds, [inputs[name] for name in request.gradients])
+    return Reply({name: to_array(values[name]) for name in request.outputs}, zeros_for_none(found, request))
