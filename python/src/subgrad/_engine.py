@@ -88,7 +88,10 @@ class Engine:
                     if name in tracked and g is not None:
                         gradients[name] = np.asarray(gradients[name] + g if name in gradients else g)
         outputs = {name: values[name] for name in request.outputs}
-        return Reply(outputs, zeros_for_none([gradients.get(name) for name in request.gradients], request))
+        return Reply(
+            outputs,
+            zeros_for_none([gradients.get(name) for name in request.gradients], request.gradients, request.inputs),
+        )
 
     def _forward(self, step: Step, inputs: list[Array | None]) -> _Call:
         if step.op not in self._ops:

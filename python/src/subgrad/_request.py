@@ -79,10 +79,10 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
     return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
-def zeros_for_none(gradients: Sequence[Any], request: Request) -> dict[str, Array]:
-    """The requested gradients by name, with zeros for an input that no result depends on."""
-    pairs = zip(request.gradients, gradients, strict=True)
-    return {name: np.zeros_like(request.inputs[name]) if g is None else g for name, g in pairs}
+def zeros_for_none(gradients: Sequence[Any], names: Sequence[str], inputs: dict[str, Array]) -> dict[str, Array]:
+    """The gradients by name, with zeros for an input that no result depends on."""
+    pairs = zip(names, gradients, strict=True)
+    return {name: np.zeros_like(inputs[name]) if g is None else g for name, g in pairs}
 
 
 def _attribute(value: Any) -> Any:

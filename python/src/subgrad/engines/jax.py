@@ -47,8 +47,8 @@ def linear_step(h: Tensor, pair: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]
     return h, h
 
 
-def linear_scan(a: Attrs, *pair: Tensor) -> Tensor:
-    factors, terms = (jnp.moveaxis(x, a["axis"], 0) for x in jnp.broadcast_arrays(*pair))
+def linear_scan(a: Attrs, x: Tensor, y: Tensor) -> Tensor:
+    factors, terms = (jnp.moveaxis(t, a["axis"], 0) for t in jnp.broadcast_arrays(x, y))
     _, h = lax.scan(linear_step, jnp.zeros(terms.shape[1:], terms.dtype), (factors, terms), reverse=a["reverse"])
     return jnp.moveaxis(h, 0, a["axis"])
 
@@ -57,11 +57,13 @@ def sort(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
     return tuple(f(x, a["axis"], descending=a["descending"], stable=True) for f in (jnp.sort, jnp.argsort))
 
 
+SAME_NAME = """add floor_divide remainder fmod pow square sqrt reciprocal logaddexp abs sign floor ceil round exp expm1
+    log log1p sin cos asin acos atan tanh isnan isinf isfinite equal not_equal less less_equal greater greater_equal
+    logical_and logical_or logical_not matmul"""
+
 OPS: dict[str, Op] = {
     **JAX.views(),
-    **same_names(jnp, "add floor_divide remainder fmod pow square sqrt reciprocal logaddexp abs sign floor ceil round"),
-    **same_names(jnp, "exp expm1 log log1p sin cos asin acos atan tanh isnan isinf isfinite matmul"),
-    **same_names(jnp, "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_not"),
+    **same_names(jnp, SAME_NAME),
     **same_names(lax, "rsqrt erf"),
     **same_names(jax.nn, "relu sigmoid silu softplus"),
     "sub": plain(jnp.subtract),
@@ -131,5 +133,5 @@ def answer(request: Request) -> Reply:
     if not all(is_floating(y.dtype.name) for y in results):
         raise TypeError("only a floating result has a gradient")
     found = backward([jnp.asarray(g, y.dtype) for y, g in zip(results, request.grad_outputs.values(), strict=True)])
-    gradients = zeros_for_none([np.asarray(g) for g in found], request)
+    gradients = zeros_for_none([np.asarray(g) for g in found], request.gradients, request.inputs)
     return Reply({name: np.asarray(y) for name, y in outputs.items()}, gradients)

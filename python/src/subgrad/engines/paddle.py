@@ -9,9 +9,9 @@ import paddle
 import paddle.nn.functional as F
 
 from .._messages import Array
-from .._request import Reply, Request, zeros_for_none
+from .._request import Reply, Request, Unsupported, zeros_for_none
 from ._runner import refusals, run
-from ._spelling import REDUCTIONS, Attrs, Library, Op, Tensor, axes_in, from_start, plain, same_names
+from ._spelling import REDUCTIONS, Attrs, Library, Op, Tensor, from_start, plain, same_names
 
 warnings.simplefilter("ignore")
 paddle.set_device("cpu")
@@ -44,6 +44,18 @@ def reduction(f: Callable[..., Tensor], **names: str) -> Op:
     return lambda a, x: f(x, axis=a.get("axes"), keepdim=a["keepdims"], **{k: a.get(ours) for k, ours in names.items()})
 
 
+def stddev(a: Attrs, x: Tensor) -> Tensor:
+    if a["correction"] not in (0, 1):
+        raise Unsupported("paddle.std takes only a correction of 0 or 1")
+    return paddle.std(x, a.get("axes"), unbiased=a["correction"] == 1, keepdim=a["keepdims"])
+
+
+def nan_to_num(a: Attrs, x: Tensor) -> Tensor:
+    if PADDLE.dtype(x) not in ("float32", "float64"):  # it has only a bare assertion for this
+        raise Unsupported("paddle.nan_to_num takes only float32 and float64")
+    return paddle.nan_to_num(x, **a)
+
+
 def take(a: Attrs, x: Tensor, index: Tensor) -> Tensor:
     x, axis = (x, from_start(a["axis"], x.ndim)) if "axis" in a else (x.flatten(), 0)
     y = paddle.index_select(x, PADDLE.indices(index, x.shape[axis]).flatten(), axis)
@@ -66,7 +78,7 @@ NATIVE: dict[str, Op] = {
     "less": plain(paddle.less_than),
     "greater": plain(paddle.greater_than),
     "clamp": lambda a, x: paddle.clip(x, **a),
-    "nan_to_num": lambda a, x: paddle.nan_to_num(x, **a),
+    "nan_to_num": nan_to_num,
     "minimum": PADDLE.placed(paddle.minimum),
     "maximum": PADDLE.placed(paddle.maximum),
     "leaky_relu": lambda a, x: F.leaky_relu(x, float(a["slope"])),
@@ -78,7 +90,7 @@ NATIVE: dict[str, Op] = {
     "prod": reduction(paddle.prod, dtype="dtype"),
     "logsumexp": reduction(paddle.logsumexp),
     "var": reduction(paddle.var, correction="correction"),
-    "stddev": reduction(paddle.std, correction="correction"),
+    "stddev": stddev,
     "norm": reduction(paddle.linalg.vector_norm, p="p"),
     "any": reduction(paddle.any),
     "all": reduction(paddle.all),
@@ -87,7 +99,7 @@ NATIVE: dict[str, Op] = {
     "argmin": lambda a, x: paddle.argmin(x, a.get("axis"), a["keepdims"]),
     "argmax": lambda a, x: paddle.argmax(x, a.get("axis"), a["keepdims"]),
     "cumsum": PADDLE.scan("cumsum", lambda a, x: paddle.cumsum(x, a["axis"], a.get("dtype"))),
-    "cumprod": PADDLE.scan("cumprod", lambda a, x: paddle.cumprod(x, a["axis"], a.get("dtype"))),
+    "cumprod": PADDLE.scan("cumprod", lambda a, x: paddle.cumprod(x, a["axis"], dtype=a.get("dtype"))),
     "cummin": PADDLE.scan("cummin", lambda a, x: paddle.cummin(x, a["axis"])[0]),
     "cummax": PADDLE.scan("cummax", lambda a, x: paddle.cummax(x, a["axis"])[0]),
     "logcumsumexp": PADDLE.scan("logcumsumexp", lambda a, x: paddle.logcumsumexp(x, a["axis"])),
@@ -122,4 +134,6 @@ def answer(request: Request) -> Reply:
     found = [None] * len(varied)
     if tracked:
         found = paddle.grad([values[name] for name in tracked], varied, upstream, allow_unused=True)
-    return Reply(outputs, zeros_for_none([None if g is None else to_array(g) for g in found], request))
+    return Reply(
+        outputs, zeros_for_none([None if g is None else to_array(g) for g in found], request.gradients, request.inputs)
+    )

@@ -57,4 +57,7 @@ def answer(request: Request) -> Reply:
     values = run(TORCH, OPS, request.steps, inputs)
     seeds = [(values[name], g) for name, g in request.grad_outputs.items()]
     found = gradients(seeds, [inputs[name] for name in request.gradients])
-    return Reply({name: to_array(values[name]) for name in request.outputs}, zeros_for_none(found, request))
+    return Reply(
+        {name: to_array(values[name]) for name in request.outputs},
+        zeros_for_none(found, request.gradients, request.inputs),
+    )

@@ -1,10 +1,11 @@
 """TensorFlow in eager mode."""
 
 import numpy as np
+import tensorflow as tf
 
 from .._request import Reply, Request, zeros_for_none
 from ._runner import refusals, run
-from .tensorflow_ops import LACKS, OPS, TF, tf
+from .tensorflow_ops import LACKS, OPS, TF
 
 GREETING = {"version": tf.__version__, "ops": list(OPS)}
 
@@ -23,4 +24,4 @@ def answer(request: Request) -> Reply:
     upstream = [tf.cast(tf.constant(g), values[name].dtype) for name, g in request.grad_outputs.items()]
     found = tape.gradient(results, varied, upstream)
     dense = [None if g is None else np.asarray(tf.convert_to_tensor(g).numpy()) for g in found]
-    return Reply(outputs, zeros_for_none(dense, request))
+    return Reply(outputs, zeros_for_none(dense, request.gradients, request.inputs))

@@ -1,9 +1,6 @@
 """Each op as a TensorFlow user would spell it. TensorFlow and its converter send no telemetry."""
 
-import os
 from collections.abc import Callable
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import tensorflow as tf
 

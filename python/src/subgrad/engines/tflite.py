@@ -1,14 +1,17 @@
 """TensorFlow Lite: the steps are converted to its builtin ops, and run by the LiteRT interpreter, forward only."""
 
 import importlib.metadata
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
+from .._messages import Array
 from .._request import Reply, Request, Unsupported
 from ._runner import refusals, run
 from ._spelling import Tensor
-from .tensorflow_ops import LACKS, OPS, TF, tf
+from .tensorflow_ops import LACKS, OPS, TF
 
 GREETING = {
     "version": f"{importlib.metadata.version('ai-edge-litert')} (converter {tf.__version__})",
@@ -34,13 +37,21 @@ def convert(request: Request) -> bytes:
         raise Unsupported(f"it cannot be converted: {reason[:300]}") from error
 
 
+def read(interpreter: Interpreter, detail: dict[str, Any]) -> Array:
+    """The Python binding neither takes nor gives an empty tensor."""
+    if 0 in detail["shape"]:
+        return np.zeros(detail["shape"], detail["dtype"])
+    return np.asarray(interpreter.get_tensor(detail["index"]))
+
+
 @refusals(*LACKS, "not (currently |yet )?supported", "[Uu]nsupported", "[Oo]nly supports?", "failed to prepare")
 def answer(request: Request) -> Reply:
     interpreter = Interpreter(model_content=convert(request))
     interpreter.allocate_tensors()
     inputs = {f"input{i}": x for i, x in enumerate(request.inputs.values())}
     for detail in interpreter.get_input_details():
-        interpreter.set_tensor(detail["index"], inputs[detail["name"]])
+        if inputs[detail["name"]].size:
+            interpreter.set_tensor(detail["index"], inputs[detail["name"]])
     interpreter.invoke()
-    results = [np.asarray(interpreter.get_tensor(detail["index"])) for detail in interpreter.get_output_details()]
+    results = [read(interpreter, detail) for detail in interpreter.get_output_details()]
     return Reply(dict(zip(request.outputs, results, strict=True)))
