@@ -1,6 +1,6 @@
 # A thin layer over CMakePresets.json. Each target first installs what it lacks; see docs/building.md.
 
-# Flags for the program that a target runs: the demo, ctest or the benchmark.
+# Flags for the program that a target runs: the demo, ctest, pytest, replay or the benchmark.
 ARGS =
 # Flags for CMake's configure step.
 CMAKE_ARGS =
@@ -14,6 +14,8 @@ JAX = yes
 ROWS = oldest devices newest aarch64 thread-sanitizer packaging
 # The routes that the packaging row takes; all if none.
 ROUTES =
+# The engines that "make engines" replays the cases on.
+ENGINES = pytorch jax tensorflow tflite paddle onnxruntime openvino
 JOBS = $(shell getconf _NPROCESSORS_ONLN)
 
 configure = cmake --preset $(1) --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
@@ -24,17 +26,19 @@ run_tests = OMP_WAIT_POLICY=passive ctest --preset $(1) --parallel $(JOBS) --no-
 fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
 fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 
-.PHONY: help demo test sanitize matrix gpu-kit deb lint bench clean
+.PHONY: help demo test sanitize python engines program matrix gpu-kit deb lint bench clean
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      train a maxout network on Fashion-MNIST; DEVICE=opencl or cuda chooses where'
 	@echo 'make test      build everything and run the tests'
 	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
+	@echo 'make python    test the Python package, and fuzz PyTorch through it'
+	@echo 'make engines   install seven other engines outside the tree, and replay the cases on each'
 	@echo 'make matrix    test other compilers, processors and dependencies, the devices at length, and the packages'
 	@echo 'make gpu-kit   pack the tests of devices for a machine with a card and nothing else'
 	@echo 'make deb       build a Debian package'
-	@echo 'make lint      check the code with clang-format and clang-tidy'
+	@echo 'make lint      check the code with clang-format, clang-tidy, ruff and mypy'
 	@echo 'make bench     time subgrad beside libtorch and JAX'
 	@echo 'make clean     remove build/'
 
@@ -55,6 +59,17 @@ test sanitize row-newest row-devices row-devices-short:
 	@$(call configure,$(preset)) $(fashion_mnist)
 	@$(call build,$(preset))
 	@$(call run_tests,$(if $(filter row-devices%,$@),$(@:row-%=%),$(preset)))
+
+python: program
+	@python=$$(scripts/venv.sh test) && SUBGRAD="$(CURDIR)/build/release/cli/subgrad" "$$python" -m pytest python/tests $(ARGS)
+
+engines: program
+	@scripts/engines.sh build/release/cli/subgrad '$(ENGINES)' $(ARGS)
+
+program:
+	@scripts/setup.sh build components python
+	@$(call configure,release)
+	@$(call build,release) --target subgrad_cli
 
 matrix:
 	@failed=; for row in $(ROWS); do \
@@ -100,7 +115,7 @@ deb:
 
 # clang-tidy cannot read GCC's precompiled headers.
 lint:
-	@scripts/setup.sh build components opencl lint
+	@scripts/setup.sh build components opencl lint python
 	@$(call configure,release) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	@scripts/lint.sh build/lint $(JOBS)
 

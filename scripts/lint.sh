@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: lint.sh BUILD_DIR JOBS
-# Checks every C++ file with clang-format, and every source with clang-tidy, and reports all findings before it fails.
+# Checks every C++ file with clang-format, every source with clang-tidy, and the Python package with ruff and mypy.
+# It reports all findings before it fails.
 set -eu
 cd "$(dirname "$0")/.."
 build=$1
@@ -9,6 +10,12 @@ libtorch=$(scripts/libtorch.sh path)
 status=0
 
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+echo 'ruff and mypy'
+python=$(scripts/venv.sh lint)
+(cd python && "$python" -m ruff check --quiet) || status=1
+(cd python && "$python" -m ruff format --quiet --diff) || status=1
+(cd python && "$python" -m mypy --no-error-summary) || status=1
 
 echo 'clang-format'
 files '*.cpp' '*.hpp' '*.cl' | xargs -0 clang-format --dry-run --Werror || status=1

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: setup.sh GROUP...    (build, components, opencl, data, test, lint, bench, clang, aarch64, deb, packaging)
+# Usage: setup.sh GROUP...    (build, components, opencl, data, test, python, lint, bench, clang, aarch64, deb, packaging)
 # Installs the Debian packages that the groups lack, and says which first. Where it cannot, it prints the command.
 set -eu
 
@@ -31,6 +31,10 @@ for group; do
     test)
       has qemu-x86_64 || want qemu-user
       want libonnx-testdata oclgrind libdlpack-dev
+      ;;
+    python)
+      has python3 || need python3
+      python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
       ;;
     lint)
       has clang-format || need clang-format
