@@ -43,8 +43,7 @@ def computes_in_int64(request: Request) -> bool:
 
 def to_tensor(x: Array) -> Any:
     tensor = ov.Tensor(ov.Type.bf16 if x.dtype == ml_dtypes.bfloat16 else ov.Type(x.dtype), ov.Shape(x.shape))
-    if x.size:
-        tensor.bytes_data[:] = x.reshape(-1).view(tensor.bytes_data.dtype)
+    tensor.data[...] = x.view(tensor.data.dtype)
     return tensor
 
 
