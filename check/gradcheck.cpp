@@ -6,6 +6,8 @@
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/gradcheck/blame.hpp>
 #include <subgrad/check/gradcheck/examine.hpp>
+#include <subgrad/check/gradcheck/narrow/kernels.hpp>
+#include <subgrad/check/gradcheck/narrow/whole.hpp>
 #include <subgrad/check/gradcheck/recording.hpp>
 #include <subgrad/check/gradcheck/stand_in.hpp>
 #include <subgrad/check/gradcheck/strided.hpp>
@@ -32,6 +34,11 @@ GradcheckReport examine_any_strides(const Problem& problem) {
 }
 
 GradcheckReport first_order(const Problem& problem) {
+  if (problem.narrow) {
+    // The strides of a lone kernel have been tried already.
+    const GradcheckReport report = examine_with_ops(problem);
+    return report.passed() && !problem.narrow->is_one_kernel ? find_stride_fault(problem).value_or(report) : report;
+  }
   return with_faulty_op(examine_any_strides(problem), problem,
                         [](const Problem& part, Stages stages) { return examine(part, stages); });
 }
@@ -40,6 +47,7 @@ GradcheckReport first_order(const Problem& problem) {
 /// are the gradients.
 Problem gradient_problem(const Problem& first) {
   Problem second{{}, first.inputs, first.varied, first.options};
+  if (first.narrow) second.narrow = {first.narrow->dtype, false};
   std::vector<std::string>& names = second.options.input_names;
   const size_t count = first.inputs.size();
   names.resize(std::min(names.size(), count));
@@ -91,6 +99,7 @@ GradcheckReport second_order(const Problem& problem) {
   }
   report.message = "in the second derivative, " + report.message;
   if (report.passed()) report.verdict = std::max(report.verdict, below.verdict);
+  if (report.passed()) report.precision = std::max(report.precision, below.precision);
   return report;
 }
 
@@ -147,6 +156,52 @@ GradcheckReport check_as_recorded(Check check, const Problem& problem, const Ten
   }
 }
 
+/// The problem of a function that has captured its inputs, as its recorded ops in their own dtypes.
+Problem recorded_problem(const Recording& recording, const Problem& problem) {
+  Problem recorded = problem;
+  recorded.inputs = fresh_arguments(problem, false);
+  recorded.function = [&recording, &problem](Tensors values) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (problem.varied[i]) values[i] = cast(values[i], problem.inputs[i].dtype());
+    }
+    return recording.rerun(values, Rerun::all);
+  };
+  return recorded;
+}
+
+/// Checks a narrow problem. `in_float64` checks it as any other, and its verdict stands where it is the more exact.
+GradcheckReport check_narrow(Check check, const Problem& problem, FunctionRef<GradcheckReport()> in_float64) {
+  GradcheckReport report = check(problem);
+  if (report.failed()) return report;
+  const bool is_float32 = problem.narrow->dtype == DType::float32;
+  const bool is_lenient = problem.options.tolerance > GradcheckOptions().tolerance;
+  if (!(is_float32 && (report.undecided() || is_lenient)) && !may_pass_in_float64(problem)) return report;
+  GradcheckReport exact = in_float64();
+  // Short steps take the stairs of a half float for a wrong slope.
+  return exact.passed() || (exact.failed() && is_float32 && report.undecided()) ? exact : report;
+}
+
+Problem without_narrow(Problem problem) {
+  problem.narrow.reset();
+  return problem;
+}
+
+GradcheckReport check_captured_narrow(Check check, const Problem& problem, const Recording& recording) {
+  try {
+    require_repeatable(recording.results(), problem.function(problem.inputs));
+    require_faithful(recording, problem, problem.inputs);
+    GradcheckReport report = check_narrow(check, recorded_problem(recording, problem), [&] {
+      return check_as_recorded(check, without_narrow(problem), problem.inputs);
+    });
+    if (report.verdict != GradVerdict::right_to_precision) return report;
+    require_stand_in(recording, problem, problem.inputs, check == second_order);
+    report.message += "\nthis holds for the recorded ops, which follow the function itself as its inputs move";
+    return report;
+  } catch (const Stop& stop) {
+    return stop.report;
+  }
+}
+
 GradcheckReport check_captured(Check check, Problem problem) {
   for (size_t i = 0; i < problem.inputs.size(); ++i) {
     if (problem.inputs[i].defined() && is_frozen(problem.inputs[i])) {
@@ -161,13 +216,14 @@ GradcheckReport check_captured(Check check, Problem problem) {
       }
     }
   }
+  const Recording recording(problem.function, problem.inputs);
+  problem.narrow = find_narrow(recording);
   if (auto careless = find_stride_fault_in_custom_ops(problem, problem.inputs)) return *careless;
+  if (problem.narrow) return check_captured_narrow(check, problem, recording);
   return check_as_recorded(check, problem, problem.inputs);
 }
 
-GradcheckReport check_called(Check check, Problem problem) {
-  problem.function = accepting_float64(problem);
-  if (auto careless = find_stride_fault_in_custom_ops(problem, fresh_arguments(problem, true))) return *careless;
+GradcheckReport check_in_float64(Check check, const Problem& problem) {
   GradcheckReport report = check(problem);
   if (report.verdict != GradVerdict::too_noisy) return report;
   // No difference showed a fault, but none was sharp. If narrow floats are why, the same ops can be run without them.
@@ -178,6 +234,14 @@ GradcheckReport check_called(Check check, Problem problem) {
       return check_as_recorded(check, problem, arguments);
   }
   return report;
+}
+
+GradcheckReport check_called(Check check, Problem problem) {
+  problem.function = accepting_float64(problem);
+  problem.narrow = find_narrow(Recording(problem.function, fresh_arguments(problem, true)));
+  if (auto careless = find_stride_fault_in_custom_ops(problem, fresh_arguments(problem, true))) return *careless;
+  if (!problem.narrow) return check_in_float64(check, problem);
+  return check_narrow(check, problem, [&] { return check_in_float64(check, without_narrow(problem)); });
 }
 
 GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {

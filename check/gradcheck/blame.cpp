@@ -1,4 +1,5 @@
 #include <subgrad/check/gradcheck/blame.hpp>
+#include <subgrad/check/gradcheck/narrow/kernels.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/words.hpp>
 
@@ -83,6 +84,9 @@ Problem problem_of(const RecordedCall& call, const Problem& whole) {
                 .options = {whole.options.seed, whole.options.tolerance, whole.options.effort},
                 .create_graph = whole.create_graph};
   for (const Tensor& input : call.inputs) alone.varied.push_back(is_tracked(input));
+  if (whole.narrow) {
+    if (const std::optional<DType> dtype = narrow_dtype_of(call)) alone.narrow = {*dtype, true};
+  }
   return alone;
 }
 

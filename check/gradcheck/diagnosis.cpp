@@ -11,21 +11,6 @@ namespace {
 /// How closely a cause must explain the slopes.
 constexpr double fit = 2e-3;
 
-struct Cause {
-  GradCause kind = GradCause::unknown;
-  std::string words = {};
-};
-
-Cause cause_of_factor(double factor) {
-  if (factor == 0)
-    return {GradCause::graph_cut, "the graph is cut, by detach, NoGrad, item() or a rule that gives nothing"};
-  if (std::abs(factor + 1) < fit) return {GradCause::sign_flipped, "the sign is flipped"};
-  if (!(std::abs(factor - 1) > fit)) return {};
-  // Rounded, since its last digits are noise.
-  const double digit = std::pow(10, std::floor(std::log10(std::abs(factor))) - 3);
-  return {GradCause::constant_factor, text("a constant factor of ", std::round(factor / digit) * digit)};
-}
-
 /// The c for which `actual` is c times `expected`, if there is one.
 std::optional<double> factor_between(RealSpan actual, RealSpan expected) {
   const double size = norm(expected);
@@ -110,26 +95,48 @@ class Evidence {
   Reals slopes_;
 };
 
-/// Narrows `range` to one position, each time keeping the half with the larger error.
-template <class ErrorOf>
-size_t worst_in(Range range, ErrorOf error_of) {
-  while (range.size() > 1) {
-    const Range low{range.begin, range.begin + range.size() / 2};
-    const Range high{low.end, range.end};
-    range = std::abs(error_of(low)) >= std::abs(error_of(high)) ? low : high;
-  }
-  return range.begin;
+/// The pieces of a maximum all give the same total, so a subgradient must give it too.
+Cause cause_at_kink(const Subject& subject, const Miss& miss) {
+  const auto total_of = [&](const Reals& gradient) {
+    const Reals values = unscaled(subject, gradient, {0, gradient.size()});
+    return std::accumulate(values.begin(), values.end(), 0.0);
+  };
+  const double total = total_of(miss.nearest);
+  const auto has_that_total = [&](const Reals& piece) {
+    return std::abs(total_of(piece) - total) < fit * std::abs(total);
+  };
+  if (!std::all_of(miss.pieces.begin(), miss.pieces.end(), has_that_total)) return {};
+  const double factor = total_of(miss.gradient) / total;
+  if (factor == 0 && norm(miss.gradient) > 0) return {};
+  Cause cause = cause_of_factor(factor);
+  const auto is_another = [&](const Reals& piece) { return norm(minus(piece, miss.nearest)) > fit * norm(piece); };
+  const bool is_tie = std::any_of(miss.pieces.begin(), miss.pieces.end(), is_another);
+  if (is_tie && factor > 2 - fit && std::abs(factor - std::round(factor)) < fit * factor) cause.words += as_if_ties_all;
+  return cause;
 }
 
-struct Entry {
-  size_t output;
-  size_t element;
-  double actual;
-  double expected;
-};
+}  // namespace
 
-GradcheckReport report_of(const Subject& subject, GradVerdict verdict, const char* headline, const Entry& entry,
-                          const char* source, const Cause& cause) {
+Cause cause_of_factor(double factor) {
+  if (factor == 0)
+    return {GradCause::graph_cut, "the graph is cut, by detach, NoGrad, item() or a rule that gives nothing"};
+  if (std::abs(factor + 1) < fit) return {GradCause::sign_flipped, "the sign is flipped"};
+  if (!(std::abs(factor - 1) > fit)) return {};
+  // Rounded, since its last digits are noise.
+  const double digit = std::pow(10, std::floor(std::log10(std::abs(factor))) - 3);
+  return {GradCause::constant_factor, text("a constant factor of ", std::round(factor / digit) * digit)};
+}
+
+Cause likely_cause(Subject& subject, Point& point, const Block& input, const Block& output, double step) {
+  return Evidence(subject, point, input, output, step).cause();
+}
+
+GradcheckReport report_of(const Subject& subject, GradVerdict verdict, const Entry& entry, const char* source,
+                          const Cause& cause) {
+  const char* const headline =
+      verdict == GradVerdict::wrong_gradient
+          ? "the gradient is wrong next to these inputs, where the function is smooth"
+          : "the gradient is right nearby, but at these inputs it is no convex combination of those gradients";
   const Block& input = subject.input_block(entry.element);
   const Block& output = subject.output_block(entry.output);
   const double scale = subject.scales()[entry.element];
@@ -149,30 +156,6 @@ GradcheckReport report_of(const Subject& subject, GradVerdict verdict, const cha
           .mismatch = mismatch};
 }
 
-/// The pieces of a maximum all give the same total, so a subgradient must give it too.
-Cause cause_at_kink(const Subject& subject, const Miss& miss) {
-  const auto total_of = [&](const Reals& gradient) {
-    const Reals values = unscaled(subject, gradient, {0, gradient.size()});
-    return std::accumulate(values.begin(), values.end(), 0.0);
-  };
-  const double total = total_of(miss.nearest);
-  const auto has_that_total = [&](const Reals& piece) {
-    return std::abs(total_of(piece) - total) < fit * std::abs(total);
-  };
-  if (!std::all_of(miss.pieces.begin(), miss.pieces.end(), has_that_total)) return {};
-  const double factor = total_of(miss.gradient) / total;
-  if (factor == 0 && norm(miss.gradient) > 0) return {};
-  Cause cause = cause_of_factor(factor);
-  const auto is_another = [&](const Reals& piece) { return norm(minus(piece, miss.nearest)) > fit * norm(piece); };
-  const bool is_tie = std::any_of(miss.pieces.begin(), miss.pieces.end(), is_another);
-  if (is_tie && factor > 2 - fit && std::abs(factor - std::round(factor)) < fit * factor) {
-    cause.words += ", as if each tied element took the whole gradient (ties = all)";
-  }
-  return cause;
-}
-
-}  // namespace
-
 GradcheckReport wrong_gradient_report(Subject& subject, Point& point, const Row& row, Range range, double step) {
   const auto error_of = [&](const Row& part, const Reals& gradient, Range moved) {
     return dot(moved.of(gradient), moved.of(point.line())) - point.slopes(part, moved, step).central();
@@ -186,17 +169,14 @@ GradcheckReport wrong_gradient_report(Subject& subject, Point& point, const Row&
   const size_t element = worst_in(range, [&](Range moved) { return error_of(single, gradient, moved); });
   const double expected = point.slopes(single, {element, element + 1}, step).central() / point.line()[element];
 
-  const Cause cause =
-      Evidence(subject, point, subject.input_block(element), subject.output_block(output), step).cause();
-  return report_of(subject, GradVerdict::wrong_gradient,
-                   "the gradient is wrong next to these inputs, where the function is smooth",
-                   {output, element, gradient[element], expected}, "differences give", cause);
+  const Cause cause = likely_cause(subject, point, subject.input_block(element), subject.output_block(output), step);
+  return report_of(subject, GradVerdict::wrong_gradient, {output, element, gradient[element], expected},
+                   "differences give", cause);
 }
 
 GradcheckReport missed_hull_report(const Subject& subject, const Miss& miss) {
   const size_t element = largest_at(minus(miss.gradient, miss.nearest));
   return report_of(subject, GradVerdict::not_a_subgradient,
-                   "the gradient is right nearby, but at these inputs it is no convex combination of those gradients",
                    {miss.output, element, miss.gradient[element], miss.nearest[element]},
                    "the nearest combination found has", cause_at_kink(subject, miss));
 }

@@ -4,6 +4,7 @@
 #include <subgrad/check/gradcheck/diagnosis.hpp>
 #include <subgrad/check/gradcheck/examine.hpp>
 #include <subgrad/check/gradcheck/kink.hpp>
+#include <subgrad/check/gradcheck/narrow/stages.hpp>
 #include <subgrad/check/gradcheck/op_by_op.hpp>
 #include <subgrad/core/base/fail.hpp>
 
@@ -282,7 +283,10 @@ std::optional<GradcheckReport> attempt(const Problem& problem, Stages stages, Sc
     if (scaling != Scaling::usual && subject.scales() == scales) return std::nullopt;
     scales = subject.scales();
     require_checkable(subject);
-    return Examination(subject, stages).run();
+    if (!problem.narrow) return Examination(subject, stages).run();
+    GradcheckReport report = examine_narrow(subject, stages);
+    if (report.passed() && stages == Stages::all) require_inputs_used(subject);
+    return report;
   } catch (const Stop& stop) {
     return stop.report;
   }
@@ -293,6 +297,7 @@ std::optional<GradcheckReport> attempt(const Problem& problem, Stages stages, Sc
 GradcheckReport examine(const Problem& problem, Stages stages) {
   Reals scales;
   GradcheckReport report = *attempt(problem, stages, Scaling::usual, scales);
+  if (problem.narrow) return report;  // it has tried other units itself
   // A tiny element may need steps of its own size, to stay clear of a pole, or far larger ones, to show above noise.
   const GradVerdict verdict = report.verdict;
   const bool too_far =

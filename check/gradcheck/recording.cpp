@@ -123,6 +123,13 @@ bool Recording::may_be_strided(const Tensor& x) const {
   });
 }
 
+bool Recording::is_used(const Tensor& x) const {
+  const std::set<Identity> itself{identity_of(x)};
+  return any_among(results_, itself) || std::ranges::any_of(calls(Rerun::tracked), [&](const RecordedCall* call) {
+           return any_among(call->inputs, itself);
+         });
+}
+
 void Recording::require_complete(Rerun mode) const {
   for (const RecordedCall* call : calls(mode)) {
     if (!call->can_run())

@@ -44,6 +44,8 @@ class Recording {
   RecordedCalls calls(Rerun mode) const;
   /// Whether `x` is an argument or is tracked, and is no result of `contiguous` or `clone`.
   bool may_be_strided(const Tensor& x) const;
+  /// Whether `x` is a result, or an input of a call that leads to one.
+  bool is_used(const Tensor& x) const;
   /// Throws `Stop` if the ops cannot be run again: one has no row, or a part of the tape was made out of sight.
   void require_complete(Rerun mode) const;
   Tensors rerun(const Tensors& arguments, Rerun mode) const;

@@ -9,7 +9,6 @@
 #include <subgrad/ops/shape/views.hpp>
 
 #include <algorithm>
-#include <numeric>
 
 namespace subgrad::detail::checker {
 namespace {
@@ -136,13 +135,14 @@ class StrideCheck {
   /// At a point nearby, since at the inputs themselves the gradient may be zero whatever is read.
   static bool gradients_agree(const Problem& contiguous, const Problem& strided) {
     Subject subject(contiguous, Scaling::usual);
-    const Reals offset = scaled(near_level.radius, subject.rng().spread(subject.size()));
-    Row row{std::vector<size_t>(subject.output_count()), subject.rng().weights(subject.output_count())};
-    std::iota(row.outputs.begin(), row.outputs.end(), 0);
+    // A narrow kernel needs a point further out, and another order of summing changes more of its digits.
+    const double rounding = contiguous.narrow ? 4 * epsilon_of(contiguous.narrow->dtype) : 0;
+    const Reals offset = scaled(std::max(near_level.radius, rounding), subject.rng().spread(subject.size()));
+    const Row row = random_row(subject);
     const Reals expected = subject.gradient(subject.evaluate(offset), row);
     const Reals error = minus(subject.gradient(subject.evaluate(strided.function, offset), row), expected);
     return std::ranges::all_of(subject.input_blocks(), [&](const Block& block) {
-      return norm(block.range.of(error)) <= least_tolerance * norm(block.range.of(expected));
+      return norm(block.range.of(error)) <= std::max(least_tolerance, rounding) * norm(block.range.of(expected));
     });
   }
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace subgrad::detail::checker {
 namespace {
@@ -148,6 +149,10 @@ Tensors Subject::arguments_at(RealSpan offset) const {
   for (size_t i = 0; i < size(); ++i) {
     if (offset[i] != 0) values[i] += scales_[i] * offset[i];  // -0 + 0 would be +0
   }
+  return arguments_of(values);
+}
+
+Tensors Subject::arguments_of(RealSpan values) const {
   // All are copies, since the function may write to them.
   Tensors arguments = problem_.inputs;
   for (const Block& block : inputs_) arguments[block.position] = variable(tensor(block.range.of(values), block.shape));
@@ -169,9 +174,11 @@ Reals Subject::flat_values(const Tensors& results) const {
   return values;
 }
 
-Evaluation Subject::evaluate(const Function& function, RealSpan offset) {
+Evaluation Subject::evaluate(const Function& function, RealSpan offset) { return call(function, arguments_at(offset)); }
+
+Evaluation Subject::call(const Function& function, Tensors arguments) {
   --budget_;
-  Evaluation call{arguments_at(offset), {}, {}};
+  Evaluation call{std::move(arguments), {}, {}};
   call.results = function(call.arguments);
   call.values = flat_values(call.results);
   for (const size_t i : infinite_) call.values[i] = call.values[i] == raw_centre_[i] ? 0 : raw_centre_[i];
@@ -206,6 +213,12 @@ double Subject::least_noise(const Evaluation& at, const Row& row) const {
     terms[i] *= epsilon_of(at.results[output_block(row.outputs[i]).position].dtype());
   }
   return norm(terms);
+}
+
+Row random_row(Subject& subject) {
+  Row row{std::vector<size_t>(subject.output_count()), subject.rng().weights(subject.output_count())};
+  std::iota(row.outputs.begin(), row.outputs.end(), 0);
+  return row;
 }
 
 }  // namespace subgrad::detail::checker

@@ -8,12 +8,22 @@
 #include <subgrad/check/gradcheck/reals.hpp>
 #include <subgrad/core/base/axes.hpp>
 
+#include <optional>
+
 namespace subgrad::detail::checker {
 
 using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensors(const Tensors&)>;
 
 inline constexpr double least_tolerance = 1e-6;
+
+/// The arithmetic of a function that holds a kernel which cannot compute in float64.
+struct Narrow {
+  /// The coarsest dtype on the way.
+  DType dtype;
+  /// Whether the function is that kernel and nothing else but casts.
+  bool is_one_kernel;
+};
 
 struct Problem {
   Function function;
@@ -23,6 +33,8 @@ struct Problem {
   GradcheckOptions options;
   /// Whether the backward pass under test is the one that builds a graph.
   bool create_graph = false;
+  /// If set, the function is checked over the wide steps that its rounding needs.
+  std::optional<Narrow> narrow = std::nullopt;
 };
 
 /// The unit in which an element moves.
@@ -97,6 +109,7 @@ class Subject {
   const Reals& origin() const { return origin_; }
   const Reals& scales() const { return scales_; }
   const std::vector<Block>& input_blocks() const { return inputs_; }
+  const std::vector<Block>& output_blocks() const { return outputs_; }
   const Block& input_block(size_t element) const;
   const Block& output_block(size_t element) const;
   /// As the report names them: `input 0`, and `input 0 at [1, 2]`.
@@ -113,6 +126,8 @@ class Subject {
   Evaluation evaluate(RealSpan offset) { return evaluate(problem_.function, offset); }
   /// The same for another function with results of the same shapes.
   Evaluation evaluate(const Function& function, RealSpan offset);
+  /// A call at `values` themselves, which are in the user's units.
+  Evaluation evaluate_at(RealSpan values) { return call(problem_.function, arguments_of(values)); }
   std::vector<Seed> seeds(const Evaluation& at, const Row& row) const;
   Reals gradient(const Evaluation& at, const Row& row);
   /// The rounding of the row's own value, which is the least that its noise can be.
@@ -122,6 +137,8 @@ class Subject {
   double budget() const { return budget_; }
 
  private:
+  Tensors arguments_of(RealSpan values) const;
+  Evaluation call(const Function& function, Tensors arguments);
   Reals flat_values(const Tensors& results) const;
 
   Problem problem_;
@@ -135,5 +152,8 @@ class Subject {
   std::vector<size_t> infinite_;
   double budget_ = 0;
 };
+
+/// All outputs, under random weights.
+Row random_row(Subject& subject);
 
 }  // namespace subgrad::detail::checker

@@ -46,7 +46,7 @@ TEST_CASE("a function that insists on float32 is checked through its recorded op
   CHECK(is(gradcheck([](T v) { return sin(cast(v, DType::float32)); }, x), right_as_recorded));
   CHECK(is(gradcheck(strict, x), right_as_recorded));
   CHECK(is(gradcheck([&](T v) { return strict(v) * sum(v).item<float>(); }, x), wrong_gradient));
-  CHECK(is(gradcheck(with_rule(strict, [](T v, T g) { return g * cos(v); }), x), too_noisy));
+  CHECK(is(gradcheck(with_rule(strict, [](T v, T g) { return g * cos(v); }), x), right_to_precision));
 }
 
 TEST_CASE("a function of nothing is checked for the variables that it captures") {
