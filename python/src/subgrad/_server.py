@@ -52,12 +52,15 @@ def refuse(reason: str) -> NoReturn:
 def describe(error: BaseException) -> str:
     """The type and message of an exception, and the line of the engine's own code that led to it."""
     text = f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
-    theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_plumbing(frame.filename)]
     if not theirs:
         return text
     place = [frame for frame in theirs if frame.filename == theirs[0].filename][-1]
     return f"{text} ({Path(place.filename).name}:{place.lineno}, in {place.name})"
+
+
+def _is_plumbing(file: str) -> bool:
+    return file.startswith("<") or file == contextlib.__file__ or Path(file).parent == Path(__file__).parent
 
 
 def _connect() -> IO[bytes]:

@@ -1,8 +1,9 @@
-"""JAX with 64-bit types, op by op: a whole program under `jit` would not round between its steps.
+"""JAX with 64-bit types, with `jit` around each op: a whole program under `jit` might not round between its steps.
 
 It sends no telemetry.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -115,16 +116,26 @@ OPS: dict[str, Op] = {
 GREETING = {"version": jax.__version__, "ops": list(OPS)}
 
 _requests = itertools.count(1)
+_compiled: dict[tuple[str, str], Callable[..., Tensor]] = {}
+
+
+def compiled(name: str, a: Attrs, *inputs: Tensor) -> Tensor:
+    """Without `jit`, the gradient of a scan is compiled in hundreds of pieces, which takes many seconds."""
+    return _compiled.setdefault((name, repr(a)), jax.jit(functools.partial(OPS[name], a)))(*inputs)
+
+
+JITTED: dict[str, Op] = {name: functools.partial(compiled, name) for name in OPS}
 
 
 @refusals("NotImplementedError", "does not accept dtype", "not supported", "[Uu]nsupported")
 def answer(request: Request) -> Reply:
     if next(_requests) % 250 == 0:
+        _compiled.clear()
         jax.clear_caches()  # it keeps a compiled kernel for each shape that it has seen
     inputs = {name: jnp.asarray(x) for name, x in request.inputs.items()}
 
     def forward(*varied: Tensor) -> tuple[list[Tensor], dict[str, Tensor]]:
-        values = run(JAX, OPS, request.steps, inputs | dict(zip(request.gradients, varied, strict=True)))
+        values = run(JAX, JITTED, request.steps, inputs | dict(zip(request.gradients, varied, strict=True)))
         return [values[name] for name in request.grad_outputs], {name: values[name] for name in request.outputs}
 
     if not request.gradients:

@@ -133,7 +133,8 @@ def answer(request: Request) -> Reply:
     upstream = [to_tensor(g).astype(values[name].dtype) for name, g in tracked.items()]
     found = [None] * len(varied)
     if tracked:
-        found = paddle.grad([values[name] for name in tracked], varied, upstream, allow_unused=True)
+        results = [values[name].clone() for name in tracked]  # it refuses a tensor that is there twice
+        found = paddle.grad(results, varied, upstream, allow_unused=True)
     return Reply(
         outputs, zeros_for_none([None if g is None else to_array(g) for g in found], request.gradients, request.inputs)
     )

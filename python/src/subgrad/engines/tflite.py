@@ -29,6 +29,7 @@ def convert(request: Request) -> bytes:
     function = tf.function(forward, autograph=False).get_concrete_function(*specs)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    converter.canonicalizing_inf_as_min_max_float = False  # else the start of an exclusive scan would be finite
     try:
         return bytes(converter.convert())
     except Exception as error:
