@@ -156,29 +156,17 @@ GradcheckReport check_as_recorded(Check check, const Problem& problem, const Ten
   }
 }
 
-/// The problem of a function that has captured its inputs, as its recorded ops in their own dtypes.
-Problem recorded_problem(const Recording& recording, const Problem& problem) {
-  Problem recorded = problem;
-  recorded.inputs = fresh_arguments(problem, false);
-  recorded.function = [&recording, &problem](Tensors values) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (problem.varied[i]) values[i] = cast(values[i], problem.inputs[i].dtype());
-    }
-    return recording.rerun(values, Rerun::all);
-  };
-  return recorded;
-}
-
 /// Checks a narrow problem. `in_float64` checks it as any other, and its verdict stands where it is the more exact.
 GradcheckReport check_narrow(Check check, const Problem& problem, FunctionRef<GradcheckReport()> in_float64) {
   GradcheckReport report = check(problem);
   if (report.failed()) return report;
-  const bool is_float32 = problem.narrow->dtype == DType::float32;
   const bool is_lenient = problem.options.tolerance > GradcheckOptions().tolerance;
-  if (!(is_float32 && (report.undecided() || is_lenient)) && !may_pass_in_float64(problem)) return report;
+  const bool is_worth_trying =
+      problem.narrow->dtype == DType::float32 && (is_lenient || report.verdict == GradVerdict::too_noisy);
+  if (!is_worth_trying && !may_pass_in_float64(problem)) return report;
+  // Only a pass counts, since short steps can take the stairs of a narrow float for a wrong slope.
   GradcheckReport exact = in_float64();
-  // Short steps take the stairs of a half float for a wrong slope.
-  return exact.passed() || (exact.failed() && is_float32 && report.undecided()) ? exact : report;
+  return exact.passed() ? exact : report;
 }
 
 Problem without_narrow(Problem problem) {
@@ -186,16 +174,25 @@ Problem without_narrow(Problem problem) {
   return problem;
 }
 
-GradcheckReport check_captured_narrow(Check check, const Problem& problem, const Recording& recording) {
+/// As `check_as_recorded`, but the narrow kernels keep the dtypes that they had.
+GradcheckReport check_narrow_as_recorded(Check check, const Problem& problem, const Tensors& arguments) {
   try {
-    require_repeatable(recording.results(), problem.function(problem.inputs));
-    require_faithful(recording, problem, problem.inputs);
-    GradcheckReport report = check_narrow(check, recorded_problem(recording, problem), [&] {
-      return check_as_recorded(check, without_narrow(problem), problem.inputs);
-    });
+    const Recording recording(problem.function, arguments);
+    require_repeatable(recording.results(), problem.function(arguments));
+    require_faithful(recording, problem, arguments);
+    RecordedCalls kernels = recording.calls(Rerun::all);
+    std::erase_if(kernels, [](const RecordedCall* call) { return !narrow_dtype_of(*call); });
+    Problem rerun{[&](const Tensors& values) { return recording.rerun(values, Rerun::widened, kernels); },
+                  fresh_arguments(problem, true), problem.varied, problem.options};
+    rerun.narrow = find_narrow(Recording(rerun.function, rerun.inputs)).value_or(*problem.narrow);
+    rerun.narrow->is_recorded = true;
+    GradcheckReport report =
+        check_narrow(check, rerun, [&] { return check_as_recorded(check, without_narrow(problem), arguments); });
     if (report.verdict != GradVerdict::right_to_precision) return report;
-    require_stand_in(recording, problem, problem.inputs, check == second_order);
-    report.message += "\nthis holds for the recorded ops, which follow the function itself as its inputs move";
+    require_stand_in(recording, problem, arguments, check == second_order);
+    report.message +=
+        "\nthis holds for the recorded ops, rerun in float64 where they can be, which follow the function itself as "
+        "its inputs move";
     return report;
   } catch (const Stop& stop) {
     return stop.report;
@@ -216,10 +213,9 @@ GradcheckReport check_captured(Check check, Problem problem) {
       }
     }
   }
-  const Recording recording(problem.function, problem.inputs);
-  problem.narrow = find_narrow(recording);
+  problem.narrow = find_narrow(Recording(problem.function, problem.inputs));
   if (auto careless = find_stride_fault_in_custom_ops(problem, problem.inputs)) return *careless;
-  if (problem.narrow) return check_captured_narrow(check, problem, recording);
+  if (problem.narrow) return check_narrow_as_recorded(check, problem, problem.inputs);
   return check_as_recorded(check, problem, problem.inputs);
 }
 
@@ -241,7 +237,13 @@ GradcheckReport check_called(Check check, Problem problem) {
   problem.narrow = find_narrow(Recording(problem.function, fresh_arguments(problem, true)));
   if (auto careless = find_stride_fault_in_custom_ops(problem, fresh_arguments(problem, true))) return *careless;
   if (!problem.narrow) return check_in_float64(check, problem);
-  return check_narrow(check, problem, [&] { return check_in_float64(check, without_narrow(problem)); });
+  GradcheckReport report =
+      check_narrow(check, problem, [&] { return check_in_float64(check, without_narrow(problem)); });
+  const bool is_blurred = report.verdict == GradVerdict::too_noisy || report.verdict == GradVerdict::jump;
+  if (!is_blurred || problem.narrow->is_one_kernel) return report;
+  // The rounding of the other ops may be what hides the slope, or what looks like a jump.
+  GradcheckReport recorded = check_narrow_as_recorded(check, problem, fresh_arguments(problem, true));
+  return recorded.undecided() ? report : recorded;
 }
 
 GradcheckReport run(Check check, const CheckedFunction& f, const Tensors& inputs, const GradcheckOptions& options) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks gradients against differences in float64, at kinks too; see docs/gradcheck.md.
+// Checks gradients against differences, at kinks too, and in float64 where it can; see docs/gradcheck.md.
 
 #include <subgrad/autograd/list_function.hpp>
 #include <subgrad/check/gradcheck_report.hpp>

@@ -167,7 +167,7 @@ std::string Recording::origin_of(const Tensor& unseen) const {
          "takes";
 }
 
-Tensors Recording::rerun(const Tensors& arguments, Rerun mode) const {
+Tensors Recording::rerun(const Tensors& arguments, Rerun mode, const RecordedCalls& kept) const {
   std::map<Identity, Tensor> renewed;
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (is_tracked(arguments_[i])) renewed[identity_of(arguments_[i])] = arguments[i];
@@ -181,7 +181,13 @@ Tensors Recording::rerun(const Tensors& arguments, Rerun mode) const {
   };
   for (const RecordedCall* call : calls(mode)) {
     const GradMode as_recorded(std::any_of(call->outputs.begin(), call->outputs.end(), is_tracked));
-    const Tensors outputs = call->run(current(call->inputs), mode == Rerun::widened);
+    Tensors inputs = current(call->inputs);
+    if (std::ranges::find(kept, call) != kept.end()) {
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (is_float(inputs[i])) inputs[i] = cast(inputs[i], call->inputs[i].dtype());
+      }
+    }
+    const Tensors outputs = call->run(inputs, mode == Rerun::widened);
     for (size_t i = 0; i < outputs.size() && i < call->outputs.size(); ++i) {
       if (is_renewed(call->outputs[i], mode)) renewed[identity_of(call->outputs[i])] = outputs[i];
     }

@@ -48,7 +48,8 @@ class Recording {
   bool is_used(const Tensor& x) const;
   /// Throws `Stop` if the ops cannot be run again: one has no row, or a part of the tape was made out of sight.
   void require_complete(Rerun mode) const;
-  Tensors rerun(const Tensors& arguments, Rerun mode) const;
+  /// The `kept` calls get their inputs in the dtypes that they had, whatever the mode.
+  Tensors rerun(const Tensors& arguments, Rerun mode, const RecordedCalls& kept = {}) const;
 
  private:
   /// How the function came by a tracked value that none of its ops returned.

@@ -23,6 +23,8 @@ struct Narrow {
   DType dtype;
   /// Whether the function is that kernel and nothing else but casts.
   bool is_one_kernel;
+  /// Whether it is a rerun of recorded ops, which has no hooks and reads no values out.
+  bool is_recorded = false;
 };
 
 struct Problem {

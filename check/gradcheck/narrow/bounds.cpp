@@ -190,6 +190,12 @@ void Surroundings::examine_entry(size_t element) const {
     largest = std::max(largest, std::abs(gradient[i]) * grid_.subject().scales()[i]);
   const double scale = grid_.subject().scales()[element];
   if (interval.excess(actual, 0) <= rounding_of(grid_) * std::max(largest / scale, std::abs(nearest))) return;
+  // A slope that still changes from one rounding to two may go on changing all the way to the inputs.
+  for (size_t side = 0; side < 2; ++side) {
+    const double drift =
+        grid_.gradient(alone[side], single)[element] - grid_.gradient(alone[side + 2], single)[element];
+    if (!(std::abs(drift) < std::abs(actual - nearest) / 8)) return;
+  }
   if (!stays_outside(element, single, nearest)) return;
   throw Stop{report_of(grid_.subject(), GradVerdict::not_a_subgradient,
                        {output, element, actual * scale, nearest * scale}, "the nearest gradient next to them has",

@@ -24,6 +24,8 @@ struct Samples {
   Reals gradient = {};
   /// For each element, the total of its gradient's abrupt changes from point to point.
   Reals variation = {};
+  /// For each element, its gradient at the end less that at the start.
+  Reals net = {};
 };
 
 Samples sample(const Grid& grid, const Path& path, size_t intervals) {
@@ -40,6 +42,8 @@ Samples sample(const Grid& grid, const Path& path, size_t intervals) {
       const double change = std::abs(gradient[k] - previous[k]);
       if (change > 0.4 * std::max(std::abs(gradient[k]), std::abs(previous[k]))) samples.variation[k] += change;
     }
+    if (i == 0) samples.net = gradient;
+    if (i == intervals) samples.net = minus(gradient, samples.net);
     if (2 * i == intervals) samples.gradient = gradient;
     previous = std::move(gradient);
   }
@@ -119,14 +123,30 @@ Segment summarize(const Grid& grid, const Probe& probe, const Path& path, const 
   return segment;
 }
 
+/// The rounding of the inputs that reaches an output which changes by `change`, whatever its gradient claims. Where
+/// many inputs feed one output, their roundings partly cancel.
+class InputRounding {
+ public:
+  InputRounding(const Grid& grid, const Probe& probe) {
+    const auto used = [](const Reals& all) { return static_cast<double>(all.size() - std::ranges::count(all, 0.0)); };
+    share_ = grid.epsilon() / probe.step / std::sqrt(std::max(1.0, used(probe.move) / used(probe.weights)));
+  }
+
+  double operator()(double change) const { return share_ * std::abs(change); }
+
+ private:
+  double share_;
+};
+
 /// The rounding error to expect in the weighted sum, from that of the outputs and of the inputs.
 double expected_noise(const Grid& grid, const Probe& probe, const Path& path, const Samples& samples) {
+  const InputRounding from_inputs(grid, probe);
   Reals errors;
   for (size_t j = 0; j < path.weights.size(); ++j) {
     if (path.weights[j] == 0) continue;
     const double last = samples.values.back()[j];
     errors.push_back(path.weights[j] * grid.gap_at(last));
-    errors.push_back(path.weights[j] * grid.gap_at((last - samples.values.front()[j]) / probe.step));
+    errors.push_back(path.weights[j] * from_inputs(last - samples.values.front()[j]));
   }
   for (size_t i = 0; i < grid.size(); ++i) {
     if (samples.move[i] != 0) errors.push_back(samples.gradient[i] * grid.gap_at(path.end[i]));
@@ -145,6 +165,7 @@ double total_of_jumps(const Grid& grid, const Probe& probe, const Path& path, co
   const double lead_intervals = close_intervals * norm(lead) / norm(samples.move);
   const double typical = noise / norm(path.weights);
 
+  const InputRounding from_inputs(grid, probe);
   double total = 0;
   std::array<double, close_intervals + 2> increments{};
   Reals changes(close_intervals + 1);
@@ -156,8 +177,7 @@ double total_of_jumps(const Grid& grid, const Probe& probe, const Path& path, co
     for (size_t i = 1; i <= close_intervals; ++i) increments[i] = samples.values[i][j] - samples.values[i - 1][j];
     increments.back() = std::isfinite(beyond[j]) ? beyond[j] - last : increments[close_intervals - 1];
     for (size_t i = 0; i < changes.size(); ++i) changes[i] = std::abs(increments[i + 1] - increments[i]);
-    const double own =
-        grid.gap_at(std::max(std::abs(first), std::abs(last))) + grid.gap_at((last - first) / probe.step);
+    const double own = grid.gap_at(std::max(std::abs(first), std::abs(last))) + from_inputs(last - first);
     const double ordinary = 2 * (own + typical) + 4 * median(changes);
     for (size_t i = 1; i <= close_intervals; ++i) {
       const auto [low, high] = std::minmax(increments[i - 1], increments[i + 1]);
@@ -173,7 +193,7 @@ double total_of_jumps(const Grid& grid, const Probe& probe, const Path& path, co
 Path draw_path(const Grid& grid, const Probe& probe, int side, bool far) {
   Reals lengths(grid.size());
   for (double& length : lengths) length = grid.rng().between(0.6, 1.4);
-  const double lead = grid.rng().between(0.1, far ? 3 : 0.5);
+  const double lead = grid.rng().between(0.1, far ? std::max(3.0, 0x1p-5 / probe.step) : 0.5);
   Reals move(grid.size());
   Reals to_start(grid.size());
   for (size_t i = 0; i < grid.size(); ++i) {
@@ -200,7 +220,17 @@ Segment measure_closely(const Grid& grid, const Probe& probe, const Path& path) 
   // A kink misleads Simpson's rule by about half its change of slope over one interval. It shows in differences of
   // either order, while a curve shows less in the third and noise less in the second.
   const double kinks = std::min(segment.bend, total_magnitude(differences(samples.slopes, 3))) / (2 * close_intervals);
-  segment.allowance = std::hypot(segment.allowance, kinks) + 2 * total_of_jumps(grid, probe, path, samples, noise);
+  segment.jumps = total_of_jumps(grid, probe, path, samples, noise);
+  segment.allowance = std::hypot(segment.allowance, kinks) + 2 * segment.jumps;
+  Reals spikes;
+  for (size_t i = 0; i < grid.size(); ++i) {
+    if (samples.move[i] == 0 || samples.variation[i] == 0) continue;
+    segment.abrupt.push_back(i);
+    // A gradient that shoots up and comes back may have passed a pole.
+    const double spike = std::max(0.0, samples.variation[i] - std::abs(samples.net[i]));
+    spikes.push_back(spike * samples.move[i] / close_intervals);
+  }
+  segment.allowance += probe.is_aligned ? total_magnitude(spikes) : norm(spikes);
 
   // Many jumps in one output look like a slope, but a ragged one.
   Reals residuals;

@@ -31,7 +31,7 @@ struct Path {
   int side;
 };
 
-/// The path starts within half a move of the inputs or, if `far`, within three moves.
+/// The path starts within half a move of the inputs or, if `far`, within three moves or 3% of a unit.
 Path draw_path(const Grid& grid, const Probe& probe, int side, bool far = false);
 
 /// What one path showed. Changes have the sign that they would have along the probe's move.
@@ -50,8 +50,14 @@ struct Segment {
   double hidden = 0;
   /// The most that rounding inside the kernel could cause, if it went the same way for every output.
   double worst_rounding = 0;
-  /// Whether the values are too ragged to have a slope. Only `measure_closely` tells.
+
+  // Only `measure_closely` gives these.
+  /// Whether the values are too ragged to have a slope.
   bool is_ragged = false;
+  /// The weighted total of the outputs' jumps.
+  double jumps = 0;
+  /// The elements whose gradient changes abruptly on the way.
+  std::vector<size_t> abrupt = {};
 
   double error() const { return claimed - measured; }
 };

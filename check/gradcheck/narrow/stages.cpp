@@ -14,6 +14,8 @@ namespace {
 constexpr double coarsest_precision = 0.25;
 /// An error as large as a trial's resolution is caught about nine times in ten. One this much larger is hardly missed.
 constexpr double safety = 1.5;
+/// After this many calls and gradients, at an effort of 1, no further step is tried for an input.
+constexpr double search_calls = 2000;
 constexpr int random_probes = 3;
 
 /// The steps to try, as shares of a unit. The first suits most kernels; wider ones see through more noise, and shorter
@@ -101,30 +103,46 @@ class NarrowExamination {
     }
   }
 
-  /// The aligned trial that promises the finest resolution, and its reach. A constant one counts only if all are.
+  /// The aligned trial that promises the finest resolution, and its reach. A constant one is taken only if all trials
+  /// of its step are constant, and no other shows the slope.
   std::pair<std::optional<Trial>, Reach> sharpest(Part part) const {
     std::optional<Trial> best;
     Reach best_reach{};
-    const bool is_tiny = std::ranges::min(subject_.scales()) < 0.7;
+    bool is_clear = true;
+    const double reserve = subject_.budget() - search_calls * subject_.problem().options.effort;
     for (const double step : steps_) {
-      for (const auto& [scaling, heading] : {std::pair(Scaling::usual, Heading::uphill),
-                                             {Scaling::usual, Heading::up},
-                                             {Scaling::relative, Heading::outward},
-                                             {Scaling::relative, Heading::uphill},
-                                             {Scaling::unit, Heading::uphill},
-                                             {Scaling::unit, Heading::up}}) {
-        if (scaling == Scaling::unit && !is_tiny) continue;
+      std::optional<Trial> constant;
+      bool varies = false;
+      for (const auto& [scaling, heading] : courses(part)) {
+        if (best && subject_.budget() < reserve) return {std::move(best), best_reach};
         Trial trial = tried(aligned_probe(grid_, part, {step, scaling}, heading));
         if (!trial.is_finite()) continue;
-        if (!best || trial.promise() < best->promise() || (best->is_constant() && !trial.is_constant())) {
+        is_clear = is_clear && !trial.is_unclear();
+        varies = varies || !trial.is_constant();
+        if (trial.is_constant()) {
+          constant.emplace(std::move(trial));
+        } else if (!best || trial.promise() < best->promise()) {
           best.emplace(std::move(trial));
           best_reach = {step, scaling};
+          if (best->promise() <= goal_) return {std::move(best), best_reach};
         }
-        if (best->promise() <= goal_) return {std::move(best), best_reach};
       }
-      if (best && best->is_constant()) break;
+      if (constant && !varies && is_clear && !(best && 2 * safety * best->promise() <= coarsest_precision))
+        return {std::move(constant), {step, Scaling::usual}};
     }
     return {std::move(best), best_reach};
+  }
+
+  /// The units and headings to try at each step, the likeliest first.
+  std::vector<std::pair<Scaling, Heading>> courses(Part part) const {
+    std::vector<std::pair<Scaling, Heading>> all{{Scaling::usual, Heading::uphill}, {Scaling::usual, Heading::up}};
+    // Inputs that are all positive may have a pole at zero, which steps of their own size stay clear of.
+    const bool is_positive = std::ranges::min(part.inputs.of(grid_.origin())) > 0;
+    all.insert(is_positive ? all.begin() : all.end(),
+               {{Scaling::relative, Heading::uphill}, {Scaling::relative, Heading::outward}});
+    if (std::ranges::min(subject_.scales()) < 0.7)
+      all.insert(all.end(), {{Scaling::unit, Heading::uphill}, {Scaling::unit, Heading::up}});
+    return all;
   }
 
   Sight check(std::string name, Part part) const {
@@ -167,7 +185,7 @@ class NarrowExamination {
       if (!(unseen <= coarsest_precision)) {
         return {GradVerdict::too_noisy,
                 text("rounding to ", name_of(grid_.dtype()), ", or a jump nearby, hides the slope ", sight.name,
-                     std::isfinite(unseen) ? text(": an error of ", percent(unseen), " would go unseen") : "")};
+                     unseen < 10 ? text(": an error of ", percent(unseen), " would go unseen") : "")};
       }
       precision = std::max(precision, unseen);
     }

@@ -79,6 +79,23 @@ bool may_be_cancellation(const Grid& grid, const Probe& probe, const Tally& tall
   return carried > tally.signal() / 8 && std::abs(tally.error()) < 4 * carried;
 }
 
+/// Where a gradient changes abruptly the value may jump too, as under a threshold. In a sum of many elements such jumps
+/// pass for a slope, so some of those elements are moved alone.
+bool hides_jumps(const Grid& grid, const Probe& probe, const Path& path, const std::vector<size_t>& abrupt) {
+  const size_t count = std::min<size_t>(abrupt.size(), 4);
+  for (size_t k = 0; k < count; ++k) {
+    const size_t element = abrupt[k * abrupt.size() / count];
+    Probe alone{Reals(grid.size()), probe.weights, probe.step, true};
+    alone.move[element] = probe.move[element];
+    Path own{grid.origin(), grid.origin(), path.weights, path.side};
+    own.start[element] = path.start[element];
+    own.end[element] = path.end[element];
+    const Segment segment = measure_closely(grid, alone, own);
+    if (segment.jumps > std::abs(segment.error()) / 4) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 double Tally::signal() const { return std::max(std::abs(claimed), std::abs(measured)); }
@@ -125,24 +142,30 @@ void Trial::settle() {
 void Trial::confirm(bool far) {
   is_confirmed_ = true;
   std::vector<Segment> close;
+  size_t ragged = 0;
   Path worst{};
+  std::vector<size_t> abrupt;
   double worst_excess = -INFINITY;
   for (size_t drawn = 1; drawn <= most_segments; ++drawn) {
     Path path = draw_path(grid_, probe_, drawn % 2 == 0 ? 1 : -1, far);
     const Segment segment = measure_closely(grid_, probe_, path);
-    if (std::isfinite(segment.error() + segment.allowance) && !segment.is_ragged) {
+    if (segment.is_ragged) {
+      ++ragged;
+    } else if (std::isfinite(segment.error() + segment.allowance)) {
       close.push_back(segment);
       if (const double excess = std::abs(segment.error()) - segment.allowance; excess > worst_excess) {
         worst_excess = excess;
         worst = std::move(path);
+        abrupt = segment.abrupt;
       }
     }
     if (drawn % 8 != 0) continue;
-    if (close.size() < drawn / 4) break;
+    // Ragged values, such as those of a sum that is kept in a half float, bias the paths that look smooth as well.
+    if (close.size() < drawn / 4 || ragged > (far ? close.size() / 7 : close.size())) break;
     const std::array<Tally, 4> tallies = tallies_of(close);
     if (const auto* found = std::ranges::find_if(tallies, is_beyond_doubt); found != tallies.end()) {
       if (!far && may_be_steady_rounding(*found)) return confirm(true);
-      if (may_be_cancellation(grid_, probe_, *found)) break;
+      if (may_be_cancellation(grid_, probe_, *found) || hides_jumps(grid_, probe_, worst, abrupt)) break;
       contradiction_ = {probe_, *found, std::move(worst)};
       return;
     }

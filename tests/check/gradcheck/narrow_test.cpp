@@ -193,9 +193,11 @@ TEST_CASE("a narrow kernel that jumps, or has a narrow domain, is not called wro
     CHECK(is(gradcheck(kernel([](T v) { return v + floor(v); }, dtype), ones({2})), jump));
     CHECK(is(gradcheck(kernel(sqrt, dtype), zeros({2})), not_finite));
     const Unary sine = kernel(sin, dtype);
-    const double large = dtype == DType::float16 ? 3e4 : 1e9;
-    for (const int64_t count : {2, 2000})
-      CHECK(is(gradcheck([&](T v) { return (large + sine(v)) - large; }, noise({count}, dtype)), too_noisy));
+    for (const int64_t count : {2, 2000}) {
+      const auto lost = [&](T v) { return (1e17 + cast(sine(v), DType::float64)) - 1e17; };
+      CHECK(is(gradcheck(lost, noise({count}, dtype)), too_noisy));
+      CHECK_THAT(gradcheck([&](T v) { return (3e4 + sine(v)) - 3e4; }, noise({count}, dtype)), Passes());
+    }
   }
 }
 
