@@ -190,16 +190,27 @@ void Surroundings::examine_entry(size_t element) const {
     largest = std::max(largest, std::abs(gradient[i]) * grid_.subject().scales()[i]);
   const double scale = grid_.subject().scales()[element];
   if (interval.excess(actual, 0) <= rounding_of(grid_) * std::max(largest / scale, std::abs(nearest))) return;
-  // A slope that still changes from one rounding to two may go on changing all the way to the inputs.
-  for (size_t side = 0; side < 2; ++side) {
-    const double drift =
-        grid_.gradient(alone[side], single)[element] - grid_.gradient(alone[side + 2], single)[element];
-    if (!(std::abs(drift) < std::abs(actual - nearest) / 8)) return;
-  }
+  if (is_steep(element, output, alone, std::abs(actual - nearest))) return;
   if (!stays_outside(element, single, nearest)) return;
   throw Stop{report_of(grid_.subject(), GradVerdict::not_a_subgradient,
                        {output, element, actual * scale, nearest * scale}, "the nearest gradient next to them has",
                        {})};
+}
+
+/// Beside a kink the slope is steady, and leads back to the value at the inputs. If not, a steeper one lies closer in,
+/// as it does for a layer norm of equal elements.
+bool Surroundings::is_steep(size_t element, size_t output, const std::vector<Evaluation>& alone, double miss) const {
+  Reals single(weights_.size());
+  single[output] = 1;
+  const double centre = grid_.subject().centre().values[output];
+  for (size_t side = 0; side < 2; ++side) {
+    const double slope = grid_.gradient(alone[side], single)[element];
+    const double drift = std::abs(grid_.gradient(alone[side + 2], single)[element] - slope);
+    const double change = std::abs(alone[side].values[output] - centre);
+    const double explained = 2 * std::abs(slope) * grid_.least_move(element) + 8 * grid_.gap_at(centre);
+    if (!(drift < std::min(miss / 8, std::abs(slope) / 4 + miss / 32) && change <= explained)) return true;
+  }
+  return false;
 }
 
 /// A fault stays while the kink does. Rounding changes with the upstream gradient and with the other elements.

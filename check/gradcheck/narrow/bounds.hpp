@@ -22,6 +22,8 @@ class Surroundings {
 
  private:
   void examine_entry(size_t element) const;
+  /// `alone` are the calls with only `element` moved: one rounding up and down, then two.
+  bool is_steep(size_t element, size_t output, const std::vector<Evaluation>& alone, double miss) const;
   bool stays_outside(size_t element, const Reals& weights, double nearest) const;
 
   const Grid& grid_;

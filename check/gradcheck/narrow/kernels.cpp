@@ -90,7 +90,10 @@ class Interrogation {
     for (Tensor& x : inputs) {
       if (is_tracked(x)) {
         Reals values = x.to_vector<double>();
-        for (double& value : values) value += (value == 0 ? 1 : value) * rng_.between(-share, share);
+        for (double& value : values) {
+          const double move = rng_.between(-share, share);
+          value = value == 0 ? move : value * (1 + move);
+        }
         x = variable(tensor(values, x.shape()));
       } else if (x.defined()) {
         x = copy_of(x, widens_all && is_float(x) ? DType::float64 : x.dtype());

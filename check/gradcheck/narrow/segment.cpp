@@ -8,6 +8,9 @@ namespace subgrad::detail::checker {
 namespace {
 
 constexpr size_t close_intervals = 8;
+/// Where an output's stairs keep in step with those of its input, as for `tanh` near 0, its rounding errors do not
+/// average out. Up to this share of a gap may remain, and less the more stairs it climbs.
+constexpr double beat = 0.12;
 
 /// The share by which a right gradient may be off at every point of a path, as when a constant in it is rounded.
 /// bfloat16 gets the least that is safe, since an error of 1% is hardly more than its epsilon.
@@ -96,7 +99,7 @@ Segment summarize(const Grid& grid, const Probe& probe, const Path& path, const 
       stuck.push_back(weight * gap);
       stuck_weights.push_back(weight);
     } else {
-      coarse.push_back(weight * gap * gap / change);
+      coarse.push_back(weight * gap * std::min(beat, gap / std::abs(change)));
     }
   }
   segment.noise = 0.2 * norm(gaps);
@@ -115,7 +118,7 @@ Segment summarize(const Grid& grid, const Probe& probe, const Path& path, const 
   }
   const double size = std::max(std::abs(segment.claimed), (probe.is_aligned ? 1 : 3) * norm(terms));
   segment.allowance =
-      std::hypot(steady_rounding(grid) * size, total(stuck) + norm(coarse), total(misplaced)) + total(underflows);
+      std::hypot(steady_rounding(grid) * size, total(stuck) + total(coarse), total(misplaced)) + total(underflows);
   segment.worst_rounding = 4 * (total(all_gaps) + grid.epsilon() * (largest_input * total(path.weights) + 4 * size));
   segment.hidden = grid.epsilon() * largest_input * (2 + total(stuck_weights));
   // A path that the grid rounds away shows nothing.

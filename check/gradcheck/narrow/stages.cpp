@@ -128,7 +128,7 @@ class NarrowExamination {
         }
       }
       if (constant && !varies && is_clear && !(best && 2 * safety * best->promise() <= coarsest_precision))
-        return {std::move(constant), {step, Scaling::usual}};
+        return {std::move(constant), Reach{step, Scaling::usual}};
     }
     return {std::move(best), best_reach};
   }

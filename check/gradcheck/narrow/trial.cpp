@@ -41,16 +41,19 @@ Tally tally_of(const std::vector<Segment>& segments, Keep keep) {
   return tally;
 }
 
-/// All segments, those of each side, and the straighter half. A fault may lie on one side only, and so may a kink.
-std::array<Tally, 4> tallies_of(const std::vector<Segment>& segments) {
+/// All segments, those of each side, and the straighter ones. A fault may lie on one side only, and so may a kink.
+std::array<Tally, 4> tallies_of(const Grid& grid, const std::vector<Segment>& segments) {
   if (segments.empty()) return {};
   Reals bends;
   for (const Segment& segment : segments) bends.push_back(segment.bend);
   const double middle = median(bends);
+  // A slight bend is rounding, and to choose by it would choose the errors too.
+  const auto is_straight = [&](const Segment& segment) {
+    return segment.bend < middle || segment.bend < 32 * grid.epsilon() * std::abs(segment.claimed);
+  };
   return {tally_of(segments, [](const Segment&) { return true; }),
           tally_of(segments, [](const Segment& segment) { return segment.side > 0; }),
-          tally_of(segments, [](const Segment& segment) { return segment.side < 0; }),
-          tally_of(segments, [&](const Segment& segment) { return segment.bend < middle; })};
+          tally_of(segments, [](const Segment& segment) { return segment.side < 0; }), tally_of(segments, is_straight)};
 }
 
 /// The fewer the segments, the less their scatter is known, so the more standard errors it takes.
@@ -113,10 +116,11 @@ bool Trial::is_constant() const {
          });
 }
 
-Tally Trial::overall() const { return tallies_of(segments_).front(); }
+Tally Trial::overall() const { return tallies_of(grid_, segments_).front(); }
 
 bool Trial::is_off_by(double deviations) const {
-  return std::ranges::any_of(tallies_of(segments_), [&](const Tally& tally) { return tally.is_off_by(deviations); });
+  return std::ranges::any_of(tallies_of(grid_, segments_),
+                             [&](const Tally& tally) { return tally.is_off_by(deviations); });
 }
 
 void Trial::extend_to(size_t count) {
@@ -129,7 +133,7 @@ void Trial::extend_to(size_t count) {
 void Trial::settle() {
   while (is_off_by(odd)) {
     if (drawn_ > first_segments && is_off_by(suspicious)) {
-      return confirm(std::ranges::all_of(tallies_of(segments_), [](const Tally& tally) {
+      return confirm(std::ranges::all_of(tallies_of(grid_, segments_), [](const Tally& tally) {
         return !tally.is_off_by(suspicious) || may_be_steady_rounding(tally);
       }));
     }
@@ -162,7 +166,7 @@ void Trial::confirm(bool far) {
     if (drawn % 8 != 0) continue;
     // Ragged values, such as those of a sum that is kept in a half float, bias the paths that look smooth as well.
     if (close.size() < drawn / 4 || ragged > (far ? close.size() / 7 : close.size())) break;
-    const std::array<Tally, 4> tallies = tallies_of(close);
+    const std::array<Tally, 4> tallies = tallies_of(grid_, close);
     if (const auto* found = std::ranges::find_if(tallies, is_beyond_doubt); found != tallies.end()) {
       if (!far && may_be_steady_rounding(*found)) return confirm(true);
       if (may_be_cancellation(grid_, probe_, *found) || hides_jumps(grid_, probe_, worst, abrupt)) break;
@@ -185,7 +189,7 @@ void Trial::confirm(bool far) {
 Resolution Trial::resolution_at(double growth) const {
   Resolution best{INFINITY, INFINITY};
   if (is_unclear_) return best;
-  for (const Tally& tally : tallies_of(segments_)) {
+  for (const Tally& tally : tallies_of(grid_, segments_)) {
     if (tally.count < std::min(segments_.size(), first_segments) || tally.count == 0) continue;
     const double unexplained = std::max(0.0, std::abs(tally.error()) - odd * tally.spread);
     const double absolute = tally.allowance + unexplained + noticed * tally.spread / std::sqrt(growth);

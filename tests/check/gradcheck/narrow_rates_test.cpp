@@ -76,6 +76,10 @@ TEST_CASE("ordinary narrow kernels pass in few calls, and fail if they are a lit
   }
 }
 
+TEST_CASE("rounding that a kernel's value and gradient share is no wrong slope, and a steep tie no wrong kink") {
+  for (const uint64_t seed : {702456, 1205646, 902839}) CHECK_THAT(NarrowCase(seed, DType::bfloat16).check(), Passes());
+}
+
 template <class Value>
 Value quantile(std::vector<Value> values, double share) {
   std::ranges::sort(values);
@@ -83,7 +87,7 @@ Value quantile(std::vector<Value> values, double share) {
 }
 
 TEST_CASE("the rates of false alarms and of detection for narrow kernels", "[.long][rates]") {
-  constexpr uint64_t first_seed = 300000;
+  constexpr uint64_t first_seed = 1500000;
   for (const DType dtype : narrow_dtypes) {
     std::map<std::string, std::map<GradVerdict, int>> verdicts;
     std::vector<int64_t> calls;

@@ -201,6 +201,48 @@ TEST_CASE("a narrow kernel that jumps, or has a narrow domain, is not called wro
   }
 }
 
+TEST_CASE("a narrow kernel takes the inputs that any other function does") {
+  for (const DType dtype : narrow_dtypes) {
+    for (const Form form : forms) {
+      CAPTURE(dtype, form);
+      const Unary shares = [](T v) { return softmax(v); };
+      const Tensor masked = cast(tensor({1.0, -inf, 2.0, -inf, 0.5}), dtype);
+      CHECK(is(gradcheck(kernel(shares, dtype, 1, form), masked), right_to_precision));
+      CHECK(is(gradcheck(kernel(shares, dtype, 1.1, form), masked), wrong_gradient));
+      const Unary sine = kernel(sin, dtype, 1, form);
+      CHECK(is(gradcheck(sine, full({}, 0.5, dtype)), right_to_precision));
+      CHECK(is(gradcheck(sine, zeros({0, 3}, dtype)), nothing_to_check));
+      CHECK(is(gradcheck(sine, cast(tensor({1.0, nan}), dtype)), not_finite));
+      const auto two = [&](T x, T index, T) { return Tensors{sine(take(x, index)), 1e-3 * x}; };
+      CHECK_THAT(gradcheck(two, {noise({3}, dtype), tensor({2, 2, 0}), ones({2}, dtype)}), Passes());
+    }
+  }
+}
+
+TEST_CASE("a sum that is kept in the narrow float is not called wrong") {
+  const Unary one_by_one = [](T v) {
+    return detail::visit_dtype(v.dtype(), [&]<class Value>(Value) {
+      float total = 0;
+      for (const float term : v.to_vector<float>()) total = static_cast<float>(static_cast<Value>(total + term));
+      return full({}, total, v.dtype());
+    });
+  };
+  for (const DType dtype : narrow_dtypes) {
+    for (const int64_t count : {30, 300, 2000}) {
+      const Tensor x = noise({count}, dtype, count);
+      const auto check = [&](double factor) {
+        return gradcheck(kernel(
+                             one_by_one, [=](T v, T g) { return factor * g * ones_like(v); }, dtype),
+                         x);
+      };
+      const GradcheckReport right = check(1);
+      CAPTURE(dtype, count, right);
+      CHECK_FALSE(right.failed());
+      if (dtype == DType::float32) CHECK((right.passed() && check(1.01).failed()));
+    }
+  }
+}
+
 TEST_CASE("what float64 decides about a narrow kernel stands") {
   CHECK(is(gradcheck(kernel(relu, DType::float32), -ones({3})), smooth));
   const Unary sine = kernel(sin, DType::float32, 1, Form::hidden);
