@@ -74,6 +74,8 @@ std::vector<std::string> read_outputs(JsonValue list, const OpRow& row, Scope& s
   return names;
 }
 
+}  // namespace
+
 std::string attr_to_json(const AttrValue& value) {
   if (const auto* word = std::get_if<std::string>(&value)) return json_string(*word);
   const auto* real = std::get_if<double>(&value);
@@ -83,8 +85,6 @@ std::string attr_to_json(const AttrValue& value) {
   // 2.0 must not come back as an integer, which may give the op's result another dtype.
   return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
 }
-
-}  // namespace
 
 AttrValue read_attr(JsonValue json, const AttrSpec& spec) {
   switch (spec.kind) {

@@ -27,6 +27,9 @@ Step read_step(JsonValue json, Scope& scope);
 /// The value of one attribute, but not `{"from": ...}`.
 AttrValue read_attr(JsonValue json, const AttrSpec& spec);
 
+/// The JSON from which `read_attr` reads the same value.
+std::string attr_to_json(const AttrValue& value);
+
 /// One line of JSON, from which `read_step` reads the same step.
 std::string step_to_json(const Step& step);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -36,6 +37,16 @@ int64_t Descriptor::read_at(int64_t offset, void* bytes, int64_t count) const {
     done += std::max<ssize_t>(moved, 0);
   }
   return done;
+}
+
+int64_t Descriptor::read_some(std::string& bytes) const {
+  std::array<char, 1 << 16> block;
+  ssize_t moved = 0;
+  do {
+    moved = read(number_, block.data(), block.size());
+  } while (moved < 0 && errno == EINTR);
+  if (moved > 0) bytes.append(block.data(), static_cast<size_t>(moved));
+  return moved;
 }
 
 bool Descriptor::write(std::string_view bytes) const {

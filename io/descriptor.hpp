@@ -13,6 +13,8 @@ class Descriptor {
   Descriptor() = default;
   /// Takes the flags of `open`. A path with a zero byte in it fails, since the system would see a shorter one.
   Descriptor(const std::string& path, int flags);
+  /// Takes over an open one.
+  explicit Descriptor(int number) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -25,6 +27,8 @@ class Descriptor {
 
   /// Returns how many bytes there were: fewer than `count` only at the end of the file.
   int64_t read_at(int64_t offset, void* bytes, int64_t count) const;
+  /// Waits for some bytes of a stream, adds them to `bytes`, and returns how many there were: 0 at its end.
+  int64_t read_some(std::string& bytes) const;
   bool write(std::string_view bytes) const;
 
  private:

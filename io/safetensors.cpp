@@ -1,3 +1,4 @@
+#include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/io/safetensors_json.hpp>
 
@@ -72,6 +73,21 @@ std::string header_bytes(const NamedTensors& tensors, const Entries& data, const
 }
 
 }  // namespace
+
+std::string detail::safetensors_bytes(const NamedTensors& tensors) {
+  const Entries data = in_data_order(tensors);
+  std::string bytes = header_bytes(tensors, data, {});
+  for (const auto* entry : data) bytes += DenseBytes(entry->second).view();
+  return bytes;
+}
+
+NamedTensors detail::parse_safetensors(const std::string& label, std::string_view bytes) {
+  const TensorFile file("safetensors", label, bytes);
+  const SafetensorsHeader header = read_safetensors_header(file, SafetensorsOptions().max_header_bytes);
+  NamedTensors tensors;
+  for (const std::string& name : header.names) tensors.add(name, file.read(header.stored(file, name)));
+  return tensors;
+}
 
 void write_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
   const Entries data = in_data_order(tensors);

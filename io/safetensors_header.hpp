@@ -27,6 +27,10 @@ struct SafetensorsHeader {
 /// Reads the header, and checks that its tensors cover the rest of the file exactly.
 SafetensorsHeader read_safetensors_header(const TensorFile& file, int64_t max_header_bytes);
 
+/// A whole file in memory, both ways. `label` stands for the path in errors.
+std::string safetensors_bytes(const NamedTensors& tensors);
+NamedTensors parse_safetensors(const std::string& label, std::string_view bytes);
+
 /// The format's name for a dtype.
 std::string_view safetensors_dtype(DType dtype);
 

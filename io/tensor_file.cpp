@@ -83,7 +83,9 @@ std::string TensorFile::bytes(int64_t offset, int64_t count) const {
 }
 
 void TensorFile::fill(int64_t offset, void* bytes, int64_t count) const {
-  const int64_t done = file_.read_at(offset, bytes, count);
+  const int64_t done =
+      file_ ? file_.read_at(offset, bytes, count)
+            : static_cast<int64_t>(content_.copy(static_cast<char*>(bytes), count, std::min(offset, size_)));
   if (done < 0) refuse("cannot be read: ", last_system_error());
   if (done < count) refuse("was cut off after its header had been read");
 }

@@ -28,6 +28,9 @@ class TensorFile {
  public:
   /// `reader` is what errors are to name.
   TensorFile(const char* reader, std::string path);
+  /// Bytes in memory, which must outlive this. `label` stands for the path.
+  TensorFile(const char* reader, std::string label, std::string_view content)
+      : reader_(reader), path_(std::move(label)), content_(content), size_(std::ssize(content)) {}
 
   int64_t size() const { return size_; }
   /// Up to `count` bytes: fewer at the end of the file.
@@ -52,6 +55,7 @@ class TensorFile {
   const char* reader_;
   std::string path_;
   Descriptor file_;
+  std::string_view content_;  // in place of a file
   int64_t size_ = 0;
 };
 

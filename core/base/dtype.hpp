@@ -147,6 +147,8 @@ constexpr DType floating_dtype(DType dtype) { return is_floating(dtype) ? dtype 
 /// The distance from 1 to the next float of `dtype`.
 constexpr double epsilon_of(DType dtype) { return 2.0 / static_cast<double>(uint64_t{1} << traits_of(dtype).digits); }
 constexpr double largest_finite(DType dtype) { return traits_of(dtype).largest; }
+/// The smallest float of `dtype` that has all its digits.
+constexpr double smallest_normal(DType dtype) { return 2 / (largest_finite(dtype) / (2 - epsilon_of(dtype))); }
 
 }  // namespace detail
 }  // namespace subgrad

@@ -38,6 +38,17 @@ std::string lower_case(std::string_view word) {
   return lower;
 }
 
+std::string file_stem(std::string_view name, char gap) {
+  constexpr size_t longest = 100;
+  std::string stem;
+  for (const char c : lower_case(name.substr(0, longest))) {
+    const bool is_plain = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_';
+    if (is_plain || !stem.ends_with(gap)) stem += is_plain ? c : gap;
+  }
+  if (stem.ends_with(gap)) stem.pop_back();
+  return stem;
+}
+
 std::string_view nearest_word(std::string_view word, std::span<const std::string_view> candidates) {
   constexpr size_t longest = 64;  // the distance is quadratic in the length
   const std::string typed = lower_case(word.substr(0, longest));

@@ -10,6 +10,9 @@ namespace subgrad::detail {
 /// With A to Z lowered, whatever the locale.
 std::string lower_case(std::string_view word);
 
+/// `name` as part of a file name: lower-case letters, digits and `_`, with one `gap` for each run of anything else.
+std::string file_stem(std::string_view name, char gap);
+
 /// Adds `item` to `list`, after `separator` unless the list is empty so far.
 inline void append_item(std::string& list, std::string_view item, std::string_view separator = ", ") {
   list.append(list.empty() ? std::string_view() : separator).append(item);

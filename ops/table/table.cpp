@@ -51,6 +51,17 @@ Attrs with_defaults(const OpRow& row, Attrs attrs, std::span<const PendingAttr> 
   return attrs;
 }
 
+std::string input_name(const OpRow& row, size_t position) {
+  const InputSpec& spec = row.input(position);
+  return spec.count == InputSpec::Count::one_or_more ? text(spec.name, position) : spec.name;
+}
+
+bool is_operand(const OpRow& row, size_t position, DType dtype) {
+  const InputSpec& spec = row.input(position);
+  if (spec.domain == Domain::index || spec.domain == Domain::condition) return is_floating(dtype);
+  return dtype != DType::boolean || std::string_view(spec.name) != "mask";
+}
+
 void check_input_count(const OpRow& row, size_t count) {
   const size_t most = row.inputs.size();
   const size_t least = most - std::ranges::count(row.inputs, InputSpec::Count::optional, &InputSpec::count);

@@ -97,6 +97,11 @@ Outputs run_op(const OpRow& row, Inputs inputs, const Attrs& attrs);
 /// `attrs` with the defaults of those that are neither in it nor among `pending`.
 Attrs with_defaults(const OpRow& row, Attrs attrs, std::span<const PendingAttr> pending = {});
 
+/// The name of the input at that position, with a number if there may be several.
+std::string input_name(const OpRow& row, size_t position);
+/// Whether an input of that dtype is computed with, as an index, a label, a condition or a bool mask is not.
+bool is_operand(const OpRow& row, size_t position, DType dtype);
+
 /// Valid inputs for a call, from the random stream. Each has its type's shape, and its dtype unless its domain says
 /// otherwise. With `ties` they are a few whole numbers.
 std::vector<Tensor> draw_inputs(const PartialCall& call, bool ties = false);

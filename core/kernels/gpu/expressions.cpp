@@ -81,7 +81,7 @@ const char* expression_of(Elementwise op) {
     case atan_gradient: return "fabs(x) < 0x1p60f ? y / fma(x, x, (T)1) : y / x / x";
     case rsqrt_gradient: return "z * (REAL(-0.5) / sqrt(x)) / sqrt(x) / sqrt(x)";
     case divisor_gradient: return "-ratio_of_products(z, x, y, y)";
-    case pow_gradient: return "y == 0 ? 0 : times_power(x, y - 1, power(x, y - 1), y, z)";
+    case pow_gradient: return "y == 0 ? 0 : times_power(x, y - 1, lesser_power(x, y), y, z)";
     case exponent_gradient: return "times_power(x, y, w, x == 0 && y >= 0 ? 0 : log(x), z)";
     case logaddexp_gradient: return "times_logistic(x != y ? x - y : x == -INF ? x : 0, z)";
     case binary_loss_gradient: return "x > 0 ? 0 - times_miss(-x, 1 - y, z) : times_miss(x, y, z)";

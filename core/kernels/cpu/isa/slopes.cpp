@@ -91,10 +91,14 @@ template <class T>
 Batch<T> pow_gradient(Batch<T> x, Batch<T> y, Batch<T> g, Batch<T> lesser_power) {
   const Batch<T> zero = splat<T>(0);
   const Batch<T> slope = lesser_power * y;
-  return fast_or<T>((is_normal(lesser_power) & is_normal(slope)) | (x == zero) | (y == zero),
-                    xsimd::select(y == zero, zero, slope * g), [&] {
-                      return in_wider_type<T>([](auto a, auto b, auto c) { return power(a, b - 1) * b * c; }, x, y, g);
-                    });
+  // From here on y is even, and y - 1 would be rounded to an even number too.
+  constexpr T least_even = 2 / std::numeric_limits<T>::epsilon();
+  const auto is_plain = is_normal(lesser_power) & is_normal(slope) & (xsimd::abs(y) < splat<T>(least_even));
+  const auto exact = [](auto a, auto b, auto c) {
+    return (a < 0 && (b >= least_even || b <= -least_even) ? -power(-a, b - 1) : power(a, b - 1)) * b * c;
+  };
+  return fast_or<T>(is_plain | (x == zero) | (y == zero), xsimd::select(y == zero, zero, slope * g),
+                    [&] { return in_wider_type<T>(exact, x, y, g); });
 }
 
 template <class T>
