@@ -3,6 +3,7 @@
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
 #include <subgrad/ops/elementwise/slope.hpp>
 #include <subgrad/ops/index/indices.hpp>
@@ -47,7 +48,10 @@ Tensor base_gradient(const Tensor& x, const Tensor& y, const Tensor& g) {
   // Where y is 0 the formula can be 0 times inf. Wherever it is not, a tracked y still needs its slope, 1 / x.
   Tensor flat = y == 0;
   if (y.requires_grad()) flat = logical_and(flat, logical_not(logical_and(isfinite(reciprocal(x)), isfinite(g))));
-  return where(flat, 0, g * (y * pow(where(flat, 1, x), y - 1)));
+  // A y so large that y - 1 is rounded is even, so the power must have the sign of x.
+  const Tensor factor = where(logical_and(x < 0, abs(y) >= 2 / epsilon_of(y.dtype())), -y, y);
+  const Tensor base = where(flat, 1, where(factor == y, x, -x));
+  return where(flat, 0, g * (factor * pow(base, y - 1)));
 }
 
 /// `formula`, with the values that a loop has computed for it. The loop keeps its range, and the ops give derivatives.

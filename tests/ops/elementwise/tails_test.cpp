@@ -98,5 +98,19 @@ TEST_CASE("an op whose rule can do with its result lets its input be overwritten
     CHECK(same(detach(grad(y, {x}, {.create_graph = create_graph})[0]), about(expected, 8 * ulp(1, dtype))));
 }
 
+TEST_CASE("the slope of a power keeps its sign where the exponent is too large to take 1 from") {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    const Real least_even = 2 / detail::epsilon_of(dtype);
+    for (const Real exponent : {least_even, least_even + 2, -least_even, 0x3p70L}) {
+      for (const Shape& shape : {Shape{}, Shape{1}}) {
+        CAPTURE(dtype, exponent, shape);
+        const auto power = [&](const Tensor& x) { return pow(x, tensor_of({exponent}, shape, dtype)); };
+        CHECK(has_gradient(power, tensor_of({-1, 1}, {2}, dtype), ones({2}, dtype),
+                           tensor_of({-exponent, exponent}, {2}, dtype)));
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace subgrad::test
