@@ -12,21 +12,10 @@
 namespace subgrad {
 namespace {
 
+using detail::Bounds;
+using detail::bounds_for;
 using detail::element_text;
 using detail::text;
-
-struct Bounds {
-  double rtol;
-  double atol;
-};
-
-Bounds bounds_for(DType dtype, const Tolerance& tolerance) {
-  const Bounds defaults = dtype == DType::float64   ? Bounds{1e-9, 1e-11}
-                          : dtype == DType::float32 ? Bounds{1e-5, 1e-5}
-                          : dtype == DType::float16 ? Bounds{2e-3, 1e-3}
-                                                    : Bounds{1.6e-2, 1e-2};
-  return {tolerance.rtol.value_or(defaults.rtol), tolerance.atol.value_or(defaults.atol)};
-}
 
 uint64_t distance(int64_t a, int64_t b) {
   return static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
@@ -91,6 +80,14 @@ std::string describe(const Tolerance& tolerance, DType dtype) {
 }
 
 }  // namespace
+
+detail::Bounds detail::bounds_for(DType dtype, const Tolerance& tolerance) {
+  const Bounds defaults = dtype == DType::float64   ? Bounds{1e-9, 1e-11}
+                          : dtype == DType::float32 ? Bounds{1e-5, 1e-5}
+                          : dtype == DType::float16 ? Bounds{2e-3, 1e-3}
+                                                    : Bounds{1.6e-2, 1e-2};
+  return {tolerance.rtol.value_or(defaults.rtol), tolerance.atol.value_or(defaults.atol)};
+}
 
 Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   if (!(tolerance.rtol.value_or(0) >= 0 && tolerance.atol.value_or(0) >= 0 && tolerance.ulp.value_or(0) >= 0)) {

@@ -34,4 +34,15 @@ struct Comparison {
 /// Compares shape, dtype and values. A negative or NaN tolerance is a `ValueError`.
 Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance = {});
 
+namespace detail {
+
+struct Bounds {
+  double rtol;
+  double atol;
+};
+
+/// Those of `tolerance`, or the defaults of `dtype`.
+Bounds bounds_for(DType dtype, const Tolerance& tolerance);
+
+}  // namespace detail
 }  // namespace subgrad

@@ -2,6 +2,7 @@
 
 // Runs JSON case files; see docs/case-format.md and docs/replay.md.
 
+#include <subgrad/check/engine.hpp>
 #include <subgrad/check/gradcheck.hpp>
 
 #include <cstddef>
@@ -37,6 +38,14 @@ struct CaseLimits {
   int64_t work = int64_t{1} << 35;
 };
 
+/// What is special about a case's outcome.
+enum class CaseMark : uint8_t {
+  none,
+  convention,     ///< it counts as skipped: the engine differs where engines rightly do
+  known_failure,  ///< it counts as skipped: it failed, and is on the list
+  now_passes,     ///< it is on that list, and did not fail
+};
+
 struct CaseResult {
   std::string file;
   std::string name;
@@ -46,6 +55,9 @@ struct CaseResult {
   std::string skip_reason = {};
   /// The wall time that it took in `replay`.
   double seconds = 0;
+  CaseMark mark = CaseMark::none;
+  /// What else there is to know of it, such as the engine's tie rule.
+  std::vector<std::string> notes = {};
 
   /// Exactly one of these three holds.
   bool passed() const { return !failed() && !skipped(); }
@@ -53,8 +65,16 @@ struct CaseResult {
   bool skipped() const { return !failed() && !skip_reason.empty(); }
 };
 
-/// The file and the case on one line, then a line for each failure, or for the reason to skip it.
+/// The file and the case on one line, then a line for each failure, for the reason to skip it, and for each note.
 std::ostream& operator<<(std::ostream& out, const CaseResult& result);
+
+/// How strictly an engine is judged; see docs/engines.md.
+struct Fairness {
+  /// At a kink any valid subgradient passes, and not only that of the case's tie rule.
+  bool any_subgradient = false;
+  /// What differs by convention fails.
+  bool strict = false;
+};
 
 /// The cases of one file, checked in full and ready to run.
 class CaseFile {
@@ -72,9 +92,13 @@ class CaseFile {
   /// Runs one case, on the thread's `DefaultDevice`. What its ops throw is part of the result, and does not reach the
   /// caller.
   CaseResult run(size_t index) const;
+  /// The same on another engine.
+  CaseResult run(size_t index, Engine& engine, const Fairness& fairness = {}) const;
   /// Checks the gradients of one case's steps at its inputs, whatever values it expects. Nothing for a case that
   /// expects an error, or has no floating result of a floating input. What its ops throw does reach the caller.
   std::optional<GradcheckReport> gradcheck(size_t index, const GradcheckOptions& options = {}) const;
+  /// Holds an engine's gradients against its own values, in the case's dtypes. `Unsupported` reaches the caller too.
+  std::optional<GradcheckReport> gradcheck(size_t index, Engine& engine, const GradcheckOptions& options = {}) const;
 
  private:
   friend const detail::Case& detail::case_at(const CaseFile& file, size_t index);
@@ -99,6 +123,11 @@ struct ReplayOptions {
   std::function<void(const std::string&)> on_error = {};
   /// Where the cases run; without one, on the thread's `DefaultDevice`.
   std::optional<Device> device = std::nullopt;
+  /// Runs the cases in place of subgrad, under the judge of docs/engines.md. ONNX test folders are then skipped.
+  Engine* engine = nullptr;
+  Fairness fairness = {};
+  /// The names of the cases that are expected to fail, alone or as `FILE: NAME`. `*` stands for any text.
+  std::vector<std::string> known_failures = {};
 };
 
 struct ReplayReport {
@@ -109,10 +138,13 @@ struct ReplayReport {
 
   size_t failed_count() const;
   size_t skipped_count() const;
+  size_t marked_count(CaseMark mark) const;
   size_t passed_count() const { return cases.size() - failed_count() - skipped_count(); }
   /// Whether at least one case ran, none failed, and every file could be used.
-  bool passed() const { return passed_count() > 0 && failed_count() == 0 && errors.empty(); }
-  /// `N passed, N failed`, and `, N skipped` if any were.
+  bool passed() const { return has_run() && failed_count() == 0 && errors.empty(); }
+  /// Whether any case ran. One that has a mark did.
+  bool has_run() const;
+  /// `N passed, N failed`, and how many have each mark or were skipped, if any.
   std::string summary() const;
 };
 
@@ -122,5 +154,11 @@ std::ostream& operator<<(std::ostream& out, const ReplayReport& report);
 /// Runs the cases of each path: a file, or a folder searched at any depth for `*.json` and ONNX test folders. Neither
 /// a failed case nor a bad file stops the run.
 ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& options = {});
+
+/// Writes the report as JUnit XML. If that fails, a file already at `path` stays whole.
+void write_junit(const std::string& path, const ReplayReport& report);
+
+/// The names in a list of known failures: a line each, but for empty lines and those that start with `#`.
+std::vector<std::string> read_known_failures(const std::string& path);
 
 }  // namespace subgrad

@@ -1,22 +1,14 @@
-#include <csignal>
 #include <filesystem>
 #include <iostream>
 
 #include "case_commands.hpp"
+#include "engines.hpp"
 #include "terminal.hpp"
 
 namespace subgrad::cli {
 namespace {
 
 using namespace detail;
-
-std::atomic<bool> interrupted = false;
-
-/// A second signal ends the program at once.
-void interrupt(int signal) {
-  interrupted = true;
-  std::signal(signal, SIG_DFL);
-}
 
 std::string output_for(const std::string& input, const std::string& given, const char* extension) {
   return given.empty() ? std::filesystem::path(input).replace_extension(extension).string() : given;
@@ -25,13 +17,25 @@ std::string output_for(const std::string& input, const std::string& given, const
 }  // namespace
 
 ExitCode shrink_command(ShrinkArguments arguments) {
-  if (arguments.test.empty() && arguments.command.words.empty()) {
-    fail<ValueError>("say how the case fails: give --test throws, nan, gradcheck or float64, or a command after --");
+  const bool is_engine = !arguments.engine.name.empty() || arguments.test == "engine";
+  if (arguments.test.empty() && arguments.command.words.empty() && !is_engine) {
+    fail<ValueError>(
+        "say how the case fails: give --engine, or --test throws, nan, gradcheck or float64, or a command after --");
   }
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, interrupt);
-  arguments.command.interrupted = arguments.options.interrupted = &interrupted;
-  const FailureTest test = arguments.test.empty() ? command_test(arguments.command, arguments.options.limits)
-                                                  : built_in_test(arguments.test, arguments.options.limits);
+  // Beside a test, a command is an engine.
+  if (is_engine || !arguments.test.empty()) arguments.engine.command = arguments.command.words;
+  if (!arguments.command.match.empty() && !arguments.engine.command.empty())
+    fail<ValueError>("--match is not for an engine");
+  arguments.engine.timeout_seconds = arguments.command.timeout_seconds;
+  if (is_engine && arguments.engine.name.empty() && arguments.engine.command.empty())
+    fail<ValueError>("--test engine needs --engine, or a command after --");
+  arguments.command.interrupted = arguments.options.interrupted = watch_for_interrupts();
+  const std::shared_ptr<Engine> engine = start_engine(arguments.engine);
+  arguments.options.simplifies = engine && (arguments.test.empty() || arguments.test == "engine");
+  const FailureTest test = arguments.options.simplifies ? engine_test(*engine, arguments.fairness)
+                           : arguments.test.empty()
+                               ? command_test(arguments.command, arguments.options.limits)
+                               : built_in_test(arguments.test, arguments.options.limits, engine.get());
   const std::string output = output_for(arguments.input, arguments.output, ".shrunk.json");
   const std::optional<ShrinkReport> report = shrink_file(arguments.input, output, test, arguments.options);
   if (!report) {

@@ -16,6 +16,8 @@ struct ShrinkArguments {
   std::string test;
   detail::UserCommand command;
   detail::ShrinkOptions options;
+  EngineArguments engine;
+  Fairness fairness;
 };
 
 struct GenerateArguments {

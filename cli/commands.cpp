@@ -1,60 +1,63 @@
 #include <subgrad/check/cases/case_schema.hpp>
-#include <subgrad/check/cases/report_formats.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/core/base/words.hpp>
-#include <subgrad/io/atomic_file.hpp>
 
+#include <algorithm>
 #include <iostream>
 
-#include "commands.hpp"
+#include "engines.hpp"
 #include "onnx_support.hpp"
+#include "reports.hpp"
 #include "terminal.hpp"
 
 namespace subgrad::cli {
 namespace {
 
-void print_case(const CaseResult& result) {
-  if (result.passed()) return;
-  std::cout << (result.failed() ? coloured("FAILED", Colour::red) : "SKIPPED") << ' ' << result << '\n' << std::flush;
-}
-
 void print_name(const CaseResult& result) { std::cout << CaseResult{result.file, result.name} << '\n'; }
+
+void explain_idleness(ReplayReport& report, const ReplayOptions& options) {
+  if (!report.errors.empty()) return;
+  print_error(report.errors.emplace_back(!report.cases.empty()     ? "every case was skipped"
+                                         : options.filters.empty() ? "no case was found"
+                                                                   : "no case matches the filter"));
+}
 
 }  // namespace
 
-ExitCode replay_command(const ReplayArguments& arguments) {
-  // In `--junit *.json` the first case file would be taken for the report.
-  if (detail::lower_case(arguments.junit_file).ends_with(".json")) {
-    throw ValueError("--junit " + arguments.junit_file + " would replace a case file; name the report like report.xml");
-  }
-  // Opened first, so that a wrong path does not cost the whole run.
-  std::optional<detail::AtomicFile> junit;
-  if (!arguments.junit_file.empty()) junit.emplace("--junit", arguments.junit_file);
+DType dtype_argument(const std::string& name) { return *Attrs{{"dtype", name}}.optional_dtype(); }
 
+ExitCode replay_command(const ReplayArguments& arguments) {
+  Reports reports(arguments.report, "subgrad replay");
   ReplayOptions options = arguments.options;
-  if (!arguments.json) options.on_case = options.list_only ? print_name : print_case;
+  const std::shared_ptr<Engine> engine = options.list_only ? nullptr : start_engine(arguments.engine);
+  if (!engine && !options.list_only && (options.fairness.strict || options.fairness.any_subgradient))
+    throw ValueError("--strict and --any-subgradient need an engine; for subgrad's own kernels add --engine subgrad");
+  options.engine = engine.get();
+  options.known_failures = reports.known_failures();
+  options.on_case = [&](const CaseResult& result) {
+    // A tie rule is told of, and the other notes of a case that passes only on request.
+    const auto is_rule = [](const std::string& note) { return note.find(" follows ") != std::string::npos; };
+    if (options.list_only) return print_name(result);
+    print_case(result, arguments.verbose || std::ranges::any_of(result.notes, is_rule));
+  };
+  if (arguments.report.json) options.on_case = {};
   options.on_error = print_error;
   options.onnx = onnx_runner;
   ReplayReport report = replay(arguments.paths, options);
-  const bool has_run = report.cases.size() > (options.list_only ? 0 : report.skipped_count());
-  if (!has_run && report.errors.empty()) {
-    print_error(report.errors.emplace_back(!report.cases.empty()     ? "every case was skipped"
-                                           : options.filters.empty() ? "no case was found"
-                                                                     : "no case matches the filter"));
-  }
+  if (options.list_only ? report.cases.empty() : !report.has_run()) explain_idleness(report, options);
+  return reports.finish(report, options.list_only ? "" : report.summary());
+}
 
-  if (arguments.json) {
-    std::cout << detail::report_to_json(report);
-  } else if (!options.list_only) {
-    std::cout << coloured(report.summary(), report.passed() ? Colour::green : Colour::red) << '\n';
-  }
-  if (junit) {
-    junit->write(detail::report_to_junit(report));
-    junit->commit();
-  }
-  return !report.errors.empty() ? bad_input : report.failed_count() > 0 ? check_failed : success;
+ExitCode export_command(const ExportArguments& arguments) {
+  ReplayOptions options = arguments.options;
+  options.on_case = [](const CaseResult& result) { print_case(result); };
+  options.on_error = print_error;
+  ReplayReport report = export_onnx_tests(arguments.paths, arguments.folder, options);
+  if (!report.has_run()) explain_idleness(report, options);
+  return Reports({}, "").finish(report, detail::text("wrote ", report.passed_count(), " of ", report.cases.size(),
+                                                     " cases to ", arguments.folder));
 }
 
 ExitCode schema_command() {

@@ -18,11 +18,33 @@ inline constexpr const char* exit_code_help =
     "  1  a check came out wrong\n"
     "  2  an argument, a file or the output is unusable, or there was nothing to check";
 
+/// An engine has a name or a command, or there is none.
+struct EngineArguments {
+  std::string name;
+  std::string python = "python3";
+  std::vector<std::string> command = {};
+  double timeout_seconds = ProcessOptions().timeout_seconds;
+};
+
+struct ReportArguments {
+  std::string junit_file;
+  bool json = false;
+  std::string known_failures;
+  bool updates_known_failures = false;
+};
+
 struct ReplayArguments {
   std::vector<std::string> paths;
   ReplayOptions options;
-  std::string junit_file;
-  bool json = false;
+  EngineArguments engine;
+  ReportArguments report;
+  bool verbose = false;
+};
+
+struct ExportArguments {
+  std::vector<std::string> paths;
+  ReplayOptions options;
+  std::string folder;
 };
 
 struct GradcheckArguments {
@@ -30,6 +52,8 @@ struct GradcheckArguments {
   std::vector<std::string> filters;
   CaseLimits limits;
   GradcheckOptions options;
+  EngineArguments engine;
+  ReportArguments report;
   bool verbose = false;
 };
 
@@ -41,6 +65,10 @@ struct SelftestArguments {
   int64_t max_size = int64_t{4} << 20;
 };
 
+/// An unknown name is a `ValueError`.
+DType dtype_argument(const std::string& name);
+
+ExitCode export_command(const ExportArguments& arguments);
 ExitCode replay_command(const ReplayArguments& arguments);
 ExitCode gradcheck_command(const GradcheckArguments& arguments);
 ExitCode selftest_command(const SelftestArguments& arguments);

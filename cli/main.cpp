@@ -7,10 +7,12 @@
 
 #include <CLI/CLI.hpp>
 
+#include <filesystem>
 #include <functional>
 
 #include "case_commands.hpp"
 #include "commands.hpp"
+#include "engines.hpp"
 #include "model_commands.hpp"
 #include "terminal.hpp"
 
@@ -19,6 +21,7 @@ namespace {
 
 /// What the command line asked for, to be run once all of it is parsed.
 using Action = std::function<ExitCode()>;
+using Words = std::vector<std::string>;
 
 /// 256Mi for 2^28, which the flag takes back.
 std::string with_prefix(int64_t number) {
@@ -76,21 +79,6 @@ void run_on_device(CLI::App& command, Action& action, const Action& body) {
   });
 }
 
-void add_replay(CLI::App& app, Action& action) {
-  const auto given = std::make_shared<ReplayArguments>();
-  CLI::App& command = *app.add_subcommand("replay", "Run JSON cases, and check their values and gradients");
-  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json and ONNX tests")
-      ->required()
-      ->type_name("");
-  add_filter(command, given->options.filters, "Only the cases with this in their name or path; * is any text");
-  CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
-  add_output(command, "--junit", "FILE", given->junit_file, "Also write the report as JUnit XML")->excludes(list);
-  command.add_flag("--json", given->json, "Print the report as JSON");
-  add_limits(command, given->options.limits);
-  add_footer(command, "subgrad replay tests/cases --filter cumsum --junit report.xml");
-  run_on_device(command, action, [=] { return replay_command(*given); });
-}
-
 void add_positive(CLI::App& command, const char* flag, const char* unit, double& number, const char* description) {
   // CLI::Range lets a NaN through.
   const auto check = [](const std::string& word) {
@@ -98,6 +86,61 @@ void add_positive(CLI::App& command, const char* flag, const char* unit, double&
     return value >= 1e-3 && value <= 1e6 ? "" : "give a number from 0.001 to 1000000, not " + word;
   };
   command.add_option(flag, number, description)->check(check)->type_name(unit)->capture_default_str();
+}
+
+void add_python(CLI::App& command, EngineArguments& engine) {
+  command.add_option("--python", engine.python, "The Python that has the package subgrad and the engine")
+      ->type_name("PROGRAM")
+      ->capture_default_str();
+}
+
+constexpr const char* engine_help =
+    "pytorch, jax, tensorflow, tflite, paddle, onnxruntime, openvino, subgrad, or a Python file of your own";
+
+void add_engine_name(CLI::App& command, EngineArguments& engine) {
+  const auto check = [](const std::string& word) -> std::string { return word.empty() ? "the name is empty" : ""; };
+  command.add_option("--engine", engine.name, engine_help)->check(check)->type_name("NAME");
+  add_python(command, engine);
+}
+
+void add_timeout(CLI::App& command, EngineArguments& engine) {
+  add_positive(command, "--timeout", "SECONDS", engine.timeout_seconds, "For one answer of the engine");
+}
+
+void add_report(CLI::App& command, ReportArguments& report) {
+  add_output(command, "--junit", "FILE", report.junit_file, "Also write the report as JUnit XML");
+  command.add_flag("--json", report.json, "Print the report as JSON");
+  CLI::Option* list = add_output(command, "--known-failures", "FILE", report.known_failures,
+                                 "A list of the cases that may fail, a name on each line");
+  command.add_flag("--update-known-failures", report.updates_known_failures, "Make that list fit this run")
+      ->needs(list);
+}
+
+void add_fairness(CLI::App& command, Fairness& fairness) {
+  command.add_flag("--any-subgradient", fairness.any_subgradient, "At a kink, accept any tie rule of the engine's");
+  command.add_flag("--strict", fairness.strict, "Fail where the engine differs by convention");
+}
+
+void add_replay(CLI::App& app, Action& action, const Words& engine) {
+  const auto given = std::make_shared<ReplayArguments>();
+  given->engine.command = engine;
+  CLI::App& command = *app.add_subcommand("replay", "Run JSON cases, and check their values and gradients");
+  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json and ONNX tests")
+      ->required()
+      ->type_name("");
+  add_filter(command, given->options.filters, "Only the cases with this in their name or path; * is any text");
+  CLI::Option* list = command.add_flag("--list", given->options.list_only, "Print the cases, and run none");
+  command.add_flag("-v,--verbose", given->verbose, "Print the cases that pass too");
+  add_report(command, given->report);
+  list->excludes("--junit")->excludes("--known-failures");
+  add_engine_name(command, given->engine);
+  add_timeout(command, given->engine);
+  add_fairness(command, given->options.fairness);
+  add_limits(command, given->options.limits);
+  add_footer(command,
+             "subgrad replay tests/cases --filter cumsum --junit report.xml\n  subgrad replay tests/cases --engine "
+             "pytorch --any-subgradient\n  subgrad replay tests/cases -- ./my_engine");
+  run_on_device(command, action, [=] { return replay_command(*given); });
 }
 
 void add_shrink(CLI::App& app, Action& action) {
@@ -110,17 +153,20 @@ void add_shrink(CLI::App& app, Action& action) {
   CLI::Option* words =
       command.add_option("COMMAND", given->command.words, "After --: a program that fails on the case file {}")
           ->type_name("");
-  command.add_option("--test", given->test, "In place of a command: throws, nan, gradcheck or float64")
-      ->type_name("NAME")
-      ->excludes(words);
+  command.add_option("--test", given->test, "throws, nan, gradcheck, float64 or engine; a command is then an engine")
+      ->type_name("NAME");
+  add_engine_name(command, given->engine);
+  add_fairness(command, given->fairness);
   add_output(command, "-o,--output", "FILE", given->output, "The file to write; NAME.shrunk.json by default");
   add_filter(command, given->options.filters, "Only the cases with this in their name; * is any text");
   command.add_option("--match", given->command.match, "The command fails only if it also prints this")->needs(words);
-  add_positive(command, "--timeout", "SECONDS", given->command.timeout_seconds, "For one run of the command");
+  add_positive(command, "--timeout", "SECONDS", given->command.timeout_seconds,
+               "For one run of the command, or one answer of the engine");
   add_positive(command, "--time-limit", "SECONDS", given->options.seconds, "Then the smallest case so far is written");
   add_limits(command, given->options.limits);
   add_footer(command,
-             "subgrad shrink step.json --test nan\n  subgrad shrink step.json --match differ -- ./my_runner {}");
+             "subgrad shrink step.json --test nan\n  subgrad shrink step.json --engine jax\n  subgrad shrink step.json "
+             "--match differ -- ./my_runner {}");
   run_on_device(command, action, [=] { return shrink_command(*given); });
 }
 
@@ -145,8 +191,67 @@ void add_schema(CLI::App& app, Action& action) {
   command.callback([&action] { action = schema_command; });
 }
 
-void add_gradcheck(CLI::App& app, Action& action) {
+void add_fuzz(CLI::App& app, Action& action, const Words& engine) {
+  const auto given = std::make_shared<FuzzArguments>();
+  given->engine.command = engine;
+  FuzzOptions& options = given->options;
+  options.seconds = 60;
+  CLI::App& command = *app.add_subcommand("fuzz", "Look for an engine's faults with random calls, and shrink them");
+  add_output(command, "-o,--output", "FOLDER", options.folder, "For a case and a report of each failure")->required();
+  add_engine_name(command, given->engine);
+  add_timeout(command, given->engine);
+  command.add_option("--op", options.ops, "Only this op; it may be repeated")->type_name("NAME");
+  command.add_option("--dtype", given->dtypes, "Only this dtype; it may be repeated")->type_name("NAME");
+  add_positive(command, "--time-limit", "SECONDS", options.seconds, "When to stop; with --cases there is no default");
+  add_limit(command, "--cases", "COUNT", options.cases, "Stop after this many");
+  CLI::Option* cases = command.get_option("--cases")->default_str("");
+  const CLI::Option* time_limit = command.get_option("--time-limit");
+  command.add_option("--seed", options.seed, "The same seed draws the same cases")->capture_default_str();
+  command.add_flag("--strict", options.strict, "Fail on another convention or tie rule than subgrad's");
+  command.add_flag("-v,--verbose", given->verbose, "Print each op, and an example of each convention");
+  add_report(command, given->report);
+  add_footer(command,
+             "subgrad fuzz --engine onnxruntime --time-limit 600 -o findings\n"
+             "  subgrad fuzz --op cumsum -o findings -- ./my_engine");
+  run_on_device(command, action, [=] {
+    if (cases->empty()) given->options.cases = std::numeric_limits<int64_t>::max();
+    if (!cases->empty() && time_limit->empty()) given->options.seconds = std::numeric_limits<double>::infinity();
+    return fuzz_command(*given);
+  });
+}
+
+void add_conventions(CLI::App& app, Action& action, const Words& engine) {
+  const auto names = std::make_shared<Words>();
+  const auto given = std::make_shared<EngineArguments>();
+  given->command = engine;
+  CLI::App& command = *app.add_subcommand("conventions", "Print a table of how engines treat ties, NaN and empty axes");
+  command.add_option("--engine", *names, engine_help)->type_name("NAME");
+  add_python(command, *given);
+  add_timeout(command, *given);
+  add_footer(command, "subgrad conventions --engine pytorch --engine jax");
+  command.callback([=, &action] { action = [=] { return conventions_command(*names, *given); }; });
+}
+
+void add_export(CLI::App& app, Action& action) {
+  const auto given = std::make_shared<ExportArguments>();
+  CLI::App& command = *app.add_subcommand("export", "Write cases as ONNX test folders");
+  command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json")->required()->type_name("");
+  add_output(command, "-o,--output", "FOLDER", given->folder, "A new or empty folder")->required();
+  add_filter(command, given->options.filters, "Only the cases with this in their name or path; * is any text");
+  add_limits(command, given->options.limits);
+  add_footer(command, "subgrad export tests/cases -o onnx_tests");
+  command.callback([=, &action] { action = [=] { return export_command(*given); }; });
+}
+
+void add_check_function(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("check-function", "Check a gradient for the program that started this one");
+  add_footer(command, "subgrad check-function  # as the Python package does; see docs/engine-protocol.md");
+  command.callback([&action] { action = check_function_command; });
+}
+
+void add_gradcheck(CLI::App& app, Action& action, const Words& engine) {
   const auto given = std::make_shared<GradcheckArguments>();
+  given->engine.command = engine;
   CLI::App& command = *app.add_subcommand("gradcheck", "Check the gradients of JSON cases against differences");
   command.add_option("PATH", given->paths, "A case file, or a folder to search for *.json")->required()->type_name("");
   add_filter(command, given->filters, "Only the cases with this in their name or path; * is any text");
@@ -154,8 +259,11 @@ void add_gradcheck(CLI::App& app, Action& action) {
       ->capture_default_str();
   add_positive(command, "--effort", "FACTOR", given->options.effort, "Scales the work allowed at kinks");
   command.add_flag("-v,--verbose", given->verbose, "Print the verdict of each case that passes too");
+  add_report(command, given->report);
+  add_engine_name(command, given->engine);
+  add_timeout(command, given->engine);
   add_limits(command, given->limits);
-  add_footer(command, "subgrad gradcheck my_case.json");
+  add_footer(command, "subgrad gradcheck my_case.json\n  subgrad gradcheck my_case.json --engine jax");
   run_on_device(command, action, [=] { return gradcheck_command(*given); });
 }
 
@@ -249,23 +357,42 @@ std::string usage_error(CLI::App& app, const CLI::ParseError& error) {
          std::string(detail::nearest_word(word, candidates)) + ")" + help;
 }
 
+/// Takes the command of an engine off the end of `words`. What follows `--` may also be paths of cases, and then stays.
+Words take_engine_command(Words& words) {
+  const auto dashes = std::ranges::find(words, "--");
+  const Words takers{"replay", "gradcheck", "fuzz", "conventions"};
+  if (words.end() - dashes < 2 || std::ranges::count(takers, words.front()) == 0) return {};
+  std::error_code absent;
+  const bool is_path =
+      detail::lower_case(dashes[1]).ends_with(".json") || std::filesystem::is_directory(dashes[1], absent);
+  if (is_path || (dashes == words.begin() + 1 && words.front() != "conventions")) return {};
+  Words command(dashes + 1, words.end());
+  words.erase(dashes, words.end());
+  return command;
+}
+
 ExitCode run(int argc, char** argv) {
+  Words words(argv + 1, argv + argc);
+  const Words engine = take_engine_command(words);
   CLI::App app("The command line of subgrad, a C++ tensor library with autograd.", "subgrad");
   app.set_version_flag("--version", std::string("subgrad ") + version());
   add_footer(app, "subgrad replay tests/cases\n  subgrad replay --help");
   app.require_subcommand(0, 1);
   Action action;
-  add_replay(app, action);
-  add_gradcheck(app, action);
+  add_replay(app, action, engine);
+  add_gradcheck(app, action, engine);
+  add_fuzz(app, action, engine);
   add_selftest(app, action);
   add_shrink(app, action);
   add_generate(app, action);
+  add_export(app, action);
+  add_conventions(app, action, engine);
+  add_check_function(app, action);
   add_ops(app, action);
   add_schema(app, action);
   add_run(app, action);
   add_show(app, action);
   add_info(app, action);
-  std::vector<std::string> words(argv + 1, argv + argc);
   if (!words.empty() && words.front() == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");

@@ -47,7 +47,7 @@ ExitCode selftest_command(const SelftestArguments& arguments) {
                           arguments.compile_only};
   options.max_size = arguments.max_size;
   if (!arguments.dtypes.empty()) options.dtypes.clear();
-  for (const std::string& name : arguments.dtypes) options.dtypes.push_back(*Attrs{{"dtype", name}}.optional_dtype());
+  for (const std::string& name : arguments.dtypes) options.dtypes.push_back(dtype_argument(name));
 
   std::cout << "subgrad " << version() << " on " << options.device << " (" << options.device.description() << ")\n";
   const char* const success_word = arguments.compile_only ? "compiled" : "passed";

@@ -74,6 +74,8 @@ Model read_model(const std::string& path, const ModelLimits& limits);
 /// A file that holds one `TensorProto`.
 Tensor read_tensor(const std::string& path, const ModelLimits& limits);
 std::string serialized(const Model& model);
+/// As one `TensorProto`.
+std::string serialized(const Tensor& x, const std::string& name);
 
 Graph import_model(const Model& model, const ModelLimits& limits);
 Model export_graph(const Graph& graph);

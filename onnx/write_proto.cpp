@@ -78,6 +78,13 @@ void store(const Body& body, proto::GraphProto& stored) {
 
 }  // namespace
 
+std::string serialized(const Tensor& x, const std::string& name) {
+  proto::TensorProto stored;
+  stored.set_name(name);
+  store(x, stored);
+  return stored.SerializeAsString();
+}
+
 std::string serialized(const Model& model) {
   proto::ModelProto stored;
   stored.set_ir_version(ir_version);

@@ -54,8 +54,16 @@ std::set<std::string> final_results(const std::vector<Step>& steps);
 /// Runs a case, and returns a line for each way in which it failed.
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits);
 
-/// Checks the gradients of a case's steps; nothing if it has none to check.
+/// Holds the values and gradients that `test` expects against those given, and returns a line for each that differs.
+/// One that is not given is passed over.
+std::vector<std::string> differences(const Case& test, const std::map<std::string, Tensor>& values,
+                                     const std::map<std::string, Tensor>& gradients);
+
+/// The same as `run_case` on an engine. The result has no file and no name.
+CaseResult run_case_on(Engine& engine, const Case& test, const CaseLimits& limits, const Fairness& fairness);
+
+/// Checks the gradients of a case's steps, on `engine` if there is one; nothing if it has none to check.
 std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits,
-                                              const GradcheckOptions& options);
+                                              const GradcheckOptions& options, Engine* engine = nullptr);
 
 }  // namespace subgrad::detail

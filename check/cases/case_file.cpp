@@ -91,6 +91,18 @@ CaseResult CaseFile::run(size_t index) const {
   return {content_->path, name(index), run_case(content_->at(index), content_->limits)};
 }
 
+CaseResult CaseFile::run(size_t index, Engine& engine, const Fairness& fairness) const {
+  CaseResult result = run_case_on(engine, content_->at(index), content_->limits, fairness);
+  result.file = content_->path;
+  result.name = name(index);
+  return result;
+}
+
+std::optional<GradcheckReport> CaseFile::gradcheck(size_t index, Engine& engine,
+                                                   const GradcheckOptions& options) const {
+  return gradcheck_case(content_->at(index), content_->limits, options, &engine);
+}
+
 std::optional<GradcheckReport> CaseFile::gradcheck(size_t index, const GradcheckOptions& options) const {
   return gradcheck_case(content_->at(index), content_->limits, options);
 }

@@ -63,7 +63,9 @@ struct Walk {
   }
 };
 
-bool holds(std::string_view words, std::string_view filter) {
+}  // namespace
+
+bool holds_parts(std::string_view words, std::string_view filter) {
   while (!filter.empty()) {
     const std::string_view part = filter.substr(0, filter.find('*'));
     const size_t start = words.find(part);
@@ -74,15 +76,15 @@ bool holds(std::string_view words, std::string_view filter) {
   return true;
 }
 
-}  // namespace
-
 std::string onnx_test_name(const std::string& folder) {
   std::error_code ignored;
   return (fs::absolute(folder, ignored) / "").lexically_normal().parent_path().filename();
 }
 
 bool is_selected(const std::vector<std::string>& filters, std::string_view file, std::string_view name) {
-  const auto selects = [&](const std::string& filter) { return holds(name, filter) || holds(file, filter); };
+  const auto selects = [&](const std::string& filter) {
+    return holds_parts(name, filter) || holds_parts(file, filter);
+  };
   return filters.empty() || std::any_of(filters.begin(), filters.end(), selects);
 }
 

@@ -16,6 +16,9 @@ inline constexpr std::string_view onnx_data_set = "test_data_set_";
 /// The last part of the folder's path.
 std::string onnx_test_name(const std::string& folder);
 
+/// Whether `words` hold the parts of `filter` between its stars, in order.
+bool holds_parts(std::string_view words, std::string_view filter);
+
 /// Whether there are no filters, or `file` or `name` holds one of them. `*` in a filter stands for any text.
 bool is_selected(const std::vector<std::string>& filters, std::string_view file, std::string_view name);
 

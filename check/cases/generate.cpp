@@ -3,12 +3,14 @@
 #include <subgrad/check/cases/grid.hpp>
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/core/base/version.hpp>
+#include <subgrad/core/from_values.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/index/sort.hpp>
 #include <subgrad/ops/random/random.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 
+#include <cmath>
 #include <new>
 
 namespace subgrad::detail {
@@ -18,8 +20,8 @@ namespace {
 struct Combination {
   const Grid& grid;
   const CallShapes& shapes;
-  DType dtype;
-  bool ties;
+  const CallDTypes& dtypes;
+  const GridValues& values;
   Attrs attrs;
 };
 
@@ -32,17 +34,17 @@ Combination combination_at(const Grid& grid, size_t index) {
   for (size_t i = 0; i < chosen.size(); ++i) {
     if (const std::optional<AttrValue>& value = grid.attrs[i].values[chosen[i]]) attrs.set(grid.attrs[i].name, *value);
   }
-  const bool ties = grid.ties[digit(grid.ties.size())];
-  const DType dtype = grid.dtypes[digit(grid.dtypes.size())];
-  return {grid, grid.shapes[index], dtype, ties, attrs};
+  const GridValues& values = grid.values[digit(grid.values.size())];
+  const CallDTypes& dtypes = grid.dtypes[digit(grid.dtypes.size())];
+  return {grid, grid.shapes[index], dtypes, values, attrs};
 }
 
 std::string case_name(const Combination& point) {
   std::string name = point.grid.row->name;
-  if (!point.shapes.empty()) name += text(' ', point.dtype);
+  for (size_t i = 0; i < point.dtypes.size() && !point.shapes.empty(); ++i) name += text(' ', point.dtypes[i]);
   for (const std::optional<Shape>& shape : point.shapes) name += shape ? text(' ', *shape) : " none";
   for (const Attrs::Entry& attr : point.attrs) name += text(' ', attr.name, '=', to_string(attr.value));
-  return point.ties ? name + " ties" : name;
+  return point.values.name.empty() ? name : text(name, ' ', point.values.name);
 }
 
 /// FNV-1a of the name, so that a case keeps its values when the grid grows around it.
@@ -52,19 +54,49 @@ uint64_t seed_for(int64_t seed, const std::string& name) {
   return hash;
 }
 
-HeldCase call_for(const Combination& point) {
+Tensor in_range(const Tensor& x, Scalar low, Scalar high, Draw& draw) {
+  if (is_floating(x.dtype())) {
+    std::vector<double> values(x.numel());
+    for (double& value : values) value = std::lerp(low.as<double>(), high.as<double>(), draw.unit());
+    return cast(tensor(values, x.shape()), x.dtype());
+  }
+  // The count wraps to 0 for the whole of int64.
+  const auto first = static_cast<uint64_t>(low.as<int64_t>());
+  const uint64_t count = static_cast<uint64_t>(high.as<int64_t>()) - first + 1;
+  std::vector<int64_t> values(x.numel());
+  for (int64_t& value : values) value = static_cast<int64_t>(first + (count == 0 ? draw.bits() : draw.bits() % count));
+  return cast(tensor(values, x.shape()), x.dtype());
+}
+
+std::vector<Tensor> inputs_for(const Combination& point, Draw& draw) {
+  const OpRow& row = *point.grid.row;
+  const GridValues& values = point.values;
+  PartialCall call{row, {}, point.attrs};
+  for (const MaybeShape& shape : point.shapes) {
+    const DType dtype = point.dtypes[point.dtypes.size() > 1 ? call.inputs.size() : 0];
+    call.inputs.push_back(shape ? std::optional(TensorType{dtype, shape}) : std::nullopt);
+  }
+  std::vector<Tensor> inputs = draw_inputs(call, values.ties);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& x = inputs[i];
+    if (!x.defined()) continue;
+    if (point.dtypes.size() > 1) x = cast(x, point.dtypes[i]);
+    if (!is_operand(row, i, x.dtype())) continue;
+    if (values.hard) x = draw.hardened(x, *values.hard, true);
+    if (values.range) x = in_range(x, values.range->first, values.range->second, draw);
+    if (row.input(i).domain == Domain::sorted && x.rank() > 0) x = sort(x).values;
+  }
+  return inputs;
+}
+
+HeldCase call_for(const Combination& point, Draw draw) {
   const OpRow& row = *point.grid.row;
   HeldCase test{.tolerance = point.grid.tolerance};
   Step& step = test.steps.emplace_back(Step{row.name, {}, {}, point.attrs});
-  PartialCall call{row, {}, point.attrs};
-  for (const MaybeShape& shape : point.shapes)
-    call.inputs.push_back(shape ? std::optional(TensorType{point.dtype, shape}) : std::nullopt);
-  const std::vector<Tensor> inputs = draw_inputs(call, point.ties);
-  for (size_t i = 0; i < point.shapes.size(); ++i) {
-    const InputSpec& spec = row.input(i);
-    const std::optional<Shape>& shape = point.shapes[i];
-    step.inputs.push_back(!shape ? "" : spec.count == InputSpec::Count::one_or_more ? text(spec.name, i) : spec.name);
-    if (shape) test.inputs[step.inputs.back()] = inputs[i];
+  const std::vector<Tensor> inputs = inputs_for(point, draw);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    step.inputs.push_back(inputs[i].defined() ? input_name(row, i) : "");
+    if (inputs[i].defined()) test.inputs[step.inputs.back()] = inputs[i];
   }
   // An op with no fixed count of results gives one for each of its `sizes`.
   const size_t count = row.outputs > 0 ? static_cast<size_t>(row.outputs) : point.attrs.integers("sizes").size();
@@ -77,7 +109,7 @@ HeldCase call_for(const Combination& point) {
 HeldCase case_for(const Combination& point, int64_t seed) {
   const std::string name = case_name(point);
   PrivateStream stream({.seed = seed_for(seed, name)});
-  HeldCase test = call_for(point);
+  HeldCase test = call_for(point, Draw(seed_for(seed, name)));
   test.name = name;
   for (const auto& [input, x] : test.inputs) {
     if (point.grid.gradients && is_floating(x.dtype())) test.expected_grads[input] = {};
@@ -87,7 +119,7 @@ HeldCase case_for(const Combination& point, int64_t seed) {
   for (const std::string& output : test.steps[0].outputs) {
     const Tensor y = run.values.contains(output) ? run.values.at(output) : Tensor();
     if (!y.defined() || !y.requires_grad()) continue;
-    test.grad_outputs[output] = draw_values(y.shape(), y.dtype(), Domain::nonzero, point.ties);
+    test.grad_outputs[output] = draw_values(y.shape(), y.dtype(), Domain::nonzero, point.values.ties);
   }
   if (test.grad_outputs.empty()) test.expected_grads.clear();
   run = evaluate_in_budget(test);

@@ -1,5 +1,7 @@
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/check/cases/case_limits.hpp>
+#include <subgrad/check/engines/ask.hpp>
+#include <subgrad/check/engines/engine_function.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -23,7 +25,7 @@ void count_memory(const Tensor& value, int64_t limit, int64_t& elements) {
   if (elements > limit / checked_element_bytes) throw OverTheLimit{};
 }
 
-GradcheckReport check_steps(const Case& test, const CaseLimits& limits, GradcheckOptions options) {
+GradcheckReport check_steps(const Case& test, const CaseLimits& limits, GradcheckOptions options, Engine* engine) {
   options.input_names.clear();
   options.output_names.clear();
 
@@ -42,6 +44,15 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
   }
   const std::vector<std::string> output_names = checked_results(test);
   for (const std::string& name : output_names) options.output_names.push_back(json_string(name));
+
+  if (engine != nullptr) {
+    const HeldCase forward{.inputs = {constants.begin(), constants.end()}, .steps = test.steps};
+    const Evaluation own = evaluate(forward, limits, {.keeps_flows = false});
+    if (own.exception) std::rethrow_exception(own.exception);
+    for (const auto& [name, value] : own.values) count_memory(value, limits.case_bytes, input_elements);
+    const EngineRequest request = request_for(forward, own, {output_names.begin(), output_names.end()}, engine->info());
+    return gradcheck_request(*engine, request, input_names, options);
+  }
 
   const auto run_steps = [&](const std::vector<Tensor>& arguments) {
     manual_seed(0);  // as replay does; inside the checker it is a stream of its own
@@ -64,12 +75,12 @@ GradcheckReport check_steps(const Case& test, const CaseLimits& limits, Gradchec
 }  // namespace
 
 std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits,
-                                              const GradcheckOptions& options) {
+                                              const GradcheckOptions& options, Engine* engine) {
   if (!test.error.empty()) return std::nullopt;
   // The checker has a budget of its own for work, so that limit is for one run of the steps.
   const Budget budget({.elements = run_limits(limits).elements});
   try {
-    GradcheckReport report = check_steps(test, limits, options);
+    GradcheckReport report = check_steps(test, limits, options, engine);
     return report.verdict == GradVerdict::nothing_to_check ? std::nullopt : std::optional(std::move(report));
   } catch (const OverTheLimit&) {
     return GradcheckReport{

@@ -4,6 +4,9 @@
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/step_json.hpp>
 
+#include <algorithm>
+#include <cmath>
+
 namespace subgrad::detail {
 namespace {
 
@@ -70,6 +73,51 @@ std::vector<AttrChoices> read_attr_choices(JsonValue grid, const OpRow& row) {
   return all;
 }
 
+CallDTypes read_call_dtypes(JsonValue json, const Grid& grid) {
+  if (!json.is_list()) return {read_dtype(json)};
+  CallDTypes dtypes;
+  for (size_t i = 0; i < json.size(); ++i) dtypes.push_back(read_dtype(json[i]));
+  for (const CallShapes& shapes : grid.shapes) {
+    if (shapes.size() != dtypes.size())
+      json.fail("there are ", dtypes.size(), " dtypes, but a call of ", grid.row->name, " has ", shapes.size(),
+                " inputs");
+  }
+  return dtypes;
+}
+
+/// A range must have room in every dtype that it is drawn in.
+GridValues read_range(JsonValue json, const Grid& grid) {
+  json.allow_keys({"min", "max"});
+  const Scalar low = json.at("min").number();
+  const Scalar high = json.at("max").number();
+  const auto shown = [](Scalar bound) { return element_text(bound, bound.dtype()); };
+  const std::string name = text("from ", shown(low), " to ", shown(high));
+  const bool are_whole = !is_floating(low.dtype()) && !is_floating(high.dtype());
+  if (are_whole ? low.as<int64_t>() > high.as<int64_t>() : !(low.as<double>() <= high.as<double>()))
+    json.fail("the range ", name, " is empty");
+  for (const CallDTypes& dtypes : grid.dtypes) {
+    for (size_t i = 0; i < dtypes.size(); ++i) {
+      if (dtypes.size() > 1 && !is_operand(*grid.row, i, dtypes[i])) continue;
+      const auto fits = [&](Scalar bound) {
+        return is_floating(dtypes[i]) ? std::abs(bound.as<double>()) <= largest_finite(dtypes[i])
+                                      : bound.fits(dtypes[i]);
+      };
+      if (!fits(low) || !fits(high)) json.fail("the range ", name, " has an end that ", dtypes[i], " cannot hold");
+    }
+  }
+  return {.name = name, .range = std::pair(low, high)};
+}
+
+GridValues read_values(JsonValue json, const Grid& grid) {
+  if (json.is_object()) return read_range(json, grid);
+  Names names{"uniform", "ties"};
+  names.insert(names.end(), hard_names.begin(), hard_names.end());
+  const std::string& name = json.one_of(names, "kind of values");
+  if (name == "uniform") return {};
+  if (name == "ties") return {name, true};
+  return {name, false, static_cast<Hard>(std::ranges::find(hard_names, name) - hard_names.begin())};
+}
+
 Grid read_grid(JsonValue json, const OpRow& row, const CaseLimits& limits) {
   Grid grid{&row, {}, {}, {}, read_attr_choices(json, row)};
   if (row.inputs.empty()) {
@@ -82,16 +130,14 @@ Grid read_grid(JsonValue json, const OpRow& row, const CaseLimits& limits) {
                     [&](JsonValue each) { grid.shapes.push_back(read_call_shapes(each, row, limits)); });
   }
   if (const std::optional<JsonValue> dtypes = json.find("dtypes")) {
-    for_each_choice(*dtypes, [&](JsonValue each) { grid.dtypes.push_back(read_dtype(each)); });
+    for_each_choice(*dtypes, [&](JsonValue each) { grid.dtypes.push_back(read_call_dtypes(each, grid)); });
   } else {
-    grid.dtypes.push_back(DType::float32);
+    grid.dtypes.push_back({DType::float32});
   }
   if (const std::optional<JsonValue> values = json.find("values")) {
-    for_each_choice(*values, [&](JsonValue each) {
-      grid.ties.push_back(each.one_of({"uniform", "ties"}, "kind of values") == "ties");
-    });
+    for_each_choice(*values, [&](JsonValue each) { grid.values.push_back(read_values(each, grid)); });
   } else {
-    grid.ties.push_back(false);
+    grid.values.emplace_back();
   }
   if (const std::optional<JsonValue> gradients = json.find("gradients")) grid.gradients = gradients->flag();
   if (const std::optional<JsonValue> tolerance = json.find("tolerance")) grid.tolerance = read_tolerance(*tolerance);
@@ -102,7 +148,7 @@ Grid read_grid(JsonValue json, const OpRow& row, const CaseLimits& limits) {
 
 double Grid::combinations() const {
   double count =
-      static_cast<double>(shapes.size()) * static_cast<double>(dtypes.size()) * static_cast<double>(ties.size());
+      static_cast<double>(shapes.size()) * static_cast<double>(dtypes.size()) * static_cast<double>(values.size());
   for (const AttrChoices& attr : attrs) count *= static_cast<double>(attr.values.size());
   return count;
 }
@@ -113,7 +159,8 @@ double Grid::input_bytes() const {
     for (const std::optional<Shape>& shape : call) elements += shape ? static_cast<double>(numel(*shape)) : 0;
   }
   double item_bytes = 0;
-  for (const DType dtype : dtypes) item_bytes += static_cast<double>(item_size(dtype));
+  for (const CallDTypes& call : dtypes)
+    item_bytes += static_cast<double>(item_size(std::ranges::max(call, {}, item_size)));
   return elements * item_bytes * combinations() / static_cast<double>(shapes.size() * dtypes.size());
 }
 

@@ -3,6 +3,7 @@
 // A grid of ops, shapes, dtypes and attributes, from which cases are generated; see docs/replay.md.
 
 #include <subgrad/check/cases/case.hpp>
+#include <subgrad/check/fuzz/draw.hpp>
 
 namespace subgrad::detail {
 
@@ -15,13 +16,24 @@ struct AttrChoices {
 /// A shape for each input of a call. An empty one leaves the input out.
 using CallShapes = std::vector<std::optional<Shape>>;
 
+/// One dtype for all inputs of a call, or one for each.
+using CallDTypes = std::vector<DType>;
+
+/// What the elements of the inputs are like.
+struct GridValues {
+  /// For the names of cases; empty for uniform values.
+  std::string name = {};
+  bool ties = false;
+  std::optional<Hard> hard = std::nullopt;
+  std::optional<std::pair<Scalar, Scalar>> range = std::nullopt;
+};
+
 /// The grid of one op. No list of choices is empty.
 struct Grid {
   const OpRow* row;
   std::vector<CallShapes> shapes;
-  std::vector<DType> dtypes;
-  /// For each kind of input values, whether it is rich in ties.
-  std::vector<bool> ties;
+  std::vector<CallDTypes> dtypes;
+  std::vector<GridValues> values;
   std::vector<AttrChoices> attrs;
   bool gradients = true;
   Tolerance tolerance = {};

@@ -56,7 +56,8 @@ class FlowRecorder final : public SweepObserver {
 
 class Evaluator {
  public:
-  Evaluator(const HeldCase& test, const EvaluationOptions& options) : test_(test), widens_(options.in_float64) {
+  Evaluator(const HeldCase& test, const EvaluationOptions& options)
+      : test_(test), widens_(options.in_float64), runner_(options.runner ? options.runner : run_step) {
     if (options.keeps_flows) flows_.emplace(result_.flows);
   }
 
@@ -69,6 +70,7 @@ class Evaluator {
     } catch (const std::exception& error) {
       result_.error = error_text(error);
       result_.error_kind = error_kind(error);
+      result_.exception = std::current_exception();
     }
     return std::move(result_);
   }
@@ -96,7 +98,7 @@ class Evaluator {
   void run_one(const Step& step) {
     result_.stage = "steps[" + std::to_string(result_.steps_run) + "]";
     if (flows_) flows_->begin_step();
-    run_step(widens_ ? in_float64(step) : step, result_.values);
+    runner_(widens_ ? in_float64(step) : step, result_.values);
     synchronize(current_device);  // so that a bad index is this step's error
     for (const std::string& name : step.outputs) define(name, widened(result_.values.at(name)));
     ++result_.steps_run;
@@ -123,6 +125,7 @@ class Evaluator {
 
   const HeldCase& test_;
   bool widens_;
+  StepRunner runner_;
   Evaluation result_;
   std::optional<FlowRecorder> flows_;
 };

@@ -1,11 +1,13 @@
 #pragma once
 
-// A case whose tensors are in memory, and its one evaluator, which replay, the recorder, the shrinker and the generator
-// use.
+// A case whose tensors are in memory, and its one evaluator, which replay, the recorder, the shrinker, the generator
+// and the engines in this process use.
 
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/graph/execute.hpp>
 
+#include <exception>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -55,13 +57,19 @@ struct Evaluation {
   /// The message, and the kind as a case states it. An error that no case may expect has no kind.
   std::string error;
   std::string error_kind;
+  std::exception_ptr exception;
 };
+
+/// Runs a step on the values, and adds its outputs to them.
+using StepRunner = std::function<void(const Step&, Values&)>;
 
 struct EvaluationOptions {
   /// Widens every floating value.
   bool in_float64 = false;
   /// Whether `flows` is filled in, which keeps every gradient of the sweep in memory.
   bool keeps_flows = true;
+  /// In place of `run_step`.
+  StepRunner runner = {};
 };
 
 /// Runs the steps and the backward pass on the current device. It draws the same random numbers whatever ran before.

@@ -1,6 +1,7 @@
 #include <subgrad/check/cases/report_formats.hpp>
 #include <subgrad/core/base/digits.hpp>
 #include <subgrad/graph/json.hpp>
+#include <subgrad/io/atomic_file.hpp>
 #include <subgrad/io/xml_text.hpp>
 
 #include <algorithm>
@@ -45,6 +46,9 @@ std::string junit_case(const CaseResult& result) {
     for (const std::string& failure : result.failures) inner += xml_text(failure) + '\n';
     inner += "</failure>";
   }
+  std::string notes;
+  for (const std::string& note : result.notes) notes += xml_text(note) + '\n';
+  if (!notes.empty()) inner += text("<system-out>", notes, "</system-out>");
   return text("    <testcase", attribute("classname", result.file), attribute("name", result.name),
               time_attribute(result.seconds), '>', inner, "</testcase>\n");
 }
@@ -53,14 +57,18 @@ std::string json_case(const CaseResult& result) {
   const std::string outcome = result.failed()    ? R"("failed", "failures": )" + json_strings(result.failures)
                               : result.skipped() ? R"("skipped", "reason": )" + json_string(result.skip_reason)
                                                  : R"("passed")";
+  constexpr const char* marks[] = {"", "convention", "known_failure", "now_passes"};
+  std::string more;
+  if (result.mark != CaseMark::none) more = R"(, "mark": )" + json_string(marks[static_cast<size_t>(result.mark)]);
+  if (!result.notes.empty()) more += R"(, "notes": )" + json_strings(result.notes);
   return text(R"({"file": )", json_string(result.file), R"(, "name": )", json_string(result.name), R"(, "seconds": )",
-              digits_of(result.seconds, std::chars_format::fixed, 6), R"(, "outcome": )", outcome, '}');
+              digits_of(result.seconds, std::chars_format::fixed, 6), R"(, "outcome": )", outcome, more, '}');
 }
 
 }  // namespace
 
-std::string report_to_junit(const ReplayReport& report) {
-  std::string xml = text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"subgrad replay\"",
+std::string report_to_junit(const ReplayReport& report, std::string_view title) {
+  std::string xml = text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites", attribute("name", title),
                          counts(report.cases, report.errors.size()), ">\n");
   for (auto first = report.cases.begin(); first != report.cases.end();) {
     const auto last =
@@ -89,4 +97,23 @@ std::string report_to_json(const ReplayReport& report) {
   return json + "\n]}\n";
 }
 
+std::string summary_of_marks(const ReplayReport& report, bool always_skipped) {
+  std::string summary;
+  const auto add = [&](size_t count, const char* one, const char* many) {
+    if (count > 0) summary += text(", ", count, ' ', count == 1 ? one : many);
+  };
+  add(report.marked_count(CaseMark::convention), "differs by convention", "differ by convention");
+  add(report.marked_count(CaseMark::known_failure), "known failure", "known failures");
+  add(report.marked_count(CaseMark::now_passes), "no longer fails", "no longer fail");
+  const auto is_plain_skip = [](const CaseResult& result) { return result.skipped() && result.mark == CaseMark::none; };
+  const auto skipped = std::ranges::count_if(report.cases, is_plain_skip);
+  return skipped > 0 || always_skipped ? text(summary, ", ", skipped, " skipped") : summary;
+}
+
 }  // namespace subgrad::detail
+
+void subgrad::write_junit(const std::string& path, const ReplayReport& report) {
+  detail::AtomicFile file("write_junit", path);
+  file.write(detail::report_to_junit(report));
+  file.commit();
+}

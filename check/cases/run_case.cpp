@@ -16,9 +16,7 @@ class Verdict {
       if (run.steps_run == test_.steps.size()) {
         for (const auto& [name, literal] : test_.expected) check(json_string(name), run.values.at(name), literal);
       }
-      for (const auto& [name, gradient] : run.gradients) {
-        check("gradient of " + json_string(name), gradient, test_.expected_grads.at(name));
-      }
+      check_gradients(run.gradients);
       if (!run.error.empty()) {
         judge(run.stage, run.error_kind, run.error);
       } else if (!test_.error.empty()) {
@@ -30,7 +28,21 @@ class Verdict {
     return std::move(failures_);
   }
 
+  std::vector<std::string> differences(const TensorsByName& values, const TensorsByName& gradients) && {
+    for (const auto& [name, literal] : test_.expected) {
+      if (values.contains(name)) check(json_string(name), values.at(name), literal);
+    }
+    check_gradients(gradients);
+    return std::move(failures_);
+  }
+
  private:
+  void check_gradients(const TensorsByName& gradients) {
+    for (const auto& [name, gradient] : gradients) {
+      check("gradient of " + json_string(name), gradient, test_.expected_grads.at(name));
+    }
+  }
+
   void check(const std::string& label, const Tensor& actual, const TensorLiteral& expected) {
     stage_ = label;
     try {
@@ -77,6 +89,10 @@ std::set<std::string> final_results(const std::vector<Step>& steps) {
     names.insert(step.outputs.begin(), step.outputs.end());
   }
   return names;
+}
+
+std::vector<std::string> differences(const Case& test, const TensorsByName& values, const TensorsByName& gradients) {
+  return Verdict(test).differences(values, gradients);
 }
 
 std::vector<std::string> run_case(const Case& test, const CaseLimits& limits) {

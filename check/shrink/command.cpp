@@ -1,86 +1,16 @@
 #include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/write_case.hpp>
+#include <subgrad/check/engines/child.hpp>
 #include <subgrad/check/shrink/command.hpp>
+#include <subgrad/core/base/stopwatch.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/io/descriptor.hpp>
 
-#include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <chrono>
-#include <csignal>
 #include <filesystem>
-
-extern char** environ;
 
 namespace subgrad::detail {
 namespace {
-
-/// A running command in a process group of its own, which ends with this object.
-class Child {
- public:
-  explicit Child(std::vector<std::string> words) {
-    std::vector<char*> arguments(words.size() + 1);
-    for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-    std::array<int, 2> ends{};
-    if (pipe(ends.data()) != 0) throw IoError("cannot make a pipe for the command: " + last_system_error());
-    output_ = ends[0];
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addclose(&actions, ends[0]);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int error = posix_spawnp(&id_, arguments[0], &actions, &attributes, arguments.data(), environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (error == 0) return;
-    close(output_);
-    throw IoError(text("cannot run ", json_string(words[0]), ": ", std::generic_category().message(error)));
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() {
-    kill(-id_, SIGKILL);
-    kill(id_, SIGKILL);  // in case it has left the group
-    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
-    }
-    close(output_);
-  }
-
-  /// How it failed, empty if it succeeded, or nothing while it runs. It is not reaped, so its number stays ours.
-  std::optional<std::string> ending() const {
-    siginfo_t info{};
-    if (waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return std::nullopt;
-    if (info.si_code != CLD_EXITED) return text("signal ", info.si_status);
-    return info.si_status == 0 ? "" : text("exit code ", info.si_status);
-  }
-
-  /// Waits a moment for more output, and adds it to `words`. Returns whether there was any.
-  bool read_into(std::string& words) {
-    pollfd wanted{is_drained_ ? -1 : output_, POLLIN, 0};
-    if (poll(&wanted, 1, 1) <= 0) return false;
-    std::array<char, 4096> block{};
-    const ssize_t count = read(output_, block.data(), block.size());
-    is_drained_ = count == 0;
-    if (count > 0) words.append(block.data(), static_cast<size_t>(count));
-    return count > 0;
-  }
-
- private:
-  pid_t id_ = 0;
-  int output_ = -1;
-  bool is_drained_ = false;
-};
 
 class CommandTest {
  public:
@@ -136,16 +66,15 @@ class CommandTest {
     const std::string path = folder_ + "/case.json";
     write_cases("shrink", path, {&test, 1}, "");
     Child child(words_for(path));
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch clock;
     bool matched = command_.match.empty();
     for (std::string tail;;) {
       const std::optional<std::string> ending = child.ending();
-      const bool printed = child.read_into(tail);
+      const bool printed = child.read_into(tail, 1);
       matched = matched || tail.find(command_.match) != std::string::npos;
       tail.erase(0, tail.size() - std::min(tail.size(), command_.match.size()));
       if (ending && (matched || !printed)) return matched ? *ending : "";
-      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      if (taken.count() > command_.timeout_seconds || is_interrupted()) return std::nullopt;
+      if (clock.seconds() > command_.timeout_seconds || is_interrupted()) return std::nullopt;
     }
   }
 

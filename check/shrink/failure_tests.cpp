@@ -77,7 +77,8 @@ std::optional<Finding> find_nan(const HeldCase& test, const Evaluation& run) {
   return std::nullopt;
 }
 
-std::optional<Finding> find_wrong_gradient(const HeldCase& test, const Evaluation& run, const CaseLimits& limits) {
+std::optional<Finding> find_wrong_gradient(const HeldCase& test, const Evaluation& run, const CaseLimits& limits,
+                                           Engine* engine) {
   // The checker would leave a larger case undecided, but only after all its elements had been spelled out.
   Tally elements{{limits.case_bytes / checked_element_bytes}};
   for (const auto& [name, x] : run.values) {
@@ -85,8 +86,13 @@ std::optional<Finding> find_wrong_gradient(const HeldCase& test, const Evaluatio
   }
   CaseLimits for_text = limits;
   for_text.file_bytes = std::numeric_limits<int64_t>::max();  // the text is our own
-  const std::optional<GradcheckReport> report =
-      CaseFile::parse(cases_to_json({&test, 1}), test.name, for_text).gradcheck(0);
+  const CaseFile file = CaseFile::parse(cases_to_json({&test, 1}), test.name, for_text);
+  std::optional<GradcheckReport> report;
+  try {
+    report = engine != nullptr ? file.gradcheck(0, *engine) : file.gradcheck(0);
+  } catch (const Error&) {
+    if (engine == nullptr) throw;  // an engine that gives no gradient gives no wrong one
+  }
   if (!report || !report->failed()) return std::nullopt;
   return Finding{text(report->verdict, ' ', report->op), "", text("fails the gradient check: ", report->message)};
 }
@@ -114,11 +120,13 @@ std::optional<Finding> find_lost_precision(const HeldCase& test, const Evaluatio
 
 }  // namespace
 
-FailureTest built_in_test(std::string_view name, const CaseLimits& limits) {
+FailureTest built_in_test(std::string_view name, const CaseLimits& limits, Engine* engine) {
+  if (engine != nullptr && name != "gradcheck")
+    fail<ValueError>("there is no test ", json_string(name), " for an engine; use engine or gradcheck");
   if (name == "throws") return find_error;
   if (name == "nan") return find_nan;
   if (name == "gradcheck")
-    return [=](const HeldCase& test, const Evaluation& run) { return find_wrong_gradient(test, run, limits); };
+    return [=](const HeldCase& test, const Evaluation& run) { return find_wrong_gradient(test, run, limits, engine); };
   if (name == "float64")
     return [=](const HeldCase& test, const Evaluation& run) { return find_lost_precision(test, run, limits); };
   fail<ValueError>("there is no test ", json_string(name), "; use throws, nan, gradcheck or float64");

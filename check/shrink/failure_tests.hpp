@@ -16,12 +16,19 @@ struct Finding {
   std::string place;
   /// For people; it follows "The case".
   std::string description;
+  /// The case as it is to be written, if it must expect something else for a replay to show the failure.
+  std::optional<HeldCase> telling = std::nullopt;
 };
 
 /// It is given a case that expects what it computed, and the run that computed it.
 using FailureTest = std::function<std::optional<Finding>(const HeldCase&, const Evaluation&)>;
 
-/// `throws`, `nan`, `gradcheck` or `float64`. Any other name is a `ValueError`.
-FailureTest built_in_test(std::string_view name, const CaseLimits& limits);
+/// `throws`, `nan`, `gradcheck` or `float64`. Any other name is a `ValueError`. With an `engine`, `gradcheck` checks
+/// that, and the others are refused.
+FailureTest built_in_test(std::string_view name, const CaseLimits& limits, Engine* engine = nullptr);
+
+/// A case fails if the judge finds `engine` wrong on it. With a `name`, only a remark of that name counts, whatever its
+/// weight.
+FailureTest engine_test(Engine& engine, const Fairness& fairness, std::string name = {});
 
 }  // namespace subgrad::detail

@@ -3,11 +3,12 @@
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/shrink/cuts.hpp>
 #include <subgrad/check/shrink/shrink.hpp>
+#include <subgrad/check/shrink/simpler.hpp>
+#include <subgrad/core/base/stopwatch.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/io/atomic_file.hpp>
 
 #include <algorithm>
-#include <chrono>
 
 namespace subgrad::detail {
 namespace {
@@ -66,21 +67,23 @@ class Shrinker {
     keep_steps_if([&](size_t step) { return case_.steps[step].outputs[0] == finding_.place; });
     if (run_.steps_run + 1 < case_.steps.size()) keep_steps_if([&](size_t step) { return step <= run_.steps_run; });
     keep_steps_if([](size_t /*step*/) { return true; });  // drops the inputs that no step reads
+    const auto try_simpler = [&](HeldCase simpler) { return !must_stop() && attempt(std::move(simpler)); };
     do {
       has_shrunk_ = false;
       drop_steps();
       drop_gradients();
+      if (options_.simplifies) simplify_attrs(case_, try_simpler);
       narrow_tensors();
+      if (options_.simplifies) simplify_tensors(case_, try_simpler);
     } while (has_shrunk_);
     return {case_.name, finding_.description, before, size_of(case_), tries_, stopped_early_};
   }
 
-  const HeldCase& smallest() const { return case_; }
+  const HeldCase& smallest() const { return finding_.telling ? *finding_.telling : case_; }
 
  private:
   bool must_stop() {
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start_;
-    stopped_early_ = taken.count() > options_.seconds || (options_.interrupted != nullptr && *options_.interrupted);
+    stopped_early_ = clock_.seconds() > options_.seconds || (options_.interrupted != nullptr && *options_.interrupted);
     return stopped_early_;
   }
 
@@ -107,7 +110,9 @@ class Shrinker {
     std::vector<bool> kept(case_.steps.size());
     for (size_t step = 0; step < kept.size(); ++step) kept[step] = is_kept(step);
     std::optional<HeldCase> smaller = with_steps(case_, run_, kept);
-    return smaller && attempt(std::move(*smaller));
+    const bool is_same =
+        smaller && smaller->steps.size() == case_.steps.size() && smaller->inputs.size() == case_.inputs.size();
+    return smaller && !is_same && attempt(std::move(*smaller));
   }
 
   /// Drops runs of steps: halves, then quarters, down to single ones.
@@ -146,6 +151,12 @@ class Shrinker {
     const auto length = [&](const InputAxis& axis) { return case_.inputs.at(axis.input).shape()[axis.axis]; };
     const int64_t size = length(axes[0]);
     if (std::ranges::any_of(axes, [&](const InputAxis& axis) { return length(axis) != size; })) return false;
+    // A try that fails may cost an engine a new start, so the few deep cuts come before the many shallow ones.
+    for (int64_t kept = 1; options_.simplifies && 2 * kept < size && !must_stop();
+         kept = std::max(kept + 1, 2 * kept - 1)) {
+      if (attempt(narrowed(case_, {axes, size, kept, size}, options_.limits))) return true;
+      if (attempt(narrowed(case_, {axes, size, 0, size - kept}, options_.limits))) return true;
+    }
     for (int64_t wanted = 2; wanted <= most_pieces && wanted < 2 * size; wanted *= 2) {
       const int64_t pieces = std::min(wanted, size);
       for (int64_t piece = pieces; piece > 0 && !must_stop(); --piece) {
@@ -159,7 +170,7 @@ class Shrinker {
 
   const FailureTest& test_;
   const ShrinkOptions& options_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Stopwatch clock_;
   HeldCase case_;
   Evaluation run_;
   Finding finding_;
@@ -182,19 +193,29 @@ void require_writable(const CaseFile& file, const std::string& output) {
 
 }  // namespace
 
+std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& test, const ShrinkOptions& options) {
+  Shrinker shrinker(test, options);
+  if (!shrinker.start(test_case)) return std::nullopt;
+  ShrinkReport report = shrinker.shrink();
+  test_case = shrinker.smallest();
+  test_case.note = "The case " + report.description;
+  return report;
+}
+
 std::optional<ShrinkReport> shrink_file(const std::string& input, const std::string& output, const FailureTest& test,
                                         const ShrinkOptions& options) {
   const CaseFile file = CaseFile::read(input, options.limits);
   require_writable(file, output);
-  Shrinker shrinker(test, options);
+  const Stopwatch clock;
   bool has_case = false;
   for (size_t i = 0; i < file.size(); ++i) {
     if (!is_selected(options.filters, "", file.name(i))) continue;
     has_case = true;
-    if (!shrinker.start(hold(case_at(file, i)))) continue;
-    ShrinkReport report = shrinker.shrink();
-    HeldCase smallest = shrinker.smallest();
-    smallest.note = "The case " + report.description;
+    HeldCase smallest = hold(case_at(file, i));
+    ShrinkOptions rest = options;
+    rest.seconds -= clock.seconds();
+    std::optional<ShrinkReport> report = shrink_case(smallest, test, rest);
+    if (!report) continue;
     Tally written{run_limits(options.limits).bytes};
     count_written(smallest, written);
     write_cases("shrink", output, {&smallest, 1},

@@ -13,6 +13,8 @@ struct ShrinkOptions {
   /// After this long, or once `interrupted` is set, the smallest case so far is the result.
   double seconds = 600;
   const std::atomic<bool>* interrupted = nullptr;
+  /// Whether values, dtypes, ranks and attributes are made simpler too.
+  bool simplifies = false;
 };
 
 struct CaseSize {
@@ -30,6 +32,9 @@ struct ShrinkReport {
   size_t tries = 0;
   bool stopped_early = false;
 };
+
+/// Cuts down `test_case` in place, which then expects what subgrad computes. Nothing if it does not fail `test`.
+std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& test, const ShrinkOptions& options);
 
 /// Cuts down the first case of the file `input` that fails `test`, keeping that failure, and writes it to `output`.
 /// Nothing if no case fails. An `output` that would replace `input` or one of its tensor files is a `ValueError`.

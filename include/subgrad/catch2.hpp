@@ -6,6 +6,7 @@
 
 #include <subgrad/check/compare.hpp>
 #include <subgrad/check/gradcheck.hpp>
+#include <subgrad/check/replay.hpp>
 #include <subgrad/core/print.hpp>
 
 // Where both majors are installed, the one that the file has already included is used.
@@ -44,6 +45,7 @@ class CloseTo : public SUBGRAD_CATCH_MATCHER<Tensor> {
 };
 
 /// Matches the report of a `gradcheck` or `gradgradcheck` that passed. An undecided one does not match.
+/// It takes the report of a `replay` or a `fuzz` too.
 class Passes : public SUBGRAD_CATCH_MATCHER<GradcheckReport> {
  public:
   /// `Passes(GradVerdict::subgradient)` takes that verdict and stronger ones only.
@@ -51,6 +53,7 @@ class Passes : public SUBGRAD_CATCH_MATCHER<GradcheckReport> {
       : weakest_(GradcheckReport{weakest}.passed() ? weakest : GradVerdict::right_to_precision) {}
 
   bool match(const GradcheckReport& report) const override { return report.passed() && report.verdict <= weakest_; }
+  bool match(const ReplayReport& report) const { return report.passed(); }
   std::string describe() const override {
     const bool any = weakest_ == GradVerdict::right_to_precision;
     return any ? "\nshould pass" : std::string("\nshould pass as ") + name_of(weakest_) + " or better";

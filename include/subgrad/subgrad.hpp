@@ -12,6 +12,8 @@
 #include <subgrad/autograd/name_scope.hpp>
 #include <subgrad/autograd/tape.hpp>
 #include <subgrad/check/compare.hpp>
+#include <subgrad/check/engine.hpp>
+#include <subgrad/check/fuzz.hpp>
 #include <subgrad/check/gradcheck.hpp>
 #include <subgrad/check/recorder.hpp>
 #include <subgrad/check/replay.hpp>

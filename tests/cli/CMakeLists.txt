@@ -54,7 +54,7 @@ command_test(cli.gradcheck_no_cases 2 "no case has a gradient" ${subgrad} gradch
 command_test(cli.ops 0 "\ncumsum.x, axis, exclusive = false" ${subgrad} ops)
 
 set(exit_codes "Exit codes:\n *0 +the job is done.*\n *1 +a check came out wrong.*\n *2 +an argument")
-foreach(subcommand replay gradcheck shrink generate ops schema run show info)
+foreach(subcommand replay gradcheck fuzz shrink generate export conventions ops schema run show info)
   command_test(cli.help_${subcommand} 0 "Example:\n[^\n]*subgrad ${subcommand}.*${exit_codes}" ${subgrad} ${subcommand} --help)
   command_test(cli.bad_flag_${subcommand} 2 "^error: unknown flag .--no-such-flag.*subgrad ${subcommand} --help"
                ${subgrad} ${subcommand} --no-such-flag)
@@ -114,6 +114,21 @@ command_test(cli.shrink_unknown_test 2 "use throws, nan" ${subgrad} shrink passi
 command_test(cli.generate 0 "72 cases" ${subgrad} generate ../cumsum_grid.json -o ${out}/cumsum.json)
 command_test(cli.generate_limit 2 "72 combinations, above the limit of 71"
              ${subgrad} generate ../cumsum_grid.json --max-cases 71 -o ${out}/none.json)
+set(engine -- ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:misbehaving_engine>)
+command_test(cli.engine 1 "case .crashes.\n  the engine ended with signal 9.*\n1 passed, 1 failed\n$" ${subgrad} replay ../engine_cases.json ${engine})
+command_test(cli.engine_known_failures 0 "KNOWN .*crashes.*MENDED .*1 passed, 0 failed, 1 known failure, 1 no longer fails\n$"
+             ${subgrad} replay ../engine_cases.json --known-failures ../known_failures.txt ${engine})
+command_test(cli.engine_gradcheck 0 "right_to_precision.*\n1 passed, 0 failed, 0 undecided, 0 skipped\n$"
+             ${subgrad} gradcheck -v --filter works ../engine_cases.json --junit ${out}/gradcheck.xml ${engine})
+command_test(cli.engine_shrink 0 "signal 9.*input elements: 3 -> 1," ${subgrad} shrink ../engine_cases.json --test engine
+             -o ${out}/crash.json ${engine})
+command_test(cli.engine_absent 2 "^error: cannot run .no_such_engine" ${subgrad} replay passing.json -- no_such_engine)
+command_test(cli.engine_twice 2 "either --engine or a command" ${subgrad} replay passing.json --engine jax ${engine})
+command_test(cli.paths_after_dashes 0 "^2 passed" ${subgrad} replay passing.json -- passing.json)
+command_test(cli.fairness_without_engine 2 "need an engine" ${subgrad} replay passing.json --strict)
+command_test(cli.fuzz 0 "seed 3, 50 cases in .*\n1 passed, 0 failed" ${subgrad} fuzz --op cumsum --cases 50 --seed 3 -o ${out}/findings)
+command_test(cli.fuzz_lacking_op 2 "misbehaving lacks the op exp" ${subgrad} fuzz --op exp -o ${out}/findings ${engine})
+command_test(cli.conventions 0 "misbehaving 7.*Gradient of .reduce_max..4, 1, 4... . .0.5, 0, 0.5. .  ." ${subgrad} conventions ${engine})
 if(NOT TARGET subgrad::onnx)
   command_test(cli.without_onnx 2 "model.onnx.*built without ONNX" ${subgrad} show model.onnx)
 endif()

@@ -1,21 +1,27 @@
+#include <subgrad/check/judge/op_traits.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/step_json.hpp>
 #include <subgrad/ops/ops.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <numeric>
 
 #include "core/kernels/gpu/support.hpp"
 #include "programs/checks.hpp"
-#include "programs/recipes.hpp"
 #include "support/reference.hpp"
 
 namespace subgrad::test {
 namespace {
 
+using detail::magnitude;
+using detail::Outcome;
+using detail::Rounding;
+using detail::TensorsByName;
 using detail::text;
-using TensorsByName = std::map<std::string, Tensor>;
 
 constexpr DType wide = DType::float64;
 
@@ -55,23 +61,6 @@ Verdict is_near(const Tensor& actual, const Tensor& expected, const Slack& slack
   return {};
 }
 
-/// The same call on dense copies, and in float64 if floats come into it.
-StepCall widened(StepCall call, bool gives_floats) {
-  const detail::OpRow& row = *detail::find_op(call.step.op);
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    Tensor& x = call.inputs[i];
-    if (!x.defined()) continue;
-    const detail::Domain domain = row.input(i).domain;
-    const bool selects = domain == detail::Domain::index || domain == detail::Domain::condition ||
-                         (call.step.op == "attention" && i == 3);
-    x = reference::cast(x, floating(x) || (gives_floats && !selects) ? wide : x.dtype());
-  }
-  for (Tensor& g : call.upstream) g = g.defined() ? reference::cast(g, wide) : g;
-  const auto is_dtype = [](const detail::AttrSpec& spec) { return std::string_view(spec.name) == "dtype"; };
-  if (gives_floats && std::ranges::any_of(row.attrs, is_dtype)) call.step.attrs.set("dtype", name_of(wide));
-  return call;
-}
-
 /// The elements that each result of a scan or a softmax is made from.
 int64_t line_length(const StepCall& call, const Tensor& result) {
   const detail::Step& step = call.step;
@@ -79,27 +68,16 @@ int64_t line_length(const StepCall& call, const Tensor& result) {
   return step.attrs.has("reverse") || step.op.ends_with("softmax") ? result.size(step.attrs.integer("axis")) : 1;
 }
 
-/// By how much a norm scales its input up, and the rounding errors with it.
-double gain(const StepCall& call) {
-  const bool by_rows = call.step.op == "layer_norm";
-  if (!by_rows && call.step.op != "batch_norm") return 1;
-  const Tensor x = cast(call.inputs[0], wide);
-  Ints axes{by_rows ? -1 : 0};
-  for (int64_t axis = 2; axis < x.rank() && !by_rows; ++axis) axes.push_back(axis);
-  const Tensor variance = by_rows || call.step.attrs.flag("training") ? var(x, axes) : cast(call.inputs[2], wide);
-  return std::max(1.0, magnitude(rsqrt(variance + 1e-5)));
-}
-
 /// How far the results and gradients of one step may be from those of float64.
 class Tolerances {
  public:
   Tolerances(const StepCall& call, const Tensor& result)
-      : rounding_(find_recipe(call.step.op)->rounding),
+      : rounding_(rounding_of(call.row())),
         causal_(call.step.op == "attention" &&
                 (call.step.attrs.flag("causal") || call.step.attrs.flag("causal_from_end"))) {
     for (const Tensor& x : call.inputs) take_in(x, input_size_);
     for (const Tensor& g : call.upstream) take_in(g, upstream_size_);
-    input_size_ = rounding_ == Rounding::none ? 1 : input_size_ * gain(call);
+    input_size_ = rounding_ == Rounding::none ? 1 : input_size_ * gain_of(call);
     terms_ *= static_cast<double>(line_length(call, result));
   }
 
@@ -211,12 +189,38 @@ class Shares {
 
 }  // namespace
 
+std::vector<uint64_t> program_seeds(uint64_t default_count) {
+  uint64_t first = 0;
+  uint64_t count = default_count;
+  if (const char* setting = std::getenv("SUBGRAD_PROGRAMS")) {
+    const std::string range = setting;
+    const size_t dash = range.find('-');
+    first = dash == std::string::npos ? 0 : std::stoull(range);
+    count = dash == std::string::npos ? std::stoull(range) : std::stoull(range.substr(dash + 1)) + 1 - first;
+  }
+  std::vector<uint64_t> seeds(count);
+  std::iota(seeds.begin(), seeds.end(), first);
+  return seeds;
+}
+
+std::string described(const StepCall& call) {
+  std::string words = detail::step_to_json(call.step);
+  const auto add = [&](const char* role, const Tensors& tensors) {
+    for (const Tensor& x : tensors) {
+      if (x.defined()) words += text('\n', role, ' ', x.dtype(), x.shape(), " with strides ", x.strides(), '\n', x);
+    }
+  };
+  add("input", call.inputs);
+  add("upstream", call.upstream);
+  return words;
+}
+
 Verdict agrees_with_float64(const StepCall& call, const StepCall* placed) {
   const Outcome exact = run(widened(call, call.upstream[0].defined()), true);
   const PlainOutcome plain = plain_outcome(call);
   const Tolerances tolerances(call, exact.results[0]);
   const double result_size = magnitude(exact.results[0]);
-  const bool rounds = find_recipe(call.step.op)->rounding != Rounding::none;
+  const bool rounds = rounding_of(call.row()) != Rounding::none;
   Verdict verdict;
   const auto check = [&](const Outcome& actual) {
     for (size_t i = 0; i < actual.results.size(); ++i) {

@@ -3,9 +3,21 @@
 // What must hold of a random program. A last bit that differs can cross a jump in a later step, so each step is judged
 // on the inputs that it met, and the whole on how the sweep joins the steps.
 
-#include "programs/program.hpp"
+#include <subgrad/check/fuzz/program.hpp>
+
+#include "support/compare.hpp"
+#include "support/gradients.hpp"
 
 namespace subgrad::test {
+
+using detail::Program;
+using detail::StepCall;
+
+/// `SUBGRAD_PROGRAMS` is a count of seeds from 0, or a range such as `500-599`.
+std::vector<uint64_t> program_seeds(uint64_t default_count);
+
+/// The step, and its tensors with their strides.
+std::string described(const StepCall& call);
 
 /// Whether the step gives, on each ISA, the values and gradients of float64 on dense copies under the composed rules;
 /// and those of the plain loop, where the tests have one.

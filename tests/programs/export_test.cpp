@@ -1,11 +1,12 @@
 // Writes the steps of random programs as cases, for against_pytorch.py.
 
 #include <subgrad/check/cases/write_case.hpp>
+#include <subgrad/check/judge/op_traits.hpp>
 #include <subgrad/core/base/fail.hpp>
 
 #include <cstdlib>
 
-#include "programs/recipes.hpp"
+#include "programs/checks.hpp"
 #include "support/catch.hpp"
 
 namespace subgrad::test {
@@ -15,9 +16,9 @@ using detail::HeldCase;
 using detail::text;
 
 /// The step on inputs named by their place, so that one which it reads twice has two gradients.
-HeldCase case_of(const StepCall& call, uint64_t seed) {
+HeldCase named_by_place(const StepCall& call, uint64_t seed) {
   constexpr const char* roundings[] = {"none", "pointwise", "blended"};
-  HeldCase held{.name = text("seed ", seed), .note = roundings[static_cast<int>(find_recipe(call.step.op)->rounding)]};
+  HeldCase held{.name = text("seed ", seed), .note = roundings[static_cast<int>(rounding_of(call.row()))]};
   detail::Step step{call.step.op, {}, {"y0"}, call.step.attrs};
   for (const Tensor& x : call.inputs) {
     step.inputs.push_back(x.defined() ? text('x', step.inputs.size()) : "");
@@ -29,7 +30,7 @@ HeldCase case_of(const StepCall& call, uint64_t seed) {
 }
 
 HeldCase with_outcome(HeldCase held, const StepCall& call) {
-  const Outcome outcome = run(call);
+  const detail::Outcome outcome = run(call);
   for (size_t i = 0; i < outcome.results.size(); ++i) {
     held.expected[text('y', i)] = outcome.results[i];
     if (outcome.results[i].requires_grad()) held.grad_outputs[text('y', i)] = call.upstream[i];
@@ -46,8 +47,8 @@ TEST_CASE("write the steps of random programs to SUBGRAD_CASE_FILE", "[.export]"
   std::vector<HeldCase> cases;
   for (const uint64_t seed : program_seeds(100)) {
     const Program program(seed);
-    for (const StepCall& call : program.calls) cases.push_back(with_outcome(case_of(call, seed), call));
-    for (const auto& [call, kind] : program.refused) cases.emplace_back(case_of(call, seed)).error = kind;
+    for (const StepCall& call : program.calls) cases.push_back(with_outcome(named_by_place(call, seed), call));
+    for (const auto& [call, kind] : program.refused) cases.emplace_back(named_by_place(call, seed)).error = kind;
   }
   detail::write_cases("export", path, cases, "What subgrad gave. The note of a case says how its op rounds.");
 }

@@ -1,10 +1,12 @@
 // SUBGRAD_PROGRAMS=5000 runs more seeds, and SUBGRAD_PROGRAMS=17-17 repeats one.
 
+#include <subgrad/catch2.hpp>
+#include <subgrad/check/fuzz.hpp>
+
 #include <set>
 
 #include "core/kernels/gpu/support.hpp"
 #include "programs/checks.hpp"
-#include "programs/recipes.hpp"
 #include "support/catch.hpp"
 
 namespace subgrad::test {
@@ -17,7 +19,7 @@ TEST_CASE("random programs agree with float64 on each ISA, step by step and as a
     CAPTURE(seed);
     const Program program(seed);
     for (const StepCall& call : program.calls) {
-      if (const Verdict verdict = agrees_with_float64(call); !verdict) FAIL_CHECK(verdict << '\n' << call);
+      if (const Verdict verdict = agrees_with_float64(call); !verdict) FAIL_CHECK(verdict << '\n' << described(call));
     }
     CHECK(follows_the_chain_rule(program));
   }
@@ -39,12 +41,20 @@ TEST_CASE("random programs agree with float64 on a device, step by step and as a
       for (Tensors* tensors : {&placed.inputs, &placed.upstream}) {
         for (Tensor& x : *tensors) x = x.defined() ? on_device(x) : x;
       }
-      if (const Verdict verdict = agrees_with_float64(call, &placed); !verdict) FAIL_CHECK(verdict << '\n' << call);
+      if (const Verdict verdict = agrees_with_float64(call, &placed); !verdict)
+        FAIL_CHECK(verdict << '\n' << described(call));
     }
     for (auto& [name, x] : program.inputs) x = on_device(x);
     const DefaultDevice guard(device());
     CHECK(follows_the_chain_rule(program));
   }
+}
+
+TEST_CASE("the fuzzer finds no fault in subgrad on any ISA, at hard values too") {
+  const std::vector<uint64_t> seeds = program_seeds(default_count);
+  SubgradEngine engine;
+  on_each_isa(
+      [&] { CHECK_THAT(fuzz(engine, {.cases = 10 * std::ssize(seeds), .seconds = 1e6, .seed = seeds[0]}), Passes()); });
 }
 
 TEST_CASE("the default programs run every op that draws no random numbers") {

@@ -128,5 +128,50 @@ TEST_CASE_METHOD(Generating, "a bad grid is refused with its place, and nothing 
   CHECK(throws<ValueError>([&] { generate(R"({"op": "exp", "shapes": [[2]]})"); }, {"would overwrite"}));
 }
 
+TEST_CASE_METHOD(Generating, "a grid draws each hard value of a kind") {
+  generate(R"({"op": "clone", "shapes": [[40]], "gradients": false,
+               "values": ["nan", "infinities", "signed_zeros", "subnormals", "limits", "offset"]})");
+  CHECK(replays(output));
+  const CaseFile file = CaseFile::read(output);
+  const auto holds = [&](size_t index, std::initializer_list<float> wanted) {
+    const std::vector<float> values = read_back(file, index).inputs.at("x").to_vector<float>();
+    return std::ranges::all_of(wanted, [&](float one) {
+      return std::ranges::any_of(values,
+                                 [&](float value) { return value == one && std::signbit(value) == std::signbit(one); });
+    });
+  };
+  using Limits = std::numeric_limits<float>;
+  CHECK(file.name(0) == "clone float32 [40] nan");
+  CHECK(any(isnan(read_back(file, 0).inputs.at("x"))).item<bool>());
+  CHECK(holds(1, {INFINITY, -INFINITY}));
+  CHECK(holds(2, {0.F, -0.F}));
+  CHECK(holds(3, {Limits::denorm_min(), -std::nextafter(Limits::min(), 0.F)}));
+  CHECK(holds(4, {Limits::max(), Limits::lowest(), std::nextafter(Limits::max(), 0.F), Limits::min()}));
+  CHECK(reduce_min(abs(read_back(file, 5).inputs.at("x"))).item<float>() >= 6);
+}
+
+TEST_CASE_METHOD(Generating, "a grid takes a range, and a dtype for each input") {
+  generate(
+      R"({"op": "take", "shapes": [[[200], [3]]], "dtypes": [["int8", "int32"], "float64"], "values": [{"min": 125, "max": 127}, "limits"]})");
+  const CaseFile file = CaseFile::read(output);
+  CHECK(file.name(0) == "take int8 int32 [200] [3] from 125 to 127");
+  const auto input = [&](size_t index, const char* name) { return read_back(file, index).inputs.at(name); };
+  const auto ends_of = [](const Tensor& x) {
+    return std::pair(reduce_min(x).item<double>(), reduce_max(x).item<double>());
+  };
+  CHECK(input(0, "indices").dtype() == DType::int32);
+  CHECK(ends_of(input(0, "x")) == std::pair(125.0, 127.0));
+  CHECK(ends_of(input(1, "x")) == std::pair(-128.0, 127.0));
+  CHECK(ends_of(input(2, "x")).first > 125);
+  CHECK(ends_of(input(2, "x")).second < 127);
+
+  const auto refuses = [&](const char* rest, Phrases phrases) {
+    return throws<IoError>([&] { generate(text(R"({"op": "add", "shapes": [[2]], )", rest, '}')); }, phrases);
+  };
+  CHECK(refuses(R"("dtypes": [["int8"]])", {"1 dtypes", "2 inputs"}));
+  CHECK(refuses(R"("values": [{"min": 2, "max": 1}])", {"is empty"}));
+  CHECK(refuses(R"("dtypes": ["int8"], "values": [{"min": 0, "max": 300}])", {"int8 cannot hold"}));
+}
+
 }  // namespace
 }  // namespace subgrad::test

@@ -71,7 +71,8 @@ NATIVE: dict[str, Op] = {
     **same_names(paddle, "add neg floor_divide remainder pow square sqrt rsqrt reciprocal logaddexp abs sign floor"),
     **same_names(paddle, "ceil round exp expm1 log log1p sin cos asin acos atan tanh erf isnan isinf isfinite"),
     **same_names(paddle, "equal not_equal less_equal greater_equal logical_and logical_or logical_not clone matmul"),
-    **same_names(F, "relu sigmoid silu softplus"),
+    **same_names(F, "relu sigmoid silu"),
+    "softplus": lambda _, x: F.softplus(x, threshold=40),  # ours has none, and 40 is out of sight
     "sub": plain(paddle.subtract),
     "mul": plain(paddle.multiply),
     "div": plain(paddle.divide),

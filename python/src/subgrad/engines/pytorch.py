@@ -34,6 +34,7 @@ OPS: dict[str, Op] = {
     **NATIVE,
     **{name: TORCH.over_no_axes(NATIVE[name]) for name in REDUCTIONS},
     "grad": grad,
+    "softplus": lambda _, x: torch.nn.functional.softplus(x, threshold=40),  # ours has none, and 40 is out of sight
     "take": take,
     "take_along_axis": lambda a, x, index: NATIVE["take_along_axis"](a, *TORCH.aligned(a, x, index)),
     "scatter_add": lambda a, x, i, source: NATIVE["scatter_add"](a, x, TORCH.indices(i, x.shape[a["axis"]]), source),

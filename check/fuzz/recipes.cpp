@@ -1,13 +1,13 @@
+#include <subgrad/check/fuzz/recipes.hpp>
 #include <subgrad/ops/ops.hpp>
 
 #include <algorithm>
+#include <cmath>
 
-#include "programs/recipes.hpp"
-
-namespace subgrad::test {
+namespace subgrad::detail {
 namespace {
 
-using enum Rounding;
+constexpr double inf = INFINITY;
 
 /// A number that every float dtype holds.
 double eighths(Draw& draw) { return static_cast<double>(draw.between(-16, 16)) / 8; }
@@ -62,6 +62,9 @@ void slice_range(Draft& d) {
   const int64_t size = d.size(d.attrs.integer("axis"));
   for (const char* end : {"start", "stop"}) {
     if (d.draw.between(0, 2) == 0) d.attrs.set(end, d.draw.between(-size - 1, size + 1));
+    // Exporters write "to the end" so.
+    constexpr std::array<int64_t, 4> far{INT64_MAX, INT64_MIN, INT32_MAX, INT32_MIN};
+    if (d.options.is_hard && d.draw.between(0, 5) == 0) d.attrs.set(end, d.draw.one_of(far));
   }
   d.attrs.set("step", d.draw.one_of(std::array<int64_t, 6>{1, 1, 1, 2, -1, -3}));
 }
@@ -130,7 +133,7 @@ void filters(Draft& d) {
 }
 
 void window(Draft& d) {
-  const Ints kernel = list(d.draw, 2, 1, 3);
+  const Ints kernel = list(d.draw, 2, 1, d.options.is_hard && d.draw.coin() ? 5 : 3);
   d.attrs.set("kernel", kernel);
   if (d.draw.coin()) d.attrs.set("stride", list(d.draw, 2, 1, 3));
   if (d.draw.coin()) d.attrs.set("padding", Ints{kernel[0] / 2, kernel[1] / 2});
@@ -159,25 +162,18 @@ void from_nothing(Draft& d) { d.inputs.clear(); }
 
 const std::vector<Recipe>& recipes() {
   static const std::vector<Recipe> all{
-      {{"neg",    "abs",      "sign",       "floor", "ceil",       "round",      "relu",     "logical_not", "isnan",
-        "isinf",  "isfinite", "any",        "all",   "reduce_min", "reduce_max", "argmin",   "argmax",      "flip",
-        "detach", "shape",    "contiguous", "clone", "cast",       "zeros_like", "ones_like"},
-       none},
-      {{"cummin", "cummax", "sort"}, none, 1},
-      {{"gelu"}, pointwise},
-      {{"sum", "mean", "prod", "logsumexp"}, blended},
-      {{"cumsum", "cumprod", "logcumsumexp", "softmax", "log_softmax"}, blended, 1},
-      {{"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or"},
-       none,
+      {{"any", "all", "reduce_min", "reduce_max", "argmin", "argmax", "flip", "cast", "zeros_like", "ones_like", "gelu",
+        "sum", "mean", "prod", "logsumexp"}},
+      {{"cummin", "cummax", "sort", "cumsum", "cumprod", "logcumsumexp", "softmax", "log_softmax"}, 1},
+      {{"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or", "add",
+        "sub", "mul", "div", "floor_divide", "remainder", "fmod", "logaddexp", "mse_loss",
+        "binary_cross_entropy_with_logits"},
        0,
        second_operand},
-      {{"add", "sub", "mul", "div", "floor_divide", "remainder", "fmod"}, pointwise, 0, second_operand},
-      {{"logaddexp", "mse_loss", "binary_cross_entropy_with_logits"}, blended, 0, second_operand},
-      {{"minimum", "maximum"}, none, 0, extreme_of_pair},
-      {{"pow"}, pointwise, 0, power},
-      {{"leaky_relu"}, pointwise, 0, [](Draft& d) { d.attrs.set("slope", eighths(d.draw)); }},
+      {{"minimum", "maximum"}, 0, extreme_of_pair},
+      {{"pow"}, 0, power},
+      {{"leaky_relu"}, 0, [](Draft& d) { d.attrs.set("slope", eighths(d.draw)); }},
       {{"clamp"},
-       none,
        0,
        [](Draft& d) {
          const int64_t bounds = d.draw.between(1, 3);
@@ -185,64 +181,58 @@ const std::vector<Recipe>& recipes() {
          if (bounds != 2) d.attrs.set("max", d.draw.coin() ? AttrValue(d.draw.between(0, 2)) : eighths(d.draw));
        }},
       {{"nan_to_num"},
-       none,
        0,
        [](Draft& d) {
-         for (const char* kind : {"nan", "posinf", "neginf"}) d.attrs.set(kind, eighths(d.draw));
+         for (const char* kind : {"nan", "posinf", "neginf"}) {
+           if (!d.options.is_hard || d.draw.coin()) d.attrs.set(kind, eighths(d.draw));
+         }
        }},
       {{"where"},
-       none,
        0,
        [](Draft& d) {
          second_operand(d);
          d.inputs.insert(d.inputs.begin(), cast(d.partner(), DType::boolean));
        }},
-      {{"var", "stddev"}, blended, 0, [](Draft& d) { d.attrs.set("correction", d.draw.between(0, 1)); }},
+      {{"var", "stddev"}, 0, [](Draft& d) { d.attrs.set("correction", d.draw.between(0, 1)); }},
       {{"norm"},
-       blended,
        0,
        [](Draft& d) {
          d.attrs.set("p", d.draw.one_of(std::array{2.0, 2.0, 1.0, 0.0, 0.5, 3.0, -1.0, inf, -inf}));
        }},
-      {{"linear_scan"}, blended, 1, second_operand},
-      {{"reshape"}, none, 0, other_shape},
-      {{"permute"}, none, 0, [](Draft& d) { d.attrs.set("axes", some_axes(d, true)); }},
+      {{"linear_scan"}, 1, second_operand},
+      {{"reshape"}, 0, other_shape},
+      {{"permute"}, 0, [](Draft& d) { d.attrs.set("axes", some_axes(d, true)); }},
       {{"transpose"},
-       none,
        1,
        [](Draft& d) {
          d.attrs = {{"axis0", d.axis()}, {"axis1", d.axis()}};
        }},
-      {{"squeeze"}, none, 0, [](Draft& d) { d.attrs = d.draw.between(0, 3) > 0 ? Attrs() : d.attrs; }},
-      {{"unsqueeze"}, none, 1, nullptr, 4},
-      {{"broadcast_to"}, none, 0, wider_shape, 4},
-      {{"slice"}, none, 1, slice_range},
+      {{"squeeze"}, 0, [](Draft& d) { d.attrs = d.draw.between(0, 3) > 0 ? Attrs() : d.attrs; }},
+      {{"unsqueeze"}, 1, nullptr, 4},
+      {{"broadcast_to"}, 0, wider_shape, 4},
+      {{"slice"}, 1, slice_range},
       {{"concat"},
-       none,
        1,
        [](Draft& d) {
          d.inputs.push_back(d.fresh(resized(d.x.shape(), d.attrs.integer("axis"), d.draw.between(0, 2))));
        }},
-      {{"stack"}, none, 1, [](Draft& d) { d.inputs.push_back(d.draw.coin() ? d.x : d.fresh(d.x.shape())); }, 4},
+      {{"stack"}, 1, [](Draft& d) { d.inputs.push_back(d.draw.coin() ? d.x : d.fresh(d.x.shape())); }, 4},
       {{"split"},
-       none,
        1,
        [](Draft& d) {
          const int64_t size = d.size(d.attrs.integer("axis"));
          const int64_t first = d.draw.between(0, size);
          d.attrs.set("sizes", Ints{first, size - first});
        }},
-      {{"tile"}, none, 0, [](Draft& d) { d.attrs.set("repeats", list(d.draw, d.draw.between(1, 2), 1, 3)); }},
+      {{"tile"}, 0, [](Draft& d) { d.attrs.set("repeats", list(d.draw, d.draw.between(1, 2), 1, 3)); }},
       {{"pad"},
-       none,
        1,
        [](Draft& d) {
          for (const char* side : {"before", "after"}) d.attrs.set(side, list(d.draw, d.x.rank(), 0, 2));
-         d.attrs.set("value", d.draw.between(0, 1));
+         d.attrs.set("value", d.options.is_hard && d.draw.coin() ? AttrValue(eighths(d.draw)) : d.draw.between(0, 1));
        }},
-      {{"tril", "triu"}, none, 2, [](Draft& d) { d.attrs.set("diagonal", d.draw.between(-3, 3)); }},
+      {{"tril", "triu"}, 2, [](Draft& d) { d.attrs.set("diagonal", d.draw.between(-3, 3)); }},
       {{"take"},
-       none,
        1,
        [](Draft& d) {
          const int64_t size = d.attrs.has("axis") ? d.size(d.attrs.integer("axis")) : d.x.numel();
@@ -250,57 +240,51 @@ const std::vector<Recipe>& recipes() {
        },
        4},
       {{"take_along_axis"},
-       none,
        1,
        [](Draft& d) {
          const int64_t axis = d.attrs.integer("axis");
          d.inputs.push_back(d.indices(resized(d.x.shape(), axis, d.draw.between(0, 4)), d.size(axis)));
        }},
-      {{"scatter_add"}, blended, 1, scatter},
-      {{"topk"}, none, 1, [](Draft& d) { d.attrs.set("k", d.draw.between(0, d.size(d.attrs.integer("axis")))); }},
-      {{"searchsorted"}, none, 1, search},
+      {{"scatter_add"}, 1, scatter},
+      {{"topk"}, 1, [](Draft& d) { d.attrs.set("k", d.draw.between(0, d.size(d.attrs.integer("axis")))); }},
+      {{"searchsorted"}, 1, search},
       {{"one_hot"},
-       none,
        0,
        [](Draft& d) {
          d.inputs = {d.indices(d.x.shape(), 3)};
          d.attrs.set("classes", d.draw.between(3, 4));
        },
        4},
-      {{"matmul", "wide_matmul"}, blended, 1, product},
-      {{"channels_last"}, none, 4, nullptr, 4},
+      {{"matmul", "wide_matmul"}, 1, product},
+      {{"channels_last"}, 4, nullptr, 4},
       {{"linear"},
-       blended,
        1,
        [](Draft& d) {
          const int64_t outputs = d.size(-1) > 5000 ? 2 : width(d.draw);
          add(d, {d.fresh({outputs, d.size(-1)}), d.maybe({outputs})});
        }},
-      {{"attention"}, blended, 2, keys_and_values},
-      {{"conv1d"}, blended, 2, filters<1>, 3},
-      {{"conv2d"}, blended, 3, filters<2>, 4},
-      {{"max_pool2d"}, none, 3, window, 4},
-      {{"avg_pool2d"}, blended, 3, window, 4},
+      {{"attention"}, 2, keys_and_values},
+      {{"conv1d"}, 2, filters<1>, 3},
+      {{"conv2d"}, 3, filters<2>, 4},
+      {{"max_pool2d"}, 3, window, 4},
+      {{"avg_pool2d"}, 3, window, 4},
       {{"layer_norm"},
-       blended,
        1,
        [](Draft& d) {
          add(d, {d.maybe({d.size(-1)}), d.maybe({d.size(-1)})});
        }},
-      {{"rms_norm"}, blended, 1, [](Draft& d) { d.inputs.push_back(d.maybe({d.size(-1)})); }},
-      {{"batch_norm"}, blended, 2, batch_statistics},
-      {{"cross_entropy"}, blended, 1, labels},
-      {{"full_like"}, none, 0, [](Draft& d) { d.attrs.set("value", d.draw.between(0, 1)); }},
-      {{"zeros", "ones"}, none, 0, from_nothing},
+      {{"rms_norm"}, 1, [](Draft& d) { d.inputs.push_back(d.maybe({d.size(-1)})); }},
+      {{"batch_norm"}, 2, batch_statistics},
+      {{"cross_entropy"}, 1, labels},
+      {{"full_like"}, 0, [](Draft& d) { d.attrs.set("value", d.draw.between(0, 1)); }},
+      {{"zeros", "ones"}, 0, from_nothing},
       {{"full"},
-       none,
        0,
        [](Draft& d) {
          from_nothing(d);
          d.attrs.set("value", eighths(d.draw));
        }},
       {{"arange"},
-       none,
        0,
        [](Draft& d) {
          from_nothing(d);
@@ -308,7 +292,6 @@ const std::vector<Recipe>& recipes() {
          d.attrs.set("step", d.draw.coin() ? AttrValue(d.draw.between(-2, 3)) : eighths(d.draw));
        }},
       {{"linspace"},
-       blended,
        0,
        [](Draft& d) {
          from_nothing(d);
@@ -316,7 +299,6 @@ const std::vector<Recipe>& recipes() {
          d.attrs.set("num", width(d.draw));
        }},
       {{"eye"},
-       none,
        0,
        [](Draft& d) {
          from_nothing(d);
@@ -327,7 +309,7 @@ const std::vector<Recipe>& recipes() {
 }
 
 /// Draws the attributes that mean the same in every op that has them.
-void draw_common(const detail::OpRow& row, const detail::AttrSpec& spec, Draft& d) {
+void draw_common(const OpRow& row, const AttrSpec& spec, Draft& d) {
   const std::string_view name = spec.name;
   const std::string_view op = row.name;
   const bool needed = spec.required || spec.fallback.has_value();
@@ -337,16 +319,19 @@ void draw_common(const detail::OpRow& row, const detail::AttrSpec& spec, Draft& 
   } else if (name == "axes") {
     if (d.draw.between(0, 4) == 0) return;
     d.attrs.set(name, d.x.rank() > 0 && d.draw.coin() ? Ints{d.axis()} : some_axes(d, false));
+  } else if (name == "eps") {
+    if (d.options.is_hard && d.draw.coin()) d.attrs.set(name, d.draw.one_of(std::array{1e-6, 1e-3, 0.125}));
   } else if (name == "shape") {
     d.attrs.set(name, d.x.shape());
   } else if (name == "dtype") {
     // Only `cast` narrows, since an op that rounded its input first would be far from float64 by right.
-    const DType dtype = d.draw.one_of(all_dtypes);
+    const DType dtype = d.draw.one_of(d.options.dtypes);
     if (needed || d.draw.between(0, 4) == 0) d.attrs.set(name, name_of(needed ? dtype : promote(dtype, d.x.dtype())));
-  } else if (spec.kind == detail::AttrSpec::Kind::flag) {
+  } else if (spec.kind == AttrSpec::Kind::flag) {
     d.attrs.set(name, d.draw.coin());
-  } else if (spec.kind == detail::AttrSpec::Kind::choice) {
-    d.attrs.set(name, std::string(d.draw.one_of(spec.choices)));
+  } else if (spec.kind == AttrSpec::Kind::choice) {
+    const std::string choice = d.draw.one_of(spec.choices);
+    if (!d.options.is_hard || name != "ties" || choice != name_of(Ties::all)) d.attrs.set(name, choice);
   }
 }
 
@@ -358,14 +343,43 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
 
 }  // namespace
 
-Tensor draw_values(Draw& draw, const Shape& shape, DType dtype) {
+Hard draw_hard_kind(Draw& draw) {
+  using enum Hard;
+  return draw.one_of(std::array{nan, infinities, infinities, signed_zeros, subnormals, limits, offset, offset, scaled,
+                                scaled, spread, edges, edges});
+}
+
+Tensor draw_values(Draw& draw, const Shape& shape, DType dtype, const ProgramOptions& options) {
   constexpr std::array fills{Fill::ties, Fill::ties, Fill::noise, Fill::noise, Fill::distinct, Fill::specials};
   const Fill fill = draw.one_of(fills);
-  return draw.strided(shape, dtype, is_floating(dtype) || draw.coin() ? fill : Fill::ties);
+  const bool has_theme = options.theme && draw.between(0, 3) > 0;
+  if (!options.is_hard || (!has_theme && draw.coin()))
+    return draw.strided(shape, dtype, is_floating(dtype) || draw.coin() ? fill : Fill::ties);
+
+  Tensor x = is_integer(dtype) && fill == Fill::distinct
+                 ? draw.integers(shape, dtype == DType::uint8 ? 0 : -20, 20, dtype)
+                 : draw.tensor(shape, dtype, fill == Fill::specials ? Fill::noise : fill);
+  // Halves are the ties of rounding, and one sign shows up an extreme that starts from 0.
+  const int64_t form = dtype == DType::boolean ? -1 : draw.between(0, 11);
+  if (form == 0 && is_floating(dtype)) x = draw.integers(shape, -9, 9, dtype) * 0.5;
+  if (form == 1 && is_floating(dtype)) x = x * 0.25;
+  if (form == 2 || form == 7)
+    x = contiguous(broadcast_to(draw.tensor({}, dtype, is_floating(dtype) ? Fill::noise : Fill::ties), shape));
+  if (form == 3 || form == 4) x = abs(x) + 1;
+  if (form == 5 && dtype != DType::uint8) x = -abs(x) - 1;
+  if (form == 6 && x.rank() > 0) x = sort(x, -1, {.descending = draw.coin()}).values;
+  if (!has_theme && draw.between(0, 3) > 0) return x;
+  const Hard kind = has_theme ? *options.theme : draw_hard_kind(draw);
+  return draw.hardened(x, is_floating(dtype) || kind >= Hard::limits ? kind : Hard::edges);
+}
+
+int64_t Draft::axis() const {
+  if (!options.is_hard || draw.between(0, 2) == 0) return draw.between(-x.rank(), x.rank() - 1);
+  return std::ranges::max_element(x.shape()) - x.shape().begin() - (draw.coin() ? x.rank() : 0);
 }
 
 Tensor Draft::fresh(const Shape& shape) const {
-  return draw_values(draw, shape, draw.between(0, 7) > 0 ? x.dtype() : draw.one_of(all_dtypes));
+  return draw_values(draw, shape, draw.between(0, 7) > 0 ? x.dtype() : draw.one_of(options.dtypes), options);
 }
 
 Tensor Draft::partner() const {
@@ -383,29 +397,32 @@ Tensor Draft::indices(const Shape& shape, int64_t size) const {
   return draw.integers(shape, low, std::max<int64_t>(size - 1, 0), draw.coin() ? DType::int64 : DType::int32);
 }
 
-const Recipe* find_recipe(std::string_view op) {
+const Recipe& recipe_of(const OpRow& row) {
   for (const Recipe& recipe : recipes()) {
-    if (std::ranges::find(recipe.ops, op) != recipe.ops.end()) return &recipe;
+    if (std::ranges::find(recipe.ops, row.name) != recipe.ops.end()) return recipe;
   }
-  static const Recipe plain_function{{}, pointwise};
-  static const Recipe by_samples{{}, blended};
-  const detail::OpRow& row = *detail::find_op(op);
-  if (row.random) return nullptr;
-  return row.inputs.size() == 1 && row.attrs.empty() ? &plain_function : &by_samples;
+  static const Recipe unlisted;
+  return unlisted;
 }
 
-void draw_call(const detail::OpRow& row, Draft& draft) {
-  const Recipe& recipe = *find_recipe(row.name);
-  if (recipe.ops.empty() && recipe.rounding == blended) {
-    const detail::Sample sample = draft.draw.one_of(row.samples);
-    detail::PartialCall call{row, {}, draft.attrs = sample.attrs};
-    for (const Shape& shape : sample.shapes) call.inputs.emplace_back(detail::TensorType{draft.x.dtype(), shape});
-    detail::PrivateStream stream({.seed = draft.draw.bits()});
-    draft.inputs = detail::draw_inputs(call);
+void draw_call(const OpRow& row, Draft& draft) {
+  const Recipe& recipe = recipe_of(row);
+  if (recipe.ops.empty() && (row.inputs.size() != 1 || !row.attrs.empty())) {
+    const Sample sample = draft.draw.one_of(row.samples);
+    PartialCall call{row, {}, draft.attrs = sample.attrs};
+    for (const Shape& shape : sample.shapes) call.inputs.emplace_back(TensorType{draft.x.dtype(), shape});
+    PrivateStream stream({.seed = draft.draw.bits()});
+    draft.inputs = draw_inputs(call);
     return;
   }
-  for (const detail::AttrSpec& spec : row.attrs) draw_common(row, spec, draft);
+  // Many kernels take an op only as it is most often called.
+  const bool is_plain = draft.options.is_hard && draft.draw.between(0, 5) == 0;
+  for (const AttrSpec& spec : row.attrs) {
+    const bool is_drawn = !is_plain || spec.required;
+    if (is_drawn) draw_common(row, spec, draft);
+    if (!is_drawn && spec.fallback) draft.attrs.set(spec.name, *spec.fallback);
+  }
   if (recipe.complete != nullptr) recipe.complete(draft);
 }
 
-}  // namespace subgrad::test
+}  // namespace subgrad::detail

@@ -2,16 +2,10 @@
 
 // How to draw a call of each op.
 
-#include "programs/program.hpp"
+#include <subgrad/check/fuzz/draw.hpp>
+#include <subgrad/check/fuzz/program.hpp>
 
-namespace subgrad::test {
-
-/// How far an op's values may be from the exact ones.
-enum class Rounding : uint8_t {
-  none,       ///< it moves or selects elements
-  pointwise,  ///< a few steps of the dtype at each element
-  blended,    ///< terms may cancel, so the error goes with their size
-};
+namespace subgrad::detail {
 
 /// A step that is being drawn around the value `x`.
 struct Draft {
@@ -19,10 +13,12 @@ struct Draft {
   const Tensor& x;
   /// Earlier values, which may serve as further inputs.
   const Tensors& earlier;
+  const ProgramOptions& options;
   Tensors inputs = {x};
   Attrs attrs = {};
 
-  int64_t axis() const { return draw.between(-x.rank(), x.rank() - 1); }
+  /// In a hard program it is often the longest.
+  int64_t axis() const;
   int64_t size(int64_t axis) const { return x.size(axis); }
   /// New values, mostly in the dtype of `x`.
   Tensor fresh(const Shape& shape) const;
@@ -36,21 +32,23 @@ struct Draft {
 
 struct Recipe {
   std::vector<std::string_view> ops;
-  Rounding rounding;
   int64_t least_rank = 0;
   /// Adds the other inputs, and the attributes that are not flags, choices or axes.
   void (*complete)(Draft&) = nullptr;
   int64_t most_rank = 5;
 };
 
-/// Null for a random op. No op needs an entry: one of a single input and no attributes counts as pointwise, and any
-/// other is called on the samples of its row.
-const Recipe* find_recipe(std::string_view op);
+/// No op needs an entry. One of a single input and no attributes takes any tensor, and any other is then called on the
+/// samples of its row.
+const Recipe& recipe_of(const OpRow& row);
+
+/// The kinds that are in real data come more often.
+Hard draw_hard_kind(Draw& draw);
 
 /// New values of any fill and placement.
-Tensor draw_values(Draw& draw, const Shape& shape, DType dtype);
+Tensor draw_values(Draw& draw, const Shape& shape, DType dtype, const ProgramOptions& options);
 
 /// Draws the inputs after the first, and the attributes, of a call of `row`.
-void draw_call(const detail::OpRow& row, Draft& draft);
+void draw_call(const OpRow& row, Draft& draft);
 
-}  // namespace subgrad::test
+}  // namespace subgrad::detail

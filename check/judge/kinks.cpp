@@ -1,0 +1,146 @@
+#include <subgrad/check/judge/kinks.hpp>
+#include <subgrad/core/from_values.hpp>
+#include <subgrad/graph/tensor_json.hpp>
+#include <subgrad/ops/ops.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace subgrad::detail {
+namespace {
+
+using Reals = std::vector<double>;
+
+/// The elements of the tensors that have a gradient, one tensor after the other.
+Reals joined(const Tensors& tensors, const Tensors& gradients) {
+  Reals all;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    const Reals values = tensors[i].to_vector<double>();
+    all.insert(all.end(), values.begin(), values.end());
+  }
+  return all;
+}
+
+class Kink {
+ public:
+  Kink(Reference& reference, const Tensors& gradients)
+      : reference_(reference),
+        gradients_(gradients),
+        wide_(widened(reference.call(), true)),
+        actual_(joined(gradients, gradients)) {
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i].defined()) continue;
+      const Reals allowed = reference.allowed({true, i});
+      // The bound of an element that gets nothing under subgrad's rule is 0, so each gets the largest.
+      slack_ = std::max(slack_, allowed.empty() ? 0 : *std::ranges::max_element(allowed));
+      epsilon_ = std::max(epsilon_, epsilon_of(reference.own().gradients[i].dtype()));
+    }
+  }
+
+  KinkVerdict among_ties() const {
+    for (const Ties ties : {Ties::split, Ties::first, Ties::last, Ties::all}) {
+      const Reals gradient = under(ties, wide_);
+      if (lies_between(gradient, gradient) && (ties != Ties::all || !keeps_totals()))
+        return {ties != Ties::all, text("the tie rule \"", name_of(ties), '"')};
+    }
+    // No element can get more than all the upstream gradients of one sign that could reach it.
+    const auto of_sign = [&](double sign) {
+      StepCall call = wide_;
+      call.upstream[0] = sign * relu(sign * call.upstream[0]);
+      return under(Ties::all, call);
+    };
+    if (!lies_between(of_sign(-1), of_sign(1)) || !keeps_totals()) return {};
+    return {true, "a tie rule that is none of split, first and last"};
+  }
+
+  KinkVerdict among_equal_keys() const {
+    return keeps_totals() ? KinkVerdict{true, "another order of equal elements"} : KinkVerdict{};
+  }
+
+  KinkVerdict between_sides() const {
+    const Reals own = joined(reference_.exact().gradients, gradients_);
+    Reals low = own;
+    Reals high = own;
+    Draw draw(1);
+    for (int side = 0; side < 16; ++side) {
+      StepCall call = wide_;
+      Reals x = call.inputs[0].to_vector<double>();
+      for (double& value : x) {
+        const double direction = side < 2 ? 1 - 2 * side : 2 * draw.unit() - 1;
+        value += direction * (value == 0 ? 0x1p-500 : 0x1p-40 * std::abs(value));
+      }
+      call.inputs[0] = tensor(x, call.inputs[0].shape());
+      const Reals there = joined(run(call).gradients, gradients_);
+      for (size_t i = 0; i < there.size(); ++i) {
+        low[i] = std::fmin(low[i], there[i]);
+        high[i] = std::fmax(high[i], there[i]);
+      }
+    }
+    if (!lies_between(low, high)) return {};
+    if (wide_.upstream[0].shape() != wide_.inputs[0].shape()) return {true, "another slope at the kink"};
+    const Reals upstream = wide_.upstream[0].to_vector<double>();
+    size_t place = 0;
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (std::abs(actual_[i] - own[i]) > std::abs(actual_[place] - own[place])) place = i;
+    }
+    return {true, text("a slope of ", std::round(100 * actual_[place] / upstream[place]) / 100 + 0.0, " at the kink")};
+  }
+
+ private:
+  Reals under(Ties ties, StepCall call) const {
+    call.step.attrs.set("ties", name_of(ties));
+    return joined(run(call).gradients, gradients_);
+  }
+
+  double slack_at(size_t i) const { return slack_ + 4 * epsilon_ * std::abs(actual_[i]); }
+
+  bool lies_between(const Reals& low, const Reals& high) const {
+    for (size_t i = 0; i < actual_.size(); ++i) {
+      if (!(std::isfinite(actual_[i]) && low[i] - slack_at(i) <= actual_[i] && actual_[i] <= high[i] + slack_at(i)))
+        return false;
+    }
+    return true;
+  }
+
+  /// Ties can pass a gradient only among elements of one value, so those must get the same total under every rule.
+  bool keeps_totals() const {
+    const Reals values = joined(wide_.inputs, gradients_);
+    const Reals shares =
+        wide_.step.attrs.has("ties") ? under(Ties::split, wide_) : joined(reference_.exact().gradients, gradients_);
+    struct Total {
+      double excess = 0;
+      double size = 0;
+    };
+    std::map<std::pair<bool, double>, Total> totals;
+    for (size_t i = 0; i < values.size(); ++i) {
+      Total& total = totals[{std::isnan(values[i]), std::isnan(values[i]) ? 0 : values[i]}];
+      total.excess += actual_[i] - shares[i];
+      total.size += std::abs(actual_[i]) + std::abs(shares[i]);
+    }
+    return std::ranges::all_of(totals, [&](const auto& entry) {
+      return std::abs(entry.second.excess) <= slack_ + 4 * epsilon_ * entry.second.size;
+    });
+  }
+
+  Reference& reference_;
+  const Tensors& gradients_;
+  StepCall wide_;
+  Reals actual_;
+  double slack_ = 0;
+  double epsilon_ = 0;
+};
+
+}  // namespace
+
+KinkVerdict judge_at_kink(Reference& reference, const Tensors& gradients) {
+  const Step& step = reference.call().step;
+  // Which element a NaN extreme belongs to is a convention, and no tie rule.
+  const auto holds_nan = [](const Tensor& x) { return x.defined() && any(isnan(x)).item<bool>(); };
+  if (std::ranges::any_of(reference.call().inputs, holds_nan)) return {};
+  if (step.attrs.has("ties")) return Kink(reference, gradients).among_ties();
+  if (step.op == "sort" || step.op == "topk") return Kink(reference, gradients).among_equal_keys();
+  return has_trait(step.op, Trait::kinked) ? Kink(reference, gradients).between_sides() : KinkVerdict{};
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,126 @@
+#include <subgrad/check/judge/op_traits.hpp>
+#include <subgrad/ops/ops.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace subgrad::detail {
+namespace {
+
+/// Each name in `list` has a space on both sides.
+bool is_among(std::string_view op, std::string_view list) {
+  return list.find(std::string(" ").append(op).append(" ")) != std::string_view::npos;
+}
+
+constexpr std::string_view exact_ops =
+    " neg abs sign floor ceil round relu clamp nan_to_num minimum maximum where"
+    " equal not_equal less less_equal greater greater_equal logical_and logical_or logical_not isnan isinf isfinite"
+    " any all reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted one_hot"
+    " reshape permute transpose squeeze unsqueeze broadcast_to slice flip detach shape contiguous channels_last clone"
+    " cast concat stack split tile pad tril triu take take_along_axis"
+    " zeros ones full zeros_like ones_like full_like arange eye ";
+constexpr std::string_view pointwise_ops = " add sub mul div floor_divide remainder fmod pow leaky_relu gelu ";
+
+/// In the order of `Trait`.
+constexpr std::string_view ops_by_trait[] = {
+    " minimum maximum reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted relu"
+    " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast ",
+    " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
+    " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder ",
+    " sum prod any all cumsum cumprod matmul wide_matmul linear concat ",
+    " logaddexp logsumexp logcumsumexp softmax log_softmax cross_entropy binary_cross_entropy_with_logits ",
+    " prod cumprod linear_scan ",
+    " floor_divide remainder fmod ",
+    " sigmoid silu gelu softplus logaddexp logsumexp logcumsumexp log_softmax cross_entropy"
+    " binary_cross_entropy_with_logits ",
+    " tanh expm1 softmax ",
+    " relu leaky_relu abs clamp norm stddev ",
+};
+
+double size_along(const Tensor& x, int64_t axis) { return x.rank() > 0 ? static_cast<double>(x.size(axis)) : 1; }
+
+double size_of(const StepCall& call, size_t input) {
+  return input < call.inputs.size() ? magnitude(call.inputs[input]) : 0;
+}
+
+double weight_of(const StepCall& call) { return std::max(1.0, size_of(call, call.step.op == "batch_norm" ? 3 : 1)); }
+
+double largest_score(const StepCall& call) {
+  return size_of(call, 0) * size_of(call, 1) * std::sqrt(size_along(call.inputs[0], -1)) + size_of(call, 3);
+}
+
+/// What a norm layer multiplies by, or the like for `stddev`, in a shape that broadcasts to its input.
+Tensor inverse_deviation(const StepCall& call) {
+  const std::string& op = call.step.op;
+  const Attrs attrs = with_defaults(call.row(), call.step.attrs);
+  const Tensor x = cast(call.inputs[0], DType::float64);
+  if (op == "stddev") return rsqrt(var(x, attrs.axes(), {.keepdims = true}));
+  Ints axes{op == "batch_norm" ? 0 : -1};
+  for (int64_t axis = 2; axis < x.rank() && op == "batch_norm"; ++axis) axes.push_back(axis);
+  Tensor spread = op == "rms_norm" ? mean(x * x, axes, {.keepdims = true}) : var(x, axes, {.keepdims = true});
+  if (op == "batch_norm" && !attrs.flag("training"))
+    spread = reshape(cast(call.inputs[2], DType::float64), spread.shape());
+  return rsqrt(spread + attrs.real("eps"));
+}
+
+/// The size of the elements in their deviations, and so that of the rounding of their mean.
+double offset_of(const StepCall& call) { return magnitude(call.inputs[0] * inverse_deviation(call)); }
+
+}  // namespace
+
+Rounding rounding_of(const OpRow& row) {
+  if (is_among(row.name, exact_ops)) return Rounding::none;
+  const bool is_function = row.inputs.size() == 1 && row.attrs.empty();
+  return is_function || is_among(row.name, pointwise_ops) ? Rounding::pointwise : Rounding::blended;
+}
+
+bool has_trait(std::string_view op, Trait trait) { return is_among(op, ops_by_trait[static_cast<size_t>(trait)]); }
+
+double terms_of(const StepCall& call, const Tensor& result) {
+  const std::string& op = call.step.op;
+  if (rounding_of(call.row()) != Rounding::blended) return 1;
+  const auto count = [](const Tensor& x) { return x.defined() ? static_cast<double>(x.numel()) : 0; };
+  if (call.inputs.empty()) return count(result);
+  const Tensor& x = call.inputs[0];
+  const Attrs attrs = with_defaults(call.row(), call.step.attrs);
+  if (op == "scatter_add") return 1 + size_along(call.inputs[1], attrs.integer("axis"));
+  if (attrs.has("axis")) return size_along(result, attrs.integer("axis"));
+  if (is_among(op, " matmul wide_matmul linear layer_norm rms_norm ")) return size_along(x, -1);
+  if (op == "attention") return size_along(x, -1) + size_along(call.inputs[1], -2);
+  if (op.starts_with("conv")) return 1 + count(call.inputs[1]) / std::max(size_along(call.inputs[1], 0), 1.0);
+  if (op == "batch_norm") return count(x) / std::max(size_along(x, 1), 1.0);
+  if (op == "avg_pool2d") return static_cast<double>(numel(attrs.integers("kernel")) * attrs.integers("kernel")[0]);
+  double most = 0;
+  for (const Tensor& input : call.inputs) most = std::max(most, count(input));
+  return most / std::max(count(result), 1.0);
+}
+
+double hidden_result_terms(const StepCall& call) {
+  const std::string& op = call.step.op;
+  const Attrs attrs = with_defaults(call.row(), call.step.attrs);
+  if (op == "linspace") return std::max(std::abs(attrs.real("start")), std::abs(attrs.real("stop")));
+  if (op == "attention") return largest_score(call) * size_of(call, 2);
+  if (op == "layer_norm" || op == "batch_norm") return offset_of(call) * weight_of(call);
+  if (!has_trait(op, Trait::absolute_value)) return 0;
+  const bool adds_losses = attrs.has("reduction") && attrs.word("reduction") == "sum";
+  return adds_losses ? std::sqrt(static_cast<double>(call.inputs[0].numel())) : 1;
+}
+
+double hidden_gradient_terms(const StepCall& call) {
+  const std::string& op = call.step.op;
+  if (op == "attention") {
+    const double terms = std::max(1.0, size_of(call, 2)) * std::sqrt(size_along(call.inputs[2], -1));
+    return std::max({1.0, size_of(call, 0), size_of(call, 1)}) * terms * (1 + largest_score(call));
+  }
+  if (op == "stddev") return offset_of(call);
+  if (op.ends_with("_norm")) return gain_of(call) * weight_of(call) * (1 + offset_of(call));
+  // The usual rule is exp(x - result), which has the rounding of the result in its exponent.
+  if (is_among(op, " logaddexp logsumexp logcumsumexp ")) return std::max({1.0, size_of(call, 0), size_of(call, 1)});
+  return has_trait(op, Trait::absolute_value) || has_trait(op, Trait::absolute_slope) ? 1 : 0;
+}
+
+double gain_of(const StepCall& call) {
+  return call.step.op.ends_with("_norm") ? std::max(1.0, magnitude(inverse_deviation(call))) : 1;
+}
+
+}  // namespace subgrad::detail

@@ -1,0 +1,9 @@
+# The outside engine that the tests of the protocol start.
+
+add_executable(misbehaving_engine misbehaving_engine.cpp)
+subgrad_warnings(misbehaving_engine)
+target_compile_options(misbehaving_engine PRIVATE -O0)
+target_link_libraries(misbehaving_engine PRIVATE subgrad::subgrad)
+add_dependencies(engines_tests misbehaving_engine)
+set_property(SOURCE process_test.cpp TARGET_DIRECTORY engines_tests
+             PROPERTY COMPILE_DEFINITIONS SUBGRAD_MISBEHAVING_ENGINE="${CMAKE_CURRENT_BINARY_DIR}/misbehaving_engine")

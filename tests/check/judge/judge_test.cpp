@@ -1,0 +1,165 @@
+#include "check/kernel_engines.hpp"
+
+namespace subgrad::test {
+namespace {
+
+using detail::text;
+
+constexpr Fairness lenient{.any_subgradient = true};
+
+CaseResult run_on(KernelEngine engine, const CaseFile& file, const Fairness& fairness = {}) {
+  return file.run(0, engine, fairness);
+}
+
+Verdict differs_by(const CaseResult& result, const std::string& topic) {
+  const bool is_so = result.mark == CaseMark::convention && result.skipped();
+  return is_so ? mentions(result.skip_reason, {text("differs by convention (", topic, ')')}) : Verdict{text(result)};
+}
+
+KernelEngine maximum_with(const Tensor& gradient) {
+  return KernelEngine().add("reduce_max", own_kernel("reduce_max"), [=](const KernelCall&) { return gradient; });
+}
+
+TEST_CASE("a plain float32 sum of 20,000 terms passes, and one that drops a term does not") {
+  for (const Tensor& x : {full({20'000}, 0.1), Draw(3).tensor({20'000}, DType::float32, Fill::noise) + 0.01}) {
+    const CaseFile file = case_of("sum", {x});
+    CHECK(run_on(engine_of("sum", plain_sum), file).passed());
+    const Kernel short_sum = [](const KernelCall& call) { return sum(call.inputs[0]) - 2; };
+    CHECK(fails_with(run_on(engine_of("sum", short_sum), file), {"sum(float32[20000])", "within"}));
+  }
+  // The default tolerance alone would have failed it.
+  CHECK(mentions(run_on(engine_of("sum", plain_sum), case_of("sum", {full({20'000}, 0.1)})).notes.at(0),
+                 {"within its rounding"}));
+}
+
+TEST_CASE("a tolerance that a case states holds for an engine too") {
+  const CaseFile file = case_of("sum", {full({20'000}, 0.1)}, {}, {}, {.rtol = 1e-6});
+  CHECK(fails_with(run_on(engine_of("sum", plain_sum), file), {"states a tolerance of its own"}));
+}
+
+TEST_CASE("a right engine does not excuse a case that expects the wrong value") {
+  const auto expecting = [](const char* value) {
+    return CaseFile::parse(text(R"({"version": 1, "cases": [{"inputs": {"x": {"shape": [20000], "data": 0.1}},
+        "steps": [{"op": "sum", "inputs": ["x"], "outputs": ["y"]}], "expected": {"y": )",
+                                value, "}}]}"));
+  };
+  SubgradEngine engine;
+  CHECK(expecting("2010").run(0, engine).failed());
+  CHECK(expecting("1999.66").run(0, engine).passed());  // what a plain loop gives
+}
+
+TEST_CASE("a half type may round its result, but not its running total") {
+  const Tensor x = full({4096}, 1, DType::float16);
+  const Kernel stalling = [](const KernelCall&) { return full({}, 2048, DType::float16); };
+  const Kernel rounded = [](const KernelCall&) { return full({}, 4100, DType::float16); };
+  CHECK(run_on(engine_of("sum", stalling), case_of("sum", {x})).failed());
+  CHECK(run_on(engine_of("sum", rounded), case_of("sum", {x})).passed());
+}
+
+TEST_CASE("another tie rule passes only when asked to, and is named") {
+  const CaseFile file = case_of("reduce_max", {tensor({4.F, 1.F, 4.F, 4.F})}, {}, tensor(3.F));
+  const auto note_for = [&](std::initializer_list<float> gradient) {
+    const CaseResult result = run_on(maximum_with(tensor(gradient)), file, lenient);
+    return result.passed() ? result.notes.at(0) : "failed";
+  };
+  CHECK(fails_with(run_on(maximum_with(tensor({3.F, 0.F, 0.F, 0.F})), file),
+                   {"valid subgradient", "\"first\"", "--any-subgradient"}));
+  CHECK(note_for({3, 0, 0, 0}) == "reduce_max follows the tie rule \"first\"");
+  CHECK(note_for({0, 0, 0, 3}) == "reduce_max follows the tie rule \"last\"");
+  CHECK(mentions(note_for({0.5, 0, 2.5, 0}), {"none of split, first and last"}));
+  CHECK(note_for({0, 0, 0, 0}) == "failed");
+  CHECK(note_for({1.5, 0, 1.5, 1.5}) == "failed");
+  CHECK(note_for({4, 0, -1, 0}) == "failed");
+  CHECK(note_for({2, 1, 0, 0}) == "failed");
+  CHECK(fails_with(run_on(maximum_with(tensor({3.F, 0.F, 3.F, 3.F})), file, lenient),
+                   {"\"all\", which gives no subgradient"}));
+}
+
+TEST_CASE("at the kink of relu any slope from 0 to 1 is a subgradient") {
+  const CaseFile file = case_of("relu", {tensor({-1.F, 0.F, 2.F})}, {}, tensor({2.F, 2.F, 2.F}));
+  const auto with_slope = [&](double slope) {
+    const auto backward = [=](const KernelCall& call) {
+      return call.grads[0] * where(call.inputs[0] == 0, slope, sign(call.outputs[0]));
+    };
+    return run_on(KernelEngine().add("relu", own_kernel("relu"), backward), file, lenient);
+  };
+  CHECK(with_slope(0.5).notes == std::vector<std::string>{"relu follows a slope of 0.5 at the kink"});
+  CHECK(with_slope(1).passed());
+  CHECK(with_slope(1.1).failed());
+  CHECK(with_slope(-0.1).failed());
+}
+
+TEST_CASE("what engines rightly differ on is told apart from what is wrong") {
+  const Kernel ignoring_nan = [](const KernelCall& call) {
+    return reduce_max(where(isnan(call.inputs[0]), -inf, call.inputs[0]));
+  };
+  const CaseFile with_nan = case_of("reduce_max", {tensor({1.F, NAN, 2.F})});
+  CHECK(differs_by(run_on(engine_of("reduce_max", ignoring_nan), with_nan), "NaN"));
+  CHECK(fails_with(run_on(engine_of("reduce_max", ignoring_nan), with_nan, {.strict = true}), {"by convention"}));
+
+  const Kernel first = [](const KernelCall& call) { return call.inputs[0]; };
+  const CaseFile zeros_of_both = case_of("maximum", {tensor(-0.F), tensor(0.F)}, {}, {}, {.exact = true});
+  CHECK(differs_by(run_on(engine_of("maximum", first), zeros_of_both), "signed zero"));
+
+  const Kernel refusing = [](const KernelCall&) -> Tensor { throw std::runtime_error("no identity"); };
+  CHECK(differs_by(run_on(engine_of("reduce_max", refusing), case_of("reduce_max", {zeros({0})})), "empty axes"));
+  CHECK(fails_with(run_on(engine_of("reduce_max", refusing), case_of("reduce_max", {zeros({1})})), {"no identity"}));
+  const Kernel one = [](const KernelCall&) { return tensor(1.F); };
+  CHECK(run_on(engine_of("sum", one), case_of("sum", {zeros({0})})).failed());
+
+  const auto mean_of = [](int result) { return engine_of("mean", [=](const KernelCall&) { return tensor(result); }); };
+  CHECK(differs_by(run_on(mean_of(1), case_of("mean", {tensor({1, 2})})), "integer means"));
+  CHECK(run_on(mean_of(3), case_of("mean", {tensor({1, 2})})).failed());
+
+  CHECK(differs_by(
+      run_on(engine_of("sum", own_kernel("sum", {{"dtype", DType::int64}})), case_of("sum", {tensor({1, 2})})),
+      "dtypes"));
+  const Kernel saturating = [](const KernelCall&) { return tensor(INT32_MAX); };
+  CHECK(differs_by(run_on(engine_of("add", saturating), case_of("add", {tensor(INT32_MAX), tensor(1)})),
+                   "integers out of range"));
+}
+
+TEST_CASE("a NaN excuses no fault that is there without it, and none in arithmetic") {
+  const Kernel skipping_last = [](const KernelCall& call) { return call.inputs[0][0]; };
+  CHECK(fails_with(run_on(engine_of("reduce_max", skipping_last), case_of("reduce_max", {tensor({1.F, NAN, 2.F})})),
+                   {"is 1, expected 2"}));
+  const Kernel clipping = [](const KernelCall& call) { return tanh(nan_to_num(call.inputs[0])); };
+  CHECK(run_on(engine_of("tanh", clipping), case_of("tanh", {tensor({NAN})})).failed());
+}
+
+TEST_CASE("a case of several steps is blamed on the step that is wrong") {
+  const CaseFile file = CaseFile::parse(R"({"version": 1, "cases": [{"inputs": {"x": [1, 3, 3]},
+      "steps": [{"op": "mul", "inputs": ["x", "x"], "outputs": ["y"]}, {"op": "reduce_max", "inputs": ["y"], "outputs": ["z"]}],
+      "expected": {"z": 9}, "expected_grads": {"x": [0, 3, 3]}}]})");
+  KernelEngine engine;
+  engine.add("mul", own_kernel("mul"), own_backward("mul"));
+  engine.add("reduce_max", own_kernel("reduce_max"), own_backward("reduce_max", {{"ties", Ties::last}}));
+  CHECK(run_on(engine, file, lenient).notes == std::vector<std::string>{"reduce_max follows the tie rule \"last\""});
+  engine.add("mul", own_kernel("mul"), [](const KernelCall& call) {
+    return Tensors{call.grads[0] * call.inputs[1], {}};
+  });
+  CHECK(fails_with(run_on(engine, file, lenient), {"mul(float32[3], float32[3]): the gradient of y"}));
+}
+
+TEST_CASE("an engine without gradients is judged on its values, and says so") {
+  const CaseResult result = run_on(engine_of("exp", own_kernel("exp")), case_of("exp", {ones({2})}, {}, ones({2})));
+  CHECK(result.passed());
+  CHECK(mentions(result.notes.at(0), {"gradients were not checked"}));
+}
+
+TEST_CASE("any error passes a case that expects one") {
+  const CaseFile file = case_of("cumsum", {ones({2})}, {{"axis", 1}});
+  CHECK(run_on(engine_of("cumsum", [](const KernelCall&) -> Tensor { throw std::logic_error("no"); }), file).passed());
+  CHECK(fails_with(run_on(engine_of("cumsum", [](const KernelCall& call) { return call.inputs[0]; }), file),
+                   {"nothing threw"}));
+}
+
+TEST_CASE("all the cases pass on subgrad as an engine, and the judge needs none of its leniency") {
+  SubgradEngine engine;
+  const ReplayReport report = replay({SUBGRAD_TESTS_DIR "/cases"}, {.engine = &engine, .fairness = {.strict = true}});
+  CHECK_THAT(report, Passes());
+  CHECK(report.skipped_count() == 0);
+}
+
+}  // namespace
+}  // namespace subgrad::test

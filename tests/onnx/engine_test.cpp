@@ -1,0 +1,53 @@
+#include <subgrad/onnx.hpp>
+
+#include "check/kernel_engines.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace subgrad::test {
+namespace {
+
+/// Stands for a runtime that is wrong, and for an export that may be.
+class BehindTranslation : public KernelEngine {
+ public:
+  explicit BehindTranslation(Engine& control) : control_(control) {
+    add("exp", [](const KernelCall& call) { return call.inputs[0]; });
+  }
+  Engine* control() override { return &control_; }
+
+ private:
+  Engine& control_;
+};
+
+TEST_CASE("the cases pass as ONNX test folders, with the values that they state") {
+  const ScratchFolder folder;
+  const ReplayReport written = write_onnx_tests({SUBGRAD_TESTS_DIR "/cases/core"}, folder.path("tests"));
+  CHECK_THAT(written, Passes());
+  CHECK(written.passed_count() > 300);
+  const ReplayReport report = replay({folder.path("tests")}, {.onnx = run_onnx_test});
+  CHECK_THAT(report, Passes());
+  CHECK(report.passed_count() == written.passed_count());
+  CHECK(throws<IoError>([&] { write_onnx_tests({SUBGRAD_TESTS_DIR "/cases"}, folder.path("tests")); }, {"not empty"}));
+}
+
+TEST_CASE("a test folder keeps a wrong expectation, and its name stays inside the folder") {
+  const ScratchFolder folder;
+  const std::string test = R"({"name": "../Exp <1>", "inputs": {"output0": 0}, "expected": {"y": 2},
+                               "steps": [{"op": "exp", "inputs": ["output0"], "outputs": ["y"]}]})";
+  const std::string file = folder.write("cases.json", R"({"version": 1, "cases": [)" + test + "," + test + "]}");
+  CHECK(write_onnx_tests({file}, folder.path("tests")).passed_count() == 2);
+  for (const char* name : {"tests/test__exp_1", "tests/test__exp_1_2"})
+    CHECK(fails_with(run_onnx_test(folder.path(name)), {"is 1, expected 2"}));
+}
+
+TEST_CASE("an engine is not blamed for what our own import of the model gets wrong too") {
+  const CaseFile file = case_of("exp", {ones({2})});
+  const std::shared_ptr<Translator> right = onnx_translator();
+  BehindTranslation runtime(*right);
+  CHECK(file.run(0, runtime).failed());
+  KernelEngine wrong = engine_of("exp", own_kernel("neg"));
+  BehindTranslation innocent(wrong);
+  CHECK(mentions(file.run(0, innocent).skip_reason, {"subgrad is wrong on the same"}));
+}
+
+}  // namespace
+}  // namespace subgrad::test
