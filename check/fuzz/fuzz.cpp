@@ -146,7 +146,7 @@ class Fuzzer {
       op.refusal = remark.message;
       if (int64_t* refusals = remark.call ? refusals_of(*remark.call) : nullptr) ++*refusals;
     }
-    if (remark.kind == "unsupported" || remark.kind == "no gradient") return;
+    if (remark.weight == Weight::unchecked && remark.kind != "translation") return;
     if (remark.kind == "crash" || remark.kind == "hang" || remark.kind == "flood" || remark.kind == "garbage")
       op.restarts += remark.kind == "hang" ? most_restarts : 1;
     CaseResult result = result_of(remark, fairness_);

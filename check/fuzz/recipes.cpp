@@ -12,6 +12,13 @@ constexpr double inf = INFINITY;
 /// A number that every float dtype holds.
 double eighths(Draw& draw) { return static_cast<double>(draw.between(-16, 16)) / 8; }
 
+/// For an attribute that becomes an element: `usual`, or in a hard program often a value at the limits of the dtype.
+AttrValue element_or(Draft& d, AttrValue usual) {
+  if (!d.options.is_hard || d.draw.between(0, 2) > 0) return usual;
+  const Tensor value = d.draw.hardened(zeros({}, d.x.dtype()), d.draw.coin() ? Hard::limits : Hard::edges);
+  return is_floating(value.dtype()) ? AttrValue(value.item<double>()) : AttrValue(value.item<int64_t>());
+}
+
 /// Mostly small; else enough for whole register tiles and their edges.
 int64_t width(Draw& draw) { return draw.between(0, 2) > 0 ? draw.between(0, 7) : draw.between(8, 70); }
 
@@ -23,6 +30,12 @@ Ints list(Draw& draw, int64_t count, int64_t low, int64_t high) {
 
 Shape resized(Shape shape, int64_t axis, int64_t size) {
   shape[axis < 0 ? axis + shape.size() : axis] = size;
+  return shape;
+}
+
+/// A shape that `shape` broadcasts with, where each may stretch the other.
+Shape broadcasting_with(Draw& draw, Shape shape) {
+  for (int64_t& size : shape) size = draw.coin() ? size : size == 1 ? draw.between(2, 3) : 1;
   return shape;
 }
 
@@ -106,6 +119,11 @@ void product(Draft& d) {
     shape = on_the_left ? Shape{depth, other} : Shape{other, depth};
     if (depth <= 5000 && d.draw.between(0, 2) == 0) shape.insert_at(0, d.x.rank() > 2 ? d.size(-3) : 2);
   }
+  if (d.options.is_hard && shape.size() > 1 && d.x.rank() > 2 && depth <= 1000 && d.draw.coin()) {
+    const Shape batch = broadcasting_with(d.draw, Shape(std::span<const int64_t>(d.x.shape()).first(d.x.rank() - 2)));
+    shape = {shape[shape.size() - 2], shape.back()};
+    for (size_t axis = 0; axis < batch.size(); ++axis) shape.insert_at(axis, batch[axis]);
+  }
   d.inputs.insert(on_the_left ? d.inputs.end() : d.inputs.begin(), d.fresh(shape));
 }
 
@@ -155,7 +173,7 @@ void labels(Draft& d) {
     if (axis != class_axis) shape.push_back(d.size(axis));
   }
   d.inputs.push_back(d.draw.integers(shape, 0, std::max<int64_t>(d.size(class_axis) - 1, 0)));
-  if (d.draw.coin()) d.attrs.set("ignore_index", int64_t{1});
+  if (d.draw.coin()) d.attrs.set("ignore_index", d.options.is_hard ? d.draw.between(0, 2) : int64_t{1});
 }
 
 void from_nothing(Draft& d) { d.inputs.clear(); }
@@ -177,8 +195,9 @@ const std::vector<Recipe>& recipes() {
        0,
        [](Draft& d) {
          const int64_t bounds = d.draw.between(1, 3);
-         if (bounds != 1) d.attrs.set("min", d.draw.between(-2, 1));
-         if (bounds != 2) d.attrs.set("max", d.draw.coin() ? AttrValue(d.draw.between(0, 2)) : eighths(d.draw));
+         if (bounds != 1) d.attrs.set("min", element_or(d, d.draw.between(-2, 1)));
+         if (bounds != 2)
+           d.attrs.set("max", element_or(d, d.draw.coin() ? AttrValue(d.draw.between(0, 2)) : eighths(d.draw)));
        }},
       {{"nan_to_num"},
        0,
@@ -193,7 +212,7 @@ const std::vector<Recipe>& recipes() {
          second_operand(d);
          d.inputs.insert(d.inputs.begin(), cast(d.partner(), DType::boolean));
        }},
-      {{"var", "stddev"}, 0, [](Draft& d) { d.attrs.set("correction", d.draw.between(0, 1)); }},
+      {{"var", "stddev"}, 0, [](Draft& d) { d.attrs.set("correction", d.draw.between(0, d.options.is_hard ? 3 : 1)); }},
       {{"norm"},
        0,
        [](Draft& d) {
@@ -229,7 +248,8 @@ const std::vector<Recipe>& recipes() {
        1,
        [](Draft& d) {
          for (const char* side : {"before", "after"}) d.attrs.set(side, list(d.draw, d.x.rank(), 0, 2));
-         d.attrs.set("value", d.options.is_hard && d.draw.coin() ? AttrValue(eighths(d.draw)) : d.draw.between(0, 1));
+         d.attrs.set("value", element_or(d, d.options.is_hard && d.draw.coin() ? AttrValue(eighths(d.draw))
+                                                                               : d.draw.between(0, 1)));
        }},
       {{"tril", "triu"}, 2, [](Draft& d) { d.attrs.set("diagonal", d.draw.between(-3, 3)); }},
       {{"take"},
@@ -276,7 +296,7 @@ const std::vector<Recipe>& recipes() {
       {{"rms_norm"}, 1, [](Draft& d) { d.inputs.push_back(d.maybe({d.size(-1)})); }},
       {{"batch_norm"}, 2, batch_statistics},
       {{"cross_entropy"}, 1, labels},
-      {{"full_like"}, 0, [](Draft& d) { d.attrs.set("value", d.draw.between(0, 1)); }},
+      {{"full_like"}, 0, [](Draft& d) { d.attrs.set("value", element_or(d, d.draw.between(0, 1))); }},
       {{"zeros", "ones"}, 0, from_nothing},
       {{"full"},
        0,
@@ -385,6 +405,7 @@ Tensor Draft::fresh(const Shape& shape) const {
 Tensor Draft::partner() const {
   Tensor other = draw.one_of(earlier);
   if (draw.coin() && broadcasts_to(other.shape(), x.shape())) return other;
+  if (options.is_hard && draw.between(0, 4) == 0) return fresh(broadcasting_with(draw, x.shape()));
   Shape shape = x.shape();
   if (draw.coin()) {
     for (int64_t& size : shape) size = draw.coin() ? size : 1;

@@ -24,7 +24,7 @@ struct Draft {
   Tensor fresh(const Shape& shape) const;
   /// Those, or an input left out.
   Tensor maybe(const Shape& shape) const { return draw.coin() ? fresh(shape) : Tensor(); }
-  /// An earlier or a new value that broadcasts to the shape of `x`.
+  /// An earlier or a new value that broadcasts with `x`.
   Tensor partner() const;
   /// Indices into an axis of `size`.
   Tensor indices(const Shape& shape, int64_t size) const;

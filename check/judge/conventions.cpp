@@ -93,7 +93,7 @@ class Excuses {
     if (rounds_integers()) return {"integers beside floats", true};
     if (!is_floating(dtype_) || rounding_of(call_.row()) == Rounding::none) return {};
     if (inputs_.largest > largest_finite(dtype_)) return {out_of_range, true};
-    if (has(Trait::multiplies) && products_leave(call_.inputs[0], dtype_)) return {out_of_range};
+    if (has(Trait::multiplies) && products_leave(factors(), dtype_)) return {out_of_range};
     const double terms = terms_of(call_, result_);
     // Engines build a gradient of several steps in its own dtype, but are expected to widen a half type within one.
     if (part_.is_gradient) return inputs_.leave(dtype_, 3, terms) ? Convention{out_of_range, true} : Convention{};
@@ -114,7 +114,7 @@ class Excuses {
     if (miss.error() <= flushed || (actual == 0 && std::abs(expected) < smallest_normal(dtype_))) return {"subnormals"};
     const bool is_undefined = !(std::abs(expected) < largest_finite(dtype_));
     if (!part_.is_gradient) return is_undefined && has(Trait::composite) ? Convention{"infinities"} : Convention{};
-    const bool is_at_edge = computed_.nan || computed_.infinity || has_no_slope_at_zero();
+    const bool is_at_edge = has_undefined_result(miss.place) || has_no_slope_at_zero();
     if (is_undefined || (is_at_edge && !std::isfinite(actual))) {
       const bool overflows = std::isfinite(expected) && is_undefined;
       return {inputs_.nan        ? "NaN"
@@ -156,6 +156,10 @@ class Excuses {
     return !part_.is_gradient || std::ranges::none_of(call_.upstream, has_infinity);
   }
 
+  Tensor factors() const {
+    return op_ == "linear_scan" ? broadcast_to(call_.inputs[0], result_.shape()) : call_.inputs[0];
+  }
+
   bool has_crossed_bounds() const {
     const Attrs& attrs = call_.step.attrs;
     return attrs.has("min") && attrs.has("max") && attrs.real("min") > attrs.real("max");
@@ -167,7 +171,16 @@ class Excuses {
   }
 
   bool has_no_slope_at_zero() const {
-    return op_ == "pow" ? !all(call_.inputs[0] > 0).item<bool>() : op_ == "norm" && call_.step.attrs.real("p") < 1;
+    if (op_ == "pow") return part_.index == 1 && !all(call_.inputs[0] > 0).item<bool>();
+    return op_ == "norm" && call_.step.attrs.real("p") < 1;
+  }
+
+  /// Whether a result that this element of the gradient may come from is not finite.
+  bool has_undefined_result(int64_t place) {
+    if (rounding_of(call_.row()) != Rounding::pointwise || actual_.shape() != result_.shape())
+      return computed_.nan || computed_.infinity;
+    if (unbounded_.empty()) unbounded_ = reference_.exact().results[0].to_vector<double>();
+    return !std::isfinite(unbounded_[place]);
   }
 
   bool picks_equal_values() const {
@@ -203,6 +216,7 @@ class Excuses {
   Oddities inputs_;
   /// The result and the gradient.
   Oddities computed_;
+  /// The result in float64, once it is needed.
   std::vector<double> unbounded_;
 };
 

@@ -155,6 +155,15 @@ bool is_one_call(const HeldCase& test) {
   return std::ranges::all_of(inputs, is_plain);
 }
 
+/// For a step that is off only within its program. The engine may have kept its inputs wider than it showed them.
+Remark right_alone(Remark remark) {
+  const auto is_half = [](const Tensor& x) { return is_float_tensor(x) && item_size(x.dtype()) == 2; };
+  const bool reads_half = std::ranges::any_of(remark.call->inputs, is_half);
+  remark.weight = reads_half ? Weight::convention : Weight::unchecked;
+  remark.kind = reads_half ? "extra precision between steps" : "left to the whole";
+  return remark;
+}
+
 class CaseJudge {
  public:
   CaseJudge(Engine& engine, const HeldCase& test, const Evaluation& own) : engine_(engine), test_(test), own_(own) {}
@@ -214,8 +223,10 @@ class CaseJudge {
     try {
       const bool has_gradient = std::ranges::any_of(call.upstream, &Tensor::defined) && engine_.info().gradients;
       Remarks remarks = met_the_same ? StepJudge(engine_, call).of(traced, step) : Remarks();
-      if (std::ranges::none_of(remarks, is_wrong) && (has_gradient || !met_the_same))
-        remarks = StepJudge(engine_, call).alone();
+      const auto off = std::ranges::find_if(remarks, is_wrong);
+      const std::optional<Remark> in_program = off != remarks.end() ? std::optional(*off) : std::nullopt;
+      if (in_program || has_gradient || !met_the_same) remarks = StepJudge(engine_, call).alone();
+      if (in_program && std::ranges::none_of(remarks, is_wrong)) remarks.push_back(right_alone(*in_program));
       if (!has_gradient) call.upstream.clear();
       add(call, remarks);
     } catch (const ValueError& error) {
@@ -263,6 +274,7 @@ StepCall call_in(const HeldCase& test, const Evaluation& own, size_t index) {
     for (const GradientFlow& flow : own.flows) {
       if (flow.name == name && flow.step != index) accumulate(gradient, flow.gradient);
     }
+    if (gradient.defined()) gradient = dense(gradient, own.values.at(name).dtype());
   }
   return call;
 }

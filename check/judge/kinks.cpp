@@ -34,7 +34,10 @@ class Kink {
       const Reals allowed = reference.allowed({true, i});
       // The bound of an element that gets nothing under subgrad's rule is 0, so each gets the largest.
       slack_ = std::max(slack_, allowed.empty() ? 0 : *std::ranges::max_element(allowed));
-      epsilon_ = std::max(epsilon_, epsilon_of(reference.own().gradients[i].dtype()));
+      for (const Tensor& x : {reference.own().gradients[i], reference.own().results[0]}) {
+        epsilon_ = std::max(epsilon_, epsilon_of(x.dtype()));
+        largest_ = std::min(largest_, largest_finite(x.dtype()));
+      }
     }
   }
 
@@ -77,7 +80,7 @@ class Kink {
         high[i] = std::fmax(high[i], there[i]);
       }
     }
-    if (!lies_between(low, high)) return {};
+    if (!lies_between(low, high) || (wide_.step.op == "norm" && !keeps_length(own))) return {};
     if (wide_.upstream[0].shape() != wide_.inputs[0].shape()) return {true, "another slope at the kink"};
     const Reals upstream = wide_.upstream[0].to_vector<double>();
     size_t place = 0;
@@ -93,14 +96,26 @@ class Kink {
     return joined(run(call).gradients, gradients_);
   }
 
-  double slack_at(size_t i) const { return slack_ + 4 * epsilon_ * std::abs(actual_[i]); }
-
   bool lies_between(const Reals& low, const Reals& high) const {
     for (size_t i = 0; i < actual_.size(); ++i) {
-      if (!(std::isfinite(actual_[i]) && low[i] - slack_at(i) <= actual_[i] && actual_[i] <= high[i] + slack_at(i)))
-        return false;
+      // An infinity stands for any number past the end of the range.
+      const double value = std::clamp(actual_[i], -largest_, largest_);
+      const double slack = slack_ + 4 * epsilon_ * std::abs(value);
+      if (!(std::min(low[i], largest_) - slack <= value && value <= std::max(high[i], -largest_) + slack)) return false;
     }
     return true;
+  }
+
+  /// A norm grows in step with its input, so all its subgradients have the same product with that.
+  bool keeps_length(const Reals& own) const {
+    const Reals x = wide_.inputs[0].to_vector<double>();
+    double excess = 0;
+    double allowed = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+      excess += x[i] * (actual_[i] - own[i]);
+      allowed += actual_[i] != own[i] ? std::abs(x[i]) * (slack_ + 4 * epsilon_ * std::abs(own[i])) : 0;
+    }
+    return !(std::abs(excess) > allowed);
   }
 
   /// Ties can pass a gradient only among elements of one value, so those must get the same total under every rule.
@@ -129,15 +144,16 @@ class Kink {
   Reals actual_;
   double slack_ = 0;
   double epsilon_ = 0;
+  double largest_ = INFINITY;
 };
 
 }  // namespace
 
 KinkVerdict judge_at_kink(Reference& reference, const Tensors& gradients) {
   const Step& step = reference.call().step;
-  // Which element a NaN extreme belongs to is a convention, and no tie rule.
+  // Which element a NaN extreme belongs to is a convention, and no tie rule. Nor is where a NaN spreads to.
   const auto holds_nan = [](const Tensor& x) { return x.defined() && any(isnan(x)).item<bool>(); };
-  if (std::ranges::any_of(reference.call().inputs, holds_nan)) return {};
+  if (std::ranges::any_of(reference.call().inputs, holds_nan) || std::ranges::any_of(gradients, holds_nan)) return {};
   if (step.attrs.has("ties")) return Kink(reference, gradients).among_ties();
   if (step.op == "sort" || step.op == "topk") return Kink(reference, gradients).among_equal_keys();
   return has_trait(step.op, Trait::kinked) ? Kink(reference, gradients).between_sides() : KinkVerdict{};

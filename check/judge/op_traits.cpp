@@ -92,7 +92,9 @@ double terms_of(const StepCall& call, const Tensor& result) {
   if (op == "avg_pool2d") return static_cast<double>(numel(attrs.integers("kernel")) * attrs.integers("kernel")[0]);
   double most = 0;
   for (const Tensor& input : call.inputs) most = std::max(most, count(input));
-  return most / std::max(count(result), 1.0);
+  // The root of a norm is a power of 1 / p, whose rounding grows by the logarithm of the result.
+  const double root = op == "norm" ? 8 * magnitude(log(result)) : 0;
+  return most / std::max(count(result), 1.0) + root;
 }
 
 double hidden_result_terms(const StepCall& call) {
@@ -103,7 +105,10 @@ double hidden_result_terms(const StepCall& call) {
   if (op == "layer_norm" || op == "batch_norm") return offset_of(call) * weight_of(call);
   if (!has_trait(op, Trait::absolute_value)) return 0;
   const bool adds_losses = attrs.has("reduction") && attrs.word("reduction") == "sum";
-  return adds_losses ? std::sqrt(static_cast<double>(call.inputs[0].numel())) : 1;
+  const double term =
+      op.starts_with("binary_cross") ? std::max(1.0, size_of(call, 0)) * std::max(1.0, size_of(call, 1)) : 1;
+  return term *
+         (adds_losses ? std::sqrt(static_cast<double>(std::max(call.inputs[0].numel(), call.inputs[1].numel()))) : 1);
 }
 
 double hidden_gradient_terms(const StepCall& call) {
@@ -115,7 +120,10 @@ double hidden_gradient_terms(const StepCall& call) {
   if (op == "stddev") return offset_of(call);
   if (op.ends_with("_norm")) return gain_of(call) * weight_of(call) * (1 + offset_of(call));
   // The usual rule is exp(x - result), which has the rounding of the result in its exponent.
-  if (is_among(op, " logaddexp logsumexp logcumsumexp ")) return std::max({1.0, size_of(call, 0), size_of(call, 1)});
+  const double exponent = std::max({1.0, size_of(call, 0), size_of(call, 1)});
+  if (op == "logaddexp" || op == "logsumexp") return exponent;
+  // That of the scan subtracts the parts of either sign, each a harmonic sum.
+  if (op == "logcumsumexp") return exponent * (1 + std::log(1 + terms_of(call, call.inputs[0])));
   return has_trait(op, Trait::absolute_value) || has_trait(op, Trait::absolute_slope) ? 1 : 0;
 }
 

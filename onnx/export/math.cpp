@@ -35,13 +35,22 @@ Symbol division(const Call& c) {
   if (c.is("fmod")) return rest;
   if (floating) rest = where(node("Sign", {rest}) * y < 0, rest + y, rest);
   if (c.is("remainder")) return rest;
-  return floating ? node("Round", {(x - rest) / y}) : (x - rest) / y;
+  if (floating) return node("Round", {(x - rest) / y});
+  // Div rounds towards zero. Taking the rest off first could overflow.
+  const Symbol quotient = x / y;
+  return where(node("Sign", {rest}) * node("Sign", {x}) < 0, quotient - 1, quotient);
 }
 
 Symbol clamp(const Call& c) {
   // A bound need not fit a narrower integer.
   const DType dtype = is_floating(c.work) ? c.work : DType::int64;
-  return node("Clip", {cast(c.raw(0), dtype), c.scalar("min", dtype), c.scalar("max", dtype)});
+  const Symbol x = cast(c.raw(0), dtype);
+  // A bound that is left out is the largest finite number to Clip, which would catch an infinity.
+  const auto bound = [&](const char* attr, double far) {
+    const Symbol given = c.scalar(attr, dtype);
+    return given || !is_floating(dtype) ? given : x.like(far);
+  };
+  return node("Clip", {x, bound("min", -INFINITY), bound("max", INFINITY)});
 }
 
 Symbol nan_to_num(const Call& c) {

@@ -1,4 +1,4 @@
-"""Runs the Python blocks of docs/python.md."""
+"""Runs the Python blocks of the manual."""
 
 import re
 import runpy
@@ -8,8 +8,21 @@ import pytest
 
 import subgrad
 
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
-BLOCKS = re.findall(r"^```python\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+
+def blocks_of(page):
+    content = (Path(__file__).parents[2] / "docs" / page).read_text()
+    return re.findall(r"^```python\n(.*?)^```", content, re.MULTILINE | re.DOTALL)
+
+
+BLOCKS = blocks_of("python.md")
+
+
+def test_the_first_kernel_is_found_to_overflow(tmp_path, run_subgrad):
+    (block,) = blocks_of("engines.md")
+    (tmp_path / "mine.py").write_text(block)
+    done = run_subgrad("fuzz", "--cases", 1000, "-o", "findings", "--junit", "report.xml", engine="mine.py")
+    assert done.returncode == 1, done.stdout
+    assert '<failure message="softplus(float32[]): the result is inf' in (tmp_path / "report.xml").read_text()
 
 
 @pytest.mark.parametrize("block", BLOCKS, ids=range(len(BLOCKS)))

@@ -49,5 +49,22 @@ TEST_CASE("an engine is not blamed for what our own import of the model gets wro
   CHECK(mentions(file.run(0, innocent).skip_reason, {"subgrad is wrong on the same"}));
 }
 
+TEST_CASE("exports keep their values at the ends of the range") {
+  const std::shared_ptr<Translator> imported = onnx_translator();
+  const Tensor x = tensor({INT64_MAX, INT64_MIN + 1, int64_t{7}, int64_t{-6}});
+  const Tensor y = tensor({INT64_MIN + 5, INT64_MAX - 5, int64_t{-2}, int64_t{3}});
+  const EngineRequest request{{{"x", x}, {"y", y}}, {{"floor_divide", {"x", "y"}, {"z"}}}, {"z"}};
+  CHECK(same(imported->run(request).outputs["z"], tensor<int64_t>({-2, -2, -4, -2})));
+
+  // Clip would take a bound that is left out for the largest finite number.
+  const float infinity = INFINITY;
+  const std::string model = imported->model({{{"x", ones({1})}}, {{"clamp", {"x"}, {"y"}, {{"min", 0}}}}, {"y"}});
+  CHECK(model.find(std::string(reinterpret_cast<const char*>(&infinity), sizeof(infinity))) != std::string::npos);
+}
+
+TEST_CASE("the fuzzer finds no fault in the export and the import together") {
+  CHECK_THAT(fuzz(*onnx_translator(), {.cases = 3000}), Passes());
+}
+
 }  // namespace
 }  // namespace subgrad::test
