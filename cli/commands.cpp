@@ -29,7 +29,7 @@ void explain_idleness(ReplayReport& report, const ReplayOptions& options) {
 DType dtype_argument(const std::string& name) { return *Attrs{{"dtype", name}}.optional_dtype(); }
 
 ExitCode replay_command(const ReplayArguments& arguments) {
-  Reports reports(arguments.report, "subgrad replay");
+  Reports reports(arguments.report, arguments.engine, "subgrad replay");
   ReplayOptions options = arguments.options;
   const std::shared_ptr<Engine> engine = options.list_only ? nullptr : start_engine(arguments.engine);
   if (!engine && !options.list_only && (options.fairness.strict || options.fairness.any_subgradient))
@@ -47,7 +47,14 @@ ExitCode replay_command(const ReplayArguments& arguments) {
   options.onnx = onnx_runner;
   ReplayReport report = replay(arguments.paths, options);
   if (options.list_only ? report.cases.empty() : !report.has_run()) explain_idleness(report, options);
-  return reports.finish(report, options.list_only ? "" : report.summary());
+  const auto lacks_gradients = [](const CaseResult& result) {
+    return result.passed() &&
+           std::ranges::any_of(result.notes, [](const std::string& note) { return note.starts_with("its gradients"); });
+  };
+  const auto unchecked = std::ranges::count_if(report.cases, lacks_gradients);
+  const std::string remark =
+      unchecked > 0 ? detail::text("the engine gave no gradients in ", unchecked, " of the cases that passed\n") : "";
+  return reports.finish(report, options.list_only ? "" : remark + report.summary());
 }
 
 ExitCode export_command(const ExportArguments& arguments) {
@@ -56,8 +63,9 @@ ExitCode export_command(const ExportArguments& arguments) {
   options.on_error = print_error;
   ReplayReport report = export_onnx_tests(arguments.paths, arguments.folder, options);
   if (!report.has_run()) explain_idleness(report, options);
-  return Reports({}, "").finish(report, detail::text("wrote ", report.passed_count(), " of ", report.cases.size(),
-                                                     " cases to ", arguments.folder));
+  return Reports({}, {}, "")
+      .finish(report, detail::text("wrote ", report.passed_count(), " of ", report.cases.size(), " cases to ",
+                                   arguments.folder));
 }
 
 ExitCode schema_command() {

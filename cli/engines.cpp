@@ -79,6 +79,7 @@ void print_others(const FuzzReport& report, bool verbose) {
 
 const std::atomic<bool>* watch_for_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, interrupt);
+  if (std::signal(SIGHUP, interrupt) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // as under nohup
   return &interrupted;
 }
 
@@ -105,7 +106,8 @@ std::shared_ptr<Engine> start_engine(const EngineArguments& arguments) {
 ExitCode fuzz_command(FuzzArguments arguments) {
   FuzzOptions& options = arguments.options;
   for (const std::string& name : arguments.dtypes) options.dtypes.push_back(dtype_argument(name));
-  Reports reports(arguments.report, "subgrad fuzz");
+  Reports reports(arguments.report, arguments.engine, "subgrad fuzz");
+  reports.keep_known_failures();
   options.known_failures = reports.known_failures();
   options.interrupted = watch_for_interrupts();
   if (arguments.engine.command.empty() && arguments.engine.name.empty()) arguments.engine.name = "subgrad";

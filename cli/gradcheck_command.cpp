@@ -47,7 +47,7 @@ CheckedCase check_case(const CaseFile& file, size_t index, Engine* engine, const
 }  // namespace
 
 ExitCode gradcheck_command(const GradcheckArguments& arguments) {
-  Reports reports(arguments.report, "subgrad gradcheck");
+  Reports reports(arguments.report, arguments.engine, "subgrad gradcheck");
   const detail::KnownFailures known(reports.known_failures());
   const std::shared_ptr<Engine> engine = start_engine(arguments.engine);
   ReplayReport report;

@@ -208,6 +208,7 @@ void add_fuzz(CLI::App& app, Action& action, const Words& engine) {
   const CLI::Option* time_limit = command.get_option("--time-limit");
   command.add_option("--seed", options.seed, "The same seed draws the same cases")->capture_default_str();
   command.add_flag("--strict", options.strict, "Fail on another convention or tie rule than subgrad's");
+  command.add_flag("--any-subgradient")->description("As for replay; it is the default here")->excludes("--strict");
   command.add_flag("-v,--verbose", given->verbose, "Print each op, and an example of each convention");
   add_report(command, given->report);
   add_footer(command,

@@ -11,6 +11,21 @@
 
 namespace subgrad::cli {
 
+namespace {
+
+void require_harmless(const std::string& flag, const std::string& path, const std::vector<std::string>& inputs) {
+  // In `--junit *.json` the first case file would be taken for the report.
+  if (detail::lower_case(path).ends_with(".json"))
+    throw ValueError(flag + path + " would replace a case file; name it like report.xml or known.txt");
+  for (const std::string& input : inputs) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, input, absent) || (!path.empty() && path == input))
+      throw ValueError(flag + path + " would replace a file that this run reads; choose another name");
+  }
+}
+
+}  // namespace
+
 void print_case(const CaseResult& result, bool anyway) {
   constexpr const char* marks[] = {"", "DIFFERS", "KNOWN", "MENDED"};
   std::string label = marks[static_cast<size_t>(result.mark)];
@@ -23,14 +38,13 @@ void print_case(const CaseResult& result, bool anyway) {
   std::cout << label << ' ' << result << '\n' << std::flush;
 }
 
-Reports::Reports(ReportArguments arguments, const char* title) : arguments_(std::move(arguments)), title_(title) {
-  // In `--junit *.json` the first case file would be taken for the report.
-  for (const auto& [flag, path] :
-       {std::pair("--junit ", arguments_.junit_file), {"--known-failures ", arguments_.known_failures}}) {
-    if (detail::lower_case(path).ends_with(".json") &&
-        (path == arguments_.junit_file || arguments_.updates_known_failures))
-      throw ValueError(flag + path + " would replace a case file; name it like report.xml or known.txt");
-  }
+Reports::Reports(ReportArguments arguments, const EngineArguments& engine, const char* title)
+    : arguments_(std::move(arguments)), title_(title) {
+  std::vector<std::string> inputs = engine.command;
+  inputs.push_back(engine.name);
+  if (arguments_.updates_known_failures) require_harmless("--known-failures ", arguments_.known_failures, inputs);
+  inputs.push_back(arguments_.known_failures);
+  require_harmless("--junit ", arguments_.junit_file, inputs);
   if (!arguments_.junit_file.empty()) junit_.emplace("--junit", arguments_.junit_file);
   const std::string& path = arguments_.known_failures;
   if (arguments_.updates_known_failures) list_.emplace("--known-failures", path);
@@ -50,7 +64,10 @@ ExitCode Reports::finish(const ReplayReport& report, const std::string& summary)
     junit_->commit();
   }
   if (list_) {
-    list_->write(detail::updated_known_failures(old_list_, report));
+    ReplayReport counted = report;
+    if (keeps_all_)
+      std::erase_if(counted.cases, [](const CaseResult& result) { return result.mark == CaseMark::now_passes; });
+    list_->write(detail::updated_known_failures(old_list_, counted));
     list_->commit();
   }
   return !report.errors.empty() ? bad_input : report.failed_count() > 0 && !list_ ? check_failed : success;

@@ -82,6 +82,8 @@ Answer ask(Engine& engine, const HeldCase& test, const Evaluation& own, const st
     return {Answer::Status::fault, fault.what(), fault.kind};
   } catch (const std::exception& error) {
     return {Answer::Status::error, text("the engine gave an error: ", error.what()), "error"};
+  } catch (...) {
+    return {Answer::Status::error, "the engine threw what is no std::exception", "error"};
   }
 }
 

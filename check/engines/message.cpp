@@ -100,7 +100,7 @@ EngineReply reply_in(const Message& message) {
   std::string words;
   try {
     status = message.json().at("status").one_of({"ok", "unsupported", "error"}, "status");
-    if (status != "ok") words = message.json().at("message").string();
+    if (const auto given = message.json().find("message")) words = given->string();
   } catch (const IoError& error) {
     throw EngineFault("garbage", text("the engine sent garbage: ", error.what()));
   }

@@ -25,8 +25,8 @@ using Weight = Remark::Weight;
 /// For shrinking one failure. One that is found at the very end still gets the least.
 constexpr double most_shrink_seconds = 20;
 constexpr double least_shrink_seconds = 5;
-/// An engine that takes long on more elements than this may just be slow.
-constexpr int64_t most_hanging_elements = 1000;
+/// A known failure is reported as missing only after this many calls of its op.
+constexpr int64_t least_calls_to_mend = 50;
 /// An op is seldom drawn in a dtype in which it was unsupported this often, and never supported.
 constexpr int64_t most_refusals = 12;
 /// One is no longer drawn once it has cost this many new starts. A hang counts for all of them.
@@ -177,16 +177,16 @@ class Fuzzer {
     HeldCase test = remark.call ? case_of(*remark.call) : whole;
     std::optional<ShrinkReport> shrunk = shrink_case(test, fails, shrinking);
     if (!shrunk && remark.call && whole.steps.size() > 1) shrunk = shrink_case(test = whole, fails, shrinking);
-    // What only takes long is no smaller a failure for taking less long.
-    const bool is_slow = shrunk && remark.kind == "hang" && shrunk->after.elements > most_hanging_elements;
+    const bool is_slow = shrunk && remark.kind == "hang" && !hangs(test, shrunk->description);
     if (is_slow) test = remark.call ? case_of(*remark.call) : whole;
     const Evaluation own = evaluate(test, {});
     if (shrunk && !is_slow) {
       result.failures = {shrunk->description.substr(text("fails on ", label_of(engine_.info()), ": ").size())};
     } else {
       expect(test, own);
-      result.notes.emplace_back(is_slow ? "it is not shrunk, since the engine may only be slow"
-                                        : "it is not shrunk, since it was not seen to fail again");
+      result.notes.emplace_back(
+          is_slow ? "it is not shrunk, since the engine may only be slow"
+                  : "it is not shrunk, since it was not seen to fail again; an earlier case may be the cause");
       test.note =
           text("The case failed on ", label_of(engine_.info()), ", and ", result.notes.back(), ": ", remark.message);
     }
@@ -197,6 +197,18 @@ class Fuzzer {
       result.notes.push_back("wrote " + path);
     }
     if (options_.on_failure) options_.on_failure(result);
+  }
+
+  /// Whether the case hangs for the engine's whole timeout, which `description` then says.
+  bool hangs(HeldCase& test, std::string& description) const try {
+    const Judgement judgement = judge(engine_, test, {});
+    const auto hang = std::ranges::find(judgement.remarks, "hang", &Remark::kind);
+    if (hang == judgement.remarks.end()) return false;
+    description = text("fails on ", label_of(engine_.info()), ": ", hang->message);
+    test.note = "The case " + description;
+    return true;
+  } catch (const Interrupted&) {
+    return false;
   }
 
   /// What the engine gives, for the report.
@@ -228,7 +240,7 @@ class Fuzzer {
       if (op.steps == 0) result.skip_reason = op.refusal.empty() ? "no call of it was drawn" : op.refusal;
       if (!has_failed && name != "program") report.cases.push_back(result);
       for (const std::string& known : options_.known_failures) {
-        if (op.steps == 0 || !known.starts_with(name + ": ") || known.find('*') != std::string::npos ||
+        if (op.steps < least_calls_to_mend || !known.starts_with(name + ": ") || known.find('*') != std::string::npos ||
             kinds_.contains(known))
           continue;
         report.cases.push_back(

@@ -46,9 +46,13 @@ bool has_empty_input(const StepCall& call) {
   return std::ranges::any_of(call.inputs, [](const Tensor& x) { return x.defined() && x.numel() == 0; });
 }
 
-bool divides_integers_by_zero(const StepCall& call) {
-  return has_trait(call.step.op, Trait::divides) && std::ranges::none_of(call.inputs, is_float_tensor) &&
-         any(call.inputs[1] == 0).item<bool>();
+/// For a call that has no one right result, and may be refused.
+Convention for_meaningless(const StepCall& call) {
+  const Attrs& attrs = call.step.attrs;
+  if (attrs.has("min") && attrs.has("max") && attrs.real("min") > attrs.real("max"))
+    return {"a minimum above the maximum"};
+  const bool divides = has_trait(call.step.op, Trait::divides) && std::ranges::none_of(call.inputs, is_float_tensor);
+  return divides && any(call.inputs[1] == 0).item<bool>() ? Convention{"an integer divided by 0"} : Convention{};
 }
 
 /// Whether some product of the elements leaves the normal range of `dtype`.
@@ -82,8 +86,7 @@ class Excuses {
   /// What excuses every element.
   Convention for_all() const {
     if (has_empty_input(call_) && !has(Trait::has_identity)) return {"empty axes"};
-    if (divides_integers_by_zero(call_)) return {"an integer divided by 0"};
-    if (op_ == "clamp" && has_crossed_bounds()) return {"a minimum above the maximum"};
+    if (const Convention convention = for_meaningless(call_)) return convention;
     if (is_rounded_statistic()) return {"integer means"};
     if (op_ == "topk" && part_.index == 1 && picks_equal_values()) return {"the order of ties"};
     if (inputs_.nan && (part_.is_gradient || has(Trait::compares))) return {"NaN", true};
@@ -108,12 +111,14 @@ class Excuses {
     const auto actual = miss.actual.as<double>();
     const auto expected = miss.expected.as<double>();
     if (actual == 0 && expected == 0) return {signed_zero.data()};
-    if (op_ == "mean" && !is_floating(actual_.dtype()) && miss.error() < 1) return {"integer means"};
+    if (op_ == "mean" && gives_integers_for_integers() && miss.error() < 1) return {"integer means"};
     // A half type is flushed to zero only by hardware that computes in it.
     const double flushed = 16 * smallest_normal(compute_dtype(dtype_));
     if (miss.error() <= flushed || (actual == 0 && std::abs(expected) < smallest_normal(dtype_))) return {"subnormals"};
     const bool is_undefined = !(std::abs(expected) < largest_finite(dtype_));
-    if (!part_.is_gradient) return is_undefined && has(Trait::composite) ? Convention{"infinities"} : Convention{};
+    const bool loses_nan = inputs_.nan && std::isfinite(actual);
+    if (!part_.is_gradient)
+      return is_undefined && !loses_nan && has(Trait::composite) ? Convention{"infinities"} : Convention{};
     const bool is_at_edge = has_undefined_result(miss.place) || has_no_slope_at_zero();
     if (is_undefined || (is_at_edge && !std::isfinite(actual))) {
       const bool overflows = std::isfinite(expected) && is_undefined;
@@ -160,14 +165,13 @@ class Excuses {
     return op_ == "linear_scan" ? broadcast_to(call_.inputs[0], result_.shape()) : call_.inputs[0];
   }
 
-  bool has_crossed_bounds() const {
-    const Attrs& attrs = call_.step.attrs;
-    return attrs.has("min") && attrs.has("max") && attrs.real("min") > attrs.real("max");
-  }
-
   /// Whether the op has fractions on the way to an integer result.
   bool is_rounded_statistic() const {
-    return is_integer(actual_.dtype()) && (op_ == "var" || op_ == "stddev" || op_ == "linspace");
+    return op_ == "linspace" ? is_integer(dtype_) : (op_ == "var" || op_ == "stddev") && gives_integers_for_integers();
+  }
+
+  bool gives_integers_for_integers() const {
+    return !is_floating(actual_.dtype()) && !is_floating(call_.inputs[0].dtype());
   }
 
   bool has_no_slope_at_zero() const {
@@ -202,7 +206,11 @@ class Excuses {
     const double value = std::trunc(unbounded_[miss.place]);
     const double top = std::ldexp(1.0, traits_of(dtype_).digits);
     const bool fits = value < top && value >= (traits_of(dtype_).is_signed ? -top : 0);
-    return fits ? Convention{} : Convention{"integers out of range"};
+    const double nearest = value > 0 ? top : traits_of(dtype_).is_signed ? -top : 0;
+    // C++ leaves a cast open, and an engine that saturates may do so at any term of a total.
+    const bool is_open = op_ == "cast" || rounding_of(call_.row()) == Rounding::blended;
+    return !fits && (is_open || std::abs(miss.actual.as<double>() - nearest) <= 1) ? Convention{"integers out of range"}
+                                                                                   : Convention{};
   }
 
   const Reference& reference_;
@@ -234,6 +242,27 @@ Tensor tamed(const Tensor& x) {
   return dense(tensor(values, x.shape()), x.dtype());
 }
 
+/// For an element-wise call of one shape, the misses at which no input is odd.
+Misses at_ordinary_places(const StepCall& call, const Tensor& actual, Misses misses) {
+  const OpRow& row = call.row();
+  if (rounding_of(row) == Rounding::blended || row.result.shape != infer::broadcast_inputs ||
+      call.step.attrs.has("axis"))
+    return {};
+  for (const Tensors* tensors : {&call.inputs, &call.upstream}) {
+    for (const Tensor& x : *tensors) {
+      if (!x.defined()) continue;
+      if (x.shape() != actual.shape()) return {};
+      const std::vector<double> given = x.to_vector<double>();
+      const std::vector<double> plain = tamed(x).to_vector<double>();
+      std::erase_if(misses, [&](const Miss& miss) {
+        return given[miss.place] != plain[miss.place] ||
+               std::signbit(given[miss.place]) != std::signbit(plain[miss.place]);
+      });
+    }
+  }
+  return misses;
+}
+
 }  // namespace
 
 Convention convention_for(const Reference& reference, OutcomePart part, const Tensor& actual, Misses& misses) {
@@ -247,11 +276,15 @@ Convention convention_for(const Reference& reference, OutcomePart part, const Te
   }
   if (unexplained.empty()) return found;
   misses = std::move(unexplained);
-  return excuses.for_all();
+  const Convention convention = excuses.for_all();
+  Misses ordinary = convention.blames_inputs ? at_ordinary_places(reference.call(), actual, misses) : Misses();
+  if (ordinary.empty()) return convention;
+  misses = std::move(ordinary);
+  return {};
 }
 
 Convention convention_for_error(const StepCall& call) {
-  if (divides_integers_by_zero(call)) return {"an integer divided by 0"};
+  if (const Convention convention = for_meaningless(call)) return convention;
   if (has_empty_input(call)) return {"empty axes"};
   try {
     return run({call.step, call.inputs}).results[0].numel() == 0 ? Convention{"empty axes"} : Convention{};

@@ -1,15 +1,12 @@
 #include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/accumulate.hpp>
-#include <subgrad/check/judge/conventions.hpp>
 #include <subgrad/check/judge/judge.hpp>
-#include <subgrad/check/judge/kinks.hpp>
+#include <subgrad/check/judge/step_judge.hpp>
 #include <subgrad/check/judge/whole.hpp>
-#include <subgrad/core/base/axes.hpp>
-#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/ops.hpp>
 
 #include <algorithm>
-#include <cmath>
 
 namespace subgrad::detail {
 namespace {
@@ -18,131 +15,6 @@ using Weight = Remark::Weight;
 using Remarks = std::vector<Remark>;
 
 bool is_wrong(const Remark& remark) { return remark.weight == Weight::wrong; }
-
-std::string part_name(const StepCall& call, OutcomePart part) {
-  if (part.is_gradient) return "the gradient of " + input_name(call.row(), part.index);
-  return call.step.outputs.size() > 1 ? text("result ", part.index) : "the result";
-}
-
-std::string described(const Reference& reference, OutcomePart part, const Tensor& actual, const Misses& misses) {
-  const Miss& worst =
-      *std::ranges::max_element(misses, {}, [](const Miss& miss) { return miss.error() - miss.allowed; });
-  const DType dtype = part.of(reference.own()).dtype();
-  const auto shown = [&](Scalar value, DType as) {
-    const bool fits =
-        is_floating(value.dtype()) && is_floating(as) && std::abs(value.as<double>()) <= largest_finite(as);
-    return element_text(value, fits ? as : value.dtype());
-  };
-  const bool has_bound = worst.allowed > 0 && worst.error() > 0 && worst.error() < INFINITY;
-  return text(part_name(reference.call(), part),
-              actual.rank() > 0 ? text(" at ", index_at(worst.place, actual.shape())) : "", " is ",
-              shown(worst.actual, actual.dtype()), ", expected ", shown(worst.expected, dtype),
-              has_bound ? text(" within ", digits_of(worst.allowed, std::chars_format::general, 2)) : "",
-              actual.numel() > 1 ? text(" (", misses.size(), " of ", actual.numel(), " elements)") : "");
-}
-
-/// Judges one call. It may ask the engine for others like it, to find the cause of a difference.
-class StepJudge {
- public:
-  StepJudge(Engine& engine, const StepCall& call, bool is_tamed = false)
-      : engine_(engine), reference_(call), call_(reference_.call()), is_tamed_(is_tamed) {}
-
-  /// Runs the call by itself.
-  Remarks alone() && {
-    const HeldCase test = case_of(call_);
-    Evaluation own;
-    own.seeds = test.grad_outputs;
-    const Step& step = test.steps[0];
-    const Answer answer = ask(engine_, test, own, {step.outputs.begin(), step.outputs.end()});
-    return std::move(*this).of(answer, step);
-  }
-
-  /// `answer` has the tensors under the names that `step` gives them.
-  Remarks of(const Answer& answer, const Step& step) && {
-    if (answer.status == Answer::Status::unsupported) {
-      remark(Weight::unchecked, "unsupported", answer.message);
-    } else if (!answer.ok()) {
-      const Convention convention = answer.status == Answer::Status::error ? convention_for_error(call_) : Convention();
-      remark(convention ? Weight::convention : Weight::wrong, convention ? convention.topic : answer.kind,
-             answer.message);
-    } else {
-      for (size_t i = 0; i < step.outputs.size(); ++i) {
-        if (answer.values.contains(step.outputs[i])) judge_result({false, i}, answer.values.at(step.outputs[i]));
-      }
-      if (!answer.message.empty()) remark(Weight::unchecked, "no gradient", answer.message);
-      Tensors gradients(step.inputs.size());
-      for (size_t i = 0; i < gradients.size(); ++i) {
-        if (answer.gradients.contains(step.inputs[i]) && reference_.own().gradients[i].defined())
-          gradients[i] = answer.gradients.at(step.inputs[i]);
-      }
-      // The gradient of a wrong result says nothing new.
-      if (std::ranges::none_of(remarks_, is_wrong)) judge_gradients(gradients);
-    }
-    return std::move(remarks_);
-  }
-
- private:
-  void remark(Weight weight, std::string kind, const std::string& message) {
-    remarks_.push_back({weight, std::move(kind), text(signature_of(call_), ": ", message), call_.step.op,
-                        call_.step.outputs[0], call_});
-  }
-
-  bool has_right_shape(OutcomePart part, const Tensor& actual) {
-    const Tensor& own = part.of(reference_.own());
-    if (actual.shape() != own.shape()) {
-      remark(Weight::wrong, "wrong shape",
-             text(part_name(call_, part), " has the shape ", actual.shape(), ", expected ", own.shape()));
-    } else if (actual.dtype() != own.dtype()) {
-      const bool is_mean = call_.step.op == "mean" && !is_floating(actual.dtype());
-      remark(Weight::convention, is_mean ? "integer means" : "dtypes",
-             text(part_name(call_, part), " is ", actual.dtype(), ", and in subgrad ", own.dtype()));
-    }
-    return actual.shape() == own.shape();
-  }
-
-  void judge_result(OutcomePart part, const Tensor& actual) {
-    if (has_right_shape(part, actual)) explain(part, actual, reference_.misses(part, actual, true), "");
-  }
-
-  void judge_gradients(const Tensors& gradients) {
-    std::vector<std::pair<OutcomePart, Misses>> differing;
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!gradients[i].defined()) continue;
-      if (!has_right_shape({true, i}, gradients[i])) return;
-      Misses misses = reference_.misses({true, i}, gradients[i]);
-      if (!misses.empty()) differing.emplace_back(OutcomePart{true, i}, std::move(misses));
-    }
-    if (differing.empty()) return;
-    const KinkVerdict kink = judge_at_kink(reference_, gradients);
-    if (kink.is_subgradient) {
-      const auto& [part, misses] = differing[0];
-      return remark(Weight::subgradient, kink.rule,
-                    text(described(reference_, part, gradients[part.index], misses),
-                         "; that is a valid subgradient, by ", kink.rule));
-    }
-    const std::string cause = kink.rule.empty() ? "" : text("; that is ", kink.rule, ", which gives no subgradient");
-    for (auto& [part, misses] : differing) explain(part, gradients[part.index], std::move(misses), cause);
-  }
-
-  void explain(OutcomePart part, const Tensor& actual, Misses misses, const std::string& cause) {
-    if (misses.empty()) return;
-    const Convention convention = convention_for(reference_, part, actual, misses);
-    if (convention.blames_inputs && !std::exchange(is_tamed_, true)) {
-      for (Remark& found : StepJudge(engine_, tamed(call_), true).alone()) {
-        if (is_wrong(found)) return remarks_.push_back(std::move(found));
-      }
-    }
-    const char* fault = part.is_gradient ? "wrong gradient" : "wrong result";
-    remark(convention ? Weight::convention : Weight::wrong, convention ? convention.topic : fault,
-           described(reference_, part, actual, misses) + (convention ? "" : cause));
-  }
-
-  Engine& engine_;
-  Reference reference_;
-  const StepCall& call_;
-  bool is_tamed_;
-  Remarks remarks_;
-};
 
 /// Whether the case is one step that reads no input twice, and asks for all of its gradients or none.
 bool is_one_call(const HeldCase& test) {
@@ -155,15 +27,6 @@ bool is_one_call(const HeldCase& test) {
   return std::ranges::all_of(inputs, is_plain);
 }
 
-/// For a step that is off only within its program. The engine may have kept its inputs wider than it showed them.
-Remark right_alone(Remark remark) {
-  const auto is_half = [](const Tensor& x) { return is_float_tensor(x) && item_size(x.dtype()) == 2; };
-  const bool reads_half = std::ranges::any_of(remark.call->inputs, is_half);
-  remark.weight = reads_half ? Weight::convention : Weight::unchecked;
-  remark.kind = reads_half ? "extra precision between steps" : "left to the whole";
-  return remark;
-}
-
 class CaseJudge {
  public:
   CaseJudge(Engine& engine, const HeldCase& test, const Evaluation& own) : engine_(engine), test_(test), own_(own) {}
@@ -171,80 +34,121 @@ class CaseJudge {
   Judgement of(const Answer& answer) && {
     if (is_one_call(test_)) {
       const StepCall call = call_in(test_, own_, 0);
-      add(call, StepJudge(engine_, call).of(answer, test_.steps[0]));
+      add(call, judge_answer(engine_, call, answer));
       return std::move(judgement_);
     }
     std::set<std::string> names;
     for (const Step& step : test_.steps) names.insert(step.outputs.begin(), step.outputs.end());
-    const Answer traced =
-        answer.ok() ? ask(engine_, {.inputs = test_.inputs, .steps = test_.steps}, own_, names) : answer;
-    for (size_t i = 0; i < test_.steps.size() && !is_settled(); ++i) judge_step(i, traced);
-
-    const Remark* worst = judgement_.worst();
-    const bool is_fault = traced.status == Answer::Status::fault;
-    if (is_fault && !is_settled()) {
-      judgement_.remarks.push_back({Weight::wrong, traced.kind, traced.message});
-    } else if (worst != nullptr && worst->weight != Weight::unchecked) {
-      // The steps explain whatever the whole does.
-    } else if (!traced.ok()) {
-      const bool is_error = traced.status == Answer::Status::error && worst == nullptr;
-      judgement_.remarks.push_back(
-          {is_error ? Weight::wrong : Weight::unchecked, is_error ? traced.kind : "unsupported", traced.message});
-    } else if (std::optional<Remark> remark = judge_whole(test_, own_, answer, traced)) {
+    traced_ = answer.ok() ? ask(engine_, {.inputs = test_.inputs, .steps = test_.steps}, own_, names) : answer;
+    if (!test_.expected_grads.empty() && engine_.info().gradients) gradients_ = own_.seeds;
+    // From the last step back, so that each gets the gradients that the engine gave for the later ones.
+    for (size_t i = test_.steps.size(); i-- > 0 && !has(Weight::wrong);) judge_step(i);
+    if (has(Weight::wrong)) return std::move(judgement_);
+    if (std::optional<Remark> remark = traced_.ok() ? remark_on_values(answer) : remark_on_refusal())
       judgement_.remarks.push_back(std::move(*remark));
-    }
     return std::move(judgement_);
   }
 
  private:
-  bool is_settled() const { return std::ranges::any_of(judgement_.remarks, is_wrong); }
+  bool has(Weight weight) const { return std::ranges::count(judgement_.remarks, weight, &Remark::weight) > 0; }
 
-  void add(const StepCall& call, const Remarks& remarks) {
-    judgement_.remarks.insert(judgement_.remarks.end(), remarks.begin(), remarks.end());
-    const auto has = [&](const char* kind) { return std::ranges::count(remarks, kind, &Remark::kind) > 0; };
-    if (has("unsupported")) return;
-    judgement_.checked.push_back(call);
-    if (!has("no gradient") && std::ranges::any_of(call.upstream, &Tensor::defined)) ++judgement_.gradients;
+  std::optional<Remark> remark_on_refusal() const {
+    const bool is_error = traced_.status == Answer::Status::error;
+    // A step that differs or is not taken may explain an error.
+    if (is_error && has(Weight::convention)) return std::nullopt;
+    if (traced_.status == Answer::Status::unsupported || (is_error && has(Weight::unchecked)))
+      return Remark{Weight::unchecked, "unsupported", traced_.message};
+    return Remark{Weight::wrong, traced_.kind, traced_.message};
   }
 
-  void judge_step(size_t index, const Answer& traced) {
+  std::optional<Remark> remark_on_values(const Answer& answer) const {
+    if (std::optional<Remark> remark = judge_whole(test_, own_, traced_, {.values = right_alone_})) return remark;
+    Answer stepwise{.values = traced_.values};
+    for (const auto& [name, unused] : test_.expected_grads) {
+      if (is_chained_)
+        stepwise.gradients[name] = gradients_.contains(name) ? gradients_.at(name) : zeros_like(test_.inputs.at(name));
+    }
+    return judge_whole(test_, own_, answer, stepwise);
+  }
+
+  void add(const StepCall& call, const StepJudgement& step) {
+    judgement_.remarks.insert(judgement_.remarks.end(), step.remarks.begin(), step.remarks.end());
+    if (step.has("unsupported")) return;
+    judgement_.checked.push_back(call);
+    if (std::ranges::any_of(step.outcome.gradients, &Tensor::defined)) ++judgement_.gradients;
+  }
+
+  void leave_unchecked(const std::string& reason) {
+    judgement_.remarks.push_back({Weight::unchecked, "unsupported", reason});
+    is_chained_ = false;
+  }
+
+  /// Puts in the inputs that the step met in the engine, and returns whether those are just what it met.
+  bool take_traced_inputs(StepCall& call) const {
+    bool are_the_same = traced_.ok();
+    for (size_t i = 0; i < call.inputs.size(); ++i) {
+      if (!traced_.values.contains(call.step.inputs[i])) continue;
+      const Tensor& met = traced_.values.at(call.step.inputs[i]);
+      Tensor& x = call.inputs[i];
+      are_the_same = are_the_same && met.dtype() == x.dtype() && met.shape() == x.shape();
+      if (met.shape() == x.shape()) x = dense(met, x.dtype());
+    }
+    return are_the_same;
+  }
+
+  void pass_back(const StepCall& call, const Outcome& outcome) {
+    for (size_t i = 0; i < call.inputs.size(); ++i) {
+      const std::string& name = call.step.inputs[i];
+      if (name.empty() || !own_.values.at(name).requires_grad()) continue;
+      const Tensor& gradient = outcome.gradients[i];
+      is_chained_ = is_chained_ && gradient.defined() && gradient.shape() == call.inputs[i].shape();
+      if (!is_chained_) return;
+      const Tensor wide = cast(gradient, DType::float64);
+      gradients_[name] = gradients_.contains(name) ? gradients_[name] + wide : wide;
+    }
+  }
+
+  void judge_step(size_t index) try {
     const Step& step = test_.steps[index];
-    if (step.op == grad_step || step_op(step.op).random)
-      return judgement_.remarks.push_back({Weight::unchecked, "unsupported", step.op + " is not judged alone"});
+    if (step.op == grad_step || step_op(step.op).random) return leave_unchecked(step.op + " is not judged alone");
     StepCall call = call_in(test_, own_, index);
-    bool met_the_same = traced.ok();
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (!traced.values.contains(step.inputs[i])) continue;
-      const Tensor& met = traced.values.at(step.inputs[i]);
-      const bool fits = met.dtype() == call.inputs[i].dtype() && met.shape() == call.inputs[i].shape();
-      met_the_same = met_the_same && fits;
-      if (fits) call.inputs[i] = met;
+    const bool met_the_same = take_traced_inputs(call);
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const Tensor& result = own_.values.at(step.outputs[i]);
+      const bool has_gradient = result.requires_grad() && gradients_.contains(step.outputs[i]);
+      call.upstream[i] = has_gradient ? dense(gradients_.at(step.outputs[i]), result.dtype()) : Tensor();
     }
-    try {
-      const bool has_gradient = std::ranges::any_of(call.upstream, &Tensor::defined) && engine_.info().gradients;
-      Remarks remarks = met_the_same ? StepJudge(engine_, call).of(traced, step) : Remarks();
-      const auto off = std::ranges::find_if(remarks, is_wrong);
-      const std::optional<Remark> in_program = off != remarks.end() ? std::optional(*off) : std::nullopt;
-      if (in_program || has_gradient || !met_the_same) remarks = StepJudge(engine_, call).alone();
-      if (in_program && std::ranges::none_of(remarks, is_wrong)) remarks.push_back(right_alone(*in_program));
-      if (!has_gradient) call.upstream.clear();
-      add(call, remarks);
-    } catch (const ValueError& error) {
-      // What the engine computed, such as an index, may be no valid input.
-      judgement_.remarks.push_back({Weight::unchecked, "unsupported", error.what()});
+    const bool has_gradient = std::ranges::any_of(call.upstream, &Tensor::defined);
+    StepJudgement judged = met_the_same ? judge_answer(engine_, call, traced_) : StepJudgement();
+    const bool is_off = judged.is_wrong();
+    if (is_off || has_gradient || !met_the_same) judged = judge_alone(engine_, call);
+    for (size_t i = 0; i < step.outputs.size() && is_off; ++i) {
+      if (judged.outcome.results[i].defined()) right_alone_[step.outputs[i]] = judged.outcome.results[i];
     }
+    if (has_gradient) pass_back(call, judged.outcome);
+    add(call, judged);
+  } catch (const ValueError& error) {
+    // What the engine computed, such as an index, may be no valid input.
+    leave_unchecked(error.what());
   }
 
   Engine& engine_;
   const HeldCase& test_;
   const Evaluation& own_;
   Judgement judgement_;
+  /// All the values, from one run of the whole.
+  Answer traced_;
+  /// The results of the steps that were off in that run, from runs by themselves.
+  TensorsByName right_alone_;
+  /// What has come back to each value from the steps by themselves, and whether that is all.
+  TensorsByName gradients_;
+  bool is_chained_ = true;
 };
 
 /// Takes back what the engine's control gets wrong too.
 void excuse_translation(Engine& control, const HeldCase& test, const Evaluation& own, Remark& remark) {
   const Remarks remarks =
-      remark.call ? StepJudge(control, *remark.call).alone()
+      remark.call ? judge_alone(control, *remark.call).remarks
                   : CaseJudge(control, test, own).of(ask(control, test, own, final_results(test.steps))).remarks;
   if (std::ranges::none_of(remarks, is_wrong)) return;
   remark.weight = Weight::unchecked;

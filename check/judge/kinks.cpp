@@ -27,18 +27,19 @@ class Kink {
   Kink(Reference& reference, const Tensors& gradients)
       : reference_(reference),
         gradients_(gradients),
-        wide_(widened(reference.call(), true)),
+        wide_(reference.wide_call()),
         actual_(joined(gradients, gradients)) {
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (!gradients[i].defined()) continue;
       const Reals allowed = reference.allowed({true, i});
       // The bound of an element that gets nothing under subgrad's rule is 0, so each gets the largest.
       slack_ = std::max(slack_, allowed.empty() ? 0 : *std::ranges::max_element(allowed));
-      for (const Tensor& x : {reference.own().gradients[i], reference.own().results[0]}) {
-        epsilon_ = std::max(epsilon_, epsilon_of(x.dtype()));
+      share_ = std::max(share_, reference.share({true, i}));
+      for (const Tensor& x : {reference.own().gradients[i], reference.own().results[0]})
         largest_ = std::min(largest_, largest_finite(x.dtype()));
-      }
     }
+    // Another rule may add up terms that subgrad's spreads thin.
+    slack_ += share_ * magnitude(wide_.upstream[0]);
   }
 
   KinkVerdict among_ties() const {
@@ -87,7 +88,8 @@ class Kink {
     for (size_t i = 0; i < own.size(); ++i) {
       if (std::abs(actual_[i] - own[i]) > std::abs(actual_[place] - own[place])) place = i;
     }
-    return {true, text("a slope of ", std::round(100 * actual_[place] / upstream[place]) / 100 + 0.0, " at the kink")};
+    const double slope = std::round(100 * actual_[place] / upstream[place]) / 100 + 0.0;
+    return {true, std::isfinite(slope) ? text("a slope of ", slope, " at the kink") : "another slope at the kink"};
   }
 
  private:
@@ -100,7 +102,7 @@ class Kink {
     for (size_t i = 0; i < actual_.size(); ++i) {
       // An infinity stands for any number past the end of the range.
       const double value = std::clamp(actual_[i], -largest_, largest_);
-      const double slack = slack_ + 4 * epsilon_ * std::abs(value);
+      const double slack = slack_ + share_ * std::abs(value);
       if (!(std::min(low[i], largest_) - slack <= value && value <= std::max(high[i], -largest_) + slack)) return false;
     }
     return true;
@@ -113,7 +115,7 @@ class Kink {
     double allowed = 0;
     for (size_t i = 0; i < x.size(); ++i) {
       excess += x[i] * (actual_[i] - own[i]);
-      allowed += actual_[i] != own[i] ? std::abs(x[i]) * (slack_ + 4 * epsilon_ * std::abs(own[i])) : 0;
+      allowed += actual_[i] != own[i] ? std::abs(x[i]) * (slack_ + share_ * std::abs(own[i])) : 0;
     }
     return !(std::abs(excess) > allowed);
   }
@@ -134,16 +136,16 @@ class Kink {
       total.size += std::abs(actual_[i]) + std::abs(shares[i]);
     }
     return std::ranges::all_of(totals, [&](const auto& entry) {
-      return std::abs(entry.second.excess) <= slack_ + 4 * epsilon_ * entry.second.size;
+      return std::abs(entry.second.excess) <= slack_ + share_ * entry.second.size;
     });
   }
 
   Reference& reference_;
   const Tensors& gradients_;
-  StepCall wide_;
+  const StepCall& wide_;
   Reals actual_;
   double slack_ = 0;
-  double epsilon_ = 0;
+  double share_ = 0;
   double largest_ = INFINITY;
 };
 

@@ -97,6 +97,17 @@ double terms_of(const StepCall& call, const Tensor& result) {
   return most / std::max(count(result), 1.0) + root;
 }
 
+bool adds_exactly(const StepCall& call, const Tensor& result) {
+  if (!is_among(call.step.op, " sum cumsum matmul wide_matmul linear ")) return false;
+  double largest = terms_of(call, result) + 1;
+  for (const Tensor& x : call.inputs) {
+    if (!x.defined()) continue;
+    if (!all(floor(x) == x).item<bool>()) return false;
+    largest *= std::max(1.0, magnitude(x));
+  }
+  return largest <= 2 / epsilon_of(compute_dtype(result.dtype()));
+}
+
 double hidden_result_terms(const StepCall& call) {
   const std::string& op = call.step.op;
   const Attrs attrs = with_defaults(call.row(), call.step.attrs);
@@ -118,6 +129,9 @@ double hidden_gradient_terms(const StepCall& call) {
     return std::max({1.0, size_of(call, 0), size_of(call, 1)}) * terms * (1 + largest_score(call));
   }
   if (op == "stddev") return offset_of(call);
+  if (op == "var")
+    return 2 * size_of(call, 0) / std::max(1.0, terms_of(call, sum(call.inputs[0], call.step.attrs.axes())));
+  if (op == "gelu") return 16;
   if (op.ends_with("_norm")) return gain_of(call) * weight_of(call) * (1 + offset_of(call));
   // The usual rule is exp(x - result), which has the rounding of the result in its exponent.
   const double exponent = std::max({1.0, size_of(call, 0), size_of(call, 1)});

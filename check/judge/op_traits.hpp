@@ -33,6 +33,9 @@ bool has_trait(std::string_view op, Trait trait);
 /// The most terms that are added up for one element of `result`.
 double terms_of(const StepCall& call, const Tensor& result);
 
+/// Whether the terms are whole numbers whose sums `result` holds, so that no order of adding them rounds.
+bool adds_exactly(const StepCall& call, const Tensor& result);
+
 /// The size of the terms that cancel in the op's usual formula, though its conditioning does not show them.
 double hidden_result_terms(const StepCall& call);
 /// The same in its gradients, for upstream gradients of 1.

@@ -40,10 +40,18 @@ bool is_within(double actual, double exact, double allowed, DType dtype) {
   return std::abs(actual - exact) <= allowed;
 }
 
-/// Integers of another dtype are compared in the narrower of the two, where both have wrapped alike.
-Misses integer_misses(const Tensor& actual, const Tensor& expected) {
-  const bool narrows = is_integer(actual.dtype()) && item_size(actual.dtype()) < item_size(expected.dtype());
-  const DType dtype = narrows ? actual.dtype() : expected.dtype();
+/// A total may stay in the dtype of its terms, and an integer may be wider than ours. The two are then compared in the
+/// narrower, where both have wrapped alike.
+Misses integer_misses(const StepCall& call, const Tensor& actual, const Tensor& expected) {
+  const bool is_total =
+      rounding_of(call.row()) == Rounding::blended && !call.inputs.empty() && actual.dtype() == call.inputs[0].dtype();
+  const DType dtype = is_integer(actual.dtype()) && is_total ? actual.dtype() : expected.dtype();
+  if (is_floating(actual.dtype())) {
+    const std::vector<double> reals = actual.to_vector<double>();
+    const auto fraction = std::ranges::find_if(reals, [](double value) { return value != std::floor(value); });
+    if (fraction != reals.end())
+      return {{fraction - reals.begin(), *fraction, expected.to_vector<int64_t>()[fraction - reals.begin()]}};
+  }
   const std::vector<int64_t> got = dense(actual, dtype).to_vector<int64_t>();
   const std::vector<int64_t> wanted = dense(expected, dtype).to_vector<int64_t>();
   Misses misses;
@@ -73,7 +81,7 @@ Reference::Reference(StepCall call) : call_(std::move(call)), rounding_(rounding
   for (size_t i = 0; i < promoted.inputs.size() && rounding_ != Rounding::blended && is_floating(dtype); ++i) {
     Tensor& x = promoted.inputs[i];
     if (x.defined() && !is_floating(x.dtype()) && is_operand(call_.row(), i, x.dtype()))
-      x = dense(x, rounding_ == Rounding::none ? dtype : compute_dtype(dtype));
+      x = dense(x, compute_dtype(dtype));
   }
   wide_ = widened(std::move(promoted), is_floating(dtype));
   exact_ = is_floating(dtype) ? run(wide_) : own_;
@@ -92,7 +100,7 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
   const Tensor& result = own_.results[0];
   const DType own = part.of(own_).dtype();
   const DType dtype = epsilon_of(result.dtype()) > epsilon_of(own) ? result.dtype() : own;
-  double terms = terms_of(call_, result);
+  double terms = !part.is_gradient && adds_exactly(call_, result) ? 1 : terms_of(call_, result);
   double hidden = hidden_result_terms(call_);
   if (part.is_gradient) {
     // Each term of the results gives one to some element's gradient; under indices, all may go to the same.
@@ -129,7 +137,7 @@ void Reference::sample(OutcomePart part, Bound& bound, int count) {
 
 Misses Reference::misses(OutcomePart part, const Tensor& actual, bool zeros) {
   const DType dtype = part.of(own_).dtype();
-  if (!is_floating(dtype)) return integer_misses(actual, part.of(own_));
+  if (!is_floating(dtype)) return integer_misses(call_, actual, part.of(own_));
   Bound& bound = bound_of(part);
   const std::vector<double> got = actual.to_vector<double>();
   const bool signs_count = zeros && rounding_ != Rounding::blended;
@@ -148,6 +156,8 @@ Misses Reference::misses(OutcomePart part, const Tensor& actual, bool zeros) {
     sample(part, bound, samples);
   }
 }
+
+double Reference::share(OutcomePart part) { return bound_of(part).share; }
 
 std::vector<double> Reference::allowed(OutcomePart part) {
   Bound& bound = bound_of(part);

@@ -41,6 +41,7 @@ class Reference {
   explicit Reference(StepCall call);
 
   const StepCall& call() const { return call_; }
+  const StepCall& wide_call() const { return wide_; }
   /// What subgrad gives in the call's own dtypes, and in float64.
   const Outcome& own() const { return own_; }
   const Outcome& exact() const { return exact_; }
@@ -49,6 +50,8 @@ class Reference {
   Misses misses(OutcomePart part, const Tensor& actual, bool zeros = false);
   /// The bound on each element of a floating part.
   std::vector<double> allowed(OutcomePart part);
+  /// The error that it allows each term, as a share of its size.
+  double share(OutcomePart part);
 
  private:
   struct Bound {

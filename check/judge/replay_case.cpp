@@ -67,7 +67,7 @@ CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, co
   if (result.passed()) return result;
 
   HeldCase asked = held;
-  if (answer.gradients.empty()) asked.expected_grads.clear();
+  if (answer.ok() && answer.gradients.empty()) asked.expected_grads.clear();
   Judgement judgement = judge(engine, asked, own, answer);
   // The sign of a zero matters only to an exact comparison, or to a later step.
   if (!test.tolerance.exact && test.steps.size() == 1) {

@@ -4,10 +4,10 @@
 
 namespace subgrad::detail {
 
-/// For a program whose steps are all right: the fault that it has as a whole, as from fusing steps or from adding up
-/// their gradients. `answer` has its final results and gradients, and `traced` all its values, from another run.
-/// Only a gross error counts, and only in a program that rounding cannot move by as much.
-std::optional<Remark> judge_whole(const HeldCase& test, const Evaluation& own, const Answer& answer,
-                                  const Answer& traced);
+/// Holds what an engine gives for a whole program against what it gives step by step, which has been judged. They can
+/// differ by fusing steps, or by adding up their gradients wrongly. Only a gross error counts, and only in an element
+/// that rounding cannot move as far. Beside NaNs or numbers near the ends of the range, the remark is `unchecked`.
+std::optional<Remark> judge_whole(const HeldCase& test, const Evaluation& own, const Answer& whole,
+                                  const Answer& stepwise);
 
 }  // namespace subgrad::detail

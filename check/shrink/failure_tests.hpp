@@ -28,7 +28,7 @@ using FailureTest = std::function<std::optional<Finding>(const HeldCase&, const 
 FailureTest built_in_test(std::string_view name, const CaseLimits& limits, Engine* engine = nullptr);
 
 /// A case fails if the judge finds `engine` wrong on it. With a `name`, only a remark of that name counts, whatever its
-/// weight.
+/// weight. For a hang it then waits less long than the engine's timeout, so the result has to be confirmed.
 FailureTest engine_test(Engine& engine, const Fairness& fairness, std::string name = {});
 
 }  // namespace subgrad::detail

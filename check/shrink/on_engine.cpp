@@ -11,7 +11,8 @@
 namespace subgrad::detail {
 namespace {
 
-/// While a hang is shrunk, a try counts as one after this long, or after ten times the slowest that was answered.
+/// While a hang that is asked for by name is shrunk, a try counts as one after this long, or after ten times the
+/// slowest that was answered.
 constexpr double least_hang_seconds = 0.5;
 
 /// A case of one step then expects what float64 gives, rounded.
@@ -64,7 +65,6 @@ class EngineTest {
       if (name_.empty() ? !result_of(remark, fairness_).failed() : remark.name() != name_) continue;
       if (remark.weight == Remark::Weight::unchecked) continue;
       name_ = remark.name();
-      is_hang_ = remark.kind == "hang";
       HeldCase telling = test;
       expect_exact(telling, run);
       telling.tolerance = telling_tolerance(telling, answer);

@@ -153,3 +153,17 @@ def test_run_by_hand_it_says_how_to_use_it():
 def test_a_decorator_without_a_name_is_refused():
     with pytest.raises(TypeError, match="name of an op"):
         subgrad.Engine("mine").op(lambda x: x)
+
+
+def test_an_unsigned_total_is_judged_and_what_is_no_number_fails(replay, engine_file):
+    code = """
+        engine.op("sum")(lambda x: np.sum(x) + np.uint64(1))
+        engine.op("exp")(lambda x: "a")
+    """
+    outcomes = replay(
+        engine_file(code),
+        case("sum", step("sum", "x"), {"x": typed("uint8", [1, 2])}, 3),
+        case("exp", step("exp", "x"), {"x": 0}, 1),
+    )
+    assert "is 4, expected 3" in outcomes["sum"]
+    assert outcomes["exp"].startswith("failure")

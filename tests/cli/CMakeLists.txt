@@ -122,6 +122,7 @@ command_test(cli.engine_gradcheck 0 "right_to_precision.*\n1 passed, 0 failed, 0
              ${subgrad} gradcheck -v --filter works ../engine_cases.json --junit ${out}/gradcheck.xml ${engine})
 command_test(cli.engine_shrink 0 "signal 9.*input elements: 3 -> 1," ${subgrad} shrink ../engine_cases.json --test engine
              -o ${out}/crash.json ${engine})
+command_test(cli.junit_over_list 2 "a file that this run reads" ${subgrad} replay passing.json --junit ${out}/k.txt --known-failures ${out}/k.txt)
 command_test(cli.engine_absent 2 "^error: cannot run .no_such_engine" ${subgrad} replay passing.json -- no_such_engine)
 command_test(cli.engine_twice 2 "either --engine or a command" ${subgrad} replay passing.json --engine jax ${engine})
 command_test(cli.paths_after_dashes 0 "^2 passed" ${subgrad} replay passing.json -- passing.json)

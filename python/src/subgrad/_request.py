@@ -58,8 +58,10 @@ class Reply:
         tensors = {f"output/{name}": y for name, y in self.outputs.items()}
         tensors |= {f"gradient/{name}": g for name, g in self.gradients.items()}
         for name, x in tensors.items():
-            if not is_known(x.dtype):
-                raise Unsupported(f"{name} is {x.dtype}, which subgrad does not have")
+            if x.dtype.kind == "u" and x.dtype.itemsize > 1:  # as NumPy's sum of uint8 is
+                tensors[name] = x.astype(np.int64)
+            elif not is_known(x.dtype):
+                raise TypeError(f"{name} is {x.dtype}, which subgrad does not have")
         return Message({"status": "ok"}, tensors)
 
 

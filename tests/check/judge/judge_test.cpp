@@ -141,6 +141,64 @@ TEST_CASE("a case of several steps is blamed on the step that is wrong") {
   CHECK(fails_with(run_on(engine, file, lenient), {"mul(float32[3], float32[3]): the gradient of y"}));
 }
 
+/// Right at each step, but it runs the whole program with another op in the place of one.
+class Miscompiling : public SubgradEngine {
+ public:
+  Miscompiling(std::string op, std::string other) : op_(std::move(op)), other_(std::move(other)) {}
+
+  EngineReply run(const EngineRequest& request) override {
+    EngineRequest changed = request;
+    for (Graph::Step& step : changed.steps) {
+      if (step.op == op_ && request.outputs.size() < request.steps.size()) step.op = other_;
+      if (step.attrs.has("ties")) step.attrs.set("ties", "first");
+    }
+    return SubgradEngine::run(changed);
+  }
+
+ private:
+  std::string op_;
+  std::string other_;
+};
+
+TEST_CASE("a fault of the whole program shows beside a kink, a tie rule, a mask and large values") {
+  const auto result_for = [](const Tensor& x, const char* last, Miscompiling engine) {
+    detail::HeldCase test{.inputs = {{"x", x}},
+                          .steps = {{"clone", {"x"}, {"a"}}, {"maximum", {"a", "x"}, {"b"}}, {last, {"b"}, {"y"}}},
+                          .expected_grads = {{"x", {}}}};
+    detail::expect(test, detail::evaluate(test, {}));
+    return CaseFile::parse(detail::cases_to_json({&test, 1})).run(0, engine, lenient);
+  };
+  CHECK(result_for(tensor({0.F, 2.F}), "relu", {"neg", "clone"}).passed());
+  CHECK(fails_with(result_for(tensor({0.F, 2.F}), "relu", {"clone", "detach"}),
+                   {"whole program the gradient of \"x\" at [1] is 0"}));
+  CHECK(fails_with(result_for(tensor({1e6F, 1.F}), "square", {"clone", "detach"}), {"whole program"}));
+  CHECK(fails_with(result_for(tensor({-INFINITY, 0.F}), "exp", {"exp", "relu"}), {"whole program \"y\" at [1] is 0"}));
+}
+
+TEST_CASE("a convention excuses only what it explains") {
+  const auto gives = [](const char* op, const Tensors& inputs, const Tensor& result) {
+    return run_on(engine_of(op, [&](const KernelCall&) { return result; }), case_of(op, inputs));
+  };
+  CHECK(gives("silu", {tensor({NAN})}, tensor({0.F})).failed());
+  CHECK(gives("sum", {tensor({1000, 2000})}, tensor(int8_t{-72})).failed());
+  CHECK(gives("argmin", {tensor({2, 1})}, tensor(1.9F)).failed());
+  CHECK(gives("var", {tensor({1.F, 9.F})}, tensor(0)).failed());
+  CHECK(gives("add", {tensor(uint8_t{200}), tensor(uint8_t{100})}, tensor(uint8_t{77})).failed());
+  CHECK(gives("sum", {ones({20'000})}, tensor(19'999.F)).failed());
+  const Kernel spoiling = [](const KernelCall& call) {
+    return where(any(isnan(call.inputs[0])), 9, relu(call.inputs[0]));
+  };
+  CHECK(run_on(engine_of("relu", spoiling), case_of("relu", {tensor({NAN, 1.F})})).failed());
+}
+
+TEST_CASE("a result of the wrong shape is called that, though it breaks the backward pass") {
+  KernelEngine engine;
+  engine.add(
+      "exp", [](const KernelCall& call) { return reshape(exp(call.inputs[0]), {-1}); }, own_backward("exp"));
+  CHECK(fails_with(run_on(engine, case_of("exp", {ones({2, 2})}, {}, ones({2, 2}))),
+                   {"has the shape [4], expected [2, 2]"}));
+}
+
 TEST_CASE("an engine without gradients is judged on its values, and says so") {
   const CaseResult result = run_on(engine_of("exp", own_kernel("exp")), case_of("exp", {ones({2})}, {}, ones({2})));
   CHECK(result.passed());

@@ -44,10 +44,15 @@ def reduction(f: Callable[..., Tensor], **names: str) -> Op:
     return lambda a, x: f(x, axis=a.get("axes"), keepdim=a["keepdims"], **{k: a.get(ours) for k, ours in names.items()})
 
 
+def floating(x: Tensor) -> Tensor:
+    """For the functions that are documented for floats, and do not check."""
+    return x if x.is_floating_point() else x.astype("float32")
+
+
 def stddev(a: Attrs, x: Tensor) -> Tensor:
     if a["correction"] not in (0, 1):
         raise Unsupported("paddle.std takes only a correction of 0 or 1")
-    return paddle.std(x, a.get("axes"), unbiased=a["correction"] == 1, keepdim=a["keepdims"])
+    return paddle.std(floating(x), a.get("axes"), unbiased=a["correction"] == 1, keepdim=a["keepdims"])
 
 
 def nan_to_num(a: Attrs, x: Tensor) -> Tensor:
@@ -90,7 +95,7 @@ NATIVE: dict[str, Op] = {
     "mean": lambda a, x: reduction(paddle.mean)(a, PADDLE.in_dtype(a, x)),
     "prod": reduction(paddle.prod, dtype="dtype"),
     "logsumexp": reduction(paddle.logsumexp),
-    "var": reduction(paddle.var, correction="correction"),
+    "var": lambda a, x: reduction(paddle.var, correction="correction")(a, floating(x)),
     "stddev": stddev,
     "norm": reduction(paddle.linalg.vector_norm, p="p"),
     "any": reduction(paddle.any),
@@ -122,7 +127,13 @@ OPS = NATIVE | {name: PADDLE.over_no_axes(NATIVE[name]) for name in REDUCTIONS}
 GREETING = {"version": paddle.__version__, "ops": list(OPS)}
 
 
-@refusals("is not registered", r"\(Unimplemented\)", "NotImplementedError", "not support")
+@refusals(
+    "is not registered",
+    r"\(Unimplemented\)",
+    "NotImplementedError",
+    "not support",
+    "dimensions of logsumexp should be less or equal",
+)
 def answer(request: Request) -> Reply:
     inputs = {name: to_tensor(x) for name, x in request.inputs.items()}
     varied = [inputs[name] for name in request.gradients]

@@ -19,6 +19,8 @@ TF = Library(
     where=tf.where,
 )
 
+MOST_SCAN_STEPS = 1024  # each takes about a millisecond with its gradient, so a long scan would pass for a hang
+
 
 def integers(values: list[int]) -> Tensor:
     """An empty list would become float32."""
@@ -41,6 +43,7 @@ def reduction(f: Callable[..., Tensor]) -> Op:
 def norm(a: Attrs, x: Tensor) -> Tensor:
     if a["p"] <= 0:
         raise Unsupported("tf.norm takes only a positive order")
+    x = x if x.dtype.is_floating else tf.cast(x, tf.float32)  # it is documented for floats, and does not check
     return TF.merged(a, x, lambda rows: tf.norm(rows, a["p"], -1))
 
 
@@ -63,6 +66,8 @@ def stepwise(a: Attrs, f: Callable[..., Tensor], *inputs: Tensor, from_zero: boo
     axis = from_start(a["axis"], len(axes))
     if inputs[0].shape[axis] == 0:
         return inputs[0]
+    if inputs[0].shape[axis] > MOST_SCAN_STEPS:
+        raise Unsupported(f"tf.scan is too slow for over {MOST_SCAN_STEPS} steps")
     axes[0], axes[axis] = axis, 0
     rows = [TF.permute(x, axes) for x in inputs]
     elements, start = (rows, tf.zeros_like(rows[0][0])) if from_zero else (rows[0], None)
@@ -75,7 +80,11 @@ def linear_scan(a: Attrs, *pair: Tensor) -> Tensor:
 
 
 def clamp(a: Attrs, x: Tensor) -> Tensor:
+    if x.dtype.is_integer and not all(x.dtype.min <= bound <= x.dtype.max for bound in a.values()):
+        raise Unsupported("TensorFlow takes only bounds of the tensor's own dtype")
     bounds = {name: tf.constant(bound, x.dtype) for name, bound in a.items()}
+    if not bounds:
+        return tf.identity(x)
     if len(bounds) == 2:
         return tf.clip_by_value(x, bounds["min"], bounds["max"])
     return tf.maximum(x, bounds["min"]) if "min" in a else tf.minimum(x, bounds["max"])
@@ -83,7 +92,8 @@ def clamp(a: Attrs, x: Tensor) -> Tensor:
 
 def pad(a: Attrs, x: Tensor) -> Tensor:
     widths = tf.reshape(integers([n for pair in zip(a["before"], a["after"], strict=True) for n in pair]), [-1, 2])
-    return tf.pad(x, widths, constant_values=tf.cast(tf.constant(a["value"], tf.float64), x.dtype))
+    value = tf.constant(a["value"], tf.int64 if type(a["value"]) is int else tf.float64)  # each is exact
+    return tf.pad(x, widths, constant_values=tf.cast(value, x.dtype))
 
 
 def take(a: Attrs, x: Tensor, index: Tensor) -> Tensor:
