@@ -76,7 +76,7 @@ std::string write_finding(const std::string& folder, const HeldCase& test, const
                                   ", and subgrad computed the expected values, for a single step in float64.");
   for (int number = 1;; ++number) {
     const fs::path base = fs::path(folder) / (number == 1 ? stem : text(stem, '-', number));
-    const std::string case_path = base.string() + ".json";
+    std::string case_path = base.string() + ".json";
     const std::string report_path = base.string() + ".md";
     const std::string report = report_of(test, answer, engine, fs::path(case_path).filename(), origin);
     const bool is_repeat = fs::is_regular_file(report_path) && read_up_to(report_path, std::ssize(report)) == report;

@@ -77,7 +77,10 @@ class Excuses {
         result_(reference.own().results[0]) {
     for (const Tensor& x : call_.inputs) inputs_.add(x);
     if (!part.is_gradient) return;
-    for (const Tensor& g : call_.upstream) inputs_.add(g);
+    for (const Tensor& g : call_.upstream) {
+      inputs_.add(g);
+      upstream_ = std::max(upstream_, magnitude(g));
+    }
     computed_.add(reference.exact().results[0]);
     computed_.add(part.of(reference.exact()));
     if (largest_finite(result_.dtype()) < largest_finite(dtype_)) dtype_ = result_.dtype();
@@ -113,7 +116,7 @@ class Excuses {
     if (actual == 0 && expected == 0) return {signed_zero.data()};
     if (op_ == "mean" && gives_integers_for_integers() && miss.error() < 1) return {"integer means"};
     // A half type is flushed to zero only by hardware that computes in it.
-    const double flushed = 16 * smallest_normal(compute_dtype(dtype_));
+    const double flushed = 16 * smallest_normal(compute_dtype(dtype_)) * upstream_;
     if (miss.error() <= flushed || (actual == 0 && std::abs(expected) < smallest_normal(dtype_))) return {"subnormals"};
     const bool is_undefined = !(std::abs(expected) < largest_finite(dtype_));
     const bool loses_nan = inputs_.nan && std::isfinite(actual);
@@ -222,6 +225,8 @@ class Excuses {
   const Tensor& result_;
   /// With the upstream gradients, if the part is a gradient.
   Oddities inputs_;
+  /// By how much a slope that was flushed to zero may be scaled up.
+  double upstream_ = 1;
   /// The result and the gradient.
   Oddities computed_;
   /// The result in float64, once it is needed.

@@ -56,6 +56,8 @@ class CaseJudge {
     const bool is_error = traced_.status == Answer::Status::error;
     // A step that differs or is not taken may explain an error.
     if (is_error && has(Weight::convention)) return std::nullopt;
+    if (is_error && std::ranges::any_of(own_.values, [](const auto& entry) { return entry.second.numel() == 0; }))
+      return Remark{Weight::convention, "empty axes", traced_.message};
     if (traced_.status == Answer::Status::unsupported || (is_error && has(Weight::unchecked)))
       return Remark{Weight::unchecked, "unsupported", traced_.message};
     return Remark{Weight::wrong, traced_.kind, traced_.message};

@@ -21,21 +21,32 @@ constexpr std::string_view exact_ops =
     " zeros ones full zeros_like ones_like full_like arange eye ";
 constexpr std::string_view pointwise_ops = " add sub mul div floor_divide remainder fmod pow leaky_relu gelu ";
 
-/// In the order of `Trait`.
-constexpr std::string_view ops_by_trait[] = {
-    " minimum maximum reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted relu"
-    " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast ",
-    " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
-    " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder ",
-    " sum prod any all cumsum cumprod matmul wide_matmul linear concat ",
-    " logaddexp logsumexp logcumsumexp softmax log_softmax cross_entropy binary_cross_entropy_with_logits ",
-    " prod cumprod linear_scan ",
-    " floor_divide remainder fmod ",
-    " sigmoid silu gelu softplus logaddexp logsumexp logcumsumexp log_softmax cross_entropy"
-    " binary_cross_entropy_with_logits ",
-    " tanh expm1 softmax ",
-    " relu leaky_relu abs clamp norm stddev ",
-};
+std::string_view ops_with(Trait trait) {
+  switch (trait) {
+    case Trait::compares:
+      return " minimum maximum reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted relu"
+             " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast ";
+    case Trait::composite:
+      return " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
+             " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder ";
+    case Trait::has_identity:
+      return " sum prod any all cumsum cumprod matmul wide_matmul linear concat ";
+    case Trait::log_domain:
+      return " logaddexp logsumexp logcumsumexp softmax log_softmax cross_entropy binary_cross_entropy_with_logits ";
+    case Trait::multiplies:
+      return " prod cumprod linear_scan ";
+    case Trait::divides:
+      return " floor_divide remainder fmod ";
+    case Trait::absolute_value:
+      return " sigmoid silu gelu softplus logaddexp logsumexp logcumsumexp log_softmax cross_entropy"
+             " binary_cross_entropy_with_logits ";
+    case Trait::absolute_slope:
+      return " tanh expm1 softmax ";
+    case Trait::kinked:
+      break;
+  }
+  return " relu leaky_relu abs clamp norm stddev ";
+}
 
 double size_along(const Tensor& x, int64_t axis) { return x.rank() > 0 ? static_cast<double>(x.size(axis)) : 1; }
 
@@ -74,7 +85,7 @@ Rounding rounding_of(const OpRow& row) {
   return is_function || is_among(row.name, pointwise_ops) ? Rounding::pointwise : Rounding::blended;
 }
 
-bool has_trait(std::string_view op, Trait trait) { return is_among(op, ops_by_trait[static_cast<size_t>(trait)]); }
+bool has_trait(std::string_view op, Trait trait) { return is_among(op, ops_with(trait)); }
 
 double terms_of(const StepCall& call, const Tensor& result) {
   const std::string& op = call.step.op;

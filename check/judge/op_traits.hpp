@@ -1,7 +1,7 @@
 #pragma once
 
 // What the judge knows of each op beyond its row: how it may round, and on what engines differ. An op that is not
-// listed gets the most lenient traits.
+// listed has no trait, and rounds as a function does if it is one, or else as a sum.
 
 #include <subgrad/check/judge/step_call.hpp>
 

@@ -14,13 +14,14 @@ namespace {
 constexpr int noisy_runs = 8;
 
 /// Runs the program in float64, with an error of up to 4 `share` in each upstream gradient and each result that rounds.
-Evaluation with_noise(HeldCase test, double share, Draw draw) {
+Evaluation with_noise(const HeldCase& plain, double share, Draw draw) {
+  HeldCase test = plain;
   const auto shake = [&](Tensor& x, double terms) {
     if (!is_floating(x.dtype())) return;
     const Tensor size = abs(nan_to_num(detach(x), {0, 0, 0})) + terms;
     x = x + draw.tensor(x.shape(), DType::float64, Fill::noise) * size * share;
   };
-  for (auto& [name, g] : test.grad_outputs) shake(g, 0);
+  for (auto& entry : test.grad_outputs) shake(entry.second, 0);
   const auto runner = [&](const Step& step, Values& values) {
     run_step(step, values);
     const Rounding rounding = rounding_of(step_op(step.op));
