@@ -127,7 +127,7 @@ def compiled(name: str, a: Attrs, *inputs: Tensor) -> Tensor:
 JITTED: dict[str, Op] = {name: functools.partial(compiled, name) for name in OPS}
 
 
-@refusals("NotImplementedError", "does not accept dtype", "not supported", "[Uu]nsupported")
+@refusals("NotImplementedError", "does not accept dtype", "not inexact", "not supported", "[Uu]nsupported")
 def answer(request: Request) -> Reply:
     if next(_requests) % 250 == 0:
         _compiled.clear()
