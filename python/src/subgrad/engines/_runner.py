@@ -70,6 +70,8 @@ def _call(library: Library, op: Op, step: Step, inputs: list[Tensor | None]) -> 
     dtype = functools.reduce(_promoted, operands.values())
     if not is_floating(dtype) and step.op == "clamp" and any(isinstance(bound, float) for bound in attrs.values()):
         dtype = "float32"
+    if dtype == "bool" and step.op == "clamp" and attrs:
+        dtype = "int64"
     if is_floating(dtype) or step.op not in _FRACTIONAL:
         return call_in(dtype)
     with contextlib.suppress(Exception):  # the library's own form for integers comes first

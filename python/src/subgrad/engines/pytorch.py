@@ -50,6 +50,7 @@ GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
     "not supported",
     "not differentiable with respect to",
     "do(es)? not support",
+    "cannot be converted to type .* without overflow",
     "step must be greater than zero",
 )
 def answer(request: Request) -> Reply:

@@ -50,6 +50,8 @@ def take(a: Attrs, x: Tensor, index: Tensor) -> Tensor:
 
 
 def pad(a: Attrs, x: Tensor) -> Tensor:
+    if x.dtype == torch.int64 and abs(a["value"]) > 2**53:
+        raise Unsupported("PyTorch takes the value of a padding as a float")
     widths = [width for pair in zip(a["before"][::-1], a["after"][::-1], strict=True) for width in pair]
     return F.pad(x, widths, value=a["value"])
 

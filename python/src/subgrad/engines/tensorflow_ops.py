@@ -27,6 +27,11 @@ def integers(values: list[int]) -> Tensor:
     return tf.constant(values, tf.int32)
 
 
+def floating(x: Tensor) -> Tensor:
+    """For the functions that would take integers, and give no fraction."""
+    return x if x.dtype.is_floating else tf.cast(x, tf.float32)
+
+
 def of_truths(f: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda *inputs, **options: f(*(tf.cast(x, tf.bool) for x in inputs), **options)
 
@@ -43,8 +48,7 @@ def reduction(f: Callable[..., Tensor]) -> Op:
 def norm(a: Attrs, x: Tensor) -> Tensor:
     if a["p"] <= 0:
         raise Unsupported("tf.norm takes only a positive order")
-    x = x if x.dtype.is_floating else tf.cast(x, tf.float32)  # it is documented for floats, and does not check
-    return TF.merged(a, x, lambda rows: tf.norm(rows, a["p"], -1))
+    return TF.merged(a, floating(x), lambda rows: tf.norm(rows, a["p"], -1))
 
 
 def place_of(f: Callable[..., Tensor]) -> Op:
@@ -114,13 +118,14 @@ def sort(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
 
 OPS: dict[str, Op] = {
     **TF.views(),
-    **same_names(tf.math, "add pow square sqrt rsqrt reciprocal abs sign floor ceil round exp expm1 log log1p sin cos"),
+    **same_names(tf.math, "add pow square sqrt rsqrt abs sign floor ceil round exp expm1 log log1p sin cos"),
     **same_names(tf.math, "asin acos atan tanh erf sigmoid softplus"),
     **same_names(tf.math, "equal not_equal less less_equal greater greater_equal"),
     **same_names(tf.nn, "relu silu"),
     "sub": plain(tf.subtract),
     "mul": plain(tf.multiply),
     "div": plain(tf.truediv),
+    "reciprocal": lambda _, x: tf.math.reciprocal(floating(x)),
     "neg": plain(tf.negative),
     "floor_divide": plain(tf.math.floordiv),
     "remainder": plain(tf.math.floormod),
