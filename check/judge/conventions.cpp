@@ -9,8 +9,6 @@
 namespace subgrad::detail {
 namespace {
 
-constexpr const char* out_of_range = "overflow or underflow on the way";
-
 /// The odd kinds of number that some tensors hold.
 struct Oddities {
   bool nan = false;
@@ -90,9 +88,10 @@ class Excuses {
   Convention for_all() const {
     if (has_empty_input(call_) && !has(Trait::has_identity)) return {"empty axes"};
     if (const Convention convention = for_meaningless(call_)) return convention;
+    if (is_rounded_twice()) return {"rounding twice"};
     if (is_rounded_statistic()) return {"integer means"};
     if (op_ == "topk" && part_.index == 1 && picks_equal_values()) return {"the order of ties"};
-    if (inputs_.nan && (part_.is_gradient || has(Trait::compares))) return {"NaN", true};
+    if (inputs_.nan && (part_.is_gradient || has(Trait::compares) || has_nan_over_padding())) return {"NaN", true};
     if (inputs_.infinity && !is_masked() && (part_.is_gradient || has(Trait::composite))) return {"infinities", true};
     if (inputs_.subnormal) return {"subnormals", true};
     if (inputs_.negative_zero && has(Trait::compares) && is_integer(dtype_)) return {signed_zero.data(), true};
@@ -164,6 +163,18 @@ class Excuses {
     return !part_.is_gradient || std::ranges::none_of(call_.upstream, has_infinity);
   }
 
+  /// An engine may skip the taps that lie on the padding, or multiply them by 0.
+  bool has_nan_over_padding() const {
+    return op_.starts_with("conv") && std::ranges::max(call_.step.attrs.integers("padding")) > 0 &&
+           any(isnan(call_.inputs[1])).item<bool>();
+  }
+
+  bool is_rounded_twice() const {
+    return op_ == "cast" && is_floating(dtype_) &&
+           compare(actual_, cast(cast(call_.inputs[0], DType::float32), dtype_), {.exact = true}).matches() &&
+           item_size(dtype_) == 2;
+  }
+
   Tensor factors() const {
     return op_ == "linear_scan" ? broadcast_to(call_.inputs[0], result_.shape()) : call_.inputs[0];
   }
@@ -209,11 +220,11 @@ class Excuses {
     const double value = std::trunc(unbounded_[miss.place]);
     const double top = std::ldexp(1.0, traits_of(dtype_).digits);
     const bool fits = value < top && value >= (traits_of(dtype_).is_signed ? -top : 0);
-    const double nearest = value > 0 ? top : traits_of(dtype_).is_signed ? -top : 0;
+    const auto actual = miss.actual.as<double>();
+    const bool is_limit = actual >= top - 1 || actual == (traits_of(dtype_).is_signed ? -top : 0);
     // C++ leaves a cast open, and an engine that saturates may do so at any term of a total.
     const bool is_open = op_ == "cast" || rounding_of(call_.row()) == Rounding::blended;
-    return !fits && (is_open || std::abs(miss.actual.as<double>() - nearest) <= 1) ? Convention{"integers out of range"}
-                                                                                   : Convention{};
+    return !fits && (is_open || is_limit) ? Convention{"integers out of range"} : Convention{};
   }
 
   const Reference& reference_;
@@ -248,8 +259,10 @@ Tensor tamed(const Tensor& x) {
 }
 
 /// For an element-wise call of one shape, the misses at which no input is odd.
-Misses at_ordinary_places(const StepCall& call, const Tensor& actual, Misses misses) {
+Misses at_ordinary_places(const StepCall& call, bool is_gradient, const Tensor& actual, Misses misses) {
   const OpRow& row = call.row();
+  // Such a miss may be at a kink, which is judged once the odd inputs are gone.
+  if (is_gradient && (has_trait(row.name, Trait::kinked) || call.step.attrs.has("ties"))) return {};
   if (rounding_of(row) == Rounding::blended || row.result.shape != infer::broadcast_inputs ||
       call.step.attrs.has("axis"))
     return {};
@@ -282,7 +295,8 @@ Convention convention_for(const Reference& reference, OutcomePart part, const Te
   if (unexplained.empty()) return found;
   misses = std::move(unexplained);
   const Convention convention = excuses.for_all();
-  Misses ordinary = convention.blames_inputs ? at_ordinary_places(reference.call(), actual, misses) : Misses();
+  Misses ordinary =
+      convention.blames_inputs ? at_ordinary_places(reference.call(), part.is_gradient, actual, misses) : Misses();
   if (ordinary.empty()) return convention;
   misses = std::move(ordinary);
   return {};

@@ -15,6 +15,7 @@ struct Convention {
   explicit operator bool() const { return topic != nullptr; }
 };
 
+inline constexpr const char* out_of_range = "overflow or underflow on the way";
 inline constexpr std::string_view signed_zero = "signed zero";
 
 /// The convention that explains `misses` of `actual`. If there is none, only those that nothing explains are left.

@@ -115,7 +115,8 @@ class CaseJudge {
     if (step.op == grad_step || step_op(step.op).random) return leave_unchecked(step.op + " is not judged alone");
     StepCall call = call_in(test_, own_, index);
     const bool met_the_same = take_traced_inputs(call);
-    for (size_t i = 0; i < step.outputs.size(); ++i) {
+    // Where the engine's own chain is broken, the step keeps the gradients that come back to it in subgrad.
+    for (size_t i = 0; i < step.outputs.size() && (is_chained_ || !engine_.info().gradients); ++i) {
       const Tensor& result = own_.values.at(step.outputs[i]);
       const bool has_gradient = result.requires_grad() && gradients_.contains(step.outputs[i]);
       call.upstream[i] = has_gradient ? dense(gradients_.at(step.outputs[i]), result.dtype()) : Tensor();

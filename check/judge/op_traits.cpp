@@ -28,7 +28,8 @@ std::string_view ops_with(Trait trait) {
              " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast ";
     case Trait::composite:
       return " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
-             " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder ";
+             " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder"
+             " leaky_relu ";
     case Trait::has_identity:
       return " sum prod any all cumsum cumprod matmul wide_matmul linear concat ";
     case Trait::log_domain:
@@ -145,7 +146,8 @@ double hidden_gradient_terms(const StepCall& call) {
   if (op == "gelu") return 16;
   if (op.ends_with("_norm")) return gain_of(call) * weight_of(call) * (1 + offset_of(call));
   // The usual rule is exp(x - result), which has the rounding of the result in its exponent.
-  const double exponent = std::max({1.0, size_of(call, 0), size_of(call, 1)});
+  const double size = std::max({1.0, size_of(call, 0), size_of(call, 1)});
+  const double exponent = size * std::exp(std::min(epsilon_of(floating_dtype(call.inputs[0].dtype())) * size, 100.0));
   if (op == "logaddexp" || op == "logsumexp") return exponent;
   // That of the scan subtracts the parts of either sign, each a harmonic sum.
   if (op == "logcumsumexp") return exponent * (1 + std::log(1 + terms_of(call, call.inputs[0])));

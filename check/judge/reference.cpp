@@ -110,6 +110,8 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
     terms = std::max({terms, terms * shared, call_.step.attrs.has("reverse") ? shared * elements : 0});
     double upstream = 0;
     for (const Tensor& g : call_.upstream) upstream = std::max(upstream, magnitude(g));
+    // An error in an exponent is a share of all that an element gets.
+    if (call_.step.op == "logcumsumexp") upstream = std::max(upstream, magnitude(part.of(exact_)));
     hidden = hidden_gradient_terms(call_) * upstream * std::sqrt(std::max(shared, 1.0));
   }
   bound.share = allowed_share(dtype, terms);

@@ -87,6 +87,9 @@ CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, co
   if (!is_sound(test, held, own) || (worst != nullptr && worst->weight == Weight::unchecked)) return result;
   if (worst != nullptr) {
     CaseResult judged = result_of(*worst, fairness);
+    const auto unchecked = std::ranges::find(judgement.remarks, Weight::unchecked, &Remark::weight);
+    if (judged.passed() && unchecked != judgement.remarks.end())
+      return skipped(text(judged.notes[0], ", and ", unchecked->message));
     if (judged.failed())
       judged.failures.insert(judged.failures.begin(), result.failures.begin(), result.failures.end());
     judged.notes.insert(judged.notes.end(), result.notes.begin(), result.notes.end());

@@ -126,7 +126,9 @@ class StepJudge {
                     text(described(reference_, part, gradients[part.index], misses),
                          "; that is a valid subgradient, by ", kink.rule));
     }
-    const std::string cause = kink.rule.empty() ? "" : text("; that is ", kink.rule, ", which gives no subgradient");
+    const std::string cause = kink.rule.empty()
+                                  ? call_.step.attrs.has("ties") ? "; no other tie rule gives that either" : ""
+                                  : text("; that is ", kink.rule, ", which gives no subgradient");
     for (auto& [part, misses] : differing) explain(part, gradients[part.index], std::move(misses), cause);
   }
 

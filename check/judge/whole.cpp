@@ -1,4 +1,5 @@
 #include <subgrad/check/fuzz/draw.hpp>
+#include <subgrad/check/judge/conventions.hpp>
 #include <subgrad/check/judge/op_traits.hpp>
 #include <subgrad/check/judge/whole.hpp>
 #include <subgrad/core/base/axes.hpp>
@@ -37,7 +38,10 @@ Evaluation with_noise(const HeldCase& plain, double share, Draw draw) {
 class Whole {
  public:
   Whole(const HeldCase& test, const Evaluation& own) : test_(test) {
+    for (const auto& [name, x] : test.inputs) take_in(x);
+    const bool is_given_infinity = has_infinity_;
     for (const auto& [name, x] : own.values) take_in(x);
+    overflows_half_ = has_infinity_ && !is_given_infinity && epsilon_ > epsilon_of(DType::float32);
     for (const auto& [name, seed] : own.seeds) take_in_gradient(seed);
     for (const GradientFlow& flow : own.flows) take_in_gradient(flow.gradient);
   }
@@ -47,6 +51,7 @@ class Whole {
     const auto remark = [&](const char* kind, const std::string& fault) {
       const std::string message = text("each step is right alone, but in the whole program ",
                                        is_gradient ? "the gradient of " : "", json_string(name), fault);
+      if (overflows_half_) return Remark{Remark::Weight::convention, out_of_range, message};
       return Remark{is_tame() ? Remark::Weight::wrong : Remark::Weight::unchecked, kind, message};
     };
     if (whole.shape() != stepwise.shape())
@@ -115,6 +120,7 @@ class Whole {
   double largest_gradient_ = 0;
   bool has_infinity_ = false;
   bool is_wild_ = false;
+  bool overflows_half_ = false;
 };
 
 }  // namespace

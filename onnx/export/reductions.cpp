@@ -126,6 +126,8 @@ Symbol linear_scan(const Call& c) {
   const Doubling scan(c);
   Symbol a = node("Expand", {c[0], sizes(c.raw(1))});
   Symbol h = node("Expand", {c[1], sizes(a)});
+  // The first step multiplies by 0 too, which a NaN must survive.
+  if (scan.length() == 1) return a * 0 + h;
   for (int64_t reach = 1; reach < scan.length(); reach *= 2) {
     if (reach > 1) a = a * scan.shifted(a, reach / 2, 1);
     h = a * scan.shifted(h, reach, 0) + h;

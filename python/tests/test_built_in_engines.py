@@ -51,10 +51,14 @@ def test_a_missing_kernel_is_skipped_with_the_reason_of_the_library(replay):
     assert outcome.startswith("skipped") and "not implemented for 'Bool'" in outcome
 
 
-def test_a_seeded_sample_finds_nothing_new_in_pytorch(run_subgrad):
+def test_a_seeded_sample_finds_nothing_new_in_pytorch(run_subgrad, monkeypatch):
     need("pytorch")
+    # Other instructions select other kernels, with faults of their own.
+    same_kernels = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+    for name, value in (same_kernels | {"OMP_NUM_THREADS": "1"}).items():
+        monkeypatch.setenv(name, value)
     known = KNOWN_FAILURES / "pytorch-fuzz.txt"
-    options = ["--seed", 1, "--cases", 2000, "--known-failures", known, "-o", "findings"]
+    options = ["--seed", 1, "--cases", 2000, "--timeout", 120, "--known-failures", known, "-o", "findings"]
     done = run_subgrad("fuzz", *options, engine="pytorch")
     assert done.returncode == 0, done.stdout
 

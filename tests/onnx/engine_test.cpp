@@ -56,6 +56,10 @@ TEST_CASE("exports keep their values at the ends of the range") {
   const EngineRequest request{{{"x", x}, {"y", y}}, {{"floor_divide", {"x", "y"}, {"z"}}}, {"z"}};
   CHECK(same(imported->run(request).outputs["z"], tensor<int64_t>({-2, -2, -4, -2})));
 
+  const EngineRequest scan{
+      {{"a", tensor({NAN})}}, {{"ones_like", {"a"}, {"b"}}, {"linear_scan", {"a", "b"}, {"h"}, {{"axis", 0}}}}, {"h"}};
+  CHECK(same(imported->run(scan).outputs["h"], tensor({NAN})));
+
   // Clip would take a bound that is left out for the largest finite number.
   const float infinity = INFINITY;
   const std::string model = imported->model({{{"x", ones({1})}}, {{"clamp", {"x"}, {"y"}, {{"min", 0}}}}, {"y"}});
