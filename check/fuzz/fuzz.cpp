@@ -23,7 +23,7 @@ namespace {
 using Weight = Remark::Weight;
 
 /// For shrinking one failure. One that is found at the very end still gets the least.
-constexpr double most_shrink_seconds = 20;
+constexpr double most_shrink_seconds = 15;
 constexpr double least_shrink_seconds = 5;
 /// A known failure is reported as missing only after this many calls of its op.
 constexpr int64_t least_calls_to_mend = 50;

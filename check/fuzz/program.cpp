@@ -95,6 +95,10 @@ class Author {
     // An op that turns integers into floats does the same with them as with floats.
     for (int tries = 0; tries < 2 && options.is_hard && !is_floating(dtype) && !has_integer_form(first); ++tries)
       dtype = draw_dtype();
+    // Arithmetic on integers is a kernel of its own, with traps of its own.
+    const bool is_arithmetic =
+        first.inputs.size() == 2 && rounding_of(first) == Rounding::pointwise && has_integer_form(first);
+    if (options.is_hard && is_arithmetic && is_floating(dtype)) dtype = draw_dtype();
     for (int tries = 0; tries < 8 && !allows(first, dtype); ++tries) dtype = draw_dtype();
     const Shape shape = options.is_hard ? draw_hard_shape(draw_, first) : draw_shape(draw_, recipe_of(first));
     const Tensor start = draw_values(draw_, shape, dtype, options_);

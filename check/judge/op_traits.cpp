@@ -144,7 +144,8 @@ double hidden_gradient_terms(const StepCall& call) {
   if (op == "var")
     return 2 * size_of(call, 0) / std::max(1.0, terms_of(call, sum(call.inputs[0], call.step.attrs.axes())));
   if (op == "gelu") return 16;
-  if (op.ends_with("_norm")) return gain_of(call) * weight_of(call) * (1 + offset_of(call));
+  // The rule has three terms of that size.
+  if (op.ends_with("_norm")) return 3 * gain_of(call) * weight_of(call) * (1 + offset_of(call));
   // The usual rule is exp(x - result), which has the rounding of the result in its exponent.
   const double size = std::max({1.0, size_of(call, 0), size_of(call, 1)});
   const double exponent = size * std::exp(std::min(epsilon_of(floating_dtype(call.inputs[0].dtype())) * size, 100.0));

@@ -121,9 +121,12 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
 }
 
 void Reference::sample(OutcomePart part, Bound& bound, int count) {
+  // An op that selects elements sees them as they are, so their ties must stay.
+  const bool selects =
+      rounding_ == Rounding::none || (call_.step.op == "norm" && std::isinf(call_.step.attrs.real("p")));
   for (; bound.samples < count; ++bound.samples) {
     StepCall nearby = wide_;
-    for (size_t i = 0; i < nearby.inputs.size() && rounding_ != Rounding::none; ++i) {
+    for (size_t i = 0; i < nearby.inputs.size() && !selects; ++i) {
       const bool keeps_plain = has_trait(call_.step.op, Trait::divides) || (call_.step.op == "pow" && i == 1);
       nearby.inputs[i] = perturbed(nearby.inputs[i], bound.share, keeps_plain, draw_);
     }

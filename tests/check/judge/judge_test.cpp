@@ -75,6 +75,16 @@ TEST_CASE("another tie rule passes only when asked to, and is named") {
                    {"\"all\", which gives no subgradient"}));
 }
 
+TEST_CASE("the ties of an infinity norm share its gradient too") {
+  const CaseFile file = case_of("norm", {tensor({-2.F, 2.F})}, {{"p", inf}}, tensor(1.F));
+  const auto with = [&](const Tensor& gradient) {
+    return run_on(KernelEngine().add("norm", own_kernel("norm"), [&](const KernelCall&) { return gradient; }), file,
+                  lenient);
+  };
+  CHECK(with(tensor({-1.F, 0.F})).passed());
+  CHECK(with(tensor({-1.F, 1.F})).failed());
+}
+
 TEST_CASE("at the kink of relu any slope from 0 to 1 is a subgradient") {
   const CaseFile file = case_of("relu", {tensor({-1.F, 0.F, 2.F})}, {}, tensor({2.F, 2.F, 2.F}));
   const auto with_slope = [&](double slope) {
