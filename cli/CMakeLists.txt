@@ -7,7 +7,7 @@ if(TARGET subgrad::onnx)
   target_link_libraries(subgrad_cli PRIVATE subgrad::onnx)
   set_source_files_properties(onnx_support.cpp PROPERTIES COMPILE_DEFINITIONS SUBGRAD_HAS_ONNX)
 endif()
-# Optimising CLI11 takes the compiler a long time, and gains nothing.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# It only reads flags and prints, so it is compiled for size.
+target_compile_options(subgrad_cli PRIVATE $<IF:$<CONFIG:Release>,-Os,-O0>)
 # The names of its functions would be a fifth of the program.
-target_link_options(subgrad_cli PRIVATE $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-s>)
+target_link_options(subgrad_cli PRIVATE $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-s$<SEMICOLON>-Wl,--gc-sections>)

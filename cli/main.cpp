@@ -254,7 +254,7 @@ std::string usage_error(CLI::App& app, const CLI::ParseError& error) {
          std::string(detail::nearest_word(word, candidates)) + ")" + help;
 }
 
-/// Takes the command of an engine off the end of `words`. What follows `--` may also be paths of cases, and then stays.
+/// Takes the command of an engine off the end of `words`. If paths of cases follow `--`, they stay.
 Words take_engine_command(Words& words) {
   const auto dashes = std::ranges::find(words, "--");
   const Words takers{"replay", "gradcheck", "fuzz", "conventions"};

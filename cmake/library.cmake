@@ -46,3 +46,12 @@ if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
 endif()
 set_source_files_properties(${PROJECT_SOURCE_DIR}/core/base/version.cpp
                             PROPERTIES COMPILE_DEFINITIONS SUBGRAD_VERSION="${PROJECT_VERSION}")
+
+# The time of the code that tests, describes and reports goes into the ops that it calls. So it is compiled for size, but
+# for the checker's own arithmetic and the parts that large files and runs go through.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  set(subgrad_cold_sources ${subgrad_sources})
+  list(FILTER subgrad_cold_sources INCLUDE REGEX "^(check|graph|ops/table|train/report)/")
+  list(FILTER subgrad_cold_sources EXCLUDE REGEX "/(compare|reals|hull|json|tensor_json|execute|graph_run|table)\\.cpp$")
+  set_source_files_properties(${subgrad_cold_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
+endif()

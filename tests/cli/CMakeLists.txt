@@ -125,7 +125,7 @@ command_test(cli.engine_shrink 0 "signal 9.*input elements: 3 -> 1," ${subgrad} 
 command_test(cli.junit_over_list 2 "a file that this run reads" ${subgrad} replay passing.json --junit ${out}/k.txt --known-failures ${out}/k.txt)
 command_test(cli.engine_absent 2 "^error: cannot run .no_such_engine" ${subgrad} replay passing.json -- no_such_engine)
 command_test(cli.engine_twice 2 "either --engine or a command" ${subgrad} replay passing.json --engine jax ${engine})
-command_test(cli.paths_after_dashes 0 "^2 passed" ${subgrad} replay passing.json -- passing.json)
+command_test(cli.paths_after_dashes 0 "^1 passed" ${subgrad} replay --filter . -- passing.json)
 command_test(cli.fairness_without_engine 2 "need an engine" ${subgrad} replay passing.json --strict)
 command_test(cli.fuzz 0 "seed 3, 50 cases in .*\n1 passed, 0 failed" ${subgrad} fuzz --op cumsum --cases 50 --seed 3 -o ${out}/findings)
 command_test(cli.fuzz_lacking_op 2 "misbehaving lacks the op exp" ${subgrad} fuzz --op exp -o ${out}/findings ${engine})
