@@ -122,7 +122,9 @@ INLINE T ratio_of_products(T a, T b, T c, T d) {
 }
 
 // x^(y - 1). A y so large that y - 1 is rounded is even.
-INLINE T lesser_power(T x, T y) { return x < 0 && y - (y - 1) != 1 && fabs(y) > 0x1p23f ? -power(-x, y - 1) : power(x, y - 1); }
+INLINE T lesser_power(T x, T y) {
+  return x < 0 && y - (y - 1) != 1 && fabs(y) > 0x1p23f ? -power(-x, y - 1) : power(x, y - 1);
+}
 
 // g `factor` x^y, where x^y was rounded to `rounded`.
 INLINE T times_power(T x, T y, T rounded, T factor, T g) {
