@@ -174,11 +174,12 @@ class Fuzzer {
     const double left = std::clamp(options_.seconds - clock_.seconds(), least_shrink_seconds, most_shrink_seconds);
     const ShrinkOptions shrinking{.seconds = left, .interrupted = options_.interrupted, .simplifies = true};
     const FailureTest fails = engine_test(engine_, fairness_, remark.name());
-    HeldCase test = remark.call ? case_of(*remark.call) : whole;
+    const HeldCase found = remark.call ? case_of(*remark.call) : whole;
+    HeldCase test = found;
     std::optional<ShrinkReport> shrunk = shrink_case(test, fails, shrinking);
     if (!shrunk && remark.call && whole.steps.size() > 1) shrunk = shrink_case(test = whole, fails, shrinking);
     const bool is_slow = shrunk && remark.kind == "hang" && !hangs(test, shrunk->description);
-    if (is_slow) test = remark.call ? case_of(*remark.call) : whole;
+    if (is_slow) test = found;
     const Evaluation own = evaluate(test, {});
     if (shrunk && !is_slow) {
       result.failures = {shrunk->description.substr(text("fails on ", label_of(engine_.info()), ": ").size())};

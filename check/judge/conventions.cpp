@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/nan_check.hpp>
 #include <subgrad/check/judge/conventions.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -166,7 +167,7 @@ class Excuses {
   /// An engine may skip the taps that lie on the padding, or multiply them by 0.
   bool has_nan_over_padding() const {
     return op_.starts_with("conv") && std::ranges::max(call_.step.attrs.integers("padding")) > 0 &&
-           any(isnan(call_.inputs[1])).item<bool>();
+           holds_nan(call_.inputs[1]);
   }
 
   bool is_rounded_twice() const {

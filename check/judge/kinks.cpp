@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/nan_check.hpp>
 #include <subgrad/check/judge/kinks.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/graph/tensor_json.hpp>
@@ -154,8 +155,8 @@ class Kink {
 KinkVerdict judge_at_kink(Reference& reference, const Tensors& gradients) {
   const Step& step = reference.call().step;
   // Which element a NaN extreme belongs to is a convention, and no tie rule. Nor is where a NaN spreads to.
-  const auto holds_nan = [](const Tensor& x) { return x.defined() && any(isnan(x)).item<bool>(); };
-  if (std::ranges::any_of(reference.call().inputs, holds_nan) || std::ranges::any_of(gradients, holds_nan)) return {};
+  const auto has_nan = [](const Tensor& x) { return x.defined() && holds_nan(x); };
+  if (std::ranges::any_of(reference.call().inputs, has_nan) || std::ranges::any_of(gradients, has_nan)) return {};
   if (step.attrs.has("ties")) return Kink(reference, gradients).among_ties();
   if (step.op == "sort" || step.op == "topk") return Kink(reference, gradients).among_equal_keys();
   return has_trait(step.op, Trait::kinked) ? Kink(reference, gradients).between_sides() : KinkVerdict{};

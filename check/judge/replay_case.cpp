@@ -80,8 +80,9 @@ CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, co
   const Remark* worst = judgement.worst();
   if (worst != nullptr && worst->kind == "translation") return skipped(worst->message);
   if (worst != nullptr && worst->weight == Weight::wrong) {
-    if (answer.ok() || worst->call) result.failures.push_back(worst->message);
-    if (!answer.ok()) result.failures.erase(result.failures.begin(), result.failures.end() - 1);
+    if (answer.ok()) result.failures.push_back(worst->message);
+    // The error of one step says all that the error of the whole does.
+    if (!answer.ok() && worst->call) result.failures = {worst->message};
     return result;
   }
   if (!is_sound(test, held, own) || (worst != nullptr && worst->weight == Weight::unchecked)) return result;

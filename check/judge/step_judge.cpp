@@ -126,9 +126,8 @@ class StepJudge {
                     text(described(reference_, part, gradients[part.index], misses),
                          "; that is a valid subgradient, by ", kink.rule));
     }
-    const std::string cause = kink.rule.empty()
-                                  ? call_.step.attrs.has("ties") ? "; no other tie rule gives that either" : ""
-                                  : text("; that is ", kink.rule, ", which gives no subgradient");
+    std::string cause = call_.step.attrs.has("ties") ? "; no other tie rule gives that either" : "";
+    if (!kink.rule.empty()) cause = text("; that is ", kink.rule, ", which gives no subgradient");
     for (auto& [part, misses] : differing) explain(part, gradients[part.index], std::move(misses), cause);
   }
 

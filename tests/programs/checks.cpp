@@ -17,6 +17,7 @@
 namespace subgrad::test {
 namespace {
 
+using detail::is_float_tensor;
 using detail::magnitude;
 using detail::Outcome;
 using detail::Rounding;
@@ -24,8 +25,6 @@ using detail::TensorsByName;
 using detail::text;
 
 constexpr DType wide = DType::float64;
-
-bool floating(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
 
 /// Keeps the first fault.
 void note(Verdict& verdict, const Verdict& part, const std::string& subject) {
@@ -98,7 +97,7 @@ class Tolerances {
     if (!x.defined()) return;
     size = std::max(size, magnitude(x));
     terms_ = std::max(terms_, static_cast<double>(x.numel()));
-    if (floating(x) && ulp(1, x.dtype()) > ulp(1, coarsest_)) coarsest_ = x.dtype();
+    if (is_float_tensor(x) && ulp(1, x.dtype()) > ulp(1, coarsest_)) coarsest_ = x.dtype();
   }
 
   /// Errors grow as the root of the number of terms in an element; or as that number, in the plain sums of float64.
@@ -134,14 +133,14 @@ PlainOutcome plain_outcome(const StepCall& call) {
   if (op == "cumsum") return {reference::cumsum(x, axes("axis")[0], attrs.flag("exclusive"), attrs.flag("reverse"))};
   if (op == "reduce_min" || op == "reduce_max") {
     const Tensor extreme = reference::extreme(side, x, axes("axes"));
-    if (!floating(x)) return {extreme};
+    if (!is_float_tensor(x)) return {extreme};
     const Ties ties = *std::ranges::find(tie_rules, attrs.word("ties"), [](Ties rule) { return name_of(rule); });
     return {extreme,
             reference::extreme_gradient(side, x, axes("axes"), ties, reshape(call.upstream[0], extreme.shape()))};
   }
   if (op != "matmul") return {};
   const Tensor& y = call.inputs[1];
-  if (x.dtype() != y.dtype() || !floating(x) || std::min(x.rank(), y.rank()) < 2) return {};
+  if (x.dtype() != y.dtype() || !is_float_tensor(x) || std::min(x.rank(), y.rank()) < 2) return {};
   return {reference::matmul(x, y)};
 }
 
@@ -163,7 +162,7 @@ TensorsByName values_and_gradients(const Program& program) {
   detail::sweep_into_variables(seeds_of(program, values), {});
   TensorsByName all(values.begin(), values.end());
   for (const auto& [name, x] : program.inputs) {
-    if (floating(x)) all["the gradient of " + name] = values.at(name).grad();
+    if (is_float_tensor(x)) all["the gradient of " + name] = values.at(name).grad();
   }
   return all;
 }
@@ -226,8 +225,9 @@ Verdict agrees_with_float64(const StepCall& call, const StepCall* placed) {
     for (size_t i = 0; i < actual.results.size(); ++i) {
       const Tensor& y = actual.results[i];
       note(verdict,
-           rounds && floating(y) ? is_near(y, exact.results[i], tolerances.of_result(exact.results[i], y.dtype()))
-                                 : same(y, cast(exact.results[i], y.dtype())),
+           rounds && is_float_tensor(y)
+               ? is_near(y, exact.results[i], tolerances.of_result(exact.results[i], y.dtype()))
+               : same(y, cast(exact.results[i], y.dtype())),
            text("result ", i));
     }
     // A rule may read the result, and one that overflowed no longer tells the slope.
