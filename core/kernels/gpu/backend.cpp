@@ -47,7 +47,13 @@ void GpuBackend::require(DType dtype) const {
 }
 
 bool GpuBackend::supports(const Call& call) const {
-  return std::visit([]<class K>(const K&) { return HasPlan<K>; }, call.kernel);
+  const std::lock_guard lock(mutex_);
+  return std::visit(
+      [&]<class K>(const K& kernel) {
+        if constexpr (requires { takes(*this, kernel); }) return takes(*this, kernel);
+        return HasPlan<K>;
+      },
+      call.kernel);
 }
 
 void GpuBackend::run(const Call& call) {

@@ -40,6 +40,7 @@ class GpuBackend final : public DeviceBackend {
 
   // The rest is for the plans of calls, which `run` has locked for.
 
+  const Driver::Properties& properties() const { return driver_->properties; }
   /// float64, or float32 on a device that lacks it.
   DType widest_float() const { return driver_->properties.has_float64 ? DType::float64 : DType::float32; }
   /// Runs the kernel that `files` of source/ and then `more_source` make under `macros`, compiling it if it is new.

@@ -54,6 +54,8 @@ class Driver {
     int64_t memory_bytes = 0;
     bool has_float64 = true;
     bool is_gpu = true;
+    /// CUDA's compute capability, such as 90; 0 under OpenCL.
+    int capability = 0;
   };
 
   virtual ~Driver() = default;

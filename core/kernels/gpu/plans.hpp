@@ -1,7 +1,8 @@
 #pragma once
 
-// How each call becomes launches. The back end supports the optional kernels that have a plan here. The first array of
-// the call is not empty. A size at which a plan cuts its work in another way belongs in check/selftest/trials.cpp too.
+// How each call becomes launches. The back end supports the optional kernels that have a plan here, unless a `takes`
+// beside the plan declines. The first array of the call is not empty. A size at which a plan cuts its work in another
+// way belongs in check/selftest/trials.cpp too.
 
 #include <subgrad/core/kernels/gpu/program.hpp>
 

@@ -18,7 +18,8 @@ std::unique_ptr<Driver> cuda_compiling_driver() {
   constexpr int capability = 90;
   const NvrtcApi nvrtc;
   const std::string compiler = compiler_name(nvrtc, capability);
-  return compiling_driver({compiler, compiler, int64_t{80} << 30}, std::string(source_file("cuda")),
+  return compiling_driver({compiler, compiler, int64_t{80} << 30, true, true, capability},
+                          std::string(source_file("cuda")),
                           [nvrtc](const std::string& source) { return compile_for_cuda(nvrtc, source, capability); });
 }
 

@@ -24,7 +24,7 @@ class CudaDriver final : public Driver {
     check(cuda_.cuDeviceTotalMem(&bytes, device_), "measure the device's memory");
     capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes)};
+    properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes), true, true, capability_};
   }
 
   uint64_t allocate(int64_t bytes) override {

@@ -27,3 +27,9 @@ typedef double f64;
 #define f64_bits(x) ((u64)__double_as_longlong(x))
 #define u32_high_product(x, y) __umulhi(x, y)
 #define u64_high_product(x, y) __umul64hi(x, y)
+#define ALIGNED(bytes) __align__(bytes)
+#define UNROLL _Pragma("unroll")
+
+// The word of another lane of the warp. `exchange` is for the twin in opencl.cl.
+#define DECLARE_EXCHANGE u32* const exchange = 0
+#define word_of_lane(exchange, word, lane) __shfl_sync(0xffffffffu, word, lane)

@@ -33,3 +33,16 @@ typedef double f64;
 #define f64_bits(x) as_ulong(x)
 #define u32_high_product(x, y) mul_hi(x, y)
 #define u64_high_product(x, y) mul_hi(x, y)
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define UNROLL _Pragma("unroll")
+
+// The word of another lane of the warp, which is 32 neighbouring items. OpenCL 1.2 has no shuffles, so the words pass
+// through local memory, and every item of the group must get here together.
+#define DECLARE_EXCHANGE SHARED u32 exchange[GROUP_SIZE]
+INLINE u32 word_of_lane(LOCAL u32* exchange, u32 word, int lane) {
+  exchange[LOCAL_ID] = word;
+  BARRIER();
+  const u32 theirs = exchange[(LOCAL_ID & ~31) + (lane & 31)];
+  BARRIER();
+  return theirs;
+}
