@@ -1,6 +1,7 @@
 // The sum of y * conv(x, weight) is linear in each of the three. So the convolution and its two adjoints each give one
 // of them from the other two, and the derivatives of any of these ops are the other two.
 
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
@@ -70,6 +71,15 @@ Geometry checked_geometry(size_t axes, const Shape& x, const Shape& weight, cons
   return {{filter_axis == 1 ? x[0] : 1, groups, weight[1], weight[0] / groups, window}, x, weight, y, filter_axis};
 }
 
+/// False, with nothing done, if a device declines these arrays. Its library of convolutions does not take every shape.
+bool try_launch(const kernels::Kernel& kernel, const Tensor& result, std::initializer_list<kernels::Array> inputs) {
+  const kernels::Array output(result);
+  const kernels::Call call{kernel, {&output, 1}, inputs};
+  if (output.buffer != nullptr && !output.buffer->backend->supports(call)) return false;
+  kernels::launch(call);
+  return true;
+}
+
 Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType dtype = floating_result({x, weight, bias});
   if (geometry.is_empty()) {
@@ -78,46 +88,43 @@ Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& wei
   }
   const DType compute = compute_dtype(dtype);
   const Tensor biases = bias.defined() ? dense(bias, compute) : Tensor();
-  if (!supports(geometry.conv)) {
-    const Tensor y = reshape(
-        matmul(geometry.filters_of(dense(weight, compute)), geometry.columns_of(dense(x, compute))), geometry.y);
-    return geometry.images(bias.defined() ? y + reshape(biases, geometry.bias()) : y, dtype);
+  if (supports(geometry.conv)) {
+    Tensor y = uninitialized_images(geometry.y, dtype, geometry.conv.channels_last);
+    if (try_launch(geometry.conv, y, {geometry.images(x, dtype), dense(weight, dtype), biases})) return y;
   }
-  Tensor y = uninitialized_images(geometry.y, dtype, geometry.conv.channels_last);
-  launch(geometry.conv, {y}, {geometry.images(x, dtype), dense(weight, dtype), biases});
-  return y;
+  const Tensor y =
+      reshape(matmul(geometry.filters_of(dense(weight, compute)), geometry.columns_of(dense(x, compute))), geometry.y);
+  return geometry.images(bias.defined() ? y + reshape(biases, geometry.bias()) : y, dtype);
 }
 
 Tensor run_transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
   const DType dtype = promote(y.dtype(), weight.dtype());
   if (geometry.is_empty()) return filled(geometry.x, 0, dtype);
   const kernels::ConvolutionInputGradient kernel{geometry.conv};
-  if (!supports(kernel)) {
-    const DType compute = compute_dtype(dtype);
-    const Tensor columns =
-        matmul(transpose(geometry.filters_of(dense(weight, compute))), geometry.results_of(dense(y, compute)));
-    return geometry.images(reshape(col2im(columns, kernel.window), geometry.x), dtype);
+  if (supports(kernel)) {
+    Tensor x = uninitialized_images(geometry.x, dtype, kernel.channels_last);
+    if (try_launch(kernel, x, {geometry.images(y, dtype), dense(weight, dtype)})) return x;
   }
-  Tensor x = uninitialized_images(geometry.x, dtype, kernel.channels_last);
-  launch(kernel, {x}, {geometry.images(y, dtype), dense(weight, dtype)});
-  return x;
+  const DType compute = compute_dtype(dtype);
+  const Tensor columns =
+      matmul(transpose(geometry.filters_of(dense(weight, compute))), geometry.results_of(dense(y, compute)));
+  return geometry.images(reshape(col2im(columns, kernel.window), geometry.x), dtype);
 }
 
 Tensor run_correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
   const DType dtype = promote(x.dtype(), y.dtype());
   if (geometry.is_empty()) return filled(geometry.weight, 0, dtype);
   const kernels::ConvolutionWeightGradient kernel{geometry.conv};
-  if (!supports(kernel)) {
-    const Tensor input = dense(x, compute_dtype(dtype));
-    Spec filters(input);
-    filters.shape = {kernel.groups, kernel.filters, kernel.channels * kernel.window.taps()};
-    const Tensor total =
-        summed_product(geometry.results_of(dense(y, input.dtype())), transpose(geometry.columns_of(input)), filters);
-    return dense(reshape(total, geometry.weight), dtype);
+  if (supports(kernel)) {
+    Tensor weight = uninitialized(geometry.weight, dtype);
+    if (try_launch(kernel, weight, {geometry.images(x, dtype), geometry.images(y, dtype)})) return weight;
   }
-  Tensor weight = uninitialized(geometry.weight, dtype);
-  launch(kernel, {weight}, {geometry.images(x, dtype), geometry.images(y, dtype)});
-  return weight;
+  const Tensor input = dense(x, compute_dtype(dtype));
+  Spec filters(input);
+  filters.shape = {kernel.groups, kernel.filters, kernel.channels * kernel.window.taps()};
+  const Tensor total =
+      summed_product(geometry.results_of(dense(y, input.dtype())), transpose(geometry.columns_of(input)), filters);
+  return dense(reshape(total, geometry.weight), dtype);
 }
 
 Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight);

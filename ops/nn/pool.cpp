@@ -50,6 +50,9 @@ bool is_global(const Window& window) {
   return window.rows.padding == 0 && window.cols.padding == 0 && window.taps() == window.size();
 }
 
+/// The dtype of the arrays of a kernel. A device converts each element as it reads it, and the CPU wants a copy.
+DType kernel_dtype(const Tensor& x) { return x.device().is_cpu() ? compute_dtype(x.dtype()) : x.dtype(); }
+
 Tensor run_max(const Window& window, const Tensor& x) {
   const bool last = is_channels_last(x);
   if (is_global(window)) return dense_images(reduce_max(x, {-2, -1}, {.keepdims = true}), x.dtype(), last);
@@ -58,7 +61,7 @@ Tensor run_max(const Window& window, const Tensor& x) {
     const Tensor maxima = reduce_max(im2col(x, window, identity_of(kernels::Fold::max, x.dtype())), 1);
     return dense_images(reshape(maxima, pooled_shape(window, x)), x.dtype(), last);
   }
-  const Tensor y = uninitialized_images(pooled_shape(window, x), compute_dtype(x.dtype()), last);
+  const Tensor y = uninitialized_images(pooled_shape(window, x), kernel_dtype(x), last);
   if (y.numel() > 0) launch(kernel, {y}, {dense_images(x, y.dtype(), last)});
   return dense_images(y, x.dtype(), last);
 }
@@ -96,13 +99,13 @@ Tensor run_weighted(const WeightedPool& how, const Tensor& x, const Tensor& plan
                        : dense_images(mean(x, {-2, -1}, {.keepdims = true}), x.dtype(), last);
   }
   if (x.numel() == 0) return uninitialized(shape, x.dtype());
-  const auto ready = [&](const Tensor& given) {
-    return given.defined() ? dense_images(given, compute_dtype(x.dtype()), last) : given;
-  };
-  if (!supports(how))
+  const bool composes = !supports(how);
+  const DType dtype = composes ? compute_dtype(x.dtype()) : kernel_dtype(x);
+  const auto ready = [&](const Tensor& given) { return given.defined() ? dense_images(given, dtype, last) : given; };
+  if (composes)
     return dense_images(reshape(composed_weighted(how, ready(x), ready(planes), ready(maxima)), shape), x.dtype(),
                         last);
-  const Tensor y = uninitialized_images(shape, compute_dtype(x.dtype()), last);
+  const Tensor y = uninitialized_images(shape, dtype, last);
   launch(how, {y}, {ready(x), ready(planes), ready(maxima)});
   return dense_images(y, x.dtype(), last);
 }

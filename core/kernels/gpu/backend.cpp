@@ -50,6 +50,7 @@ bool GpuBackend::supports(const Call& call) const {
   const std::lock_guard lock(mutex_);
   return std::visit(
       [&]<class K>(const K& kernel) {
+        if constexpr (requires { takes(*this, kernel, call); }) return takes(*this, kernel, call);
         if constexpr (requires { takes(*this, kernel); }) return takes(*this, kernel);
         return HasPlan<K>;
       },

@@ -33,6 +33,14 @@ void plan(GpuBackend& gpu, const Sort& sort, const Call& call);
 // matmul.cpp
 void plan(GpuBackend& gpu, const Matmul& matmul, const Call& call);
 
+// conv.cpp, for the two adjoints too. Whether the library takes a call depends on its arrays, if it has them yet.
+bool takes(const GpuBackend& gpu, const Convolution& conv, const Call& call);
+void plan(GpuBackend& gpu, const Convolution& conv, const Call& call);
+
+// pool.cpp
+void plan(GpuBackend& gpu, const MaxPool& pool, const Call& call);
+void plan(GpuBackend& gpu, const WeightedPool& pool, const Call& call);
+
 // update.cpp
 void plan(GpuBackend& gpu, const Update& update, const Call& call);
 

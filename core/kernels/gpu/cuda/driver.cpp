@@ -1,5 +1,6 @@
 // All work goes to the default stream of the device's primary context, which cuBLAS and the CUDA runtime use too.
 
+#include <subgrad/core/kernels/gpu/cuda/cudnn.hpp>
 #include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
 #include <subgrad/core/kernels/gpu/driver.hpp>
 
@@ -109,6 +110,12 @@ class CudaDriver final : public Driver {
     return true;
   }
 
+  Convolver* convolver() override {
+    enter();
+    if (!convolver_) convolver_ = cudnn_convolver();
+    return convolver_->get();
+  }
+
  private:
   /// Pinned memory for uploads. A copy from ordinary memory would first wait for the whole queue.
   struct Stage {
@@ -168,6 +175,7 @@ class CudaDriver final : public Driver {
   int capability_ = 0;
   CUcontext context_ = nullptr;
   cublasHandle_t blas_ = nullptr;
+  std::optional<std::unique_ptr<Convolver>> convolver_;  // once it has been looked for
   Stage stages_[4];
   size_t turn_ = 0;
   std::vector<void*> addresses_;  // of the arguments of a launch

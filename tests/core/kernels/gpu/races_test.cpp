@@ -15,6 +15,11 @@ TEST_CASE("each kernel gives the CPU's result where several items and groups sha
     check(x, [](const Tensor& v) { return argmax(v, -1); });
     check(x, [](const Tensor& v) { return cumsum(v, 0, {.reverse = true}); });
   }
+  for (const int64_t taps : {3, 4}) {
+    const auto pool = [&](const Tensor& v) { return max_pool2d(channels_last(v), taps, {.stride = 2, .padding = 1}); };
+    check(draw.tensor({2, 4, 7, 6}, DType::float32, Fill::ties),
+          [&](const Tensor& v) { return gradient_of(pool, v, pool(v)); });
+  }
   const Tensor x = draw.tensor({20, 37}, DType::int32, Fill::ties);
   check(x, [](const Tensor& v) { return cumsum(v, 1, {.exclusive = true}); });
   check(x, [](const Tensor& v) { return matmul(v, transpose(v)); });

@@ -1,5 +1,6 @@
 // What can be shown of the CUDA driver with the toolkit alone, and no card.
 
+#include <subgrad/core/kernels/gpu/cuda/cudnn.hpp>
 #include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
 #include <subgrad/core/kernels/gpu/driver.hpp>
 #include <subgrad/core/kernels/gpu/kernel_cache.hpp>
@@ -36,6 +37,9 @@ TEST_CASE("each symbol that the driver loads is in the toolkit's libraries", "[s
   CHECK_NOTHROW(CudaApi{stub});
   CHECK_NOTHROW(NvrtcApi{});
   CHECK_NOTHROW(CublasApi{});
+#ifdef SUBGRAD_HAS_CUDNN
+  CHECK_NOTHROW(CudnnApi{});
+#endif
   // The old name exists too, with arguments of 32 bits.
   CHECK(reinterpret_cast<void*>(CudaApi{stub}.cuMemAlloc) == stub.find("cuMemAlloc_v2"));
   CHECK(throws<DeviceError>([] { CudaApi{NvrtcApi{}.library}; }, {"lacks cuInit"}));

@@ -1,0 +1,116 @@
+// Convolutions on a device, against the CPU in float64. They go to cuDNN where there is one, and are composed
+// elsewhere.
+
+#include "core/kernels/gpu/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+struct Conv {
+  Shape x;
+  Shape weight;
+  ConvOptions options = {};
+};
+
+const std::vector<Conv> convs = {
+    {{3, 16, 9, 11}, {24, 16, 3, 3}, {.padding = 1}},
+    {{2, 3, 21, 18}, {8, 3, 7, 7}, {.stride = 2, .padding = 3}},
+    {{2, 8, 6, 7}, {16, 8, 1, 1}, {.stride = 2}},
+    {{2, 6, 8, 13}, {10, 3, 2, 3}, {.stride = {1, 3}, .padding = {3, 0}, .dilation = {2, 1}, .groups = 2}},
+    {{2, 8, 7, 7}, {8, 1, 3, 3}, {.padding = 1, .groups = 8}},
+    // Along the rows, the window has room to move but its stride is too long.
+    {{1, 5, 5, 9}, {3, 5, 3, 2}, {.stride = {4, 1}}}};
+
+/// x, the weight, the bias and the upstream gradient.
+Tensors inputs_of(const Conv& conv, DType dtype, Fill fill, Draw& draw) {
+  const Shape y = conv2d(zeros(conv.x), zeros(conv.weight), conv.options).shape();
+  return {draw.tensor(conv.x, dtype, fill), draw.tensor(conv.weight, dtype, fill), draw.tensor({y[1]}, dtype, fill),
+          draw.tensor(y, dtype, fill)};
+}
+
+Tensors each(Tensors tensors, Tensor (*f)(const Tensor&)) {
+  for (Tensor& x : tensors) x = x.defined() ? f(x) : x;
+  return tensors;
+}
+
+/// The result, and the gradients of x and of the weight.
+Tensors results_of(const Conv& conv, const Tensors& in, bool last = false) {
+  const auto f = [&](const Tensor& x, const Tensor& weight) {
+    return conv2d(last ? channels_last(x) : x, weight, in[2], conv.options);
+  };
+  return {f(in[0], in[1]), gradient_of([&](const Tensor& x) { return f(x, in[1]); }, in[0], in[3]),
+          gradient_of([&](const Tensor& weight) { return f(in[0], weight); }, in[1], in[3])};
+}
+
+/// Each result may be off by one rounding, and by a small share of the magnitudes of its products.
+void check_results(const Conv& conv, const Tensors& in, bool last) {
+  const DType dtype = in[0].dtype();
+  CAPTURE(conv.x, conv.weight, dtype, last, in[2].defined());
+  const Tensors wide = each(in, [](const Tensor& x) { return cast(x, DType::float64); });
+  const Tensors exact = results_of(conv, wide);
+  const Tensors magnitudes = results_of(conv, each(wide, [](const Tensor& x) { return abs(x); }));
+  const Tensors actual = results_of(conv, each(in, on_device), last);
+  CHECK(is_channels_last(actual[0]) == last);
+  for (size_t k = 0; k < actual.size(); ++k) {
+    CAPTURE(k);
+    const Reals values = values_of(exact[k]);
+    std::vector<double> slack;
+    for (const Real magnitude : values_of(magnitudes[k])) {
+      const double rounding = ulp(static_cast<double>(values[slack.size()]), dtype);
+      slack.push_back(rounding + static_cast<double>(magnitude) * (dtype == DType::float64 ? 1e-14 : 2e-6));
+    }
+    CHECK(same(back(actual[k]), Expected(values, slack, exact[k].shape(), dtype)));
+  }
+}
+
+TEST_CASE("convolutions on a device sum in full precision and round once", "[kernels]") {
+  Draw draw(1);
+  for (const Conv& conv : convs) {
+    for (const DType dtype : float_dtypes) {
+      for (const bool last : {false, true}) {
+        Tensors in = inputs_of(conv, dtype, Fill::noise, draw);
+        if (draw.coin()) in[2] = {};
+        check_results(conv, in, last);
+      }
+    }
+  }
+}
+
+TEST_CASE("a convolution on a device takes views that start at any element", "[kernels]") {
+  Draw draw(2);
+  const auto shifted = [](const Tensor& x) {
+    const Tensor flat = reshape(x, {-1});
+    return reshape(slice(to(concat({slice(flat, 0, -1), flat}), device()), 0, 1), x.shape());
+  };
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const Tensors in = inputs_of(convs[0], dtype, Fill::noise, draw);
+    const Tensors aligned = results_of(convs[0], each(in, on_device));
+    const Tensors actual = results_of(convs[0], each(in, shifted));
+    for (size_t k = 0; k < actual.size(); ++k) CHECK(same(back(actual[k]), back(aligned[k])));
+  }
+}
+
+TEST_CASE("on a device, a NaN in an image or in its gradient reaches only the windows that hold it", "[kernels]") {
+  Draw draw(3);
+  for (const Conv& conv : convs) {
+    for (const auto& [dtype, last] : {std::pair(DType::float32, false), std::pair(DType::bfloat16, true)}) {
+      CAPTURE(conv.x, conv.weight, dtype);
+      const Tensors in = inputs_of(conv, dtype, Fill::noise, draw);
+      assign(in[0](0, -1, 2, 2), nan);
+      assign(in[3](-1, 0, 0, 1), nan);
+      const Tensors expected = results_of(conv, in);
+      const Tensors actual = results_of(conv, each(in, on_device), last);
+      for (const size_t k : {0, 1}) CHECK(same(isnan(back(actual[k])), isnan(expected[k])));
+    }
+  }
+}
+
+TEST_CASE("where a device has a library of convolutions, a plain one needs no kernel of ours", "[kernels]") {
+  const Tensor x = on_device(ones({2, 16, 8, 8}));
+  const Tensor weight = on_device(ones({16, 16, 3, 3}));
+  const bool has_library = backend_of(device()).convolver() != nullptr;
+  CHECK((activity_of([&] { conv2d(x, weight); }).launches == 0) == has_library);
+}
+
+}  // namespace
+}  // namespace subgrad::test
