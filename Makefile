@@ -6,7 +6,7 @@ ARGS =
 CMAKE_ARGS =
 # A folder with the four Fashion-MNIST files, in place of the installed or downloaded ones.
 DATA =
-# Where the demo trains: cpu, opencl or cuda, or one of several such as cuda:1.
+# Where the demo trains and the benchmark runs: cpu, opencl or cuda, or one of several such as cuda:1.
 DEVICE = cpu
 # "no" leaves JAX out of the benchmark.
 JAX = yes
@@ -36,10 +36,10 @@ help:
 	@echo 'make python    test the Python package, and fuzz PyTorch through it'
 	@echo 'make engines   install seven other engines outside the tree, and replay the cases on each'
 	@echo 'make matrix    test other compilers, processors and dependencies, the devices at length, and the packages'
-	@echo 'make gpu-kit   pack the tests of devices for a machine with a card and nothing else'
+	@echo 'make gpu-kit   pack the tests and the benchmark of devices for a machine with a card and nothing else'
 	@echo 'make deb       build a Debian package'
 	@echo 'make lint      check the code with clang-format, clang-tidy, ruff and mypy'
-	@echo 'make bench     time subgrad beside libtorch and JAX'
+	@echo 'make bench     time subgrad beside libtorch and JAX, or with DEVICE=cuda beside PyTorch'
 	@echo 'make clean     remove build/'
 
 demo:
@@ -102,9 +102,9 @@ row-packaging: deb
 	@JOBS=$(JOBS) scripts/packaging.sh build/release $(ROUTES)
 
 gpu-kit:
-	@scripts/setup.sh build components opencl test $(if $(DATA),,data)
+	@scripts/setup.sh build components opencl test bench $(if $(DATA),,data)
 	@$(fetch_data)
-	@$(call configure,release) $(fashion_mnist)
+	@$(call configure,release) $(fashion_mnist) -DSUBGRAD_BUILD_BENCH=ON
 	@$(call build,release) --target gpu_kit
 
 deb:
@@ -119,15 +119,25 @@ lint:
 	@$(call configure,release) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	@scripts/lint.sh build/lint $(JOBS)
 
+ifeq ($(DEVICE),cpu)
 # Without a heap that keeps its pages, libtorch would be timed on page faults.
 bench:
 	@scripts/setup.sh build bench
 	@scripts/libtorch.sh install
-	@$(if $(filter no,$(JAX)),,scripts/jax.sh >/dev/null)
+	@$(if $(filter no,$(JAX)),,scripts/peer.sh jax >/dev/null)
 	@$(call configure,release) -DSUBGRAD_BUILD_BENCH=ON -DSUBGRAD_LIBTORCH="$$(scripts/libtorch.sh path)"
 	@$(call build,release) --target ops_bench
 	@GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592 \
-	  build/release/bench/ops_bench $(if $(filter no,$(JAX)),,--jax "$$(scripts/jax.sh)") --output build/benchmark $(ARGS)
+	  build/release/bench/ops_bench $(if $(filter no,$(JAX)),,--jax "$$(scripts/peer.sh jax)") --output build/benchmark $(ARGS)
+else
+bench:
+	@scripts/setup.sh build bench $(if $(filter opencl%,$(DEVICE)),opencl)
+	@$(if $(filter --alone --profile,$(ARGS)),,scripts/peer.sh torch >/dev/null)
+	@$(call configure,release) -DSUBGRAD_BUILD_BENCH=ON
+	@$(call build,release) --target device_bench
+	@build/release/bench/device_bench --device $(DEVICE) --output build/benchmark \
+	  $(if $(filter --alone --profile,$(ARGS)),,--torch "$$(scripts/peer.sh torch)") $(ARGS)
+endif
 
 clean:
 	rm -rf build

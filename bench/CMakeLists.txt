@@ -1,8 +1,23 @@
+find_package(benchmark 1.7 REQUIRED)
+
+add_library(bench_harness OBJECT device.cpp inputs.cpp main.cpp many_cores.cpp measure.cpp python_side.cpp report.cpp
+                                 subgrad_side.cpp suites.cpp workload.cpp)
+subgrad_warnings(bench_harness)
+target_link_libraries(bench_harness PUBLIC subgrad::subgrad benchmark::benchmark subgrad_json)
+# The programs look for their workers in their own folder.
+foreach(script jax_worker.py torch_models.py torch_worker.py worker.py)
+  configure_file(${script} ${script} COPYONLY)
+endforeach()
+
+add_executable(device_bench no_cpu_peers.cpp)
+subgrad_warnings(device_bench)
+target_link_libraries(device_bench PRIVATE bench_harness)
+
 set(SUBGRAD_LIBTORCH "" CACHE PATH "The folder with libtorch's include/ and lib/")
 if(NOT EXISTS "${SUBGRAD_LIBTORCH}/include/ATen/ATen.h")
-  message(FATAL_ERROR "The benchmarks need libtorch: use \"make bench\", or pass -DSUBGRAD_LIBTORCH=FOLDER")
+  message(STATUS "ops_bench is left out, since it needs libtorch: use \"make bench\", or pass -DSUBGRAD_LIBTORCH=FOLDER")
+  return()
 endif()
-find_package(benchmark 1.7 REQUIRED)
 
 # A conda environment holds many other libraries' headers, so only this one file gets its include path.
 add_library(libtorch_side OBJECT libtorch_side.cpp)
@@ -11,14 +26,10 @@ target_compile_features(libtorch_side PRIVATE cxx_std_20)
 target_include_directories(libtorch_side SYSTEM PRIVATE ${SUBGRAD_LIBTORCH}/include
                                                         ${SUBGRAD_LIBTORCH}/include/torch/csrc/api/include)
 
-add_executable(ops_bench jax_side.cpp main.cpp many_cores.cpp measure.cpp plain_side.cpp report.cpp subgrad_side.cpp
-                         suites.cpp workload.cpp)
+add_executable(ops_bench plain_side.cpp)
 subgrad_warnings(ops_bench)
-target_link_libraries(ops_bench PRIVATE subgrad::subgrad libtorch_side benchmark::benchmark subgrad_json
-                                        OpenMP::OpenMP_CXX)
+target_link_libraries(ops_bench PRIVATE bench_harness libtorch_side OpenMP::OpenMP_CXX)
 set_source_files_properties(plain_side.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
-set_source_files_properties(jax_side.cpp PROPERTIES COMPILE_DEFINITIONS
-                            JAX_WORKER="${CMAKE_CURRENT_SOURCE_DIR}/jax_worker.py")
 
 # With libtorch's folder first on the run path, both sides load its OpenMP runtime. It may bring a newer C++ library
 # too, whose symbols the linker cannot see yet. Plain flags keep CMake from warning about exactly that.

@@ -10,12 +10,13 @@ template <class Library>
 class OpSide final : public LocalSide {
  public:
   OpSide(Workload workload, const Inputs& inputs) : workload_(std::move(workload)) {
-    for (const Array& operand : inputs.operands) untracked_.push_back(Library::to_tensor(operand, workload_.dtype));
+    for (const Draw& operand : inputs.operands) untracked_.push_back(Library::draw(operand, workload_.dtype));
     const bool moves = workload_.op == Op::conv && workload_.channels_last;
     if (moves) untracked_ = {Library::channels_last(untracked_[0]), Library::channels_last_filters(untracked_[1])};
     if (!workload_.has_backward()) return;
     for (const Tensor& operand : untracked_) tracked_.push_back(Library::variable(operand));
-    upstream_ = Library::to_tensor(inputs.upstream, workload_.dtype);
+    upstream_ =
+        Library::draw({Library::shape_of(Library::compute(workload_, untracked_)), upstream_seed}, workload_.dtype);
     if (moves) upstream_ = Library::channels_last(upstream_);
   }
 
@@ -58,8 +59,8 @@ class TrainingSide final : public LocalSide {
  public:
   TrainingSide(Op model, const Inputs& inputs)
       : model_(model),
-        examples_(Library::to_tensor(inputs.examples, model == Op::transformer ? "int64" : "float32")),
-        labels_(Library::to_tensor(inputs.labels, "int64")),
+        examples_(Library::draw(inputs.examples, model == Op::transformer ? "int64" : "float32")),
+        labels_(Library::draw(inputs.labels, "int64")),
         parameters_(variables_of(inputs.operands)),
         optimizer_(Library::adam(parameters_, training_rate)) {}
 
@@ -72,10 +73,10 @@ class TrainingSide final : public LocalSide {
  private:
   using Tensor = typename Library::Tensor;
 
-  static std::vector<Tensor> variables_of(const std::vector<Array>& arrays) {
+  static std::vector<Tensor> variables_of(const std::vector<Draw>& draws) {
     std::vector<Tensor> variables;
-    variables.reserve(arrays.size());
-    for (const Array& array : arrays) variables.push_back(Library::variable(Library::to_tensor(array, "float32")));
+    variables.reserve(draws.size());
+    for (const Draw& draw : draws) variables.push_back(Library::variable(Library::draw(draw, "float32")));
     return variables;
   }
 

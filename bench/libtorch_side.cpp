@@ -4,6 +4,7 @@
 #include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/optim/adam.h>
+#include <torch/optim/adamw.h>
 #include <torch/optim/sgd.h>
 #include <torch/version.h>
 
@@ -16,13 +17,13 @@ namespace {
 
 using at::Tensor;
 
-Tensor to_tensor(const Array& array, const std::string& dtype) {
+Tensor draw(const Draw& drawn, const std::string& dtype) {
   const std::map<std::string, at::ScalarType> dtypes{
       {"uint8", at::kByte}, {"int8", at::kChar},     {"int16", at::kShort},    {"int32", at::kInt},
       {"int64", at::kLong}, {"float32", at::kFloat}, {"float64", at::kDouble}, {"bfloat16", at::kBFloat16}};
   if (!dtypes.contains(dtype)) throw std::invalid_argument("the benchmark does not take the dtype '" + dtype + "'");
-  return at::from_blob(const_cast<float*>(array.values.data()), array.shape, at::kFloat)
-      .to(dtypes.at(dtype), false, true);
+  Array array = drawn.array();
+  return at::from_blob(array.values.data(), array.shape, at::kFloat).to(dtypes.at(dtype), false, true);
 }
 
 Array to_array(const Tensor& x) {
@@ -78,9 +79,10 @@ struct Libtorch {
   };
   using In = const Tensor&;
 
-  static constexpr auto to_tensor = bench::to_tensor;
+  static constexpr auto draw = bench::draw;
   static constexpr auto to_array = bench::to_array;
   static constexpr auto compute = bench::compute;
+  static Sizes shape_of(In x) { return x.sizes().vec(); }
   static Tensor variable(In x) { return x.detach().requires_grad_(); }
   static Tensor contiguous(In x) { return x.contiguous(); }
   static std::vector<Tensor> grad(In y, const std::vector<Tensor>& x, In upstream) {
@@ -89,6 +91,9 @@ struct Libtorch {
   static constexpr auto grad_in_any_layout = grad;
   static Optimizer adam(const std::vector<Tensor>& parameters, double rate) {
     return std::make_unique<torch::optim::Adam>(parameters, rate);
+  }
+  static Optimizer adamw(const std::vector<Tensor>& parameters, double rate) {
+    return std::make_unique<torch::optim::AdamW>(parameters, rate);
   }
   static Optimizer momentum(const std::vector<Tensor>& parameters, double rate) {
     return std::make_unique<torch::optim::SGD>(parameters, torch::optim::SGDOptions(rate).momentum(0.9));
@@ -101,7 +106,8 @@ struct Libtorch {
   static Tensor max_pool(In x, int64_t kernel) { return at::max_pool2d(x, kernel, 2, (kernel - 1) / 2); }
   static Tensor relu(In x) { return x.relu_(); }
   static Tensor gelu(In x) { return at::gelu(x); }
-  static Tensor layer_norm(In x, In weight) { return at::layer_norm(x, weight.sizes(), weight); }
+  static Tensor tanh_gelu(In x) { return at::gelu(x, "tanh"); }
+  static Tensor layer_norm(In x, In weight, In bias) { return at::layer_norm(x, weight.sizes(), weight, bias); }
   static Tensor embedding(In table, In tokens) { return at::embedding(table, tokens); }
   static Tensor causal_attention(In q, In k, In v) { return at::scaled_dot_product_attention(q, k, v, {}, 0, true); }
   static Tensor reshape(In x, const Sizes& shape) { return x.reshape(shape); }

@@ -1,4 +1,4 @@
-// Times subgrad beside libtorch and JAX, by turns and on the same inputs.
+// Times subgrad beside libtorch and JAX, or on a device beside PyTorch, by turns and on the same inputs.
 
 #include <benchmark/benchmark.h>
 #include <getopt.h>
@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 #include <stdexcept>
 #include <string_view>
 
@@ -18,9 +19,11 @@ namespace bench {
 namespace {
 
 struct Settings {
-  std::string python;
+  /// The Python of each peer that needs one.
+  std::map<Runner, std::string> pythons;
   std::string output;
-  int rounds = 7;
+  int rounds = 0;
+  bool alone = false;
   /// What to print for each workload, in place of a comparison.
   std::string (*describe)(const Workload&) = nullptr;
   std::optional<Runner> peak_of;
@@ -55,52 +58,78 @@ std::string processor_name() {
          processor_field("model");
 }
 
-std::string describe_run(const Settings& settings) {
-  const char* tunables = std::getenv("GLIBC_TUNABLES");
-  return "# Benchmark results\n\n- Processor: " + processor_name() + "\n- On " + std::to_string(threads) +
-         " threads it " + machine_limits() + "\n- subgrad " + start_subgrad() + "; libtorch " + start_libtorch() +
-         "; JAX " + (settings.python.empty() ? "left out" : start_jax(settings.python)) +
+/// Starts the runners, and says what they are and what they run on.
+std::string start_runners(const Settings& settings) {
+  std::string versions = "subgrad " + start_subgrad();
+  const bool has_libtorch = !on_device() && !settings.alone;
+  if (has_libtorch) versions += "; libtorch " + start_libtorch();
+  for (const auto& [runner, python] : settings.pythons)
+    versions.append("; ").append(name_of(runner)).append(" ").append(start_python(runner, python));
+  const std::string limits = on_device() ? "The device " + device_limits()
+                                         : "On " + std::to_string(threads) + " threads it " + machine_limits();
+  const bool is_unfair = has_libtorch && std::getenv("GLIBC_TUNABLES") == nullptr;
+  return "# Benchmark results\n\n- Processor: " + processor_name() + "\n- " + limits + "\n- " + versions +
          "\n- Times are in microseconds, the median of " + std::to_string(settings.rounds) +
          " turns. A ratio is the faster peer's time over subgrad's; a loss is in bold\n" +
-         (tunables != nullptr ? "" : "- GLIBC_TUNABLES was unset, which is unfair to libtorch; use \"make bench\"\n") +
-         '\n';
+         (is_unfair ? "- GLIBC_TUNABLES was unset, which is unfair to libtorch; use \"make bench\"\n" : "") + '\n';
 }
 
 void print_help() {
   std::printf(
-      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--rounds N] [--output STEM] [--profile] [--many-cores] "
-      "[--benchmark_min_time=SECONDS]\n\nSuites, all of which run by default:\n");
-  for (const Suite& suite : standard_suites()) std::printf("  %-25s %s\n", suite.name.c_str(), suite.title.c_str());
+      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--many-cores] [FLAG]...\n"
+      "device_bench [SUITE | WORKLOAD]... --device NAME [--torch PYTHON [--compile]] [FLAG]...\n");
+  for (const auto& [where, suites] : {std::pair{"the CPU", cpu_suites()}, std::pair{"a device", device_suites()}}) {
+    std::printf("\nSuites on %s, all of which run by default:\n", where);
+    for (const Suite& suite : suites) std::printf("  %-25s %s\n", suite.name.c_str(), suite.title.c_str());
+  }
   std::printf(
-      "\nWorkloads:\n%s\n--output writes STEM.md, and the first table as STEM.svg.\n--profile shows where subgrad's "
-      "time goes, and compares nothing.\n--many-cores prints the shares of a loop and the gain that they allow, for 8 "
-      "threads and for 64.\n",
+      "\nWorkloads:\n%s\nFlags:\n"
+      "  --alone                   leaves the peers out\n"
+      "  --compile                 adds torch.compile as a peer\n"
+      "  --threads N               for each runner; 2 by default\n"
+      "  --rounds N                the turns of each runner; 7 by default, and 3 on a device\n"
+      "  --benchmark_min_time=S    the least seconds of a turn\n"
+      "  --output STEM             writes STEM.md, and the first table as STEM.svg\n"
+      "  --profile                 shows where subgrad's time goes, and compares nothing\n"
+      "  --many-cores              prints the shares of a loop and the gain that they allow, for 8 threads and for "
+      "64\n",
       workload_forms);
 }
 
 Settings read_flags(int argc, char** argv) {
-  const option flags[] = {{"jax", required_argument, nullptr, 'j'},
-                          {"output", required_argument, nullptr, 'o'},
-                          {"rounds", required_argument, nullptr, 'r'},
-                          {"profile", no_argument, nullptr, 'f'},
-                          {"many-cores", no_argument, nullptr, 'm'},
-                          {"peak-of", required_argument, nullptr, 'p'},
-                          {}};
+  const option flags[] = {{"jax", required_argument, nullptr, 'j'},     {"torch", required_argument, nullptr, 't'},
+                          {"compile", no_argument, nullptr, 'c'},       {"alone", no_argument, nullptr, 'a'},
+                          {"device", required_argument, nullptr, 'd'},  {"threads", required_argument, nullptr, 'n'},
+                          {"output", required_argument, nullptr, 'o'},  {"rounds", required_argument, nullptr, 'r'},
+                          {"profile", no_argument, nullptr, 'f'},       {"many-cores", no_argument, nullptr, 'm'},
+                          {"peak-of", required_argument, nullptr, 'p'}, {}};
   Settings settings;
+  bool compiles = false;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
     if (flag == '?') throw std::invalid_argument("see --help");
-    if (flag == 'j') settings.python = optarg;
+    if (flag == 'j') settings.pythons[Runner::jax] = optarg;
+    if (flag == 't') settings.pythons[Runner::pytorch] = optarg;
+    if (flag == 'c') compiles = true;
+    if (flag == 'a') settings.alone = true;
+    if (flag == 'd') device = optarg;
+    if (flag == 'n') threads = std::max(std::stoi(optarg), 1);
     if (flag == 'o') settings.output = optarg;
     if (flag == 'r') settings.rounds = std::max(std::stoi(optarg), 1);
     if (flag == 'f') settings.describe = subgrad_profile;
     if (flag == 'm') settings.describe = many_cores_row;
     if (flag == 'p') settings.peak_of = static_cast<Runner>(std::stoi(optarg));
   }
+  if (settings.rounds == 0) settings.rounds = on_device() ? 3 : 7;
+  if (settings.pythons.contains(on_device() ? Runner::jax : Runner::pytorch))
+    throw std::invalid_argument("--jax is for the CPU, and --torch for a device");
+  if (compiles && !settings.pythons.contains(Runner::pytorch)) throw std::invalid_argument("--compile needs --torch");
+  if (compiles) settings.pythons[Runner::compiled] = settings.pythons.at(Runner::pytorch);
+  if (settings.alone) settings.pythons.clear();
   return settings;
 }
 
 std::vector<Suite> chosen_suites(const std::vector<std::string>& names) {
-  std::vector<Suite> standard = standard_suites();
+  std::vector<Suite> standard = on_device() ? device_suites() : cpu_suites();
   if (names.empty()) return standard;
   std::vector<Suite> suites;
   for (const std::string& name : names) {
@@ -119,16 +148,22 @@ void write_file(const std::string& path, const std::string& text) {
   if (!(std::ofstream(path) << text << std::flush)) throw std::runtime_error("cannot write " + path);
 }
 
-void run(const Settings& settings, std::vector<Suite> suites) {
+/// Returns whether every row was measured.
+bool run(const Settings& settings, std::vector<Suite> suites) {
   check_openmp_runtimes();
-  std::string report = describe_run(settings);
+  std::string report = start_runners(settings);
+  bool is_whole = true;
   std::fputs(report.c_str(), stdout);
   for (Suite& suite : suites) {
-    if (settings.python.empty()) std::erase(suite.runners, Runner::jax);
+    std::erase_if(suite.runners, [&](Runner runner) {
+      if (runner == Runner::jax || runner >= Runner::pytorch) return !is_started(runner);
+      return settings.alone && runner != Runner::subgrad && runner != Runner::plain;
+    });
     Table table{suite.title, {}};
     for (const Workload& workload : suite.workloads) {
       if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "%-50s\r", workload.name.c_str());
       table.rows.push_back(measure(suite, workload, settings.rounds));
+      is_whole = is_whole && table.rows.back().failure.empty();
     }
     std::printf("%s", to_markdown(table).c_str());
     std::fflush(stdout);
@@ -136,14 +171,18 @@ void run(const Settings& settings, std::vector<Suite> suites) {
     write_file(settings.output + ".md", report += to_markdown(table));
     if (&suite == suites.data()) write_file(settings.output + ".svg", to_svg(table));
   }
+  return is_whole;
 }
 
 }  // namespace
 }  // namespace bench
 
 int main(int argc, char** argv) try {
-  // The default comes first, so that the user's flag overrides it.
-  std::string min_time = "--benchmark_min_time=0.015";
+  // The default comes first, so that the user's flag overrides it. A device's times are steadier, so its turns are
+  // shorter.
+  const bool names_device =
+      std::any_of(argv, argv + argc, [](std::string_view word) { return word.starts_with("--device"); });
+  std::string min_time = names_device ? "--benchmark_min_time=0.004" : "--benchmark_min_time=0.015";
   std::vector<char*> arguments{argv[0], min_time.data()};
   arguments.insert(arguments.end(), argv + 1, argv + argc);
   int count = static_cast<int>(arguments.size());
@@ -159,13 +198,13 @@ int main(int argc, char** argv) try {
   } else if (settings.describe != nullptr) {
     bench::start_subgrad();
     for (const bench::Suite& suite : bench::chosen_suites(names)) {
-      for (const bench::Workload& workload : suite.workloads) std::fputs(settings.describe(workload).c_str(), stdout);
+      for (const bench::Workload& workload : suite.workloads) std::cout << settings.describe(workload) << std::flush;
     }
   } else {
-    bench::run(settings, bench::chosen_suites(names));
+    return bench::run(settings, bench::chosen_suites(names)) ? 0 : 1;
   }
   return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "ops_bench: %s\n", error.what());
+  std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
   return 1;
 }

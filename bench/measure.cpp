@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 #include <fstream>
+#include <sstream>
 #include <stdexcept>
 #include <thread>
 
@@ -21,9 +22,14 @@ std::unique_ptr<Side> make_side(Runner runner, const Workload& workload, const I
     by_rows.channels_last = false;
     return (runner == Runner::subgrad_by_rows ? subgrad_side : libtorch_side)(by_rows, inputs);
   }
-  return (runner == Runner::subgrad    ? subgrad_side
-          : runner == Runner::libtorch ? libtorch_side
-                                       : jax_side)(workload, inputs);
+  if (runner == Runner::subgrad) return subgrad_side(workload, inputs);
+  return runner == Runner::libtorch ? libtorch_side(workload, inputs) : python_side(runner, workload, inputs);
+}
+
+bool applies(Runner runner, const Workload& workload) {
+  if (runner == Runner::plain) return workload.has_limit();
+  if (runner >= Runner::pytorch) return !workload.is_llama() && workload.op != Op::mobilenet_v2;
+  return runner < Runner::plain || workload.has_images();
 }
 
 /// The results of a model or a layer cancel, so they are held to their largest element; all else element by element.
@@ -36,8 +42,8 @@ void check_agreement(const Workload& workload, Runner peer, const std::vector<Ar
                            : cancels                    ? 0x1p-4
                                                         : 0x1p-6;
   for (size_t k = 0; k < theirs.size(); ++k) {
-    const std::string what =
-        workload.name + ": subgrad and " + name_of(peer) + " disagree on " + (k == 0 ? "the result" : "a gradient");
+    const std::string what = std::string("subgrad and ") + name_of(peer) + " disagree on " +
+                             (k == 0 ? "the result" : "gradient " + std::to_string(k));
     if (ours[k].shape != theirs[k].shape) throw std::runtime_error(what + " in its shape");
     float largest = 0;
     for (const float value : theirs[k].values) largest = std::max(largest, std::abs(value));
@@ -45,8 +51,9 @@ void check_agreement(const Workload& workload, Runner peer, const std::vector<Ar
       const float a = ours[k].values[i];
       const float b = theirs[k].values[i];
       if (std::abs(a - b) <= tolerance * (cancels ? largest : std::abs(b))) continue;
-      throw std::runtime_error(what + " at " + std::to_string(i) + ": " + std::to_string(a) + " and " +
-                               std::to_string(b));
+      std::ostringstream message;
+      message << what << " at " << i << ": " << a << " and " << b;
+      throw std::runtime_error(message.str());
     }
   }
 }
@@ -59,23 +66,49 @@ struct LastTime final : benchmark::BenchmarkReporter {
   double microseconds = 0;
 };
 
-double time_once(Side& side, Pass pass) {
+double time_once(Side& side, Pass pass, const Workload& workload) {
   side.seconds(pass, 1);  // fills the caches and wakes the threads
   const auto body = [&](benchmark::State& state) {
     while (state.KeepRunningBatch(state.max_iterations))
       state.SetIterationTime(side.seconds(pass, state.max_iterations));
   };
   benchmark::ClearRegisteredBenchmarks();
-  benchmark::RegisterBenchmark("pass", body)->UseManualTime()->Unit(benchmark::kMicrosecond);
+  auto* const timed = benchmark::RegisterBenchmark("pass", body)->UseManualTime()->Unit(benchmark::kMicrosecond);
+  // A turn of several steps lets the host run ahead of the device, as it does in training.
+  if (on_device() && workload.is_model()) timed->MinTime(workload.is_published() ? 0.08 : 0.02);
   LastTime reporter;
   benchmark::RunSpecifiedBenchmarks(&reporter, "pass");
   return reporter.microseconds;
 }
 
+using Sides = std::map<Runner, std::unique_ptr<Side>>;
+
+auto time_by_turns(const Sides& sides, const Workload& workload, int rounds) {
+  std::map<std::pair<Pass, Runner>, std::vector<double>> times;
+  for (int round = 0; round < rounds; ++round) {
+    for (const auto& [runner, side] : sides) {
+      // OpenMP's idle threads spin for up to 0.2 s, on the cores that JAX is about to use.
+      if (runner == Runner::jax) std::this_thread::sleep_for(std::chrono::milliseconds(220));
+      for (const Pass pass : passes_of(workload)) {
+        std::vector<double>& turns = times[{pass, runner}];
+        // A device's long passes vary little, so one turn will do.
+        if (!on_device() || turns.empty() || turns[0] < 2e5) turns.push_back(time_once(*side, pass, workload));
+      }
+    }
+  }
+  std::map<std::pair<Pass, Runner>, double> medians;
+  for (auto& [key, turns] : times) {
+    std::ranges::sort(turns);
+    medians[key] = turns[turns.size() / 2];
+  }
+  return medians;
+}
+
 /// The heap that keeps its pages, which is fair for time, would be unfair for memory.
 double peak_in_fresh_process(Runner runner, const Workload& workload) {
-  const std::string command = "GLIBC_TUNABLES= /proc/" + std::to_string(getpid()) + "/exe --peak-of " +
-                              std::to_string(static_cast<int>(runner)) + " " + workload.name;
+  const std::string command = "GLIBC_TUNABLES= /proc/" + std::to_string(getpid()) + "/exe --threads " +
+                              std::to_string(threads) + " --peak-of " + std::to_string(static_cast<int>(runner)) + " " +
+                              workload.name;
   std::FILE* const output = popen(command.c_str(), "r");
   char line[64] = {};
   const bool answered = output != nullptr && std::fgets(line, sizeof(line), output) != nullptr;
@@ -99,48 +132,43 @@ std::optional<double> Row::time(Pass pass, Runner runner) const {
 }
 
 std::optional<double> Row::ratio(Pass pass) const {
-  const std::optional<double> libtorch = time(pass, Runner::libtorch);
-  if (!libtorch) return std::nullopt;
-  return std::min({*libtorch, time(pass, Runner::jax).value_or(*libtorch),
-                   time(pass, Runner::libtorch_by_rows).value_or(*libtorch)}) /
-         *time(pass, Runner::subgrad);
+  std::optional<double> best;
+  for (const Runner peer :
+       {Runner::libtorch, Runner::libtorch_by_rows, Runner::jax, Runner::pytorch, Runner::compiled}) {
+    if (const std::optional<double> theirs = time(pass, peer)) best = std::min(*theirs, best.value_or(*theirs));
+  }
+  return best ? std::optional(*best / *time(pass, Runner::subgrad)) : std::nullopt;
 }
 
-Row measure(const Suite& suite, const Workload& workload, int rounds) {
+Row measure(const Suite& suite, const Workload& workload, int rounds) try {
   const Inputs inputs = random_inputs(workload);
-  std::map<Runner, std::unique_ptr<Side>> sides;
+  Sides sides;
   for (const Runner runner : suite.runners) {
-    const bool applies =
-        runner == Runner::plain ? workload.has_limit() : runner < Runner::plain || workload.has_images();
-    if (applies) sides[runner] = make_side(runner, workload, inputs);
+    if (applies(runner, workload)) sides[runner] = make_side(runner, workload, inputs);
   }
-  if (sides.contains(Runner::libtorch)) {
+  if (sides.contains(Runner::libtorch) || sides.contains(Runner::pytorch)) {
     const std::vector<Array> ours = sides[Runner::subgrad]->results();
     for (const auto& [runner, side] : sides) {
       if (runner != Runner::subgrad) check_agreement(workload, runner, ours, side->results());
     }
   }
 
-  std::map<std::pair<Pass, Runner>, std::vector<double>> times;
-  for (int round = 0; round < rounds; ++round) {
-    for (const auto& [runner, side] : sides) {
-      // OpenMP's idle threads spin for up to 0.2 s, on the cores that JAX is about to use.
-      if (runner == Runner::jax) std::this_thread::sleep_for(std::chrono::milliseconds(220));
-      if (workload.has_forward()) times[{Pass::forward, runner}].push_back(time_once(*side, Pass::forward));
-      if (workload.has_backward()) times[{Pass::both, runner}].push_back(time_once(*side, Pass::both));
+  Row row{workload.name, time_by_turns(sides, workload, rounds)};
+  for (const Pass pass : passes_of(workload)) {
+    if (const std::optional<double> limit = device_limit(workload, pass))
+      row.microseconds[{pass, Runner::plain}] = 1e6 * *limit;
+  }
+  if (!suite.measures_memory || !workload.has_backward()) return row;
+  for (const auto& [runner, side] : sides) {
+    if (on_device()) {
+      row.peak_megabytes[runner] = side->device_peak_bytes() / (1 << 20);
+    } else if (runner <= Runner::libtorch) {
+      row.peak_megabytes[runner] = peak_in_fresh_process(runner, workload);
     }
   }
-
-  Row row{workload.name};
-  for (auto& [key, values] : times) {
-    std::ranges::sort(values);
-    row.microseconds[key] = values[values.size() / 2];
-  }
-  for (const Runner runner : suite.runners) {
-    if (suite.measures_memory && runner <= Runner::libtorch && workload.has_backward())
-      row.peak_megabytes[runner] = peak_in_fresh_process(runner, workload);
-  }
   return row;
+} catch (const std::exception& error) {
+  return {.name = workload.name, .failure = error.what()};
 }
 
 double own_peak_megabytes(Runner runner, const Workload& workload) {

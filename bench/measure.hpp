@@ -12,6 +12,8 @@ struct Row {
   std::string name;
   std::map<std::pair<Pass, Runner>, double> microseconds = {};
   std::map<Runner, double> peak_megabytes = {};
+  /// Why nothing was, if so.
+  std::string failure = {};
 
   std::optional<double> time(Pass pass, Runner runner) const;
   /// The faster peer's time over ours.

@@ -5,58 +5,71 @@
 
 namespace bench {
 
-/// A published model. Forward is inference, and `both` is a training step. In bfloat16, an image model runs under
-/// autocast, and a language model has its frozen weights in that.
+/// A published model. Forward is inference, and `both` is a training step. In bfloat16, the Llama has its frozen
+/// weights in that, and the others run under autocast.
 template <class Library>
 class ModelSide final : public LocalSide {
  public:
   ModelSide(Workload workload, const Inputs& inputs)
       : workload_(std::move(workload)),
-        is_language_(workload_.op >= Op::lora),
-        weights_(is_language_ ? workload_.dtype : "float32", workload_.channels_last),
-        examples_(Library::to_tensor(inputs.examples, is_language_ ? "int64" : "float32")),
-        labels_(Library::to_tensor(inputs.labels, "int64")),
+        weights_(workload_.is_llama() ? workload_.dtype : "float32", workload_.channels_last),
+        examples_(Library::draw(inputs.examples, workload_.has_images() ? "float32" : "int64")),
+        labels_(Library::draw(inputs.labels, "int64")),
         caches_(Llama<Library>::layers) {
     {
       // This draws the weights, and fills the caches.
       const typename Library::NoGrad untracked;
-      is_language_ ? void(language_logits(examples_, 0)) : void(logits(false));
+      workload_.is_llama() ? void(llama_logits(examples_, 0)) : void(infer());
     }
-    if (workload_.has_backward())
-      optimizer_ = (is_language_ ? Library::adam : Library::momentum)(weights_.trained(), training_rate);
+    const auto make = workload_.has_images() ? Library::momentum
+                      : workload_.is_llama() ? Library::adam
+                                             : Library::adamw;
+    if (workload_.has_backward()) optimizer_ = make(weights_.trained(), training_rate);
   }
 
+  /// The logits and the last gradient. On a device, also the mean magnitude of each gradient.
   std::vector<Array> results() override {
     std::vector<Array> arrays{Library::to_array(infer())};
-    if (workload_.has_backward())
-      arrays.push_back(Library::to_array(Library::grad(loss(), {weights_.trained().back()}, {})[0]));
+    if (!workload_.has_backward()) return arrays;
+    const std::vector<Tensor> gradients =
+        Library::grad(loss(), on_device() ? weights_.trained() : std::vector{weights_.trained().back()}, {});
+    arrays.push_back(Library::to_array(gradients.back()));
+    for (size_t i = 0; i < gradients.size() && on_device(); ++i)
+      arrays.push_back({{1}, {Library::to_array(gradients[i]).values.back()}});
     return arrays;
   }
 
  private:
   using Tensor = typename Library::Tensor;
 
-  Tensor language_logits(const Tensor& tokens, int64_t first) {
+  Tensor llama_logits(const Tensor& tokens, int64_t first) {
     weights_.rewind();
     const bool has_lora = workload_.op == Op::lora;
     return Llama<Library>{weights_, has_lora}.logits(tokens, first, has_lora ? nullptr : &caches_);
   }
 
   Tensor logits(bool training) {
-    if (workload_.op == Op::decode) return language_logits(Library::last_position(examples_), examples_.size(1));
-    if (is_language_) return language_logits(examples_, 0);
-    const typename Library::Autocast precision(workload_.dtype);
+    if (workload_.op == Op::decode) return llama_logits(Library::last_position(examples_), examples_.size(1));
+    if (workload_.is_llama()) return llama_logits(examples_, 0);
     weights_.rewind();
+    if (workload_.op == Op::gpt2) return Gpt2<Library>{weights_}.logits(examples_);
     ImageModels<Library> models{weights_, training};
     const Tensor images = workload_.channels_last ? Library::channels_last(examples_) : examples_;
     return workload_.op == Op::resnet18 ? models.resnet18(images) : models.mobilenet_v2(images);
   }
 
+  typename Library::Autocast autocast() const {
+    return typename Library::Autocast(workload_.is_llama() ? "float32" : workload_.dtype);
+  }
   Tensor infer() {
     const typename Library::NoGrad untracked;
+    const auto precision = autocast();
     return logits(false);
   }
-  Tensor loss() { return Library::cross_entropy(Library::to_float(logits(true)), labels_); }
+  Tensor loss() {
+    const auto precision = autocast();
+    return Library::cross_entropy(workload_.is_llama() ? Library::to_float(logits(true)) : logits(true), labels_);
+  }
 
   void run(Pass pass) override {
     if (pass == Pass::forward) return void(infer());
@@ -66,7 +79,6 @@ class ModelSide final : public LocalSide {
   }
 
   Workload workload_;
-  bool is_language_;
   Weights<Library> weights_;
   Tensor examples_;
   Tensor labels_;

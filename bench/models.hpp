@@ -34,13 +34,13 @@ template <class Ops, class Tensor>
 Tensor transformer_logits(const std::vector<Tensor>& p, const Tensor& tokens) {
   Tensor x = Ops::embedding(p[0], tokens) + p[1];
   for (const Tensor* w = &p[3]; w < p.data() + p.size(); w += 6) {
-    std::vector<Tensor> qkv = Ops::thirds(Ops::linear(Ops::layer_norm(x, w[0]), w[1], {}));
+    std::vector<Tensor> qkv = Ops::thirds(Ops::linear(Ops::layer_norm(x, w[0], {}), w[1], {}));
     for (Tensor& part : qkv) part = Ops::swap_heads(Ops::reshape(part, {12, 64, 4, 32}));
     const Tensor mixed = Ops::swap_heads(Ops::causal_attention(qkv[0], qkv[1], qkv[2]));
     x = x + Ops::linear(Ops::reshape(mixed, {12, 64, 128}), w[2], {});
-    x = x + Ops::linear(Ops::gelu(Ops::linear(Ops::layer_norm(x, w[3]), w[4], {})), w[5], {});
+    x = x + Ops::linear(Ops::gelu(Ops::linear(Ops::layer_norm(x, w[3], {}), w[4], {})), w[5], {});
   }
-  return Ops::reshape(Ops::linear(Ops::layer_norm(x, p[2]), p[0], {}), {-1, 65});
+  return Ops::reshape(Ops::linear(Ops::layer_norm(x, p[2], {}), p[0], {}), {-1, 65});
 }
 
 template <class Ops, class Tensor>

@@ -77,22 +77,18 @@ void multiply_add(int64_t vectors) {
   sink = sums[0][0];
 }
 
-int64_t item_bytes(const Workload& workload) {
-  return std::stoi(workload.dtype.substr(workload.dtype.find_first_of("123456789"))) / 8;
-}
-
 class PlainSide final : public LocalSide {
  public:
   explicit PlainSide(const Workload& workload)
       : op_(workload.op),
-        x_((op_ == Op::decode ? llama_weights : product_of(workload.shapes[0])) * item_bytes(workload)),
+        x_((op_ == Op::decode ? llama_weights : product_of(workload.shapes[0])) * workload.item_bytes()),
         y_(x_.part_bytes() * threads),
         z_(x_.part_bytes() * threads) {
     if (op_ != Op::matmul) return;
     const Sizes& right = workload.shapes[1];
     const int64_t cols = right[right.size() - (workload.transposed[1] ? 2 : 1)];
     multiply_adds_ =
-        product_of(workload.shapes[0]) * cols * std::max<int64_t>(item_bytes(workload), 4) / vector_bytes / threads;
+        product_of(workload.shapes[0]) * cols * std::max<int64_t>(workload.item_bytes(), 4) / vector_bytes / threads;
   }
 
   std::vector<Array> results() override { return {}; }

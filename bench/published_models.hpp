@@ -1,8 +1,7 @@
 #pragma once
 
-// ResNet-18, MobileNetV2 and a Llama, with random weights, written once over the ops of either library.
+// ResNet-18, MobileNetV2, GPT-2 and a Llama, with random weights, written once over the ops of either library.
 
-#include <cmath>
 #include <optional>
 
 #include "side.hpp"
@@ -21,7 +20,6 @@ class Weights {
   void rewind() { next_ = 0; }
   const std::vector<Tensor>& trained() const { return trained_; }
 
-  /// Uniform, with the variance that keeps a signal's size.
   Tensor matrix(const Sizes& shape, bool trains = true) { return next(shape, std::nullopt, trains, dtype_); }
   Tensor filled(int64_t size, float value, bool trains = true) { return next({size}, value, trains, dtype_); }
   Tensor adapter(const Sizes& shape) { return next(shape, std::nullopt, true, "float32"); }
@@ -29,13 +27,7 @@ class Weights {
  private:
   Tensor next(const Sizes& shape, std::optional<float> value, bool trains, const std::string& dtype) {
     if (next_ < all_.size()) return all_[next_++];
-    Array array{shape, std::vector<float>(product_of(shape), value.value_or(0))};
-    const float bound = std::sqrt(3.F * static_cast<float>(shape[0]) / static_cast<float>(array.values.size()));
-    for (size_t i = 0; i < array.values.size() && !value; ++i) {
-      state_ = state_ * 6364136223846793005U + 1442695040888963407U;
-      array.values[i] = bound * (static_cast<float>(state_ >> 40U) * 0x1p-23F - 1);
-    }
-    const Tensor values = Ops::to_tensor(array, dtype);
+    const Tensor values = Ops::draw(value ? Draw{shape, 0, *value, *value} : Draw::weights(shape, matrices_++), dtype);
     all_.push_back(channels_last_ && shape.size() == 4 ? Ops::channels_last_filters(values) : values);
     if (trains) trained_.push_back(all_.back() = Ops::variable(all_.back()));
     return all_[next_++];
@@ -43,7 +35,7 @@ class Weights {
 
   std::string dtype_;
   bool channels_last_;
-  uint64_t state_ = 1;
+  uint32_t matrices_ = 0;
   size_t next_ = 0;
   std::vector<Tensor> all_;
   std::vector<Tensor> trained_;
@@ -103,6 +95,41 @@ struct ImageModels {
 
   Weights<Ops>& weights;
   bool training;
+};
+
+/// With 124M weights at 1024 tokens. The last layer shares its matrix with the embedding.
+template <class Ops>
+struct Gpt2 {
+  using Tensor = typename Ops::Tensor;
+  static constexpr int64_t layers = 12, width = 768, heads = 12;
+
+  Tensor project(const Tensor& x, int64_t outputs) {
+    const Tensor weight = weights.matrix({outputs, x.size(-1)});
+    return Ops::linear(x, weight, weights.filled(outputs, 0));
+  }
+  Tensor norm(const Tensor& x) {
+    const Tensor weight = weights.filled(width, 1);
+    return Ops::layer_norm(x, weight, weights.filled(width, 0));
+  }
+  Tensor attend(const Tensor& x) {
+    std::vector<Tensor> qkv = Ops::thirds(project(norm(x), 3 * width));
+    for (Tensor& part : qkv) part = Ops::swap_heads(Ops::reshape(part, {x.size(0), x.size(1), heads, -1}));
+    const Tensor mixed = Ops::swap_heads(Ops::causal_attention(qkv[0], qkv[1], qkv[2]));
+    return project(Ops::reshape(mixed, {x.size(0), x.size(1), width}), width);
+  }
+
+  /// The logits of each of `tokens` [batch, length].
+  Tensor logits(const Tensor& tokens) {
+    const Tensor table = weights.matrix({gpt2_vocabulary, width});
+    Tensor x = Ops::embedding(table, tokens) + weights.matrix({tokens.size(1), width});
+    for (int64_t layer = 0; layer < layers; ++layer) {
+      x = x + attend(x);
+      x = x + project(Ops::tanh_gelu(project(norm(x), 4 * width)), width);
+    }
+    return Ops::linear(Ops::reshape(norm(x), {-1, width}), table, {});
+  }
+
+  Weights<Ops>& weights;
 };
 
 /// With the sizes of SmolLM2-135M.

@@ -32,8 +32,8 @@ struct Column {
 std::vector<Column> columns_of(const Table& table) {
   std::vector<Column> columns;
   for (const Pass pass : {Pass::forward, Pass::both}) {
-    for (const Runner runner :
-         {Runner::subgrad, Runner::subgrad_by_rows, Runner::libtorch, Runner::libtorch_by_rows, Runner::jax}) {
+    for (const Runner runner : {Runner::subgrad, Runner::subgrad_by_rows, Runner::libtorch, Runner::libtorch_by_rows,
+                                Runner::jax, Runner::pytorch, Runner::compiled}) {
       const std::string prefix = runner != Runner::subgrad ? ""
                                  : pass == Pass::forward   ? "Forward: "
                                                            : "With backward: ";
@@ -46,7 +46,7 @@ std::vector<Column> columns_of(const Table& table) {
                          return plain ? std::optional(*plain / *row.time(pass, Runner::subgrad)) : std::nullopt;
                        }});
   }
-  for (const Runner runner : {Runner::subgrad, Runner::libtorch}) {
+  for (const Runner runner : {Runner::subgrad, Runner::libtorch, Runner::pytorch, Runner::compiled}) {
     columns.push_back({std::string("Peak MB: ") + name_of(runner), Column::Kind::amount, [=](const Row& row) {
                          return row.peak_megabytes.contains(runner) ? std::optional(row.peak_megabytes.at(runner))
                                                                     : std::nullopt;
@@ -72,8 +72,10 @@ double geometric_mean(const Table& table, const Column& column) {
 std::string to_markdown(const Table& table) {
   const std::vector<Column> columns = columns_of(table);
   std::string text = "## " + table.title + "\n\n";
+  int name_width = 36;
+  for (const Row& row : table.rows) name_width = std::max<int>(name_width, row.name.size() + 2);
   const auto add_line = [&](const std::string& first, const std::function<std::string(const Column&)>& cell) {
-    text += printed("| %-36s |", first.c_str());
+    text += printed("| %-*s |", name_width, first.c_str());
     for (const Column& column : columns)
       text += printed(" %*s |", std::max<int>(column.heading.size(), 8), cell(column).c_str());
     text += '\n';
@@ -81,12 +83,16 @@ std::string to_markdown(const Table& table) {
   add_line("Workload", [](const Column& column) { return column.heading; });
   add_line("---", [](const Column& /*column*/) { return "--:"; });
   for (const Row& row : table.rows) {
-    add_line('`' + row.name + '`', [&](const Column& column) { return column.cell(column.value(row)); });
+    add_line('`' + row.name + (row.failure.empty() ? "`" : "` FAILED"),
+             [&](const Column& column) { return column.cell(column.value(row)); });
   }
   if (std::ranges::count(columns, Column::Kind::ratio, &Column::kind) > 0) {
     add_line("Geometric mean", [&](const Column& column) {
       return column.kind == Column::Kind::amount ? "" : column.cell(geometric_mean(table, column));
     });
+  }
+  for (const Row& row : table.rows) {
+    if (!row.failure.empty()) text += "\n`" + row.name + "` failed: " + row.failure + '\n';
   }
   return text + '\n';
 }

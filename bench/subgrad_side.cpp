@@ -1,9 +1,9 @@
 #include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/subgrad.hpp>
 
-#include <cmath>
 #include <sstream>
 
+#include "device.hpp"
 #include "library_side.hpp"
 
 namespace sg = subgrad;
@@ -13,11 +13,14 @@ namespace {
 
 using sg::Tensor;
 
-Tensor to_tensor(const Array& array, const std::string& dtype) {
+Tensor draw(const Draw& drawn, const std::string& dtype) {
   if (!sg::dtype_named(dtype)) throw std::invalid_argument("'" + dtype + "' is not a dtype");
-  return sg::cast(sg::tensor(array.values, array.shape), *sg::dtype_named(dtype));
+  return sg::cast(on_device() ? draw_on_device(drawn) : sg::tensor(drawn.array().values, drawn.shape),
+                  *sg::dtype_named(dtype));
 }
-Array to_array(const Tensor& x) { return {x.shape().to_vector(), x.to_vector<float>()}; }
+Array to_array(const Tensor& x) {
+  return on_device() ? sample_of(x) : Array{x.shape().to_vector(), x.to_vector<float>()};
+}
 
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t stride) {
   return sg::conv2d(
@@ -56,9 +59,10 @@ struct Subgrad {
   };
   using In = const Tensor&;
 
-  static constexpr auto to_tensor = bench::to_tensor;
+  static constexpr auto draw = bench::draw;
   static constexpr auto to_array = bench::to_array;
   static constexpr auto compute = bench::compute;
+  static Sizes shape_of(In x) { return x.shape().to_vector(); }
   static Tensor variable(In x) { return sg::variable(x); }
   static Tensor contiguous(In x) { return sg::contiguous(x); }
   static auto grad(In y, const std::vector<Tensor>& x, In upstream) {
@@ -70,6 +74,9 @@ struct Subgrad {
   }
   static Optimizer adam(const std::vector<Tensor>& parameters, double rate) {
     return std::make_unique<sg::Optimizer>(sg::Adam(parameters, {.learning_rate = rate}));
+  }
+  static Optimizer adamw(const std::vector<Tensor>& parameters, double rate) {
+    return std::make_unique<sg::Optimizer>(sg::AdamW(parameters, {.learning_rate = rate}));
   }
   static Optimizer momentum(const std::vector<Tensor>& parameters, double rate) {
     return std::make_unique<sg::Optimizer>(sg::SGD(parameters, {.learning_rate = rate, .momentum = 0.9}));
@@ -84,7 +91,8 @@ struct Subgrad {
   }
   static Tensor relu(In x) { return sg::relu(x); }
   static Tensor gelu(In x) { return sg::gelu(x); }
-  static Tensor layer_norm(In x, In weight) { return sg::layer_norm(x, weight); }
+  static Tensor tanh_gelu(In x) { return sg::gelu(x, {.approximate = true}); }
+  static Tensor layer_norm(In x, In weight, In bias) { return sg::layer_norm(x, weight, bias); }
   static Tensor embedding(In table, In tokens) { return sg::take(table, tokens, 0); }
   static Tensor causal_attention(In q, In k, In v) { return sg::attention(q, k, v, {.causal = true}); }
   static Tensor reshape(In x, const Sizes& shape) { return sg::reshape(x, shape); }
@@ -113,7 +121,8 @@ struct Subgrad {
   static Tensor lora(In y, In x, In down, In up) {
     return sg::cast(y + sg::linear(sg::linear(x, down) * 0.25, up), y.dtype());
   }
-  static sg::Rotary rotary(int64_t first, int64_t length, int64_t width, In /*like*/) {
+  static sg::Rotary rotary(int64_t first, int64_t length, int64_t width, In like) {
+    const sg::DefaultDevice beside(like.device());
     return {sg::arange(first, first + length), width};
   }
   static Tensor grouped_attention(In q, In k, In v) {
@@ -127,49 +136,7 @@ struct Subgrad {
   }
 };
 
-Inputs published_inputs(const Workload& workload) {
-  const Sizes& sizes = workload.shapes[0];
-  if (workload.has_images())
-    return {{}, {}, to_array(sg::randn({sizes[0], 3, sizes[1], sizes[1]})), to_array(sg::randint(0, 1000, {sizes[0]}))};
-  return {{},
-          {},
-          to_array(sg::randint(0, llama_vocabulary, sizes)),
-          to_array(sg::randint(0, llama_vocabulary, {product_of(sizes)}))};
-}
-
-Inputs model_inputs(Op model) {
-  const ModelShapes shapes = model_shapes(model);
-  Inputs inputs;
-  for (const Sizes& shape : shapes.parameters) {
-    const int64_t fan_in = shape.size() == 1 ? shape[0] : sg::numel(shape) / shape[0];
-    inputs.operands.push_back(to_array(sg::randn(shape) / std::sqrt(fan_in)));
-  }
-  inputs.examples =
-      to_array(model == Op::transformer ? sg::randint(0, shapes.classes, shapes.examples) : sg::rand(shapes.examples));
-  inputs.labels = to_array(sg::randint(0, shapes.classes, shapes.labels));
-  return inputs;
-}
-
 }  // namespace
-
-// The operands of an op are not negative, so no sum cancels, and the sides can be held to a tight tolerance.
-Inputs random_inputs(const Workload& workload) {
-  sg::manual_seed(0);
-  if (workload.is_published()) return published_inputs(workload);
-  if (workload.is_model()) return model_inputs(workload.op);
-  Inputs inputs;
-  std::vector<Tensor> operands;
-  for (const Sizes& shape : workload.shapes) {
-    // The factors of a chain are 1, since any other would end in subnormal numbers or infinities.
-    const bool factor = workload.op == Op::chain && operands.size() == 1;
-    operands.push_back(factor                   ? sg::ones(shape)
-                       : workload.is_floating() ? sg::rand(shape)
-                                                : sg::randint(0, 100, shape));
-    inputs.operands.push_back(to_array(operands.back()));
-  }
-  if (workload.has_backward()) inputs.upstream = to_array(sg::rand(compute(workload, operands).shape()));
-  return inputs;
-}
 
 std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& inputs) {
   sg::release_cached_memory();
@@ -179,19 +146,22 @@ std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& input
 std::string subgrad_profile(const Workload& workload) {
   const std::unique_ptr<Side> side = subgrad_side(workload, random_inputs(workload));
   std::ostringstream tables;
-  for (const Pass pass : {Pass::forward, Pass::both}) {
-    if (!(pass == Pass::forward ? workload.has_forward() : workload.has_backward())) continue;
+  for (const Pass pass : passes_of(workload)) {
     side->seconds(pass, 2);
-    const sg::Profiler profiler;
     const double seconds = side->seconds(pass, 1);
-    tables << workload.name << ", " << name_of(pass) << ": " << 1e3 * seconds << " ms\n" << profiler << '\n';
+    const sg::Profiler profiler;
+    const double profiled = side->seconds(pass, 1);
+    tables << workload.name << ", " << name_of(pass) << ": " << 1e3 * seconds << " ms, and " << 1e3 * profiled
+           << " ms under the profiler\n"
+           << profiler << '\n';
   }
   return tables.str();
 }
 
 std::string start_subgrad() {
   sg::set_num_threads(threads);
-  return std::string(sg::version()) + ", " + sg::name_of(sg::active_isa());
+  return std::string(sg::version()) + ", " +
+         (on_device() ? sg::Device(device).description() : sg::name_of(sg::active_isa()));
 }
 
 }  // namespace bench

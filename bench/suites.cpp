@@ -52,6 +52,30 @@ constexpr const char* tenfold = R"(
     max:4096x4096:1  max:40960x4096:1  mean:4096x4096:0  mean:40960x4096:0  cumsum:16777216:0  cumsum:167772160:0
     chain:8:100000  chain:8:1000000)";
 
+// On a device, a row has 2^26 elements or more, which is far beyond its cache.
+constexpr const char* device_op_rows = R"(
+    max:67108864:all  max:65536x1024:1  max:256x262144:0  max:8192x8192:1  max:8192x8192:0  max:16777216x4:1
+    max:16777216x4:0  max:256x64x64x64:0,2,3  max:512x1024x128:1  mean:67108864:all  mean:65536x1024:1  mean:8192x8192:0
+    mean:256x64x64x64:0,2,3  mean:16777216x4:1  cumsum:67108864:0  cumsum:65536x1024:1  cumsum:8192x8192:0
+    cumsum:393216x192:1  reverse_cumsum:393216x192:1  minimum:65536x1024:1024)";
+
+constexpr const char* device_odd_rows = R"(
+    min:67108879:all  min:67313x997:1  max:22369623x3:1  max:13421773x5:0  min:2467x211x129:1  sum:67043x1001:0
+    mean:587x33x57x61:0,2,3  cumsum:201529x333:1  maximum:22369623x3:3  minimum:67177x999:67177x1)";
+
+constexpr const char* device_products = R"(
+    matmul:8192x8192:8192x8192:bfloat16  matmul:16384x768:3072x768t:bfloat16  matmul:16384x3072t:16384x768:bfloat16
+    matmul:192x1024x64:192x1024x64t:bfloat16  matmul:4096x4096:4096x4096  matmul:4096x4096:4096x4096t
+    matmul:4001x4003:4003x3999)";
+
+constexpr const char* device_layers = R"(
+    attention:16x12x1024x64  attention:2x16x4096x128  gelu:32768x3072  conv:256x3x224x224:64x3x7x7s2
+    conv:256x64x56x56:64x64x3x3  conv:256x64x56x56:128x64x3x3s2  conv:256x512x7x7:512x512x3x3)";
+
+constexpr const char* small_steps = "chain:8:1000 mlp cnn transformer";
+
+std::vector<Runner> on_a_device() { return {Runner::subgrad, Runner::pytorch, Runner::compiled}; }
+
 std::vector<Runner> in_both_layouts() {
   return {Runner::subgrad, Runner::libtorch, Runner::plain, Runner::subgrad_by_rows, Runner::libtorch_by_rows};
 }
@@ -65,7 +89,19 @@ std::vector<Workload> parse_all(const std::string& specs, const char* suffix = "
 
 }  // namespace
 
-std::vector<Suite> standard_suites() {
+std::vector<Suite> device_suites() {
+  return {
+      {"ops", "The 20 op rows", parse_all(device_op_rows), on_a_device()},
+      {"odd", "Odd sizes, short last axes and middle axes", parse_all(device_odd_rows), on_a_device()},
+      {"matmul", "Matrix products", parse_all(device_products), on_a_device()},
+      {"training", "Tiny ops and training steps", parse_all(small_steps), on_a_device()},
+      {"layers", "Layers in bfloat16", parse_all(device_layers, ":bfloat16"), on_a_device()},
+      {"models", "Published models in bfloat16", parse_all("resnet18:256x224 gpt2:16x1024", ":bfloat16"), on_a_device(),
+       true},
+  };
+}
+
+std::vector<Suite> cpu_suites() {
   const std::vector everyone{Runner::subgrad, Runner::libtorch, Runner::jax, Runner::plain};
   const std::vector pair{Runner::subgrad, Runner::libtorch};
   const std::string models = std::string(image_models) + ' ' + language_models;
@@ -73,7 +109,7 @@ std::vector<Suite> standard_suites() {
       {"ops", "The 20 op rows", parse_all(op_rows), everyone},
       {"odd", "Odd sizes, short last axes and middle axes", parse_all(odd_rows), everyone},
       {"matmul", "Matrix products", parse_all(products), {Runner::subgrad, Runner::libtorch, Runner::plain}},
-      {"training", "Tiny ops and training steps", parse_all("chain:8:1000 mlp cnn transformer"), pair, true},
+      {"training", "Tiny ops and training steps", parse_all(small_steps), pair, true},
       {"conv", "Convolutions", parse_all(convolutions), in_both_layouts()},
       {"layers", "Attention and GELU", parse_all(other_layers), pair},
       {"models", "Published models", parse_all(models), in_both_layouts(), true},
@@ -89,6 +125,7 @@ std::vector<Suite> standard_suites() {
 }
 
 Suite suite_of(const Workload& workload) {
+  if (on_device()) return {"", "Your workloads", {workload}, on_a_device(), workload.is_model()};
   if (workload.op > Op::matmul && workload.has_forward())
     return {"", "Your layers and models", {workload}, in_both_layouts()};
   if (!workload.has_forward()) return {"", "Your steps", {workload}, {Runner::subgrad, Runner::libtorch}, true};

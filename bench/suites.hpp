@@ -13,8 +13,9 @@ struct Suite {
   bool measures_memory = false;
 };
 
-/// The rows that speed is judged on.
-std::vector<Suite> standard_suites();
+// The rows that speed is judged on.
+std::vector<Suite> cpu_suites();
+std::vector<Suite> device_suites();
 
 /// A suite of one workload of the user's, run by everyone who can.
 Suite suite_of(const Workload& workload);

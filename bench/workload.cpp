@@ -47,6 +47,7 @@ Op parse_op(const std::string& name) {
                                       {"transformer", Op::transformer},
                                       {"resnet18", Op::resnet18},
                                       {"mobilenet_v2", Op::mobilenet_v2},
+                                      {"gpt2", Op::gpt2},
                                       {"lora", Op::lora},
                                       {"prompt", Op::prompt},
                                       {"decode", Op::decode}};

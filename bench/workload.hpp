@@ -29,11 +29,14 @@ enum class Op : uint8_t {
   transformer,
   resnet18,
   mobilenet_v2,
+  gpt2,
   lora,
   prompt,
   decode,
 };
 
+/// Padded to a multiple of 128.
+inline constexpr int64_t gpt2_vocabulary = 50304;
 inline constexpr int64_t llama_vocabulary = 49152;
 inline constexpr int64_t llama_weights = 134515008;
 
@@ -58,8 +61,10 @@ struct Workload {
 
   bool is_model() const { return op >= Op::mlp; }
   bool is_published() const { return op >= Op::resnet18; }
+  bool is_llama() const { return op >= Op::lora; }
   bool has_images() const { return op == Op::conv || op == Op::resnet18 || op == Op::mobilenet_v2; }
   bool is_floating() const { return dtype.find("float") != std::string::npos; }
+  int64_t item_bytes() const { return std::stoi(dtype.substr(dtype.find_first_of("123456789"))) / 8; }
   bool has_forward() const { return op < Op::chain || (is_published() && op != Op::lora); }
   bool has_backward() const { return op != Op::matmul && op < Op::prompt && is_floating(); }
   /// Whether a bare loop can stand for its limit.
@@ -74,7 +79,7 @@ inline constexpr const char* workload_forms =
     "  OP:SHAPE:SHAPE[:DTYPE]    minimum, maximum, matmul (t transposes): minimum:64x8:8  matmul:64x784:256x784t\n"
     "  conv:SHAPE:SHAPE[sSTRIDE][:DTYPE]   images and filters, padded by half: conv:16x64x56x56:128x64x3x3s2\n"
     "  OP:SHAPE[:DTYPE]          gelu; attention, which is causal: attention:1x12x1024x64\n"
-    "  MODEL:SHAPE[:DTYPE]       resnet18, mobilenet_v2 on BATCHxSIDE; lora, prompt, decode on BATCHxTOKENS\n"
+    "  MODEL:SHAPE[:DTYPE]       resnet18, mobilenet_v2 on BATCHxSIDE; gpt2, lora, prompt, decode on BATCHxTOKENS\n"
     "  chain:SHAPE:OPS           chain:8:1000\n"
     "  mlp, cnn, transformer     a training step\n";
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: lint.sh BUILD_DIR JOBS
-# Checks every C++ file with clang-format, every source with clang-tidy, and the Python package with ruff and mypy.
+# Checks every C++ file with clang-format, every source with clang-tidy, and the Python with ruff and mypy.
 # It reports all findings before it fails.
 set -eu
 cd "$(dirname "$0")/.."
@@ -16,6 +16,9 @@ python=$(scripts/venv.sh lint)
 (cd python && "$python" -m ruff check --quiet) || status=1
 (cd python && "$python" -m ruff format --quiet --diff) || status=1
 (cd python && "$python" -m mypy --no-error-summary) || status=1
+(cd bench && "$python" -m ruff check --quiet --config ../python/pyproject.toml ./*worker.py torch_*.py) || status=1
+(cd bench && "$python" -m ruff format --quiet --diff --config ../python/pyproject.toml ./*worker.py torch_*.py) || status=1
+(cd bench && "$python" -m mypy --no-error-summary --config-file ../python/pyproject.toml ./*worker.py) || status=1
 
 echo 'clang-format'
 files '*.cpp' '*.hpp' '*.cl' | xargs -0 clang-format --dry-run --Werror || status=1

@@ -9,8 +9,7 @@ shift
 # A source that the build leaves out gets the flags of its nearest neighbour, which may lack our include paths. The
 # flags may be GCC's, and compiler warnings are the build's job.
 tidy() {
-  clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg=-DJAX_WORKER=\"\" \
-    --extra-arg=-DONNX_ML=1 --extra-arg=-DONNX_NAMESPACE=onnx \
+  clang-tidy -p "$build" --quiet --extra-arg=-w --extra-arg=-DONNX_ML=1 --extra-arg=-DONNX_NAMESPACE=onnx \
     --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/$build/include" "$@"
 }
 

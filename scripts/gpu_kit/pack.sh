@@ -9,6 +9,7 @@ most_megabytes=50
 rm -rf "$kit"
 mkdir -p "$kit/bin" "$kit/lib" "$kit/data"
 for program; do strip -o "$kit/bin/$(basename "$program" _alone)" "$program"; done
+cp bench/worker.py bench/torch_*.py "$kit/bin"
 # Each program holds most of the library, so all but the subgrad program travel compressed.
 tar -czf "$kit/tests.tar.gz" -C "$kit/bin" --exclude ./subgrad .
 find "$kit/bin" -type f ! -name subgrad -delete
@@ -16,7 +17,7 @@ ldd "$@" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so/
   xargs -I {} cp -L {} "$kit/lib"
 
 cp -R tests/cases "$kit"
-cp scripts/gpu_kit/run.sh tests/core/kernels/gpu/follows_cpu.sh "$kit"
+cp scripts/gpu_kit/run.sh scripts/gpu_kit/bench.sh scripts/gpu_kit/unpack.sh tests/core/kernels/gpu/follows_cpu.sh "$kit"
 cp README.md "$kit/data/text.txt"
 # The training images would not fit, so the test images stand in for them.
 for file in "$images"/t10k-*; do

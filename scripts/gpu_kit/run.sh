@@ -6,14 +6,8 @@ set -u
 export device=${1:-cuda}
 mkdir -p "${2:-results}" && logs=$(realpath "${2:-results}") || exit 2
 export logs deadline=$(($(date +%s) + ${SECONDS_ALLOWED:-450}))
-cd "$(dirname "$0")" || exit 2
-programs=$(mktemp -d) && tar -xzf tests.tar.gz -C "$programs" || exit 2
-trap 'rm -rf "$programs"' EXIT
-
-nvidia=$(find /usr/local /opt /usr/lib/python3* ~/.local ${VIRTUAL_ENV:-} ${CONDA_PREFIX:-} -name stubs -prune -o \
-  \( -name 'libnvrtc.so.*' -o -name 'libcublas.so.*' -o -name 'libcudnn.so.*' \) -printf '%h:\n' 2>/dev/null | sort -u | tr -d '\n')
-export LD_LIBRARY_PATH=$PWD/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${nvidia%:} PATH=$PWD/bin:$programs:$PATH:/usr/local/cuda/bin
-export SUBGRAD_TEST_DEVICE=$device SUBGRAD_CACHE_DIR=${SUBGRAD_CACHE_DIR:-${TMPDIR:-/tmp}/subgrad-kit-kernels}
+kit=$(realpath "$(dirname "$0")") && . "$kit/unpack.sh" && cd "$kit" || exit 2
+export SUBGRAD_TEST_DEVICE=$device
 cores=$(getconf _NPROCESSORS_ONLN)
 export SUBGRAD_NUM_THREADS=1
 subgrad info | tee "$logs/info.log"
