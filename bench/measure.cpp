@@ -83,6 +83,18 @@ double time_once(Side& side, Pass pass, const Workload& workload) {
 
 using Sides = std::map<Runner, std::unique_ptr<Side>>;
 
+void check_peers(const Sides& sides, const Workload& workload) {
+  std::map<Runner, std::vector<Array>> theirs;
+  for (const auto& [runner, side] : sides) {
+    if (runner == Runner::subgrad) continue;
+    theirs[runner] = side->results();
+    // The peer takes the memory of a whole step first, since subgrad's cache may fill the rest of the device.
+    if (on_device()) side->seconds(passes_of(workload).back(), 1);
+  }
+  const std::vector<Array> ours = sides.at(Runner::subgrad)->results();
+  for (const auto& [runner, arrays] : theirs) check_agreement(workload, runner, ours, arrays);
+}
+
 auto time_by_turns(const Sides& sides, const Workload& workload, int rounds) {
   std::map<std::pair<Pass, Runner>, std::vector<double>> times;
   for (int round = 0; round < rounds; ++round) {
@@ -146,12 +158,7 @@ Row measure(const Suite& suite, const Workload& workload, int rounds) try {
   for (const Runner runner : suite.runners) {
     if (applies(runner, workload)) sides[runner] = make_side(runner, workload, inputs);
   }
-  if (sides.contains(Runner::libtorch) || sides.contains(Runner::pytorch)) {
-    const std::vector<Array> ours = sides[Runner::subgrad]->results();
-    for (const auto& [runner, side] : sides) {
-      if (runner != Runner::subgrad) check_agreement(workload, runner, ours, side->results());
-    }
-  }
+  if (sides.contains(Runner::libtorch) || sides.contains(Runner::pytorch)) check_peers(sides, workload);
 
   Row row{workload.name, time_by_turns(sides, workload, rounds)};
   for (const Pass pass : passes_of(workload)) {
