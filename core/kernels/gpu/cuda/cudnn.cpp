@@ -156,19 +156,32 @@ std::vector<Descriptor> suggestions(const Descriptor& graph, cudnnBackendHeurMod
   return configurations;
 }
 
-/// Whether the engine adds plain products in full precision and in a fixed order. Tensor cores would round float32
-/// to TF32.
-bool keeps_the_rules(const Descriptor& configuration, DType dtype) {
+/// A bit for each of the engine's notes on how it treats numbers.
+uint32_t notes_of(const Descriptor& configuration) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   void* address = engine.raw();
   configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &address);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
   const int64_t count =
       engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes, std::ssize(notes));
-  return std::all_of(notes, notes + std::min(count, std::ssize(notes)), [&](cudnnBackendNumericalNote_t note) {
-    return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && dtype != DType::float32);
-  });
+  uint32_t bits = 0;
+  for (int64_t k = 0; k < std::min(count, std::ssize(notes)); ++k) bits |= 1U << notes[k];
+  return bits;
+}
+
+/// The suggestions that add plain products in full precision and in a fixed order, the best first.
+std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode_t mode,
+                                   const ConvolutionProblem& problem) {
+  constexpr uint32_t tensor_cores = 1U << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+  // Tensor cores would round float32 to TF32.
+  const uint32_t harmless =
+      (1U << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) | (problem.dtype != DType::float32 ? tensor_cores : 0);
+  std::vector<Descriptor> found = suggestions(graph, mode);
+  std::erase_if(found, [&](const Descriptor& each) { return (notes_of(each) & ~harmless) != 0; });
+  // The heuristic passes them over for some layers that gain much from them, such as 1 x 1 filters at stride 2.
+  if (item_size(problem.dtype) == 2 && problem.conv.groups == 1 && problem.conv.channels >= 8)
+    std::ranges::stable_partition(found, [](const Descriptor& each) { return (notes_of(each) & tensor_cores) != 0; });
+  return found;
 }
 
 class CudnnConvolver final : public Convolver {
@@ -241,14 +254,13 @@ class CudnnConvolver final : public Convolver {
     Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle_);
-    return graph.is_accepted() ? first_fit(graph, problem.dtype, most_bytes) : std::nullopt;
+    return graph.is_accepted() ? first_fit(graph, problem, most_bytes) : std::nullopt;
   }
 
   /// The engines are never timed, since a resumed run must choose the same ones.
-  std::optional<Plan> first_fit(const Descriptor& graph, DType dtype, int64_t most_bytes) const {
+  std::optional<Plan> first_fit(const Descriptor& graph, const ConvolutionProblem& problem, int64_t most_bytes) const {
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-      for (Descriptor& configuration : suggestions(graph, mode)) {
-        if (!keeps_the_rules(configuration, dtype)) continue;
+      for (Descriptor& configuration : candidates(graph, mode, problem)) {
         Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
         execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle_);
         execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
