@@ -47,7 +47,7 @@ class GpuBackend final : public DeviceBackend {
   void launch(const std::string& macros, std::initializer_list<const char*> files, std::string_view more_source,
               int64_t groups, std::span<uint64_t> arguments);
   bool gemm(const Gemm& gemm);
-  Convolver* convolver() const { return driver_->convolver(); }
+  Convolver* convolver() const { return driver_->convolver.get(); }
 
   /// Two int64 on the device, which the next wait reads: 0 or the number of a check that failed, and its element's
   /// bits.

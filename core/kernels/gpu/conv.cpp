@@ -2,7 +2,6 @@
 
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/threads.hpp>
-#include <subgrad/core/kernels/gpu/convolver.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
 namespace subgrad::detail::kernels::gpu {
@@ -39,7 +38,6 @@ class Staged {
   }
 
   Array array() const { return (moved_ ? moved_->array() : given_).viewed(wanted_); }
-  uint64_t address() const { return array().buffer->handle + array().offset(); }
   void copy_back() const {
     if (moved_) copy(gpu_, given_, array());
   }
@@ -65,7 +63,8 @@ Layout ConvolutionProblem::layout_of(Operand operand) const {
 
 bool takes(const GpuBackend& gpu, const Convolution& conv, const Call& call) {
   Convolver* const library = gpu.convolver();
-  return library != nullptr && (call.outputs.empty() || library->workspace_bytes(problem_of(conv, call)));
+  if (library == nullptr || !library->is_usable()) return false;
+  return call.outputs.empty() || library->workspace_bytes(problem_of(conv, call));
 }
 
 void plan(GpuBackend& gpu, const Convolution& conv, const Call& call) {
@@ -82,8 +81,7 @@ void plan(GpuBackend& gpu, const Convolution& conv, const Call& call) {
   }
   Convolver& library = *gpu.convolver();
   const Temporary workspace({library.workspace_bytes(problem).value()}, DType::uint8, &gpu);
-  library.run(problem, {staged[0].address(), staged[1].address(), staged[2].address()},
-              workspace.array().buffer->handle);
+  library.run(problem, {staged[0].array(), staged[1].array(), staged[2].array()}, workspace);
   staged[problem.result].copy_back();
 }
 

@@ -12,7 +12,7 @@ namespace subgrad::detail::kernels::gpu {
 /// The arrays of a convolution. It and its two adjoints each compute one of them from the other two.
 enum Operand : uint8_t { x_operand, weight_operand, y_operand };
 
-/// Each address that a `Convolver` is given is a multiple of this.
+/// Each array that a `Convolver` is given starts at a multiple of this many bytes.
 inline constexpr int64_t convolver_alignment = 16;
 
 /// All its arrays have one dtype. Under `channels_last` the weight is channels-last too.
@@ -32,10 +32,12 @@ class Convolver {
  public:
   virtual ~Convolver() = default;
 
+  /// False if the library is not installed or refuses the device, and then the rest must not be called.
+  virtual bool is_usable() = 0;
   /// The bytes of scratch memory that the problem needs; nothing if the library has no method for it.
   virtual std::optional<int64_t> workspace_bytes(const ConvolutionProblem& problem) = 0;
-  /// The addresses are in the order of `Operand`.
-  virtual void run(const ConvolutionProblem& problem, std::array<uint64_t, 3> addresses, uint64_t workspace) = 0;
+  /// The arrays are in the order of `Operand`.
+  virtual void run(const ConvolutionProblem& problem, const std::array<Array, 3>& arrays, const Array& workspace) = 0;
 };
 
 }  // namespace subgrad::detail::kernels::gpu

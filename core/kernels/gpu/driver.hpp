@@ -3,6 +3,7 @@
 // The little that differs between CUDA and OpenCL on the host.
 
 #include <subgrad/core/base/dtype.hpp>
+#include <subgrad/core/kernels/gpu/convolver.hpp>
 
 #include <functional>
 #include <memory>
@@ -43,8 +44,6 @@ struct Gemm {
   bool accumulates;
 };
 
-class Convolver;
-
 /// One device under one API, with one queue. It takes nothing of the device until it is first used. One thread calls
 /// it at a time, and any failure is a `DeviceError`.
 class Driver {
@@ -83,10 +82,10 @@ class Driver {
   virtual void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) = 0;
   /// False, with nothing done, if the vendor's library is not installed.
   virtual bool gemm(const Gemm& gemm) = 0;
-  /// The vendor's library of convolutions, ready for the calling thread to use; null if there is none.
-  virtual Convolver* convolver() { return nullptr; }
 
   Properties properties;
+  /// Null if the driver knows no library of convolutions.
+  std::unique_ptr<Convolver> convolver;
 };
 
 using Drivers = std::vector<std::unique_ptr<Driver>>;

@@ -186,18 +186,31 @@ std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode
 
 class CudnnConvolver final : public Convolver {
  public:
-  explicit CudnnConvolver(cudnnHandle_t handle) : handle_(handle) {}
+  explicit CudnnConvolver(Driver& driver) : driver_(driver) {}
+
+  bool is_usable() override {
+    if (!std::exchange(was_opened_, true) && cudnn()) {
+      enter();
+      // It refuses a card or a driver that is too old for it.
+      if (cudnn()->cudnnCreate(&handle_) != CUDNN_STATUS_SUCCESS) handle_ = nullptr;
+    }
+    return handle_ != nullptr;
+  }
 
   std::optional<int64_t> workspace_bytes(const ConvolutionProblem& problem) override {
     const std::optional<Plan>& plan = plan_for(problem);
     return plan ? std::optional(plan->workspace_bytes) : std::nullopt;
   }
 
-  void run(const ConvolutionProblem& problem, std::array<uint64_t, 3> addresses, uint64_t workspace) override {
+  void run(const ConvolutionProblem& problem, const std::array<Array, 3>& given, const Array& workspace) override {
+    enter();
+    const auto address = [](const Array& array) { return array.buffer->handle + array.offset(); };
+    const uint64_t addresses[] = {address(given[0]), address(given[1]), address(given[2])};
+    const uint64_t scratch = address(workspace);
     Descriptor arrays(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     arrays.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, operand_ids, std::ssize(operand_ids));
-    arrays.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses.data(), std::ssize(addresses));
-    arrays.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, &workspace);
+    arrays.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses, std::ssize(addresses));
+    arrays.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, &scratch);
     check(arrays.finalize());
     check(cudnn()->cudnnBackendExecute(handle_, plan_for(problem).value().execution.raw(), arrays.raw()));
   }
@@ -209,6 +222,9 @@ class CudnnConvolver final : public Convolver {
     int64_t workspace_bytes;
   };
   using Key = std::array<int64_t, 18>;
+
+  /// cuDNN works in the context that is current.
+  void enter() { driver_.native_queue(); }
 
   static Key key_of(const ConvolutionProblem& problem) {
     const Convolution& conv = problem.conv;
@@ -224,6 +240,7 @@ class CudnnConvolver final : public Convolver {
   const std::optional<Plan>& plan_for(const ConvolutionProblem& problem) {
     const Key key = key_of(problem);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+    enter();
     if (plans_.size() >= most_plans) plans_.clear();
     return plans_.emplace(key, new_plan(problem)).first->second;
   }
@@ -273,20 +290,17 @@ class CudnnConvolver final : public Convolver {
     return std::nullopt;
   }
 
-  cudnnHandle_t handle_;
+  Driver& driver_;
+  bool was_opened_ = false;
+  cudnnHandle_t handle_ = nullptr;
   std::map<Key, std::optional<Plan>> plans_;
 };
 
 }  // namespace
 
-std::unique_ptr<Convolver> cudnn_convolver() {
-  // It refuses a card or a driver that is too old for it.
-  cudnnHandle_t handle = nullptr;
-  if (!cudnn() || cudnn()->cudnnCreate(&handle) != CUDNN_STATUS_SUCCESS) return nullptr;
-  return std::make_unique<CudnnConvolver>(handle);
-}
+std::unique_ptr<Convolver> cudnn_convolver(Driver& driver) { return std::make_unique<CudnnConvolver>(driver); }
 #else
-std::unique_ptr<Convolver> cudnn_convolver() { return nullptr; }
+std::unique_ptr<Convolver> cudnn_convolver(Driver& /*driver*/) { return nullptr; }
 #endif
 
 }  // namespace subgrad::detail::kernels::gpu

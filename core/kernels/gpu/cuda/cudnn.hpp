@@ -2,10 +2,8 @@
 
 // cuDNN is optional, both when subgrad is built and when it runs.
 
-#include <subgrad/core/kernels/gpu/convolver.hpp>
+#include <subgrad/core/kernels/gpu/driver.hpp>
 #include <subgrad/core/kernels/gpu/shared_library.hpp>
-
-#include <memory>
 
 #ifdef SUBGRAD_HAS_CUDNN
 #include <cudnn_graph.h>
@@ -28,7 +26,7 @@ struct CudnnApi {
 };
 #endif
 
-/// It belongs to the current context, which must be current whenever it is used. Null without cuDNN.
-std::unique_ptr<Convolver> cudnn_convolver();
+/// It loads cuDNN when it is first used. Null in a build without cuDNN.
+std::unique_ptr<Convolver> cudnn_convolver(Driver& driver);
 
 }  // namespace subgrad::detail::kernels::gpu

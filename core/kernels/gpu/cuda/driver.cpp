@@ -26,6 +26,7 @@ class CudaDriver final : public Driver {
     capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes), true, true, capability_};
+    convolver = cudnn_convolver(*this);
   }
 
   uint64_t allocate(int64_t bytes) override {
@@ -110,12 +111,6 @@ class CudaDriver final : public Driver {
     return true;
   }
 
-  Convolver* convolver() override {
-    enter();
-    if (!convolver_) convolver_ = cudnn_convolver();
-    return convolver_->get();
-  }
-
  private:
   /// Pinned memory for uploads. A copy from ordinary memory would first wait for the whole queue.
   struct Stage {
@@ -175,7 +170,6 @@ class CudaDriver final : public Driver {
   int capability_ = 0;
   CUcontext context_ = nullptr;
   cublasHandle_t blas_ = nullptr;
-  std::optional<std::unique_ptr<Convolver>> convolver_;  // once it has been looked for
   Stage stages_[4];
   size_t turn_ = 0;
   std::vector<void*> addresses_;  // of the arguments of a launch

@@ -1,10 +1,15 @@
 // Convolutions on a device, against the CPU in float64. They go to cuDNN where there is one, and are composed
 // elsewhere.
 
+#include <subgrad/core/launch.hpp>
+
 #include "core/kernels/gpu/support.hpp"
 
 namespace subgrad::test {
 namespace {
+
+namespace kernels = detail::kernels;
+using kernels::Array;
 
 struct Conv {
   Shape x;
@@ -31,6 +36,12 @@ Tensors inputs_of(const Conv& conv, DType dtype, Fill fill, Draw& draw) {
 Tensors each(Tensors tensors, Tensor (*f)(const Tensor&)) {
   for (Tensor& x : tensors) x = x.defined() ? f(x) : x;
   return tensors;
+}
+
+/// `x` on a device, one element into its buffer.
+Tensor shifted(const Tensor& x, Device on) {
+  const Tensor flat = reshape(x, {-1});
+  return reshape(slice(to(concat({slice(flat, 0, -1), flat}), on), 0, 1), x.shape());
 }
 
 /// The result, and the gradients of x and of the weight.
@@ -78,14 +89,10 @@ TEST_CASE("convolutions on a device sum in full precision and round once", "[ker
 
 TEST_CASE("a convolution on a device takes views that start at any element", "[kernels]") {
   Draw draw(2);
-  const auto shifted = [](const Tensor& x) {
-    const Tensor flat = reshape(x, {-1});
-    return reshape(slice(to(concat({slice(flat, 0, -1), flat}), device()), 0, 1), x.shape());
-  };
   for (const DType dtype : {DType::float32, DType::bfloat16}) {
     const Tensors in = inputs_of(convs[0], dtype, Fill::noise, draw);
     const Tensors aligned = results_of(convs[0], each(in, on_device));
-    const Tensors actual = results_of(convs[0], each(in, shifted));
+    const Tensors actual = results_of(convs[0], each(in, [](const Tensor& x) { return shifted(x, device()); }));
     for (size_t k = 0; k < actual.size(); ++k) CHECK(same(back(actual[k]), back(aligned[k])));
   }
 }
@@ -108,9 +115,83 @@ TEST_CASE("on a device, a NaN in an image or in its gradient reaches only the wi
 TEST_CASE("where a device has a library of convolutions, a plain one needs no kernel of ours", "[kernels]") {
   const Tensor x = on_device(ones({2, 16, 8, 8}));
   const Tensor weight = on_device(ones({16, 16, 3, 3}));
-  const bool has_library = backend_of(device()).convolver() != nullptr;
+  gpu::Convolver* const library = backend_of(device()).convolver();
+  const bool has_library = library != nullptr && library->is_usable();
   CHECK((activity_of([&] { conv2d(x, weight); }).launches == 0) == has_library);
 }
+
+#ifdef SUBGRAD_HAS_OPENCL
+/// Stands in for a library, so that what the back end does around one is tested without a card. It computes on the
+/// host, and declines groups.
+class HostConvolver final : public gpu::Convolver {
+ public:
+  explicit HostConvolver(gpu::Driver& driver) : driver_(driver) {}
+
+  bool is_usable() override { return true; }
+  std::optional<int64_t> workspace_bytes(const gpu::ConvolutionProblem& problem) override {
+    return problem.conv.groups == 1 ? std::optional(1000) : std::nullopt;
+  }
+
+  void run(const gpu::ConvolutionProblem& problem, const std::array<Array, 3>& arrays,
+           const Array& workspace) override {
+    CHECK(workspace.buffer->bytes >= 1000);
+    const detail::ScopedValue<Device> on_host(detail::current_device, Device());
+    Tensors in;
+    for (const Array& array : arrays) {
+      CHECK(array.offset() % gpu::convolver_alignment == 0);
+      in.push_back(detail::uninitialized_images(array.shape(), problem.dtype, problem.conv.channels_last));
+      driver_.download(detail::array_of(in.back()).data, array.buffer->handle, array.offset(), bytes_of(array));
+    }
+    // The CPU's kernels take a row-major weight.
+    const Tensor& held = in[problem.result];
+    const Tensor weight = detail::dense(in[1], problem.dtype);
+    const Tensor result = detail::uninitialized_images(held.shape(), problem.dtype,
+                                                       is_channels_last(held) && problem.result != gpu::weight_operand);
+    if (problem.result == gpu::y_operand) {
+      detail::launch(problem.conv, {result}, {in[0], weight, Tensor()});
+    } else if (problem.result == gpu::x_operand) {
+      detail::launch(kernels::ConvolutionInputGradient{problem.conv}, {result}, {in[2], weight});
+    } else {
+      detail::launch(kernels::ConvolutionWeightGradient{problem.conv}, {result}, {in[0], in[2]});
+    }
+    if (!problem.accumulates) detail::fill(held, 0);
+    detail::launch(kernels::Map{kernels::Elementwise::add, problem.dtype}, {held}, {held, result});
+    const Array& out = arrays[problem.result];
+    driver_.upload(out.buffer->handle, out.offset(), detail::array_of(held).data, bytes_of(out));
+    ++runs;
+  }
+
+  int runs = 0;
+
+ private:
+  static int64_t bytes_of(const Array& array) { return array.numel() * item_size(array.dtype); }
+
+  gpu::Driver& driver_;
+};
+
+TEST_CASE("a library gets aligned arrays in its own order, and what it declines is composed", "[kernels]") {
+  if (!device().name().starts_with("opencl")) return;
+  gpu::Drivers drivers = gpu::opencl_drivers();
+  auto* const library = new HostConvolver(*drivers[0]);
+  drivers[0]->convolver.reset(library);
+  const Device with_library = gpu::new_device("library:0", std::move(drivers[0]));
+  Draw draw(4);
+  for (const Conv& conv : convs) {
+    for (const bool last : {false, true}) {
+      CAPTURE(conv.x, conv.weight, last);
+      // On small whole numbers every method is exact.
+      const Tensors in = inputs_of(conv, DType::float32, Fill::ties, draw);
+      Tensors moved;
+      for (const Tensor& x : in) moved.push_back(draw.coin() ? to(x, with_library) : shifted(x, with_library));
+      library->runs = 0;
+      const Tensors actual = results_of(conv, moved, last);
+      CHECK((library->runs > 0) == (conv.options.groups == 1));
+      const Tensors expected = results_of(conv, in);
+      for (size_t k = 0; k < actual.size(); ++k) CHECK(same(to(actual[k], "cpu"), about(expected[k], 0)));
+    }
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace subgrad::test
