@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
@@ -191,7 +192,7 @@ Tensor by_heads(const Tensor& x, const Settings& settings) {
 }
 
 /// A new matrix for each head, with the rows of `model`. The heads are interleaved if its are.
-Tensor new_by_heads(const Tensor& model, int64_t cols, const Settings& settings) {
+Tensor new_by_heads(const Tensor& model, int64_t cols, DType dtype, const Settings& settings) {
   Shape shape = settings.matrices(model.size(-2), cols);
   const size_t rows = shape.size() - 2;
   const Strides& strides = model.strides();
@@ -199,7 +200,7 @@ Tensor new_by_heads(const Tensor& model, int64_t cols, const Settings& settings)
   // Grouped heads take two axes.
   const size_t inner = rows == 0 || !is_within_row(rows - 1) ? 0 : settings.grouped && is_within_row(rows - 2) ? 2 : 1;
   std::rotate(shape.begin() + rows - inner, shape.begin() + rows, shape.begin() + rows + 1);
-  Tensor result = uninitialized(shape, settings.compute);
+  Tensor result = uninitialized(shape, dtype);
   for (int64_t axis = -static_cast<int64_t>(inner) - 2; axis < -2; ++axis) result = transpose(result, axis, axis + 1);
   return result;
 }
@@ -217,23 +218,42 @@ struct KernelOperands : Operands {
   }
 };
 
-Tensor run_attention(const Operands& in, const Settings& settings) {
+/// A device's kernel gives the result in the dtype of q, with statistics of each query. Its gradient reads both.
+struct Attended {
+  Tensor out;
+  Tensor statistics = {};
+};
+
+bool device_takes(const Operands& in, const Settings& settings) {
+  const kernels::Array arrays[] = {in.q, in.k, in.v};
+  return !current_device.is_cpu() && !kernels::composes_everything &&
+         kernels::DeviceBackend::of(current_device)->supports({settings.kernel(), {}, arrays});
+}
+
+Attended run_kernel(const Operands& in, const Settings& settings) {
+  const KernelOperands ready(in, settings);
+  const bool on_cpu = current_device.is_cpu();
+  Attended y{new_by_heads(ready.q, in.v.size(-1), on_cpu ? settings.compute : in.q.dtype(), settings)};
+  if (!on_cpu) y.statistics = uninitialized(settings.matrices(in.q.size(-2), 2), settings.compute);
+  launch(settings.kernel(), {y.out, y.statistics}, {ready.q, ready.k, ready.v, ready.mask});
+  return y;
+}
+
+Attended run_attention(const Operands& in, const Settings& settings) {
   const Shape shape = settings.matrices(in.q.size(-2), in.v.size(-1));
-  if (in.k.size(-2) == 0 || numel(shape) == 0) return filled(shape, 0, settings.compute);
+  if (in.k.size(-2) == 0 || numel(shape) == 0) return {filled(shape, 0, settings.compute)};
   if (in.q.size(-1) == 0) {
     // Without a width every product is 0, as it is for a width of one zero.
     const auto blank = [&](const Tensor& x) { return filled({x.size(-2), 1}, 0, settings.compute); };
     return run_attention({blank(in.q), blank(in.k), in.v, in.mask}, settings);
   }
-  if (!supports(settings.kernel())) return attend_by_blocks(in, settings);
-  const KernelOperands ready(in, settings);
-  Tensor out = new_by_heads(ready.q, in.v.size(-1), settings);
-  launch(settings.kernel(), {out}, {ready.q, ready.k, ready.v, ready.mask});
-  return out;
+  if (supports(settings.kernel()) || device_takes(in, settings)) return run_kernel(in, settings);
+  return {attend_by_blocks(in, settings)};
 }
 
-/// The gradients of q, k and v, in the dtype to compute in.
-std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const Settings& settings) {
+/// The gradients of q, k and v. One that is a sum over heads is in the dtype to compute in. The CPU needs no `y`.
+std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const Attended& y,
+                                      const Settings& settings) {
   const std::array operands{in.q, in.k, in.v};
   const auto is_shared = [](const Tensor& x, int64_t axis) { return x.rank() < -axis || x.size(axis) == 1; };
   int64_t given = g.numel();
@@ -245,14 +265,15 @@ std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const
   std::array<Tensor, 3> gradients;
   if (by_head <= std::max(4 * given, int64_t{1} << 22)) {
     const KernelOperands ready(in, settings);
-    const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), settings); };
+    const DType dtype = y.out.defined() ? y.out.dtype() : settings.compute;
+    const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), dtype, settings); };
     gradients = {like(ready.q), like(ready.k), like(ready.v)};
     launch(kernels::AttentionGradient{settings.kernel()}, {gradients[0], gradients[1], gradients[2]},
-           {ready.q, ready.k, ready.v, ready.mask, by_heads(g, settings)});
+           {ready.q, ready.k, ready.v, ready.mask, by_heads(g, settings), y.out, y.statistics});
     for (size_t i = 0; i < 3; ++i) {
-      Spec wide(operands[i]);
-      wide.dtype = settings.compute;
-      gradients[i] = fit_to(std::move(gradients[i]), wide);
+      Spec spec(operands[i]);
+      spec.dtype = operands[i].numel() == gradients[i].numel() ? dtype : settings.compute;
+      gradients[i] = fit_to(std::move(gradients[i]), spec);
     }
     return gradients;
   }
@@ -267,17 +288,25 @@ std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const
     };
     Settings fewer = settings;
     fewer.heads[g.rank() + axis] = stop - start;
-    return fused_gradients({part(in.q), part(in.k), part(in.v), part(in.mask)}, part(g), fewer);
+    return fused_gradients({part(in.q), part(in.k), part(in.v), part(in.mask)}, part(g),
+                           {part(y.out), part(y.statistics)}, fewer);
   };
   gradients = of_heads(0, g.size(axis) / 2);
   const std::array later = of_heads(g.size(axis) / 2, g.size(axis));
   for (size_t i = 0; i < 3; ++i)
-    gradients[i] = is_shared(operands[i], axis) ? gradients[i] + later[i] : concat({gradients[i], later[i]}, axis);
+    gradients[i] = is_shared(operands[i], axis) ? cast(gradients[i], settings.compute) + later[i]
+                                                : concat({gradients[i], later[i]}, axis);
   return gradients;
 }
 
-void fused_rule(Backward& b, const Operands& in, const Settings& settings) {
-  const std::array gradients = fused_gradients(in, b.grad(), settings);
+/// What a device's kernel gave. It runs again if the result has been overwritten since.
+Attended kept_or_repeated(const Backward& b, const Operands& in, const Settings& settings) {
+  const Saved& out = b.node().saved_extras[0];
+  return Saved(out.value).version == out.version ? Attended{b.kept(0), b.kept(1)} : run_kernel(in, settings);
+}
+
+void fused_rule(Backward& b, const Operands& in, const Attended& y, const Settings& settings) {
+  const std::array gradients = fused_gradients(in, b.grad(), y, settings);
   for (size_t i = 0; i < 3; ++i) {
     if (b.wants(i)) b.give(i, fit_to(gradients[i], b.spec(i)));
   }
@@ -289,11 +318,18 @@ Tensor recorded_attention(const Operands& operands, const AttentionOptions& opti
   const DType dtype = floating_result({q, k, v});
   const Settings settings = checked_settings(operands, dtype, options);
   op.keep_inputs();
-  return op.record(cast(run_attention(operands, settings), dtype), [settings](Backward& b) {
+  Attended y = run_attention(operands, settings);
+  const bool keeps = y.statistics.defined();
+  if (keeps) {
+    op.keep(alias_of(y.out));
+    op.keep(y.statistics);
+  }
+  return op.record(cast(y.out, dtype), [settings, keeps](Backward& b) {
     const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
     if (!Backward::may_fuse() || in.has_empty()) return composed_rule(b, in, settings);
-    const bool fused = !b.wants(3) && supports(kernels::AttentionGradient{settings.kernel()});
-    (fused ? fused_rule : rule_by_blocks)(b, in, settings);
+    const bool fused = !b.wants(3) && (keeps || supports(kernels::AttentionGradient{settings.kernel()}));
+    if (!fused) return rule_by_blocks(b, in, settings);
+    fused_rule(b, in, keeps ? kept_or_repeated(b, in, settings) : Attended{}, settings);
   });
 }
 

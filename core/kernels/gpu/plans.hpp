@@ -41,6 +41,12 @@ void plan(GpuBackend& gpu, const Convolution& conv, const Call& call);
 void plan(GpuBackend& gpu, const MaxPool& pool, const Call& call);
 void plan(GpuBackend& gpu, const WeightedPool& pool, const Call& call);
 
+// attention.cpp. The op asks with q, k and v. The outputs are of their half type, and the forward pass has a second
+// one: two float32 statistics for each query. The gradient takes both of those as its last inputs.
+bool takes(const GpuBackend& gpu, const Attention& attention, const Call& call);
+void plan(GpuBackend& gpu, const Attention& attention, const Call& call);
+void plan(GpuBackend& gpu, const AttentionGradient& attention, const Call& call);
+
 // update.cpp
 void plan(GpuBackend& gpu, const Update& update, const Call& call);
 
