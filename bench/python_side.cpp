@@ -52,7 +52,7 @@ class Worker {
         std::fgets(text, sizeof(text), answers_) == nullptr) {
       throw std::runtime_error("the " + name_ + " worker stopped");
     }
-    const nlohmann::json answer = nlohmann::json::parse(text);
+    nlohmann::json answer = nlohmann::json::parse(text);
     if (answer.is_object()) throw std::runtime_error(name_ + ": " + answer.at("error").get<std::string>());
     return answer;
   }
