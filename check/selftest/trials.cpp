@@ -15,10 +15,10 @@ constexpr int64_t boundaries[] = {16,        // a tile of an integer product
                                   32,        // the longest line that a scatter does not sort
                                   256,       // a work-group
                                   512,       // a block of attention
-                                  1024,      // a work-group of a map
-                                  1792,      // a tile of a scan
                                   2048,      // the longest line that a reduction does not split
                                   4096,      // the longest sum that a BLAS is given
+                                  4352,      // a tile of a scan
+                                  32768,     // the elements from which packs are moved
                                   65536,     // the lines that fill a device, for a scatter
                                   270336,    // and for a reduction down columns
                                   2162688};  // the line that is split the most

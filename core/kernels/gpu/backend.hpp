@@ -24,6 +24,7 @@ class GpuBackend final : public DeviceBackend {
   Activity activity() const override;
 
   bool supports(const Call& call) const override;
+  int64_t workspace_size(const Reduce& reduce, const Array& x) const override;
   void run(const Call& call) override;
 
   Buffer* allocate(int64_t bytes) override;

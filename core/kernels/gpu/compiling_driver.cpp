@@ -9,7 +9,7 @@ class CompilingDriver final : public Driver {
  public:
   CompilingDriver(std::string prelude, Compile compile) : prelude_(std::move(prelude)), compile_(std::move(compile)) {}
 
-  uint64_t allocate(int64_t /*bytes*/) override { return 1; }
+  uint64_t allocate(int64_t /*bytes*/) override { return 256; }  // aligned as a card's memory is
   void free(uint64_t /*handle*/) noexcept override {}
   void upload(uint64_t /*handle*/, int64_t /*offset*/, const std::byte* /*from*/, int64_t /*bytes*/) override {}
   void download(std::byte* to, uint64_t /*handle*/, int64_t /*offset*/, int64_t bytes) override {

@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -31,9 +32,11 @@ struct GemmMatrix {
 };
 
 /// c[m, n] = a[m, k] b[k, n], plus c if it `accumulates`, for each of `batches`. The matrices are column-major, as
-/// BLAS wants them, and of float32 or float64. Every number fits an int, but for the offsets.
+/// BLAS wants them, and floating. Every number fits an int, but for the offsets.
 struct Gemm {
   DType dtype;
+  /// That of c: the same, or float32 for half types.
+  DType result;
   int64_t m;
   int64_t n;
   int64_t k;
@@ -42,6 +45,8 @@ struct Gemm {
   GemmMatrix b;
   GemmMatrix c;
   bool accumulates;
+  /// A column of that dtype, which is added to each of c.
+  std::optional<GemmMatrix> bias;
 };
 
 /// One device under one API, with one queue. It takes nothing of the device until it is first used. One thread calls
@@ -80,7 +85,7 @@ class Driver {
   virtual void* load(const std::string& binary) = 0;
   /// Each argument is a buffer's handle or a 64-bit number.
   virtual void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) = 0;
-  /// False, with nothing done, if the vendor's library is not installed.
+  /// False, with nothing done, if the vendor's library is not installed or does not take the product.
   virtual bool gemm(const Gemm& gemm) = 0;
 
   Properties properties;

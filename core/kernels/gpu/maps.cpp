@@ -1,6 +1,7 @@
 // The calls in which a work-item makes its own elements, and needs no other.
 
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/gpu/packs.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
 #include <cmath>
@@ -9,7 +10,7 @@ namespace subgrad::detail::kernels::gpu {
 namespace {
 
 /// Elements for each work-item of a map, so that several of its loads are in flight at once.
-constexpr int64_t map_items = 4;
+constexpr int64_t map_items = 8;
 
 /// The same bytes as integers, so that all dtypes of one size share a kernel that only moves them.
 Array as_bits(Array array) {
@@ -20,17 +21,42 @@ Array as_bits(Array array) {
 
 }  // namespace
 
-void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs) {
+void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
+         std::span<const MapInput> inputs, std::string_view is_rare) {
   SmallVector<Array, 6> arrays{out};
-  arrays.append(inputs);
-  Walk walk(out.shape(), axes_except(out.layout->rank()), arrays);
+  for (const MapInput& input : inputs) arrays.push_back(input.array);
+  Ints order = axes_except(out.layout->rank());
+  sort_by_strides(order, *out.layout);
+  Walk walk(out.shape(), order, arrays);
+  const int64_t count = walk.count();
+  const bool is_large = count >= fewest_packed_elements;
+  if (is_large && is_rare.empty()) walk.tile_transposed();
+  const int64_t pack = is_large && walk.axes().back().strides[0] == 1 ? pack_size(arrays) : 1;
+  const int64_t rounds = is_large ? std::max<int64_t>(map_items / pack, 1) : 1;
+  const int64_t span = group_size * rounds * pack;
+
   Program program(gpu, compute);
-  program.set("COUNT", walk.count());
-  program.define("READ(i)", program.read(inputs, compute, [&](size_t k) { return walk.offset(program, k + 1, "i"); }));
-  program.define("WRITE(i, value)", program.store(out, walk.offset(program, 0, "i")));
+  const Packs packs(program, pack, walk);
+  const auto offset = [&](size_t k) { return arrays[k].buffer != nullptr ? walk.offset(program, k, "first + e") : ""; };
+  std::string lists[2];
+  for (size_t k = 0; k < inputs.size(); ++k)
+    lists[inputs[k].is_rare ? 1 : 0] +=
+        packs.input({inputs[k].name, inputs[k].dtype, arrays[k + 1], k + 1}, offset(k + 1));
+  program.define("INPUTS(F)", lists[0]);
+  program.define("RARE_INPUTS(F)", lists[1]);
+  if (!is_rare.empty()) program.define("IS_RARE", is_rare);
+  program.define("OUTPUT(F)", packs.output({"value", compute, out, 0}, offset(0)));
   program.define("EXPRESSION", cat("(", expression, ")"));
-  program.define("ITEMS", std::to_string(map_items));
-  program.launch({"functions", "map"}, ceil_div(out.numel(), group_size * map_items));
+  program.define("ROUNDS", std::to_string(rounds));
+  program.set("COUNT", count);
+  if (is_large) program.set("PACKED_GROUPS", count / span);
+  program.launch({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size));
+}
+
+void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs) {
+  SmallVector<MapInput, max_map_inputs> named;
+  for (size_t k = 0; k < inputs.size(); ++k) named.push_back({input_names[k], compute, inputs[k]});
+  map(gpu, expression, compute, out, named, {});
 }
 
 void plan(GpuBackend& gpu, const Copy& /*copy*/, const Call& call) {

@@ -15,13 +15,15 @@ void plan(GpuBackend& gpu, const Iota& iota, const Call& call);
 void plan(GpuBackend& gpu, const Map& map, const Call& call);
 void plan(GpuBackend& gpu, const Random& random, const Call& call);
 
-// folds.cpp
+// reductions.cpp
 void plan(GpuBackend& gpu, const Reduce& reduce, const Call& call);
 void plan(GpuBackend& gpu, const MapSum& sum, const Call& call);
 void plan(GpuBackend& gpu, const Dot& dot, const Call& call);
 void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call);
 void plan(GpuBackend& gpu, const Find& find, const Call& call);
 void plan(GpuBackend& gpu, const CheckRange& check, const Call& call);
+
+// scans.cpp
 void plan(GpuBackend& gpu, const Scan& scan, const Call& call);
 void plan(GpuBackend& gpu, const Recur& recur, const Call& call);
 
@@ -32,6 +34,7 @@ void plan(GpuBackend& gpu, const Sort& sort, const Call& call);
 
 // matmul.cpp
 void plan(GpuBackend& gpu, const Matmul& matmul, const Call& call);
+void plan(GpuBackend& gpu, const NarrowMatmul& matmul, const Call& call);
 
 // conv.cpp, for the two adjoints too. Whether the library takes a call depends on its arrays, if it has them yet.
 bool takes(const GpuBackend& gpu, const Convolution& conv, const Call& call);
@@ -58,5 +61,17 @@ const char* expression_of(Elementwise op);
 
 /// Writes such an expression of the inputs, which broadcast, to `out`. It may also use the element's flat index, i.
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs);
+
+/// An input that an expression knows by `name`, as a `dtype`.
+struct MapInput {
+  std::string_view name;
+  DType dtype;
+  Array array;
+  /// Whether the expression uses it only where `is_rare` holds of the others. Elsewhere it is mostly not read.
+  bool is_rare = false;
+};
+
+void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
+         std::span<const MapInput> inputs, std::string_view is_rare);
 
 }  // namespace subgrad::detail::kernels::gpu

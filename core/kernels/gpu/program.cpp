@@ -1,7 +1,9 @@
 #include <subgrad/core/kernels/gpu/program.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <numeric>
 
 namespace subgrad::detail::kernels::gpu {
 namespace {
@@ -81,6 +83,21 @@ std::string Program::integer(int64_t count) {
   return cat("((idx)", arguments_.size() < most_integer_arguments ? bits(count) : std::to_string(count), ")");
 }
 
+Program::Divisor Program::divisor(int64_t count) {
+  // Granlund and Montgomery's method, for dividends under 2^31. A kernel with 64-bit indices does not use it.
+  const auto d = static_cast<uint64_t>(std::clamp<int64_t>(count, 1, narrow_reach));
+  const uint64_t shift = std::bit_width(d - 1);
+  const uint64_t reciprocal = shift << 32U | ((((uint64_t{1} << shift) - d) << 32U) / d + 1);
+  std::string value = integer(count);
+  return {std::move(value), arguments_.size() < most_integer_arguments ? bits(reciprocal) : std::to_string(reciprocal)};
+}
+
+bool Program::is_aligned(const Array& array, int64_t elements) const {
+  // CUDA's handle is an address, which another library may have chosen. OpenCL aligns the start of every buffer.
+  const uint64_t start = gpu_.properties().capability > 0 ? array.buffer->handle : 0;
+  return (start + array.offset()) % (elements * item_size(array.dtype)) == 0;
+}
+
 std::string Program::pointer(const Array& array, const char* type) {
   if (array.buffer != nullptr) reach_ = std::max(reach_, array.buffer->bytes / item_size(array.dtype));
   const uint64_t handle = array.buffer != nullptr ? array.buffer->handle : 0;
@@ -128,6 +145,11 @@ Ints axes_except(size_t rank, AxisSet skipped) {
   return axes;
 }
 
+void sort_by_strides(Ints& axes, const Layout& layout) {
+  const auto step = [&](int64_t axis) { return std::abs(layout.strides()[axis]); };
+  if (!std::ranges::is_sorted(axes, std::greater(), step)) std::ranges::stable_sort(axes, std::greater(), step);
+}
+
 Walk::Walk(const Shape& shape, const Ints& axes, std::span<const Array> arrays) {
   for (const int64_t axis : axes) {
     if (shape[axis] == 1) continue;
@@ -147,15 +169,42 @@ Walk::Walk(const Shape& shape, const Ints& axes, std::span<const Array> arrays) 
   if (axes_.empty()) axes_.push_back({1, SmallVector<int64_t, 6>(arrays.size(), 0)});
 }
 
+void Walk::tile_transposed() {
+  const auto split = [&](size_t index, int64_t most) {
+    Axis& outer = axes_[index];
+    Axis inner{std::gcd(outer.size, most), outer.strides};
+    outer.size /= inner.size;
+    for (int64_t& stride : outer.strides) stride *= inner.size;
+    return inner;
+  };
+  for (size_t k = 0; k < axes_.back().strides.size(); ++k) {
+    const auto found = std::ranges::find(axes_, 1, [&](const Axis& axis) { return axis.strides[k]; });
+    if (found == axes_.end() || std::abs(axes_.back().strides[k]) <= 1 || axes_.back().size % 8 != 0) continue;
+    Axis rows = split(found - axes_.begin(), 64);
+    Axis columns = split(axes_.size() - 1, 32);
+    axes_.push_back(std::move(rows));
+    axes_.push_back(std::move(columns));
+    return;
+  }
+}
+
 std::string Walk::offset(Program& program, size_t array, std::string_view index) {
-  while (sizes_.size() + 1 < axes_.size()) sizes_.push_back(program.integer(axes_[sizes_.size() + 1].size));
+  const auto stride = [&](size_t axis) { return axes_[axis].strides[array]; };
+  const auto times = [&](const std::string& count, size_t axis) {
+    return stride(axis) == 1 ? count : cat(count, " * ", program.integer(stride(axis)));
+  };
   std::string rest = cat("(", index, ")");
+  bool is_even = true;
+  for (size_t axis = 1; axis < axes_.size(); ++axis) is_even &= stride(axis - 1) == stride(axis) * axes_[axis].size;
+  if (is_even) return times(rest, axes_.size() - 1);
+
+  while (sizes_.size() + 1 < axes_.size()) sizes_.push_back(program.divisor(axes_[sizes_.size() + 1].size));
   std::string sum;
   for (size_t axis = axes_.size(); axis-- > 1;) {
-    sum.append(cat(rest, " % ", sizes_[axis - 1], " * ", program.integer(axes_[axis].strides[array]), " + "));
-    rest.append(" / ").append(sizes_[axis - 1]);
+    if (stride(axis) != 0) sum.append(times(sizes_[axis - 1].modulo(rest), axis)).append(" + ");
+    rest = sizes_[axis - 1].quotient(rest);
   }
-  return cat(sum, rest, " * ", program.integer(axes_[0].strides[array]));
+  return cat(sum, stride(0) != 0 ? times(rest, 0) : "0");
 }
 
 }  // namespace subgrad::detail::kernels::gpu

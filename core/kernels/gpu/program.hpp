@@ -48,10 +48,23 @@ class Program {
   void set_value(std::string_view name, Scalar value) { define(name, load(ByValue(value, compute_), "", compute_)); }
 
   std::string integer(int64_t count);
+  /// A count that indices are divided by, which for a GPU takes dozens of instructions unless the host prepares it.
+  struct Divisor {
+    std::string quotient(std::string_view n) const {
+      return cat("index_quotient(", n, ", ", value, ", ", reciprocal, ")");
+    }
+    std::string modulo(std::string_view n) const { return cat("index_modulo(", n, ", ", value, ", ", reciprocal, ")"); }
+
+    std::string value;
+    std::string reciprocal;
+  };
+  Divisor divisor(int64_t count);
   /// An int64, in full whatever the size of the kernel's indices.
   std::string bits(uint64_t word);
   /// The address of the element at index zero. With a `type`, the buffer is seen as such, and may be absent.
   std::string pointer(const Array& array, const char* type = nullptr);
+  /// Whether that address is a multiple of the bytes in so many elements.
+  bool is_aligned(const Array& array, int64_t elements) const;
   /// The element that lies `offset` elements on from there, converted to `dtype`.
   std::string load(const Array& array, std::string_view offset, DType dtype);
   /// The statement that converts `value`, a T, and puts it there.
@@ -77,6 +90,9 @@ class Program {
 /// The axes from 0 to short of `rank`, without those of `skipped`.
 Ints axes_except(size_t rank, AxisSet skipped = {});
 
+/// Puts the axes in the order in which they lie in memory, the fastest last.
+void sort_by_strides(Ints& axes, const Layout& layout);
+
 /// Some axes of a shape, counted through by one flat index, and how several arrays that broadcast to the shape step
 /// along them. Axes that step evenly in all the arrays are merged, which saves the kernel divisions.
 class Walk {
@@ -92,13 +108,17 @@ class Walk {
   /// At least one, and the fastest last.
   std::span<const Axis> axes() const { return axes_; }
 
+  /// If one of the arrays lies along another axis than the fastest, the walk goes through tiles of the two, so that a
+  /// work-group uses all of each line of the cache that it reads.
+  void tile_transposed();
+
   /// The offset in one of the arrays of the element at the flat `index`.
   std::string offset(Program& program, size_t array, std::string_view index);
 
  private:
   SmallVector<Axis, 4> axes_;
   int64_t count_ = 1;
-  std::vector<std::string> sizes_;  // as the program knows them
+  std::vector<Program::Divisor> sizes_;  // as the program knows them
 };
 
 }  // namespace subgrad::detail::kernels::gpu

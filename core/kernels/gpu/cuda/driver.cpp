@@ -1,7 +1,7 @@
 // All work goes to the default stream of the device's primary context, which cuBLAS and the CUDA runtime use too.
 
+#include <subgrad/core/kernels/gpu/cuda/cublas.hpp>
 #include <subgrad/core/kernels/gpu/cuda/cudnn.hpp>
-#include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
 #include <subgrad/core/kernels/gpu/driver.hpp>
 
 #include <algorithm>
@@ -101,14 +101,12 @@ class CudaDriver final : public Driver {
     static const std::optional<CublasApi>& cublas = *new std::optional(if_installed<CublasApi>());
     if (!cublas) return false;
     enter();
-    // A new handle has the default math mode, in which float32 products do not use TF32.
-    cublasStatus_t status = blas_ == nullptr ? cublas->cublasCreate(&blas_) : CUBLAS_STATUS_SUCCESS;
-    if (status == CUBLAS_STATUS_SUCCESS) {
-      status = gemm.dtype == DType::float32 ? multiply<float>(cublas->cublasSgemmStridedBatched, gemm)
-                                            : multiply<double>(cublas->cublasDgemmStridedBatched, gemm);
+    if (!blas_) {
+      CUdeviceptr workspace = 0;
+      check(cuda_.cuMemAlloc(&workspace, Cublas::workspace_bytes), "allocate cuBLAS's workspace");
+      blas_.emplace(*cublas, workspace);
     }
-    if (status != CUBLAS_STATUS_SUCCESS) fail<DeviceError>("cuBLAS failed: ", cublas->cublasGetStatusString(status));
-    return true;
+    return blas_->multiply(gemm);
   }
 
  private:
@@ -151,25 +149,12 @@ class CudaDriver final : public Driver {
     check(cuda_.cuCtxSetCurrent(context_), "select the device");
   }
 
-  template <class T, class Function>
-  cublasStatus_t multiply(Function function, const Gemm& g) const {
-    const auto first = [](const GemmMatrix& matrix) {
-      return reinterpret_cast<T*>(matrix.handle) + matrix.offset;  // NOLINT(performance-no-int-to-ptr)
-    };
-    const auto turn = [](const GemmMatrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    const T alpha = 1;
-    const T beta = g.accumulates ? 1 : 0;
-    return function(blas_, turn(g.a), turn(g.b), g.m, g.n, g.k, &alpha, first(g.a), g.a.leading, g.a.batch_stride,
-                    first(g.b), g.b.leading, g.b.batch_stride, &beta, first(g.c), g.c.leading, g.c.batch_stride,
-                    g.batches);
-  }
-
   CudaApi cuda_;
   NvrtcApi nvrtc_;
   CUdevice device_ = 0;
   int capability_ = 0;
   CUcontext context_ = nullptr;
-  cublasHandle_t blas_ = nullptr;
+  std::optional<Cublas> blas_;
   Stage stages_[4];
   size_t turn_ = 0;
   std::vector<void*> addresses_;  // of the arguments of a launch

@@ -4,7 +4,7 @@
 
 #include <subgrad/core/kernels/gpu/shared_library.hpp>
 
-#include <cublas_v2.h>
+#include <cublasLt.h>
 #include <cuda.h>
 #include <nvrtc.h>
 
@@ -57,12 +57,18 @@ struct NvrtcApi {
 };
 
 struct CublasApi {
-  SharedLibrary library{text("libcublas.so.", CUBLAS_VER_MAJOR), "install the CUDA toolkit"};
+  SharedLibrary library{text("libcublasLt.so.", CUBLAS_VER_MAJOR), "install the CUDA toolkit"};
 
-  SUBGRAD_SYMBOL(cublasCreate);
-  SUBGRAD_SYMBOL(cublasGetStatusString);
-  SUBGRAD_SYMBOL(cublasSgemmStridedBatched);
-  SUBGRAD_SYMBOL(cublasDgemmStridedBatched);
+  SUBGRAD_SYMBOL(cublasLtCreate);
+  SUBGRAD_SYMBOL(cublasLtGetStatusString);
+  SUBGRAD_SYMBOL(cublasLtMatmulDescInit_internal);
+  SUBGRAD_SYMBOL(cublasLtMatmulDescSetAttribute);
+  SUBGRAD_SYMBOL(cublasLtMatrixLayoutInit_internal);
+  SUBGRAD_SYMBOL(cublasLtMatrixLayoutSetAttribute);
+  SUBGRAD_SYMBOL(cublasLtMatmulPreferenceInit_internal);
+  SUBGRAD_SYMBOL(cublasLtMatmulPreferenceSetAttribute);
+  SUBGRAD_SYMBOL(cublasLtMatmulAlgoGetHeuristic);
+  SUBGRAD_SYMBOL(cublasLtMatmul);
 };
 
 /// All that an image depends on, besides its source.

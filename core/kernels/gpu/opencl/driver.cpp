@@ -131,7 +131,8 @@ class OpenClDriver final : public Driver {
   }
 
   std::string prelude() const override {
-    return text(properties.has_float64 ? "#define HAS_FLOAT64\n" : "", source_file("opencl"));
+    return text(properties.has_float64 ? "#define HAS_FLOAT64\n" : "", properties.is_gpu ? "#define IS_GPU\n" : "",
+                source_file("opencl"));
   }
 
   std::string compile(const std::string& source) override {
@@ -188,7 +189,7 @@ class OpenClDriver final : public Driver {
 
   bool gemm(const Gemm& gemm) override {
     static const std::optional<ClBlastApi>& clblast = *new std::optional(if_installed<ClBlastApi>());
-    if (!clblast) return false;
+    if (!clblast || gemm.bias || item_size(gemm.dtype) == 2) return false;
     check(gemm.dtype == DType::float32 ? multiply(clblast->CLBlastSgemmStridedBatched, gemm)
                                        : multiply(clblast->CLBlastDgemmStridedBatched, gemm),
           "multiply with CLBlast");

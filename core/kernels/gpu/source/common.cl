@@ -2,6 +2,14 @@
 // wraps; T_IS_FLOAT and T_BITS; and idx, a signed type that holds every count and offset.
 
 #define GLOBAL_ID (GROUP_ID * GROUP_SIZE + LOCAL_ID)
+// A loop whose index may pick among registers.
+#define EACH(index, count) UNROLL for (int index = 0; index < (count); ++index)
+
+// n / d for an n that is not negative. A 32-bit one is multiplied by the reciprocal that `Program::divisor` made.
+INLINE idx index_quotient(idx n, idx d, i64 reciprocal) {
+  return sizeof(idx) == 8 ? n / d : (idx)((u32_high_product((u32)n, (u32)reciprocal) + (u32)n) >> (u32)(reciprocal >> 32));
+}
+INLINE idx index_modulo(idx n, idx d, i64 reciprocal) { return n - index_quotient(n, d, reciprocal) * d; }
 
 #ifdef HAS_FLOAT64
 typedef f64 widest_float;
@@ -25,7 +33,7 @@ typedef f32 widest_float;
 #define REAL(digits) digits##f
 #endif
 
-// The conversions of core/base/convert.hpp and half.hpp, bit for bit.
+// The conversions of core/base/convert.hpp and half.hpp, bit for bit but for the payload of a NaN.
 
 #define I32_MAX 2147483647
 #define I64_MAX ((i64)0x7fffffffffffffff)
@@ -33,6 +41,7 @@ typedef f32 widest_float;
 #define saturate_i32(x) SATURATE(x, i32, I32_MAX, 0x1p31f)
 #define saturate_i64(x) SATURATE(x, i64, I64_MAX, 0x1p63f)
 
+#ifndef HAS_FLOAT16_CONVERSIONS
 INLINE f32 f16_to_f32(u16 x) {
   const u32 sign = (u32)(x & 0x8000) << 16;
   const u32 rest = x & 0x7fff;
@@ -48,13 +57,16 @@ INLINE u16 f32_to_f16(f32 x) {
   if (fabs(x) < 0x1p-14f) return (u16)(sign | (u32)rint(fabs(x) * 0x1p24f));
   return (u16)(sign | (rest - (112u << 23) + 0xfff + (rest >> 13 & 1)) >> 13);
 }
+#endif
 
 INLINE f32 bf16_to_f32(u16 x) { return f32_from_bits((u32)x << 16); }
 
+#ifndef HAS_NEWER_INSTRUCTIONS
 INLINE u16 f32_to_bf16(f32 x) {
   const u32 bits = f32_bits(x);
   return (u16)((IS_NAN(x) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
+#endif
 
 // After this, a second rounding to a half type gives what a single one would.
 INLINE f32 round_to_odd(widest_float x) {
@@ -64,7 +76,10 @@ INLINE f32 round_to_odd(widest_float x) {
 }
 
 // The smaller and the larger of two. A NaN wins, and -0 is below +0.
-#if T_IS_FLOAT
+#if T_IS_FLOAT && T_BITS == 32 && defined(HAS_NEWER_INSTRUCTIONS)
+INLINE T lesser(T x, T y) { return f32_lesser(x, y); }
+INLINE T greater(T x, T y) { return f32_greater(x, y); }
+#elif T_IS_FLOAT
 INLINE T lesser(T x, T y) { return x < y ? x : y < x ? y : x != y ? x + y : signbit(x) ? x : y; }
 INLINE T greater(T x, T y) { return x > y ? x : y > x ? y : x != y ? x + y : signbit(x) ? y : x; }
 #else

@@ -18,6 +18,7 @@ typedef double f64;
 #define LOCAL
 #define SHARED __shared__
 #define BARRIER() __syncthreads()
+#define WARP_BARRIER() __syncwarp()
 #define LOCAL_ID ((int)threadIdx.x)
 #define GROUP_ID ((idx)blockIdx.x)
 
@@ -27,6 +28,18 @@ typedef double f64;
 #define f64_bits(x) ((u64)__double_as_longlong(x))
 #define u32_high_product(x, y) __umulhi(x, y)
 #define u64_high_product(x, y) __umul64hi(x, y)
+
+// Single instructions for functions of common.cl.
+#define HAS_FLOAT16_CONVERSIONS
+INLINE f32 f16_to_f32(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+INLINE u16 f32_to_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+#if __CUDA_ARCH__ >= 800
+#define HAS_NEWER_INSTRUCTIONS
+INLINE u16 f32_to_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INLINE f32 f32_lesser(f32 x, f32 y) { f32 z; asm("min.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z; }
+INLINE f32 f32_greater(f32 x, f32 y) { f32 z; asm("max.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z; }
+#endif
+
 #define ALIGNED(bytes) __align__(bytes)
 #define UNROLL _Pragma("unroll")
 

@@ -1,6 +1,41 @@
 // The running `Total` of a reduction or a scan, in at most 16 bytes. FOLD_SUM or the like says which.
 
+#if T_IS_FLOAT
+#define HIGHEST INF
+#define LOWEST (-INF)
+#else
+#define HIGHEST ((T)(~(U)0 >> 1))
+#define LOWEST (-HIGHEST - 1)
+#endif
+
+#if defined(FOLD_SUM)
+#define fold(a, b) ADD(a, b)
+#define NEUTRAL (-(T)0)
+#elif defined(FOLD_PRODUCT)
+#define fold(a, b) MUL(a, b)
+#define NEUTRAL 1
+#elif defined(FOLD_MIN)
+#define fold(a, b) lesser(a, b)
+#define NEUTRAL HIGHEST
+#else
+#define fold(a, b) greater(a, b)
+#define NEUTRAL LOWEST
+#endif
+
 #if defined(FOLD_SUM) && T_IS_FLOAT && T_BITS == 32
+#define IS_FLOAT32_SUM
+#endif
+
+#if defined(IS_FLOAT32_SUM) && defined(HAS_FLOAT64)
+
+// Only the sums of batches are carried so, which a card with little float64 can afford too.
+typedef f64 Total;
+#define total_of(x) ((Total)(x))
+#define combine(a, b) ((a) + (b))
+
+INLINE T value_of(Total a, T divisor) { return isfinite((T)a) ? (T)a / divisor : (T)(a * 0x1p-64) / divisor * 0x1p64f; }
+
+#elif defined(IS_FLOAT32_SUM)
 
 // The sum is high + low, where low keeps what rounding took from high. So any length meets the error bound without
 // float64. Near overflow both are scaled down, and the result is finite wherever it fits.
@@ -14,7 +49,6 @@ INLINE Total total_of(T x) {
   const Total total = {x, 0, 0};
   return total;
 }
-#define NEUTRAL (-0.0f)
 
 INLINE Total scaled_down(Total a) {
   const f32 factor = a.scaled ? 1 : 0x1p-64f;
@@ -53,7 +87,6 @@ INLINE Total total_of(T x) {
   const Total total = {fraction, exponent};
   return total;
 }
-#define NEUTRAL 1
 
 INLINE Total combine(Total a, Total b) {
   Total total = total_of(a.fraction * b.fraction);
@@ -65,35 +98,58 @@ INLINE T value_of(Total a, T divisor) {
   return ldexp(a.fraction, a.exponent < -9999 ? -9999 : a.exponent > 9999 ? 9999 : (int)a.exponent);
 }
 
+#elif defined(NOTES)
+
+// The note is one more than the place of the only element that holds the extreme, or else minus the count of those.
+typedef struct {
+  T extreme;
+  idx note;
+} Total;
+
+INLINE Total total_of(T x) {
+  const Total total = {x, 0};
+  return total;
+}
+
+INLINE Total combine(Total a, Total b) {
+  const T extreme = fold(a.extreme, b.extreme);
+  const idx of_a = IS_HIT(a.extreme, extreme) ? a.note : 0;
+  const idx of_b = IS_HIT(b.extreme, extreme) ? b.note : 0;
+  const Total total = {extreme, of_a == 0 || of_b == 0 ? of_a + of_b : (of_a > 0 ? -1 : of_a) + (of_b > 0 ? -1 : of_b)};
+  return total;
+}
+#define value_of(total, divisor) (total).extreme
+
 #else
 
 typedef T Total;
 #define total_of(x) ((T)(x))
-#define value_of(total, divisor) (T_IS_FLOAT ? (total) / (divisor) : (total))
-
-#if T_IS_FLOAT
-#define HIGHEST INF
-#define LOWEST (-INF)
+#define combine(a, b) fold(a, b)
+#if defined(FOLD_SUM) && T_IS_FLOAT
+#define value_of(total, divisor) ((total) / (divisor))
 #else
-#define HIGHEST ((T)(~(U)0 >> 1))
-#define LOWEST (-HIGHEST - 1)
-#endif
-
-#if defined(FOLD_SUM)
-#define combine(a, b) ADD(a, b)
-#define NEUTRAL (-(T)0)
-#elif defined(FOLD_PRODUCT)
-#define combine(a, b) MUL(a, b)
-#define NEUTRAL 1
-#elif defined(FOLD_MIN)
-#define combine(a, b) lesser(a, b)
-#define NEUTRAL HIGHEST
-#else
-#define combine(a, b) greater(a, b)
-#define NEUTRAL LOWEST
+#define value_of(total, divisor) (total)
 #endif
 
 #endif
+
+// BATCH terms, at most 32, are folded by pairs in T itself, unless that could overflow on the way.
+INLINE Total total_of_batch(const T* terms) {
+  T folded[BATCH];
+  EACH(k, BATCH) folded[k] = terms[k];
+  EACH(level, 5) EACH(k, BATCH) {
+    const int gap = 1 << level;
+    if (k % (2 * gap) == 0 && k + gap < BATCH) folded[k] = fold(folded[k], folded[k + gap]);
+  }
+#if defined(IS_FLOAT32_SUM)
+  if (isfinite(folded[0])) return total_of(folded[0]);
+#elif !defined(FOLD_PRODUCT) || !T_IS_FLOAT
+  return total_of(folded[0]);
+#endif
+  Total total = total_of(terms[0]);
+  EACH(k, BATCH - 1) total = combine(total, total_of(terms[k + 1]));
+  return total;
+}
 
 // A work-group takes a tile of lines, with LANES work-items for each. Neighbouring items read neighbouring memory: they
 // share a line if the lines run ALONG_ROWS, and else take one line each. SPLITS groups share a tile, a CHUNK apiece.
@@ -106,10 +162,13 @@ typedef struct {
   int step;
 } Place;
 
-INLINE Place place_of(int lanes, bool along_rows, idx splits) {
-  const int width = GROUP_SIZE / lanes;
-  const int slot = along_rows ? LOCAL_ID / lanes : LOCAL_ID % width;
-  const Place place = {GROUP_ID / splits * width + slot, GROUP_ID % splits, slot,
-                       along_rows ? LOCAL_ID % lanes : LOCAL_ID / width, along_rows ? 1 : width};
+#define LANES (1 << LANE_BITS)
+
+// Neighbouring groups take the same chunk of neighbouring tiles.
+INLINE Place place_of(int lane_bits, bool along_rows, idx split, idx tiles) {
+  const int width = GROUP_SIZE >> lane_bits;
+  const int slot = along_rows ? LOCAL_ID >> lane_bits : LOCAL_ID & (width - 1);
+  const int lane = along_rows ? LOCAL_ID & ((1 << lane_bits) - 1) : (LOCAL_ID << lane_bits) / GROUP_SIZE;
+  const Place place = {(GROUP_ID - split * tiles) * width + slot, split, slot, lane, along_rows ? 1 : width};
   return place;
 }

@@ -1,12 +1,49 @@
-// Writes EXPRESSION of the inputs, which READ names x, y, z and w, to each of COUNT elements. A group takes ITEMS
-// rounds of neighbouring elements.
+// Writes EXPRESSION of the INPUTS to each of COUNT elements of OUTPUT. The first PACKED_GROUPS groups take whole packs,
+// and the others one element for each item. An item reads RARE_INPUTS only if one of its elements IS_RARE.
+
+#define SPAN (GROUP_SIZE * ROUNDS * PACK)
+
+#define FIRST_OF_ROUND (GROUP_ID * SPAN + (round * GROUP_SIZE + LOCAL_ID) * PACK)
 
 KERNEL run(PARAMETERS) {
-  for (int round = 0; round < ITEMS; ++round) {
-    const idx i = (GROUP_ID * ITEMS + round) * GROUP_SIZE + LOCAL_ID;
-    if (i >= COUNT) return;
-    READ(i);
-    const T value = EXPRESSION;
-    WRITE(i, value);
+#if ROUNDS * PACK > 1
+  if (GROUP_ID < PACKED_GROUPS) {
+    INPUTS(DECLARE_PACKS) RARE_INPUTS(DECLARE_PACKS) OUTPUT(DECLARE_PACKS)
+    EACH(round, ROUNDS) {
+      const idx first = FIRST_OF_ROUND;
+      INPUTS(LOAD_PACK)
+    }
+#ifdef IS_RARE
+    bool is_rare = false;
+    EACH(round, ROUNDS) EACH(e, PACK) {
+      INPUTS(UNPACK)
+      is_rare |= IS_RARE;
+    }
+    if (is_rare) EACH(round, ROUNDS) {
+      const idx first = FIRST_OF_ROUND;
+      RARE_INPUTS(LOAD_PACK)
+    }
+#endif
+    EACH(round, ROUNDS) {
+      const idx first = FIRST_OF_ROUND;
+      EACH(e, PACK) {
+        const idx i = first + e;
+        INPUTS(UNPACK) RARE_INPUTS(UNPACK)
+        const T value = EXPRESSION;
+        OUTPUT(REPACK)
+      }
+      OUTPUT(STORE_PACK)
+    }
+    return;
   }
+  const idx first = GLOBAL_ID + PACKED_GROUPS * (SPAN - GROUP_SIZE);
+#else
+  const idx first = GLOBAL_ID;
+#endif
+  const idx i = first;
+  const int e = 0;
+  if (i >= COUNT) return;
+  INPUTS(LOAD_ONE) RARE_INPUTS(LOAD_ONE)
+  const T value = EXPRESSION;
+  OUTPUT(STORE_ONE)
 }

@@ -24,6 +24,7 @@ typedef double f64;
 #define LOCAL __local
 #define SHARED __local
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define WARP_BARRIER() BARRIER()
 #define LOCAL_ID ((int)get_local_id(0))
 #define GROUP_ID ((idx)get_group_id(0))
 
@@ -34,7 +35,12 @@ typedef double f64;
 #define u32_high_product(x, y) mul_hi(x, y)
 #define u64_high_product(x, y) mul_hi(x, y)
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
+// A driver for a CPU can take minutes to compile unrolled code between barriers, and gains nothing from it.
+#ifdef IS_GPU
 #define UNROLL _Pragma("unroll")
+#else
+#define UNROLL _Pragma("nounroll")
+#endif
 
 // The word of another lane of the warp, which is 32 neighbouring items. OpenCL 1.2 has no shuffles, so the words pass
 // through local memory, and every item of the group must get here together.

@@ -1,75 +1,135 @@
-// The running fold along each of LINES lines of LENGTH elements. Where groups share a line, reduce.cl has left the
-// total of each chunk in PARTIALS. A group goes through its chunk in tiles of ITEMS elements for each work-item.
+// The running fold along each of LINES lines of LENGTH elements. A group goes through its chunk in tiles of BATCH
+// elements for each work-item. Where groups share a line, either reduce.cl has left the total of each chunk in PARTIALS,
+// or a chunk is one tile, and the groups tell one another their totals through the CHAIN.
 
-// Brent and Kung's scan across the items of a line, in 2 * lanes steps of work. Gives the fold of what the earlier
-// items brought, and sets `all` to that of every item.
+// Gives the fold of what the earlier items of the line brought, and sets `all` to that of every item. Those in one warp
+// scan by doubling, and then each item goes through the warps' totals.
 INLINE Total scan_lanes(LOCAL Total* totals, Total own, Place place, int lanes, Total* all) {
-  const int rank = place.lane + 1;
+  const int in_warp = place.step >= 32 ? 1 : lanes * place.step < 32 ? lanes : 32 / place.step;
+  const int rank = place.lane & (in_warp - 1);
+  BARRIER();
   totals[LOCAL_ID] = own;
-  for (int gap = 1; gap < lanes; gap *= 2) {
-    BARRIER();
-    if ((rank & (2 * gap - 1)) == 0) totals[LOCAL_ID] = combine(totals[LOCAL_ID - gap * place.step], totals[LOCAL_ID]);
-  }
-  for (int gap = lanes / 4; gap > 0; gap /= 2) {
-    BARRIER();
-    if ((rank & (2 * gap - 1)) == gap && rank > gap) {
-      totals[LOCAL_ID] = combine(totals[LOCAL_ID - gap * place.step], totals[LOCAL_ID]);
-    }
+  EACH(level, 5) {
+    const int gap = 1 << level;
+    WARP_BARRIER();
+    if (rank >= gap) own = combine(totals[LOCAL_ID - gap * place.step], own);
+    WARP_BARRIER();
+    totals[LOCAL_ID] = own;
   }
   BARRIER();
-  const Total before = place.lane == 0 ? total_of(NEUTRAL) : totals[LOCAL_ID - place.step];
-  *all = totals[LOCAL_ID + (lanes - rank) * place.step];
-  BARRIER();
-  return before;
+  Total before = total_of(NEUTRAL);
+  *all = before;
+  for (int last = in_warp - 1; last < lanes; last += in_warp) {
+    *all = combine(*all, totals[LOCAL_ID + (last - place.lane) * place.step]);
+    if (last < place.lane) before = *all;
+  }
+  return rank == 0 ? before : combine(before, totals[LOCAL_ID - place.step]);
+}
+
+#ifdef CHAIN
+// A link is two words that start as zeros. Each gets half of a total and a bit that says so, so no fence is needed.
+typedef union {
+  Total total;
+  u32 halves[2];
+} Link;
+
+INLINE void publish(volatile GLOBAL u64* words, Total total) {
+  Link link;
+  link.halves[1] = 0;
+  link.total = total;
+  EACH(k, 2) words[k] = (u64)1 << 32 | link.halves[k];
+}
+
+INLINE Total await(volatile GLOBAL u64* words) {
+  u64 first = 0, second = 0;
+  while (first == 0 || second == 0) {
+    first = words[0];
+    second = words[1];
+  }
+  Link link;
+  link.halves[0] = (u32)first;
+  link.halves[1] = (u32)second;
+  return link.total;
+}
+#endif
+
+// Turns the terms into their running totals, from `before` on.
+INLINE void run_through(T* terms, Total before, bool exclusive) {
+#ifdef IS_FLOAT32_SUM
+  const T start = value_of(before, 1);
+  T sums[BATCH + 1] = {NEUTRAL};
+  EACH(k, BATCH) sums[k + 1] = sums[k] + terms[k];
+  if (isfinite(start + sums[BATCH])) {
+    EACH(k, BATCH) terms[k] = start + (exclusive ? sums[k] : sums[k + 1]);
+    return;
+  }
+#endif
+  EACH(k, BATCH) {
+    const Total next = combine(before, total_of(terms[k]));
+    terms[k] = value_of(exclusive ? before : next, 1);
+    before = next;
+  }
 }
 
 KERNEL run(PARAMETERS) {
   SHARED Total totals[GROUP_SIZE];
-  SHARED T tile[GROUP_SIZE * ITEMS];
-  const Place place = place_of(LANES, ALONG_ROWS, SPLITS);
+  SHARED T tile[GROUP_SIZE * BATCH];
+  const Place place = place_of(LANE_BITS, ALONG_ROWS, OVER_TILES(GROUP_ID), TILES);
   const idx line = place.line;
   const bool active = line < LINES;
   const idx begin = place.split * CHUNK;
   const idx end = begin + CHUNK < LENGTH ? begin + CHUNK : LENGTH;
-  // Element k of this item's line is at tile[first + k * place.step].
-  const int first = ALONG_ROWS ? place.slot * LANES * ITEMS : place.slot;
+  // Memory is read and written across the items, and the tile turns that into a run for each.
+  LOCAL T* const of_line = tile + (ALONG_ROWS ? place.slot * LANES * BATCH : place.slot);
+  LOCAL T* const spread = of_line + place.lane * place.step;
+  LOCAL T* const run_of_item = of_line + place.lane * BATCH * place.step;
 
   // An exclusive sum starts from the sum of no elements, which is +0.
-  Total own = total_of(EXCLUSIVE ? NEUTRAL + 0 : NEUTRAL);
-  for (idx k = place.lane; active && k < place.split; k += LANES) own = combine(own, PARTIALS[line * SPLITS + k]);
-  Total carry;
-  scan_lanes(totals, own, place, LANES, &carry);
+  Total carry = total_of(EXCLUSIVE ? NEUTRAL + 0 : NEUTRAL);
+#ifdef PARTIALS
+  for (idx k = place.lane; active && k < place.split; k += LANES) carry = combine(carry, PARTIALS[line * SPLITS + k]);
+  scan_lanes(totals, carry, place, LANES, &carry);
+#endif
 
-  for (idx start = begin; start < end; start += LANES * ITEMS) {
-    // Memory is read and written across the items, and the tile turns that into a run for each.
-    for (int k = place.lane; k < LANES * ITEMS; k += LANES) {
-      T value = NEUTRAL;
-      if (active && start + k < end) {
-        READ(line, start + k);
-        value = x;
+  idx start = begin;
+  do {
+    const idx first = start + place.lane;
+    const idx stop = active ? end : 0;
+    T terms[BATCH];
+    EACH(k, BATCH) {
+      terms[k] = NEUTRAL;
+      if (first + k * LANES < stop) {
+        READ(line, first + k * LANES);
+        terms[k] = x;
       }
-      tile[first + k * place.step] = value;
     }
+    EACH(k, BATCH) spread[k * LANES * place.step] = terms[k];
     BARRIER();
-
-    LOCAL T* const run_of_item = tile + first + place.lane * ITEMS * place.step;
-    own = total_of(NEUTRAL);
-    for (int k = 0; k < ITEMS; ++k) own = combine(own, total_of(run_of_item[k * place.step]));
+    EACH(k, BATCH) terms[k] = run_of_item[k * place.step];
     Total all;
-    const Total before = scan_lanes(totals, own, place, LANES, &all);
-    Total running = combine(carry, before);
-    carry = combine(carry, all);
-    for (int k = 0; k < ITEMS; ++k) {
-      const Total next = combine(running, total_of(run_of_item[k * place.step]));
-      run_of_item[k * place.step] = value_of(EXCLUSIVE ? running : next, 1);
-      running = next;
-    }
-    BARRIER();
+    const Total before = scan_lanes(totals, total_of_batch(terms), place, LANES, &all);
 
-    for (int k = place.lane; k < LANES * ITEMS && active && start + k < end; k += LANES) {
-      const T value = tile[first + k * place.step];
-      WRITE(line, start + k, value);
-    }
+#ifdef CHAIN
+    // Of each LANES chunks, the last publishes the total of the line so far, and the others their own. So a group needs
+    // at most one link for each lane, and always the same ones, whichever come first.
+    const int position = (int)(place.split & (LANES - 1));
+    const bool publishes = active && place.lane == 0;
+    GLOBAL u64* const links = CHAIN + 2 * (line * SPLITS + place.split);
+    if (publishes && position < LANES - 1) publish(links, all);
+    const int back = position + 1 - place.lane;
+    if (active && back > 0 && back <= place.split) carry = combine(carry, await(links - 2 * back));
+    scan_lanes(totals, carry, place, LANES, &carry);
+    if (publishes && position == LANES - 1) publish(links, combine(carry, all));
+#endif
+
+    run_through(terms, combine(carry, before), EXCLUSIVE);
+    carry = combine(carry, all);
+    EACH(k, BATCH) run_of_item[k * place.step] = terms[k];
     BARRIER();
-  }
+    EACH(k, BATCH) {
+      const T value = spread[k * LANES * place.step];
+      if (first + k * LANES < stop) WRITE(line, first + k * LANES, value);
+    }
+    start += LANES * BATCH;
+  } while (start < end);
 }

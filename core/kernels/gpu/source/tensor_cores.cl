@@ -21,7 +21,6 @@
 #endif
 
 #define LANE (LOCAL_ID & 31)
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); ++i)
 
 /// Eight halves, or four floats.
 typedef struct ALIGNED(16) {

@@ -9,10 +9,29 @@ using reference::Side;
 
 /// Rows and columns on both sides of each edge of the tiling: one item, several, a whole group and several groups a
 /// line.
-const std::vector<std::pair<Shape, Ints>> lines = {
-    {{1}, {0}},           {{257}, {0}},      {{1792}, {0}},   {{1793}, {0}},    {{70001}, {0}},   {{300, 5}, {1}},
-    {{3, 5000}, {1}},     {{65, 129}, {1}},  {{5, 300}, {0}}, {{4099, 3}, {0}}, {{700, 70}, {0}}, {{9, 57, 33}, {1}},
-    {{7, 3, 41}, {0, 2}}, {{6, 50}, {0, 1}}, {{4, 0}, {1}},   {{0, 4}, {1}}};
+const std::vector<std::pair<Shape, Ints>> lines = {{{1}, {0}},
+                                                   {{257}, {0}},
+                                                   {{4352}, {0}},
+                                                   {{4353}, {0}},
+                                                   {{70001}, {0}},
+                                                   {{300, 5}, {1}},
+                                                   {{3, 5000}, {1}},
+                                                   {{65, 129}, {1}},
+                                                   {{5, 300}, {0}},
+                                                   {{4099, 3}, {0}},
+                                                   {{700, 70}, {0}},
+                                                   {{9, 57, 33}, {1}},
+                                                   {{7, 3, 41}, {0, 2}},
+                                                   {{6, 50}, {0, 1}},
+                                                   {{4, 0}, {1}},
+                                                   {{0, 4}, {1}},
+                                                   // Enough elements to be read in packs, along rows or across them.
+                                                   {{40004}, {0}},
+                                                   {{9000, 4}, {1}},
+                                                   {{9000, 4}, {0}},
+                                                   {{131, 260}, {1}},
+                                                   {{131, 260}, {0}},
+                                                   {{9, 14, 264}, {0, 2}}};
 
 void for_each_input(std::initializer_list<Fill> fills, detail::FunctionRef<void(const Trial&)> body) {
   Draw draw(1);
@@ -86,7 +105,7 @@ TEST_CASE("a float32 sum on a device neither stalls, nor overflows on its way to
 }
 
 TEST_CASE("one long reduction or scan spreads over at least 132 work-groups", "[kernels]") {
-  const Shape shape = GENERATE(Shape{1 << 19}, Shape{1 << 18, 3});
+  const Shape shape = GENERATE(Shape{1 << 20}, Shape{1 << 19, 3});
   const Tensor x = on_device(ones(shape));
   CHECK(activity_of([&] { sum(x, 0); }).groups >= 132);
   CHECK(activity_of([&] { reduce_max(x, 0); }).groups >= 132);
@@ -110,6 +129,56 @@ TEST_CASE("more than 2^31 elements map and reduce on a device", "[.][huge]") {
   assign(x[count - 7], 5);
   CHECK(sum(x + 1, all_axes, {.dtype = DType::int64}).item<int64_t>() == count + 5);
   CHECK(reduce_max(x).item<int>() == 5);
+}
+
+TEST_CASE("large half tensors reduce in packs, with their gradients", "[kernels]") {
+  Draw draw(4);
+  const Tensor x = draw.tensor({140, 264}, DType::bfloat16, GENERATE(Fill::noise, Fill::specials));
+  const Ints axes = GENERATE(Ints{0}, Ints{1});
+  CHECK(same(back(sum(on_device(x), axes)), reference::sum(x, axes)));
+  const Tensor g = draw.tensor({x.size(1 - axes[0])}, x.dtype(), Fill::noise);
+  CHECK(same(device_gradient([&](const Tensor& v) { return reduce_max(v, axes); }, x, g),
+             reference::extreme_gradient(Side::max, x, axes, Ties::split, g)));
+}
+
+TEST_CASE("the gradient of an extreme finds a sole winner among lines that tie", "[kernels]") {
+  Draw draw(5);
+  const Ints axes = GENERATE(Ints{0}, Ints{1}, Ints{0, 1});
+  for (const Placement placement : {Placement::dense, Placement::permuted, Placement::flipped}) {
+    Tensor x = draw.tensor({260, 132}, DType::float32, Fill::noise);
+    assign(x[7], -inf);
+    assign(slice(x, 1, 9, 10), -inf);
+    x = placed(x, placement);
+    const Tensor g = draw.tensor(reduce_max(x, axes).shape(), x.dtype(), Fill::noise);
+    CHECK(same(device_gradient([&](const Tensor& v) { return reduce_max(v, axes); }, x, g),
+               reference::extreme_gradient(Side::max, x, axes, Ties::split, g)));
+  }
+}
+
+TEST_CASE("a scan in one pass, whose groups wait for one another, is right and repeats", "[kernels]") {
+  const Device chained =
+      fresh_device([](gpu::Driver::Properties& its) { its.capability = std::max(its.capability, 70); });
+  Draw draw(6);
+  // Each has more chunks than lanes, so that the chain has several links.
+  for (const auto& [shape, axis] : {std::pair<Shape, int>{{2300000}, 0}, {{2500, 1030}, 0}, {{3, 20000}, 1}}) {
+    const Tensor x = draw.tensor(shape, DType::float32, Fill::noise), there = to(x, chained);
+    const ScanOptions options{.exclusive = shape.size() == 2, .reverse = axis == 1};
+    CAPTURE(shape);
+    const Tensor sums = to(cumsum(there, axis, options), "cpu");
+    CHECK(same(sums, reference::cumsum(x, axis, options.exclusive, options.reverse)));
+    CHECK(same(sums, to(cumsum(there, axis, options), "cpu")));
+  }
+  const Tensor counts = draw.tensor({700000}, DType::int64, Fill::noise);
+  CHECK(same(to(cumsum(to(counts, chained), 0), "cpu"), reference::cumsum(counts, 0, false, false)));
+}
+
+TEST_CASE("float32 sums keep their bound on a device without float64", "[kernels]") {
+  const Device narrow = fresh_device([](gpu::Driver::Properties& its) { its.has_float64 = false; });
+  const Tensor tenths = full({1 << 20}, 0.1), huge = tensor({3e38F, 3e38F, -3e38F});
+  for (const Tensor& x : {tenths, huge}) {
+    CHECK(same(to(sum(to(x, narrow)), "cpu"), reference::sum(x, {0})));
+    CHECK(same(to(cumsum(to(x, narrow), 0), "cpu"), reference::cumsum(x, 0, false, false)));
+  }
 }
 
 }  // namespace

@@ -82,5 +82,26 @@ TEST_CASE("products on a device match the reference in every layout", "[kernels]
   CHECK(same(back(linear(on_device(x), on_device(weight), on_device(bias))), about(linear(x, weight, bias), 0)));
 }
 
+TEST_CASE("products of half types, and very deep ones, match the reference", "[kernels]") {
+  const DType dtype = GENERATE(DType::float32, DType::bfloat16, DType::float16);
+  const std::pair<Shape, Shape> shapes[] = {
+      {{64, 72}, {72, 40}},          {{17, 33}, {33, 5}},      {{1, 40}, {40, 1}},
+      {{3, 8192}, {8192, 5}},        {{2, 70001}, {70001, 3}}, {{2, 3, 9000}, {2, 9000, 2}},
+      {{70000, 1, 2}, {70000, 2, 1}}};
+  Draw draw(4);
+  for (const auto& [left, right] : shapes) {
+    CAPTURE(dtype, left, right);
+    const Tensor a = draw.tensor(left, dtype, Fill::noise), b = draw.tensor(right, dtype, Fill::noise);
+    CHECK(same(back(matmul(on_device(a), on_device(b))), reference::matmul(a, b)));
+    const Tensor wide_a = cast(a, DType::float32), wide_b = cast(b, DType::float32);
+    CHECK(same(back(wide_matmul(on_device(a), on_device(b))), reference::matmul(wide_a, wide_b)));
+    if (right.size() > 2) continue;
+    // A bias is one more term of each sum.
+    const Tensor bias = draw.tensor({right[1]}, dtype, Fill::noise);
+    CHECK(same(back(linear(on_device(a), on_device(contiguous(transpose(b))), on_device(bias))),
+               reference::matmul(concat({a, ones({left[0], 1}, dtype)}, 1), concat({b, unsqueeze(bias, 0)}))));
+  }
+}
+
 }  // namespace
 }  // namespace subgrad::test

@@ -144,5 +144,36 @@ TEST_CASE("a device draws the CPU's random numbers", "[kernels]") {
   CHECK(exact([] { return arange(-1.5, 300, 0.1); }));
 }
 
+TEST_CASE("a large map moves packs, whatever the strides, offsets and dtypes of its arrays", "[kernels]") {
+  Draw draw(4);
+  const DType dtype = GENERATE(DType::float32, DType::bfloat16, DType::float64, DType::int8);
+  const auto check = [](const Tensor& x, const Tensor& y) {
+    CAPTURE(x.dtype(), x.shape(), x.strides(), y.shape(), y.strides());
+    CHECK(same(back(on_device(x) - on_device(y)), reference::arithmetic(reference::Arithmetic::sub, x, y)));
+  };
+  // Rows that packs divide, and rows that they straddle; both leave a tail of single elements.
+  for (const Shape& shape : {Shape{264, 136}, Shape{333, 101}}) {
+    const Tensor x = draw.tensor(shape, dtype, Fill::noise);
+    for (const Shape& other : {shape, Shape{shape[1]}, Shape{shape[0], 1}})
+      check(x, draw.tensor(other, dtype, Fill::noise));
+    if (dtype != DType::float32) continue;
+    for (const Placement placement : all_placements)
+      check(placed(x, placement), draw.tensor(shape, DType::int16, Fill::noise));
+    check(x[Slice{.start = 1}], transpose(draw.tensor({shape[1], shape[0] - 1}, dtype, Fill::noise)));
+  }
+}
+
+TEST_CASE("a large copy writes only the elements of its view", "[kernels]") {
+  const Tensor values = Draw(5).tensor({300, 128}, DType::float32, Fill::noise);
+  for (const Slice columns : {Slice{.start = 4, .stop = 132}, Slice{.start = 3, .stop = 131}, Slice{.step = 2}}) {
+    const Tensor expected = zeros({300, 256}), actual = on_device(expected);
+    assign(slice(expected, 1, columns.start.value_or(0), columns.stop.value_or(256), columns.step), values);
+    assign(slice(actual, 1, columns.start.value_or(0), columns.stop.value_or(256), columns.step), on_device(values));
+    CHECK(same(back(actual), expected));
+  }
+  const Tensor images = reshape(values, {3, 16, 25, 32});
+  CHECK(same(back(channels_last(on_device(images)) * 1), images));
+}
+
 }  // namespace
 }  // namespace subgrad::test

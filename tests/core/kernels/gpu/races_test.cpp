@@ -8,7 +8,7 @@ namespace {
 TEST_CASE("each kernel gives the CPU's result where several items and groups share a line", "[kernels][races]") {
   const auto check = [](const Tensor& x, auto f) { CHECK(same(back(f(on_device(x))), about(f(x), 0))); };
   Draw draw(1);
-  for (const Shape& shape : {Shape{4200}, Shape{150, 40}, Shape{1500, 3}}) {
+  for (const Shape& shape : {Shape{4400}, Shape{150, 40}, Shape{1500, 3}}) {
     CAPTURE(shape);
     const Tensor x = draw.tensor(shape, DType::float32, Fill::ties);
     check(x, [](const Tensor& v) { return sum(v, 0); });
@@ -19,6 +19,13 @@ TEST_CASE("each kernel gives the CPU's result where several items and groups sha
     const auto pool = [&](const Tensor& v) { return max_pool2d(channels_last(v), taps, {.stride = 2, .padding = 1}); };
     check(draw.tensor({2, 4, 7, 6}, DType::float32, Fill::ties),
           [&](const Tensor& v) { return gradient_of(pool, v, pool(v)); });
+  }
+  const Tensor packed = draw.tensor({130, 260}, DType::float32, Fill::ties);
+  for (const int axis : {0, 1}) {
+    check(packed, [=](const Tensor& v) {
+      const Tensor tracked = variable(v);
+      return grad(sum(reduce_max(tracked, axis)), {tracked})[0];
+    });
   }
   const Tensor x = draw.tensor({20, 37}, DType::int32, Fill::ties);
   check(x, [](const Tensor& v) { return cumsum(v, 1, {.exclusive = true}); });
