@@ -15,7 +15,7 @@
   }
 
 // `take` multiplies the first factor of a square, so that it overflows only if the statistic does.
-#define AVERAGE(statistic, keep, take, value) (statistic[i] = keep * statistic[i] + take * value)
+#define AVERAGE(statistic, keep, take, value) (statistic[i] = keep * old_##statistic + take * value)
 
 KERNEL run(PARAMETERS) {
   T rate = RATE;
@@ -46,6 +46,16 @@ KERNEL run(PARAMETERS) {
     if (i >= count) return;
     const T x = WIDENED(parameter[i]);
     const T y = WIDENED(gradient[i]);
+    // All loads come before the first store, which for all the compiler knows might change what they read.
+#ifdef HAS_FIRST
+    const T old_first = first[i];
+#endif
+#ifdef HAS_SQUARE
+    const T old_square = square[i];
+#endif
+#ifdef HAS_THIRD
+    const T old_third = third[i];
+#endif
     const T g = PENALTY != 0 ? y + PENALTY * x : y;
     T direction = g;
 
@@ -55,7 +65,7 @@ KERNEL run(PARAMETERS) {
 #elif defined(RULE_ADAM)
     T mean_square = AVERAGE(square, SQUARE_KEEP, SQUARE_TAKE, g * g);
 #ifdef HAS_THIRD
-    mean_square = third[i] = third[i] > mean_square ? third[i] : mean_square;
+    mean_square = third[i] = old_third > mean_square ? old_third : mean_square;
 #endif
     direction = AVERAGE(first, MEAN_KEEP, MEAN_TAKE, g) / (sqrt(mean_square) * root_scale + EPS);
 #elif defined(RULE_RMSPROP)
