@@ -15,10 +15,10 @@ typedef struct ALIGNED(sizeof(MARK) * WIDTH) {
 #define EACH_CHANNEL(k) UNROLL for (int k = 0; k < WIDTH; ++k)
 
 // Declares where this work-item is.
-#define FIND_PLACE                                             \
-  if (GLOBAL_ID >= ITEMS) return;                              \
-  const idx pack = GLOBAL_ID % PACKS;                          \
-  const idx grid_col = GLOBAL_ID / PACKS % GRID_COLS;          \
+#define FIND_PLACE                                                \
+  if (GLOBAL_ID >= ITEMS) return;                                 \
+  const idx pack = GLOBAL_ID % PACKS;                             \
+  const idx grid_col = GLOBAL_ID / PACKS % GRID_COLS;             \
   const idx grid_row = GLOBAL_ID / PACKS / GRID_COLS % GRID_ROWS; \
   const idx image = GLOBAL_ID / PACKS / GRID_COLS / GRID_ROWS
 #define ELEMENT(row, col) (((image * ROW_SIZE + (row)) * COL_SIZE + (col)) * PACKS + pack)

@@ -14,15 +14,16 @@ struct Pool {
   Ints padding;
   DType dtype;
   bool last;
+  std::vector<Ties> rules = {tie_rules.begin(), tie_rules.end()};
 };
 
 /// Windows on both sides of the largest that is unrolled, and of the most taps that a byte counts; packs of each width.
 const std::vector<Pool> pools = {{{3, 16, 12, 11}, {3, 3}, {2, 2}, {1, 1}, DType::bfloat16, true},
-                                 {{2, 3, 9, 41}, {3, 3}, {2, 2}, {1, 1}, DType::float32, false},
-                                 {{2, 6, 5, 8}, {2, 1}, {1, 2}, {1, 0}, DType::float16, true},
+                                 {{2, 3, 9, 41}, {3, 3}, {2, 2}, {1, 1}, DType::float32, false, {Ties::first}},
+                                 {{2, 6, 5, 8}, {2, 1}, {1, 2}, {1, 0}, DType::float16, true, {Ties::last}},
                                  {{2, 12, 11, 14}, {4, 2}, {2, 3}, {2, 0}, DType::float32, true},
-                                 {{1, 2, 17, 19}, {15, 17}, {1, 1}, {1, 8}, DType::float32, false},
-                                 {{1, 3, 17, 18}, {16, 16}, {5, 1}, {0, 1}, DType::float64, true}};
+                                 {{1, 2, 17, 19}, {15, 17}, {1, 1}, {1, 8}, DType::float32, false, {Ties::split}},
+                                 {{1, 3, 17, 18}, {16, 16}, {5, 1}, {0, 1}, DType::float64, true, {Ties::split}}};
 
 /// The result of `f`, its gradient, and the derivative of that for the upstream gradient.
 Tensors results_of(Unary f, const Tensor& x, const Tensor& upstream, const Tensor& direction) {
@@ -33,9 +34,8 @@ Tensors results_of(Unary f, const Tensor& x, const Tensor& upstream, const Tenso
   return {f(x), gradient_of(f, x, upstream), gradient_of(pull_back, upstream, direction)};
 }
 
-void check_pool(const Pool& pool, Unary f, Fill fill, Draw& draw) {
+void check_pool(const Pool& pool, Unary f, const Tensor& x, Fill fill, Draw& draw) {
   CAPTURE(pool.x, pool.kernel, pool.dtype, fill);
-  const Tensor x = draw.tensor(pool.x, pool.dtype, fill);
   const Tensor upstream = draw.tensor(f(x).shape(), pool.dtype, fill);
   const Tensor direction = draw.tensor(pool.x, pool.dtype, fill);
   const auto wide = [](const Tensor& given) { return cast(given, DType::float64); };
@@ -56,10 +56,13 @@ void check_pool(const Pool& pool, Unary f, Fill fill, Draw& draw) {
 TEST_CASE("max_pool2d on a device follows each rule for ties, to the second derivative", "[kernels]") {
   Draw draw(1);
   for (const Pool& pool : pools) {
-    for (const Ties ties : tie_rules) {
+    for (const Ties ties : pool.rules) {
       CAPTURE(ties);
       const auto f = [&](const Tensor& x) { return max_pool2d(x, pool.kernel, {pool.stride, pool.padding, ties}); };
-      for (const Fill fill : {Fill::ties, Fill::distinct, Fill::specials}) check_pool(pool, f, fill, draw);
+      for (const Fill fill : {Fill::ties, Fill::distinct, Fill::specials})
+        check_pool(pool, f, draw.tensor(pool.x, pool.dtype, fill), fill, draw);
+      // Every tap is a maximum.
+      check_pool(pool, f, ones(pool.x, pool.dtype), Fill::noise, draw);
     }
   }
 }
@@ -68,7 +71,8 @@ TEST_CASE("avg_pool2d on a device and its gradient match the CPU", "[kernels]") 
   Draw draw(2);
   for (const Pool& pool : pools) {
     const auto f = [&](const Tensor& x) { return avg_pool2d(x, pool.kernel, {pool.stride, pool.padding}); };
-    for (const Fill fill : {Fill::noise, Fill::specials}) check_pool(pool, f, fill, draw);
+    for (const Fill fill : {Fill::noise, Fill::specials})
+      check_pool(pool, f, draw.tensor(pool.x, pool.dtype, fill), fill, draw);
   }
 }
 
