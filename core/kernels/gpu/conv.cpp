@@ -32,7 +32,8 @@ class Staged {
         own_(operand == weight_operand ? Layout(wanted_.shape()) : wanted_),
         given_(given.viewed(own_)) {
     const bool has_one_order = own_.shape()[1] == 1 || problem.conv.window.taps() == 1;
-    if (given.offset() % convolver_alignment == 0 && (has_one_order || own_.strides() == wanted_.strides())) return;
+    const bool is_aligned = Program(gpu, given.dtype).is_aligned(given, convolver_alignment / item_size(given.dtype));
+    if (is_aligned && (has_one_order || own_.strides() == wanted_.strides())) return;
     moved_.emplace(wanted_.shape(), given.dtype, &gpu);
     if (operand != problem.result) copy(gpu, array(), given_);
   }

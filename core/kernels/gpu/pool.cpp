@@ -3,6 +3,7 @@
 
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/gpu/packs.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
 #include <algorithm>
@@ -33,15 +34,15 @@ class PoolProgram {
     const Shape& shape = out.shape();
     const int64_t channels = out.layout->is_channels_last() ? shape[1] : 1;
     // A work-item takes as many channels as it can load at once.
-    int64_t width = std::gcd(channels, std::min<int64_t>(16 / item_size(out.dtype), 8));
+    int64_t width = std::gcd(channels, pack_size(call.outputs));
     for (const std::span<const Array> arrays : {call.outputs, call.inputs}) {
       for (const Array& array : arrays) {
-        if (array.present()) width = std::gcd(width, array.offset() / item_size(array.dtype));
+        while (width > 1 && array.present() && !program_.is_aligned(array, width)) width /= 2;
       }
     }
     packs_of_plane_ = out.numel() / (shape[shape.size() - 2] * shape.back()) / width;
     program_.define("WIDTH", std::to_string(width));
-    program_.define("PACKS", channels == 1 ? "1" : program_.integer(channels / width));
+    set_divisor("PACKS", channels / width);
     program_.define("STORED", type_of(out.dtype));
     program_.define("MARK", type_of(dtype_of_marks(window)));
     program_.define("WIDEN(x)", converted("(x)", out.dtype, compute_dtype(out.dtype)));
@@ -95,6 +96,13 @@ class PoolProgram {
     program_.define(name, is_small(window_) ? std::to_string(value) : program_.integer(value));
   }
 
+  /// It also defines the division by that count.
+  void set_divisor(const char* name, int64_t count) {
+    const Program::Divisor divisor = program_.divisor(count);
+    program_.define(name, divisor.value);
+    program_.define(cat("OVER_", name, "(n)"), divisor.quotient("(n)"));
+  }
+
   void describe(const char* axis_name, const WindowAxis& axis) {
     program_.set(cat(axis_name, "_SIZE"), axis.size);
     program_.set(cat(axis_name, "_POSITIONS"), axis.positions);
@@ -110,8 +118,8 @@ class PoolProgram {
     spend_work(items, ceil_div(terms, 8));
     program_.define("TOTAL", terms > longest_narrow_sum ? "widest_float" : "T");
     program_.set("ITEMS", items);
-    program_.set("GRID_ROWS", rows);
-    program_.set("GRID_COLS", cols);
+    set_divisor("GRID_ROWS", rows);
+    set_divisor("GRID_COLS", cols);
     program_.launch({"pool", file}, ceil_div(items, group_size));
   }
 

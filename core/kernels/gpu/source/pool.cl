@@ -12,15 +12,16 @@ typedef struct ALIGNED(sizeof(MARK) * WIDTH) {
 
 #define PACK_AT(array, offset) ((GLOBAL Pack*)array)[offset]
 #define MARKS_AT(offset) ((GLOBAL Marks*)MARKS)[offset]
-#define EACH_CHANNEL(k) UNROLL for (int k = 0; k < WIDTH; ++k)
 
 // Declares where this work-item is.
-#define FIND_PLACE                                                \
-  if (GLOBAL_ID >= ITEMS) return;                                 \
-  const idx pack = GLOBAL_ID % PACKS;                             \
-  const idx grid_col = GLOBAL_ID / PACKS % GRID_COLS;             \
-  const idx grid_row = GLOBAL_ID / PACKS / GRID_COLS % GRID_ROWS; \
-  const idx image = GLOBAL_ID / PACKS / GRID_COLS / GRID_ROWS
+#define FIND_PLACE                               \
+  if (GLOBAL_ID >= ITEMS) return;                \
+  const idx pixel = OVER_PACKS(GLOBAL_ID);       \
+  const idx line = OVER_GRID_COLS(pixel);        \
+  const idx image = OVER_GRID_ROWS(line);        \
+  const idx pack = GLOBAL_ID - pixel * PACKS;    \
+  const idx grid_col = pixel - line * GRID_COLS; \
+  const idx grid_row = line - image * GRID_ROWS
 #define ELEMENT(row, col) (((image * ROW_SIZE + (row)) * COL_SIZE + (col)) * PACKS + pack)
 #define WINDOW(row, col) (((image * ROW_POSITIONS + (row)) * COL_POSITIONS + (col)) * PACKS + pack)
 

@@ -14,7 +14,7 @@ KERNEL run(PARAMETERS) {
 #if defined(FIND_MAXIMA)
   T best[WIDTH];
   const Pack corner = PACK_AT(PLANES, ELEMENT(first_row, first_col));
-  EACH_CHANNEL(k) best[k] = WIDEN(corner.of[k]);
+  EACH(k, WIDTH) best[k] = WIDEN(corner.of[k]);
 #elif defined(FIND_MARKS)
   idx found[WIDTH] = {0};
   const Pack maxima = PACK_AT(MAXIMA, window);
@@ -45,7 +45,7 @@ KERNEL run(PARAMETERS) {
 #else
       const Pack loaded = PACK_AT(PLANES, element);
 #endif
-      EACH_CHANNEL(k) {
+      EACH(k, WIDTH) {
         const T x = WIDEN(loaded.of[k]);
 #if defined(FIND_MAXIMA)
         best[k] = greater(best[k], x);
@@ -64,11 +64,11 @@ KERNEL run(PARAMETERS) {
 
 #ifdef FIND_MARKS
   Marks marks;
-  EACH_CHANNEL(k) marks.of[k] = (MARK)found[k];
+  EACH(k, WIDTH) marks.of[k] = (MARK)found[k];
   MARKS_AT(window) = marks;
 #else
   Pack result;
-  EACH_CHANNEL(k) {
+  EACH(k, WIDTH) {
 #if defined(FIND_MAXIMA)
     const T value = best[k];
 #elif defined(MEAN)

@@ -2,8 +2,6 @@
 // adds up what they get from each window that reaches the cell. In place of a window or an element that is outside, the
 // nearest one is read and not used, so that no load waits for a branch.
 
-#define EACH_OF_CELL(i, j) UNROLL for (int i = 0; i < ROW_CELL; ++i) UNROLL for (int j = 0; j < COL_CELL; ++j)
-
 KERNEL run(PARAMETERS) {
   FIND_PLACE;
   const idx cell_row = grid_row + ROW_PADDING / ROW_CELL;
@@ -28,22 +26,22 @@ KERNEL run(PARAMETERS) {
       const Marks marks = MARKS_AT(window);
 #endif
       T share[WIDTH];
-      EACH_CHANNEL(k) share[k] = exists ? WEIGHED(WIDEN(loaded.of[k]), k) : 0;
-      EACH_OF_CELL(i, j) {
+      EACH(k, WIDTH) share[k] = exists ? WEIGHED(WIDEN(loaded.of[k]), k) : 0;
+      EACH(i, ROW_CELL) EACH(j, COL_CELL) {
         if (first_row_tap + i >= ROW_TAPS || first_col_tap + j >= COL_TAPS) continue;
         const idx element = ELEMENT(clamped(top + i, 0, ROW_SIZE - 1), clamped(left + j, 0, COL_SIZE - 1));
         const idx tap = (first_row_tap + i) * COL_TAPS + first_col_tap + j;
-        EACH_CHANNEL(k) {
+        EACH(k, WIDTH) {
           if (IS_CHOSEN(k, element, window, tap)) total[i][j][k] += share[k];
         }
       }
     }
   }
 
-  EACH_OF_CELL(i, j) {
+  EACH(i, ROW_CELL) EACH(j, COL_CELL) {
     if (top + i < 0 || top + i >= ROW_SIZE || left + j < 0 || left + j >= COL_SIZE) continue;
     Pack result;
-    EACH_CHANNEL(k) result.of[k] = NARROW((T)total[i][j][k]);
+    EACH(k, WIDTH) result.of[k] = NARROW((T)total[i][j][k]);
     PACK_AT(OUT, ELEMENT(top + i, left + j)) = result;
   }
 }
