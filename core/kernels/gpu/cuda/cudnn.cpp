@@ -180,7 +180,8 @@ std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode
   std::erase_if(found, [&](const Descriptor& each) { return (notes_of(each) & ~harmless) != 0; });
   // The heuristic passes them over for some layers that gain much from them, such as 1 x 1 filters at stride 2.
   if (item_size(problem.dtype) == 2 && problem.conv.groups == 1 && problem.conv.channels >= 8)
-    std::ranges::stable_partition(found, [](const Descriptor& each) { return (notes_of(each) & tensor_cores) != 0; });
+    std::stable_partition(found.begin(), found.end(),
+                          [](const Descriptor& each) { return (notes_of(each) & tensor_cores) != 0; });
   return found;
 }
 
