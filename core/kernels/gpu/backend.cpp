@@ -203,9 +203,8 @@ void* GpuBackend::build(const std::string& source) {
   return kernel;
 }
 
-void GpuBackend::launch(const std::string& macros, std::initializer_list<const char*> files,
-                        std::string_view more_source, int64_t groups, std::span<uint64_t> arguments) {
-  if (groups > INT32_MAX) fail<DeviceError>("the work is too large for one launch on ", name_, "; cut it into parts");
+void* GpuBackend::kernel_for(const std::string& macros, std::initializer_list<const char*> files,
+                             std::string_view more_source) {
   void*& kernel = kernels_[cat(macros, files.end()[-1], more_source)];
   if (kernel == nullptr) {
     std::string source = macros;
@@ -214,9 +213,15 @@ void GpuBackend::launch(const std::string& macros, std::initializer_list<const c
     kernel = build(source.append(more_source));
     ++activity_.new_kernels;
   }
-  driver_->launch(kernel, groups, arguments);
+  return kernel;
+}
+
+void GpuBackend::launch(Launch& launch) {
+  if (launch.groups > INT32_MAX)
+    fail<DeviceError>("the work is too large for one launch on ", name_, "; cut it into parts");
+  driver_->launch(launch.kernel, launch.groups, launch.arguments);
   ++activity_.launches;
-  activity_.groups += groups;
+  activity_.groups += launch.groups;
 }
 
 bool GpuBackend::gemm(const Gemm& gemm) {

@@ -14,6 +14,13 @@ namespace subgrad::detail::kernels::gpu {
 /// A device on that driver, which lives as long as the process.
 Device new_device(std::string name, std::unique_ptr<Driver> driver);
 
+/// A kernel with all that it needs to run.
+struct Launch {
+  void* kernel;
+  int64_t groups;
+  std::vector<uint64_t> arguments;
+};
+
 class GpuBackend final : public DeviceBackend {
  public:
   GpuBackend(std::string name, std::unique_ptr<Driver> driver);
@@ -44,9 +51,9 @@ class GpuBackend final : public DeviceBackend {
   const Driver::Properties& properties() const { return driver_->properties; }
   /// float64, or float32 on a device that lacks it.
   DType widest_float() const { return driver_->properties.has_float64 ? DType::float64 : DType::float32; }
-  /// Runs the kernel that `files` of source/ and then `more_source` make under `macros`, compiling it if it is new.
-  void launch(const std::string& macros, std::initializer_list<const char*> files, std::string_view more_source,
-              int64_t groups, std::span<uint64_t> arguments);
+  /// The kernel that `files` of source/ and then `more_source` make under `macros`. It is compiled if it is new.
+  void* kernel_for(const std::string& macros, std::initializer_list<const char*> files, std::string_view more_source);
+  void launch(Launch& launch);
   bool gemm(const Gemm& gemm);
   Convolver* convolver() const { return driver_->convolver.get(); }
 
@@ -55,6 +62,14 @@ class GpuBackend final : public DeviceBackend {
   Array fault();
   /// The number under which the check reports there.
   int64_t expect(const CheckRange& check, DType dtype);
+
+  /// A map that has been planned, with the place among its arguments at which each of its arrays starts.
+  struct KnownMap {
+    Launch launch;
+    SmallVector<size_t, 6> places;
+  };
+  /// By all that their plans depend on. Putting a kernel's macros together takes half as long as launching it.
+  std::unordered_map<std::string, KnownMap> known_maps;
 
  private:
   /// A `CheckRange` that has been queued since the last wait.

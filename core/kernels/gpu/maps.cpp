@@ -4,6 +4,7 @@
 #include <subgrad/core/kernels/gpu/packs.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
+#include <bit>
 #include <cmath>
 
 namespace subgrad::detail::kernels::gpu {
@@ -12,6 +13,9 @@ namespace {
 /// Elements for each work-item of a map, so that several of its loads are in flight at once.
 constexpr int64_t map_items = 8;
 
+/// A program whose shapes keep changing starts afresh after so many.
+constexpr size_t most_known_maps = 4096;
+
 /// The same bytes as integers, so that all dtypes of one size share a kernel that only moves them.
 Array as_bits(Array array) {
   const int64_t size = item_size(array.dtype);
@@ -19,10 +23,8 @@ Array as_bits(Array array) {
   return array;
 }
 
-}  // namespace
-
-void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
-         std::span<const MapInput> inputs, std::string_view is_rare) {
+GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
+                              std::span<const MapInput> inputs, std::string_view is_rare) {
   SmallVector<Array, 6> arrays{out};
   for (const MapInput& input : inputs) arrays.push_back(input.array);
   Ints order = axes_except(out.layout->rank());
@@ -37,20 +39,62 @@ void map(GpuBackend& gpu, std::string_view expression, DType compute, const Arra
 
   Program program(gpu, compute);
   const Packs packs(program, pack, walk);
-  const auto offset = [&](size_t k) { return arrays[k].buffer != nullptr ? walk.offset(program, k, "first + e") : ""; };
+  SmallVector<size_t, 6> places;
+  const auto offset = [&](size_t k) {
+    std::string where = arrays[k].buffer != nullptr ? walk.offset(program, k, "first + e") : "";
+    places.push_back(program.next_argument());
+    return where;
+  };
+  program.define("OUTPUT(F)", packs.output({"value", compute, out, 0}, offset(0)));
   std::string lists[2];
-  for (size_t k = 0; k < inputs.size(); ++k)
-    lists[inputs[k].is_rare ? 1 : 0] +=
-        packs.input({inputs[k].name, inputs[k].dtype, arrays[k + 1], k + 1}, offset(k + 1));
+  for (size_t k = 1; k < arrays.size(); ++k) {
+    const MapInput& input = inputs[k - 1];
+    lists[input.is_rare ? 1 : 0] += packs.input({input.name, input.dtype, input.array, k}, offset(k));
+  }
   program.define("INPUTS(F)", lists[0]);
   program.define("RARE_INPUTS(F)", lists[1]);
   if (!is_rare.empty()) program.define("IS_RARE", is_rare);
-  program.define("OUTPUT(F)", packs.output({"value", compute, out, 0}, offset(0)));
   program.define("EXPRESSION", cat("(", expression, ")"));
   program.define("ROUNDS", std::to_string(rounds));
   program.set("COUNT", count);
   if (is_large) program.set("PACKED_GROUPS", count / span);
-  program.launch({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size));
+  return {program.prepare({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size)), places};
+}
+
+/// Adds all that the plan of a map knows of an array, which the kernel holds as `dtype`.
+void describe(std::string& key, const Array& array, DType dtype) {
+  const auto add = [&](std::span<const int64_t> words) {
+    key.append(reinterpret_cast<const char*>(words.data()), words.size_bytes());
+  };
+  key += static_cast<char>(dtype);
+  key += static_cast<char>(array.buffer != nullptr ? array.layout->rank() + 1 : 0);
+  if (array.buffer == nullptr) return;
+  key += static_cast<char>(array.dtype);
+  key += static_cast<char>(array.buffer->handle % 16);
+  key += static_cast<char>(array.offset() % 16);
+  key += static_cast<char>(std::bit_width<uint64_t>(array.buffer->bytes));
+  add(array.shape());
+  add(array.layout->strides());
+}
+
+}  // namespace
+
+void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
+         std::span<const MapInput> inputs, std::string_view is_rare) {
+  std::string key;
+  key.reserve(256);
+  key.append(expression).push_back('\0');
+  describe(key, out, compute);
+  for (const MapInput& input : inputs) describe(key, input.array, input.dtype);
+  auto known = gpu.known_maps.find(key);
+  if (known == gpu.known_maps.end()) {
+    if (gpu.known_maps.size() == most_known_maps) gpu.known_maps.clear();
+    known = gpu.known_maps.emplace(key, plan_map(gpu, expression, compute, out, inputs, is_rare)).first;
+  }
+  auto& [launch, places] = known->second;
+  Program::rebind(launch, places[0], out, compute);
+  for (size_t k = 0; k < inputs.size(); ++k) Program::rebind(launch, places[k + 1], inputs[k].array, inputs[k].dtype);
+  gpu.launch(launch);
 }
 
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs) {

@@ -20,6 +20,14 @@ int64_t stride_along(const Array& array, size_t rank, size_t axis) {
   return array.shape()[own] == 1 ? 0 : array.layout->strides()[own];
 }
 
+/// The host converts a scalar, so the kernel is the same whatever dtype it had.
+uint64_t word_of(const Array& scalar, DType dtype) {
+  const ByValue element(only_element(scalar), dtype);
+  uint64_t word = 0;
+  std::memcpy(&word, static_cast<Array>(element).data, sizeof(word));
+  return word;
+}
+
 }  // namespace
 
 const char* type_of(DType dtype) {
@@ -107,11 +115,7 @@ std::string Program::pointer(const Array& array, const char* type) {
 
 std::string Program::load(const Array& array, std::string_view offset, DType dtype) {
   if (array.buffer != nullptr) return converted(cat(pointer(array), "[", offset, "]"), array.dtype, dtype);
-  // The host converts, so the kernel is the same whatever dtype the scalar had.
-  const ByValue element(only_element(array), dtype);
-  uint64_t word = 0;
-  std::memcpy(&word, static_cast<Array>(element).data, sizeof(word));
-  const std::string name = bits(word);
+  const std::string name = bits(word_of(array, dtype));
   if (dtype == DType::float32 || dtype == DType::float64) return cat(type_of(dtype), "_from_bits(", name, ")");
   return cat("((", type_of(dtype), ")", name, ")");
 }
@@ -131,10 +135,20 @@ std::string Program::read(std::span<const Array> inputs, DType dtype, FunctionRe
   return statement;
 }
 
-void Program::launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source) {
+Launch Program::prepare(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source) {
   define("idx", std::max(reach_, groups * group_size) < narrow_reach ? "i32" : "i64");
   define("PARAMETERS", parameters_);
-  gpu_.launch(macros_, files, more_source, groups, arguments_);
+  return {gpu_.kernel_for(macros_, files, more_source), groups, std::move(arguments_)};
+}
+
+void Program::launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source) {
+  Launch launch = prepare(files, groups, more_source);
+  gpu_.launch(launch);
+}
+
+void Program::rebind(Launch& launch, size_t place, const Array& array, DType dtype) {
+  launch.arguments[place] = array.buffer != nullptr ? array.buffer->handle : word_of(array, dtype);
+  if (array.buffer != nullptr) launch.arguments[place + 1] = array.offset() / item_size(array.dtype);
 }
 
 Ints axes_except(size_t rank, AxisSet skipped) {

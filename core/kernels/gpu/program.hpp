@@ -74,6 +74,13 @@ class Program {
 
   /// The last file holds the kernel, and the others what it uses.
   void launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source = {});
+  /// The same, but for later.
+  Launch prepare(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source = {});
+
+  /// Where the next argument will stand.
+  size_t next_argument() const { return arguments_.size(); }
+  /// Turns the arguments that `load` added, from `place` on, to another array of the same kind.
+  static void rebind(Launch& launch, size_t place, const Array& array, DType dtype);
 
  private:
   std::string argument(std::string_view type, uint64_t word);

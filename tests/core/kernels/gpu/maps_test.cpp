@@ -175,5 +175,15 @@ TEST_CASE("a large copy writes only the elements of its view", "[kernels]") {
   CHECK(same(back(channels_last(on_device(images)) * 1), images));
 }
 
+TEST_CASE("a map that is repeated on other buffers, offsets and numbers reads those", "[kernels]") {
+  const Tensor x = arange(40100.0), there = on_device(x);
+  for (const int64_t count : {5, 40000}) {
+    for (const int64_t start : {0, 4, 1, 8, 5}) {
+      const Slice part{.start = start, .stop = start + count};
+      CHECK(same(back(there[part] * start + on_device(x[part])), x[part] * (start + 1)));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace subgrad::test
