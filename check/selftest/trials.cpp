@@ -18,6 +18,7 @@ constexpr int64_t boundaries[] = {16,        // a tile of an integer product
                                   2048,      // the longest line that a reduction does not split
                                   4096,      // the longest sum that a BLAS is given
                                   4352,      // a tile of a scan
+                                  8192,      // the longest row that a softmax or a norm holds in registers
                                   32768,     // the elements from which packs are moved
                                   65536,     // the lines that fill a device, for a scatter
                                   270336,    // and for a reduction down columns

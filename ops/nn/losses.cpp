@@ -8,6 +8,7 @@
 #include <subgrad/ops/elementwise/power.hpp>
 #include <subgrad/ops/elementwise/slope.hpp>
 #include <subgrad/ops/index/indices.hpp>
+#include <subgrad/ops/nn/device_rows.hpp>
 #include <subgrad/ops/nn/losses.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
@@ -65,24 +66,26 @@ Tensor composed_label_losses(const Tensor& logits, const Tensor& labels, double 
   return where(labels >= 0, smoothed(0 - chosen, log_p, -1, smoothing), 0);
 }
 
-/// The loss of each example, for logits of a compute dtype with the classes last, and labels that are -1 where ignored.
+/// The loss of each example, in the compute dtype. The logits have that dtype too unless the `kernels_convert`, and the
+/// classes last. The labels are -1 where ignored.
 Tensor label_losses(const Tensor& logits, const Tensor& labels, double smoothing) {
   Op op("cross_entropy", {logits, labels});
   op.keep_inputs();
   const kernels::CrossEntropy kernel{smoothing};
   const bool fused = supports(kernel);
-  Tensor losses =
-      fused ? uninitialized(labels.shape(), logits.dtype()) : composed_label_losses(logits, labels, smoothing);
+  const DType compute = compute_dtype(logits.dtype());
+  Tensor losses = fused ? uninitialized(labels.shape(), compute) : composed_label_losses(logits, labels, smoothing);
   if (fused) {
-    const Tensor normalizers = uninitialized({labels.numel(), 3}, logits.dtype());
+    const Tensor normalizers = uninitialized({labels.numel(), 3}, compute);
     launch(kernel, {losses, normalizers}, {logits, labels});
     op.keep(normalizers);
   }
   return op.record(std::move(losses), [=](const Backward& b) {
     const Tensor& x = b.input(0);
-    if (!fused || !Backward::may_fuse()) return composed_label_gradient(x, b.input(1), smoothing, b.grad());
+    if (!fused || !Backward::may_fuse())
+      return fit_to(composed_label_gradient(widened(x), b.input(1), smoothing, b.grad()), b.spec());
     Tensor dx = uninitialized(x.shape(), x.dtype());
-    launch(kernels::CrossEntropyGradient{kernel}, {dx}, {x, b.input(1), b.kept(), dense(b.grad(), x.dtype())});
+    launch(kernels::CrossEntropyGradient{kernel}, {dx}, {x, b.input(1), b.kept(), dense(b.grad(), compute)});
     return dx;
   });
 }
@@ -205,7 +208,8 @@ OpRow paired_row(const char* name, const char* summary, InputSpec x, Domain targ
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
-  if (autocast_widens({logits, target})) return cross_entropy(as_float32(logits), target, options);
+  const bool widens = autocast_widens({logits, target});
+  if (widens && needs_cast(logits)) return cross_entropy(as_float32(logits), target, options);
   ComposedOp op("cross_entropy", {logits, target},
                 {{"ignore_index", options.ignore_index},
                  {"label_smoothing", options.label_smoothing},
@@ -216,10 +220,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
     fail<ValueError>("label_smoothing must be from 0 to 1, not ", options.label_smoothing);
   }
   const int64_t axis = logits.rank() == 1 ? 0 : 1;
-  const Tensor wide = cast(logits, compute_dtype(logits.dtype()));
-  const Tensor loss =
-      (is_floating(target.dtype()) ? against_probabilities : against_labels)(wide, target, axis, options);
-  return op.result(cast(loss, promote(logits.dtype(), target.dtype())));
+  const bool has_labels = !is_floating(target.dtype());
+  const Tensor scores = has_labels && kernels_convert(logits) ? logits : cast(logits, compute_dtype(logits.dtype()));
+  const Tensor loss = (has_labels ? against_labels : against_probabilities)(scores, target, axis, options);
+  return op.result(cast(loss, widens ? DType::float32 : promote(logits.dtype(), target.dtype())));
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {

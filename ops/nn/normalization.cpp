@@ -5,6 +5,7 @@
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/nn/device_rows.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/nn/normalization.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
@@ -40,20 +41,27 @@ struct Plan {
   double eps;
   DType dtype;
   Places places;
+  /// See `kernels_convert`.
+  bool converts;
   bool channels_last = false;
 
   DType compute() const { return compute_dtype(dtype); }
   int64_t parameter_size() const { return along_inner ? shape.inner : shape.size; }
-  /// A weight or a bias as the kernels take it.
+  /// The dtype in which the kernels take or give a tensor of `wanted`.
+  DType stored(DType wanted) const { return converts && is_floating(wanted) ? wanted : compute(); }
+  /// A weight or a bias as the kernels take it. Those that convert also do without one.
   Tensor parameter_or(const Tensor& given, double neutral) const {
-    return given.defined() ? dense(given, compute()) : filled({parameter_size()}, neutral, compute());
+    if (given.defined()) return dense(given, stored(given.dtype()));
+    return converts ? Tensor() : filled({parameter_size()}, neutral, compute());
   }
   kernels::Normalize kernel() const {
     return {channels_last ? AroundAxis{shape.outer * shape.inner, shape.size, 1} : shape, along_inner, source, eps};
   }
   /// The input or its gradient as the kernels take it, and room for one that they give.
-  Tensor ready(const Tensor& x) const { return dense_images(x, compute(), channels_last); }
-  Tensor blank(const Shape& whole) const { return uninitialized_images(whole, compute(), channels_last); }
+  Tensor ready(const Tensor& x) const { return dense_images(x, stored(x.dtype()), channels_last); }
+  Tensor blank(const Shape& whole, DType wanted) const {
+    return uninitialized_images(whole, stored(wanted), channels_last);
+  }
 };
 
 Tensor row_of(const Tensor& matrix, int64_t row) {
@@ -108,9 +116,10 @@ void fused_rule(Backward& b, const Plan& plan) {
   const Tensor x = plan.ready(b.input(0));
   const Tensor weight = plan.parameter_or(b.input(plan.places.weight), 1);
   const auto if_wanted = [&](size_t place) {
-    return place != Places::absent && b.wants(place) ? uninitialized({plan.parameter_size()}, x.dtype()) : Tensor();
+    if (place == Places::absent || !b.wants(place)) return Tensor();
+    return uninitialized({plan.parameter_size()}, plan.stored(b.spec(place).dtype));
   };
-  const Tensor dx = plan.blank(x.shape());
+  const Tensor dx = plan.blank(x.shape(), x.dtype());
   const Tensor dweight = if_wanted(plan.places.weight);
   const Tensor dbias = if_wanted(plan.places.bias);
   launch(kernels::NormalizeGradient{plan.kernel()}, {dx, dweight, dbias}, {x, weight, b.kept(), plan.ready(b.grad())});
@@ -146,22 +155,36 @@ Tensor composed_normalize(const Plan& plan, const Tensor& x, const Tensor& weigh
   return reshape(halves * statistic(3) * aligned(weight) + aligned(bias), x.shape());
 }
 
+/// What a batch norm has besides its parameters. Only the kernels that convert are given these.
+struct Extras {
+  Tensor mean = {};
+  Tensor var = {};
+  const RunningStatistics* running = nullptr;
+};
+
 Tensor run_normalize(const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                     const Tensor& statistics) {
+                     const Tensor& statistics, const Extras& extras) {
   if (x.numel() > 0 && !supports(plan.kernel())) return composed_normalize(plan, x, weight, bias, statistics);
-  Tensor y = plan.blank(x.shape());
-  if (x.numel() > 0) launch(plan.kernel(), {y, statistics}, {x, weight, bias});
+  Tensor y = plan.blank(x.shape(), plan.dtype);
+  if (x.numel() == 0) return y;
+  if (const RunningStatistics* const running = extras.running) {
+    for (const Tensor* buffer : {&running->mean, &running->var, &running->batches}) declare_write(*buffer);
+    launch(plan.kernel(), {y, statistics, running->mean, running->var, running->batches},
+           {x, weight, bias, host_scalar(running->share, DType::float64)});
+  } else {
+    launch(plan.kernel(), {y, statistics}, {x, weight, bias, extras.mean, extras.var});
+  }
   return y;
 }
 
 /// Runs the kernel and records the op. `statistics` is filled in, unless the plan says that they are given.
 Tensor record_normalized(Op& op, const Plan& plan, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                         const Tensor& statistics) {
+                         const Tensor& statistics, const Extras& extras = {}) {
   if (!(plan.eps >= 0)) fail<ValueError>("eps must be 0 or more, not ", plan.eps);
   require_vector(weight, plan.parameter_size(), "weight");
   require_vector(bias, plan.parameter_size(), "bias");
-  const Tensor y =
-      run_normalize(plan, plan.ready(x), plan.parameter_or(weight, 1), plan.parameter_or(bias, -0.0), statistics);
+  const Tensor y = run_normalize(plan, plan.ready(x), plan.parameter_or(weight, 1), plan.parameter_or(bias, -0.0),
+                                 statistics, extras);
   op.keep_input();
   op.keep_input(plan.places.weight);
   op.keep(statistics);
@@ -173,22 +196,31 @@ Tensor record_normalized(Op& op, const Plan& plan, const Tensor& x, const Tensor
   });
 }
 
-Tensor normalize_rows(Op& op, Statistics source, double eps, const Tensor& x, const Tensor& weight,
+/// With `widens`, `Autocast` asks for float32 in place of a half type.
+DType result_of(InputList inputs, bool widens) {
+  const DType dtype = floating_result(inputs);
+  return widens ? DType::float32 : dtype;
+}
+
+Tensor normalize_rows(Op& op, Statistics source, double eps, bool widens, const Tensor& x, const Tensor& weight,
                       const Tensor& bias) {
-  const DType dtype = floating_result({x, weight, bias});
+  const DType dtype = result_of({x, weight, bias}, widens);
   if (x.rank() == 0) fail<ShapeError>("the input is a scalar, and needs an axis to normalize");
   const int64_t rows = x.numel() == 0 ? 0 : x.numel() / x.size(-1);
-  const Plan plan{{1, rows, x.size(-1)}, true, source, eps, dtype, {1, bias.defined() ? 2 : Places::absent}};
+  const Places places{1, bias.defined() ? 2 : Places::absent};
+  const Plan plan{{1, rows, x.size(-1)}, true, source, eps, dtype, places, kernels_convert(x)};
   return record_normalized(op, plan, x, weight, bias, uninitialized({4, rows}, plan.compute()));
 }
 
 /// `batch_norm`, which leaves in `statistics` those that it used.
 Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var, const Tensor& weight,
-                          const Tensor& bias, const BatchNormOptions& options, Tensor& statistics) {
-  if (autocast_widens({x, mean, var, weight, bias}))
-    return normalize_channels(as_float32(x), mean, var, weight, bias, options, statistics);
+                          const Tensor& bias, const BatchNormOptions& options, Tensor& statistics,
+                          const RunningStatistics* running = nullptr) {
+  const bool widens = autocast_widens({x, mean, var, weight, bias});
+  if (widens && needs_cast(x))
+    return normalize_channels(as_float32(x), mean, var, weight, bias, options, statistics, running);
   Op op("batch_norm", {x, mean, var, weight, bias}, {{"eps", options.eps}, {"training", options.training}});
-  const DType dtype = floating_result({x, mean, var, weight, bias});
+  const DType dtype = result_of({x, mean, var, weight, bias}, widens);
   if (x.rank() < 2) fail<ShapeError>("the input must be [batch, channels, ...], not of shape ", x.shape());
   const Plan plan{around_axis(x.shape(), 1),
                   false,
@@ -196,36 +228,45 @@ Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var
                   options.eps,
                   dtype,
                   {3, 4},
+                  kernels_convert(x),
                   is_channels_last(x)};
   require_vector(mean, x.size(1), "mean");
   require_vector(var, x.size(1), "variance");
-  statistics = filled({4, x.size(1)}, 0, plan.compute());
+  statistics = uninitialized({4, x.size(1)}, plan.compute());
+  if (!plan.converts || x.numel() == 0) fill(statistics, 0);
+  Extras extras{.running = running};
   if (options.training) {
     if (plan.shape.outer == 1 && plan.shape.inner == 1) {
       fail<ValueError>("training needs more than one value for each channel, but the input has shape ", x.shape());
     }
   } else {
     if (!mean.defined() || !var.defined()) fail<ValueError>("outside training, the mean and the variance are required");
-    copy_into(row_of(statistics, 0), mean);
-    copy_into(row_of(statistics, 2), var);
+    if (plan.converts) {
+      extras = {dense(mean, mean.dtype()), dense(var, var.dtype())};
+    } else {
+      copy_into(row_of(statistics, 0), mean);
+      copy_into(row_of(statistics, 2), var);
+    }
     op.keep_input(mean_place);
     op.keep_input(var_place);
   }
-  return record_normalized(op, plan, x, weight, bias, statistics);
+  return record_normalized(op, plan, x, weight, bias, statistics, extras);
 }
 
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const NormalizationOptions& options) {
-  if (autocast_widens({x, weight, bias})) return layer_norm(as_float32(x), weight, bias, options);
+  const bool widens = autocast_widens({x, weight, bias});
+  if (widens && needs_cast(x)) return layer_norm(as_float32(x), weight, bias, options);
   Op op("layer_norm", {x, weight, bias}, {{"eps", options.eps}});
-  return normalize_rows(op, Statistics::moments, options.eps, x, weight, bias);
+  return normalize_rows(op, Statistics::moments, options.eps, widens, x, weight, bias);
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, const NormalizationOptions& options) {
-  if (autocast_widens({x, weight})) return rms_norm(as_float32(x), weight, options);
+  const bool widens = autocast_widens({x, weight});
+  if (widens && needs_cast(x)) return rms_norm(as_float32(x), weight, options);
   Op op("rms_norm", {x, weight}, {{"eps", options.eps}});
-  return normalize_rows(op, Statistics::mean_square, options.eps, x, weight, {});
+  return normalize_rows(op, Statistics::mean_square, options.eps, widens, x, weight, {});
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& mean, const Tensor& var, const Tensor& weight, const Tensor& bias,
@@ -238,6 +279,22 @@ NormalizedBatch detail::normalize_batch(const Tensor& x, const Tensor& weight, c
   Tensor statistics;
   Tensor y = normalize_channels(x, {}, {}, weight, bias, {eps, true}, statistics);
   return {std::move(y), row_of(statistics, 0) + row_of(statistics, 1), row_of(statistics, 2)};
+}
+
+bool RunningStatistics::fit(const Tensor& x) const {
+  // A trace must see the writes, as calls of `assign`.
+  if (!kernels_convert(x) || x.numel() == 0 || TraceWatch::active != nullptr) return false;
+  const auto is_plain = [&](const Tensor& buffer, const Shape& shape) {
+    return buffer.defined() && buffer.device() == x.device() && buffer.shape() == shape && buffer.is_contiguous();
+  };
+  return is_plain(mean, {x.size(1)}) && is_floating(mean.dtype()) && is_plain(var, {x.size(1)}) &&
+         is_floating(var.dtype()) && is_plain(batches, {}) && batches.dtype() == DType::int64;
+}
+
+Tensor detail::normalize_and_track(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
+                                   const RunningStatistics& running) {
+  Tensor statistics;
+  return normalize_channels(x, {}, {}, weight, bias, {eps, true}, statistics, &running);
 }
 
 std::vector<OpRow> detail::normalization_rows() {

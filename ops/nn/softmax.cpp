@@ -4,6 +4,7 @@
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/nn/device_rows.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
@@ -18,9 +19,10 @@ using kernels::Softmax;
 
 namespace {
 
-/// `x` as the kernels take it: contiguous, in its compute dtype, with `axis` last.
+/// `x` as the kernels take it: contiguous, in a dtype that they read, with `axis` last.
 Tensor as_rows(const Tensor& x, int64_t axis) {
-  return dense(transpose(x, axis, -1), compute_dtype(floating_dtype(x.dtype())));
+  const DType dtype = floating_dtype(x.dtype());
+  return dense(transpose(x, axis, -1), kernels_convert(x) ? dtype : compute_dtype(dtype));
 }
 
 Tensor from_rows(const Tensor& rows, int64_t axis, DType dtype) { return dense(transpose(rows, axis, -1), dtype); }
@@ -42,32 +44,47 @@ Tensor settled(const Tensor& dx, const Tensor& peak, int64_t axis) {
   return where(peak, 0 - sum(where(peak, 0, dx), axis, {.keepdims = true}), dx);
 }
 
-Tensor softmax_gradient(Softmax kind, const Tensor& y, const Tensor& g, int64_t axis) {
+/// Room for what a kernel gives from `rows`, in `dtype` if it can.
+Tensor blank_rows(const Tensor& rows, DType dtype) {
+  return uninitialized(rows.shape(), kernels_convert(rows) ? dtype : rows.dtype());
+}
+
+/// The gradient of an input of `dtype`, from the result, or from that input if it is of a half type.
+Tensor softmax_gradient(Softmax kind, const Tensor& saved, const Tensor& g, int64_t axis, DType dtype) {
   if (const kernels::SoftmaxGradient kernel{kind}; Backward::may_fuse() && supports(kernel)) {
-    const Tensor rows = as_rows(y, axis);
-    const Tensor dx = uninitialized(rows.shape(), rows.dtype());
+    const Tensor rows = as_rows(saved, axis);
+    const Tensor dx = blank_rows(rows, dtype);
     launch(kernel, {dx}, {rows, as_rows(g, axis)});
-    return from_rows(dx, axis, y.dtype());
+    return from_rows(dx, axis, dtype);
   }
-  if (!kind.log) return gradient_of_scores(y, g, axis);
-  return settled(g - exp(y) * sum(g, axis, {.keepdims = true}), y > kernels::log_softmax_peak, axis);
+  const bool is_input = compute_dtype(saved.dtype()) != saved.dtype();
+  const Tensor y = is_input ? (kind.log ? log_softmax : softmax)(widened(saved), axis) : saved;
+  const Tensor wide = widened(g);
+  const Tensor dx =
+      kind.log ? settled(wide - exp(y) * sum(wide, axis, {.keepdims = true}), y > kernels::log_softmax_peak, axis)
+               : gradient_of_scores(y, wide, axis);
+  return dx.dtype() == dtype ? dx : cast(dx, dtype);
 }
 
 Tensor run_softmax(const char* name, Softmax kind, const Tensor& x, int64_t axis) {
-  if (autocast_widens({x})) return run_softmax(name, kind, as_float32(x), axis);
-  if (grad_enabled() && is_tracked(x) && compute_dtype(x.dtype()) != x.dtype()) {
-    // The rule reads the result, which a half type would hold too coarsely.
+  const bool widens = autocast_widens({x});
+  if (widens && needs_cast(x)) return run_softmax(name, kind, as_float32(x), axis);
+  const DType dtype = widens ? DType::float32 : floating_dtype(x.dtype());
+  // The rule reads the result, which a half type would hold too coarsely. A device computes it again from the input.
+  const bool is_coarse = compute_dtype(dtype) != dtype;
+  if (is_coarse && !kernels_convert(x) && grad_enabled() && is_tracked(x)) {
     ComposedOp op(name, {x}, {{"axis", axis}});
     return op.result(cast(run_softmax(name, kind, widened(x), axis), x.dtype()));
   }
   Op op(name, {x}, {{"axis", axis}});
   const Tensor rows = as_rows(x, axis);
   const bool fused = supports(kind);
-  const Tensor y = fused ? uninitialized(rows.shape(), rows.dtype()) : composed_softmax(rows, kind.log);
+  const Tensor y = fused ? blank_rows(rows, dtype) : composed_softmax(rows, kind.log);
   if (fused) launch(kind, {y}, {rows});
-  op.keep_result();
-  return op.record(from_rows(y, axis, floating_dtype(x.dtype())),
-                   [=](const Backward& b) { return softmax_gradient(kind, b.result(), b.grad(), axis); });
+  is_coarse ? op.keep_input() : op.keep_result();
+  return op.record(from_rows(y, axis, dtype), [=](const Backward& b) {
+    return softmax_gradient(kind, is_coarse ? b.input() : b.result(), b.grad(), axis, b.spec().dtype);
+  });
 }
 
 template <auto F>

@@ -3,6 +3,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/graph/sizes.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/nn/device_rows.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/modules/norms.hpp>
@@ -104,8 +105,13 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
     fail<ShapeError>("BatchNorm: a variance needs more than one value in a channel, but the input has shape ",
                      x.shape(), "; use a larger batch, or eval mode");
   }
+  if (!tracks || is_recomputing()) return batch_norm(x, {}, {}, weight, bias, {.eps = eps_, .training = true});
+  if (momentum_) {
+    const RunningStatistics running{running_mean, running_var, num_batches_tracked, *momentum_};
+    if (running.fit(x)) return normalize_and_track(x, weight, bias, eps_, running);
+  }
   const NormalizedBatch batch = normalize_batch(x, weight, bias, eps_);
-  if (tracks && !is_recomputing()) track(batch.mean, batch.var, count);
+  track(batch.mean, batch.var, count);
   return batch.y;
 }
 

@@ -50,6 +50,17 @@ bool takes(const GpuBackend& gpu, const Attention& attention, const Call& call);
 void plan(GpuBackend& gpu, const Attention& attention, const Call& call);
 void plan(GpuBackend& gpu, const AttentionGradient& attention, const Call& call);
 
+// rows.cpp. Each array but the statistics, the normalizers and the losses may have any floating dtype.
+//  - `SoftmaxGradient` takes a first input of a half type to be x, and not y.
+//  - `Normalize` may lack the weight and the bias. Given statistics come as two more inputs, the mean and the variance.
+//    With three more outputs, the buffers of a `BatchNorm`, it updates those by the share that is its fourth input.
+void plan(GpuBackend& gpu, const Softmax& kernel, const Call& call);
+void plan(GpuBackend& gpu, const SoftmaxGradient& kernel, const Call& call);
+void plan(GpuBackend& gpu, const CrossEntropy& kernel, const Call& call);
+void plan(GpuBackend& gpu, const CrossEntropyGradient& kernel, const Call& call);
+void plan(GpuBackend& gpu, const Normalize& norm, const Call& call);
+void plan(GpuBackend& gpu, const NormalizeGradient& norm, const Call& call);
+
 // update.cpp
 void plan(GpuBackend& gpu, const Update& update, const Call& call);
 

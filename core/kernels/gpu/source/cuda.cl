@@ -40,9 +40,18 @@ INLINE f32 f32_lesser(f32 x, f32 y) { f32 z; asm("min.NaN.f32 %0, %1, %2;" : "=f
 INLINE f32 f32_greater(f32 x, f32 y) { f32 z; asm("max.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z; }
 #endif
 
+#define u32_ones(x) __popc(x)
+// It is within 2 ULP, and gives 0 for a subnormal.
+INLINE f32 quick_exp2(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+// The compiler may split a plain assignment of a vector into narrow stores.
+#define store_whole(address, value) __stwb(address, value)
 #define ALIGNED(bytes) __align__(bytes)
 #define UNROLL _Pragma("unroll")
 
 // The word of another lane of the warp. `exchange` is for the twin in opencl.cl.
+#define SHUFFLED_LANES 32
 #define DECLARE_EXCHANGE u32* const exchange = 0
 #define word_of_lane(exchange, word, lane) __shfl_sync(0xffffffffu, word, lane)

@@ -34,6 +34,9 @@ typedef double f64;
 #define f64_bits(x) as_ulong(x)
 #define u32_high_product(x, y) mul_hi(x, y)
 #define u64_high_product(x, y) mul_hi(x, y)
+#define u32_ones(x) popcount(x)
+#define quick_exp2(x) exp2(x)
+#define store_whole(address, value) (*(address) = (value))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 // A driver for a CPU can take minutes to compile unrolled code between barriers, and gains nothing from it.
 #ifdef IS_GPU
@@ -44,6 +47,8 @@ typedef double f64;
 
 // The word of another lane of the warp, which is 32 neighbouring items. OpenCL 1.2 has no shuffles, so the words pass
 // through local memory, and every item of the group must get here together.
+// No two lanes exchange words without a barrier.
+#define SHUFFLED_LANES 1
 #define DECLARE_EXCHANGE SHARED u32 exchange[GROUP_SIZE]
 INLINE u32 word_of_lane(LOCAL u32* exchange, u32 word, int lane) {
   exchange[LOCAL_ID] = word;

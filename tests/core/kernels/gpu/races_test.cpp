@@ -47,5 +47,21 @@ TEST_CASE("each kernel gives the CPU's result where several items and groups sha
   CHECK(throws<ValueError>([] { synchronize(device()); }, {"take_along_axis: index"}));
 }
 
+TEST_CASE("the kernels of rows give the CPU's gradients where items and groups share them", "[kernels][races]") {
+  Draw draw(2);
+  const auto check = [&](const Shape& shape, auto f) {
+    const Tensor x = draw.tensor(shape, DType::float32, Fill::noise);
+    const Tensor g = draw.tensor(f(x).shape(), DType::float32, Fill::noise);
+    CHECK(same(device_gradient(f, x, g), about(gradient_of(f, x, g), 1e-4)));
+  };
+  for (const Shape& shape : {Shape{5, 768}, Shape{1, 33001}}) {
+    CAPTURE(shape);
+    check(shape, [](const Tensor& v) { return softmax(v); });
+    check(shape, [](const Tensor& v) { return cross_entropy(v, argmax(v, 1)); });
+    check(shape, [](const Tensor& v) { return layer_norm(v, v[0], v[0]); });
+  }
+  check({130, 68}, [](const Tensor& v) { return batch_norm(v, {}, {}, v[0], v[1], {.training = true}); });
+}
+
 }  // namespace
 }  // namespace subgrad::test
