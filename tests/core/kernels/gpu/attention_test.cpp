@@ -139,6 +139,22 @@ TEST_CASE("attention on tensor cores survives large scores, and shows a NaN only
   CHECK(same(exact(dv), exact(rows({0, 6, 0}))));
 }
 
+TEST_CASE("attention on tensor cores reaches every head, where their keys do not fit the cache together",
+          "[kernels][attention]") {
+  Draw draw(8);
+  const Tensors in = noise(draw, {{3, 130, 64}, {3, 16384, 64}}, DType::bfloat16, with_tensor_cores());
+  const Tensors x{variable(in[0]), variable(in[1])};
+  const auto results = [&](const Tensor& keys) {
+    const Tensor y = attention(x[0], keys, keys, {.causal = true});
+    Tensors all = grad(y, x, {in[0]});
+    all.push_back(y);
+    return all;
+  };
+  // No query sees the later keys.
+  const Tensors found = results(x[1]), expected = results(slice(x[1], 1, 0, 130));
+  for (size_t i = 0; i < found.size(); ++i) CHECK(all(exact(found[i]) == exact(expected[i])).item<bool>());
+}
+
 TEST_CASE("the result of attention on tensor cores may be overwritten before backward", "[kernels][attention]") {
   Draw draw(5);
   const Tensors in = noise(draw, {{5, 64}, {5, 64}}, DType::bfloat16, with_tensor_cores());
