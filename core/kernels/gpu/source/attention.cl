@@ -91,12 +91,12 @@ INLINE void fetch_rows(LOCAL Chunk* tile, int first, GLOBAL const Chunk* from, i
     const u32 index = i * GROUP_SIZE + LOCAL_ID % (u32)GROUP_SIZE;
     const int row = index / CHUNKS, chunk = index % CHUNKS;
     const bool present = start + row < rows && chunk < chunks;
-    if (row < TILE)
-      start_copy(tile + place_in_tile(row, first + chunk), from + (present ? (start + row) * pitch + chunk : 0), present);
+    const idx offset = present ? (start + row) * pitch + chunk : 0;
+    if (row < TILE) start_copy(tile + place_in_tile(row, first + chunk), from + offset, present);
   }
 }
 
-KERNEL run(PARAMETERS) {
+TENSOR_KERNEL run(PARAMETERS) {
   DECLARE_EXCHANGE;
   SHARED Chunk ALIGNED(1024) tiles[2][TILE * 2 * CHUNKS];
 
@@ -136,13 +136,13 @@ KERNEL run(PARAMETERS) {
   FETCH(0, begin);
 
 #ifdef FOUR_WARPS
-#define HOLD(name, m)                                                                     \
-  SHARED Chunk ALIGNED(1024) name##_tiles[2][TILE * CHUNKS];                              \
+#define HOLD(name, m)                                                               \
+  SHARED Chunk ALIGNED(1024) name##_tiles[2][TILE * CHUNKS];                        \
   EACH(i, 2) fetch_rows(name##_tiles[i], 0, MATRIX(m), block + i * TILE, OWN_ROWS); \
   const Chunk* const name = name##_tiles[(four_warps - block) / TILE]
 #else
-#define HOLD(name, m)  \
-  u32 name[WIDTH / 4]; \
+#define HOLD(name, m)                                  \
+  u32 name[WIDTH / 4];                                 \
   load_rows(exchange, name, MATRIX(m), own, OWN_ROWS); \
   spread_rows(exchange, name)
 #endif
@@ -276,9 +276,8 @@ KERNEL run(PARAMETERS) {
   EACH(row, 2) {
     const f32 sum = sum_of_row(exchange, total[row]);
     factors[row] = sum == 0 ? 0 : 1 / sum;
-    if (own + 8 * row < QUERIES && LANE % 4 < 2) {
-      STATISTICS[2 * (own + 8 * row) + LANE % 4] = LANE % 4 == 1 ? factors[row] : largest[row] == -INF ? 0 : largest[row];
-    }
+    const f32 statistic = LANE % 4 == 1 ? factors[row] : largest[row] == -INF ? 0 : largest[row];
+    if (own + 8 * row < QUERIES && LANE % 4 < 2) STATISTICS[2 * (own + 8 * row) + LANE % 4] = statistic;
   }
 #endif
 #ifdef WEIGHTED_AT

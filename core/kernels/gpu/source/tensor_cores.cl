@@ -44,8 +44,7 @@ INLINE int place_in_tile(int row, int chunk) { return ((chunk >> 3) * TILE + row
 /// Whether some warps may leave out work that holds the functions below.
 #define WARPS_MAY_PART 1
 // The compiler must leave registers for RESIDENT groups on a multiprocessor.
-#undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE, RESIDENT)
+#define TENSOR_KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE, RESIDENT)
 
 INLINE u32 address_of(const Chunk* local) { return (u32)__cvta_generic_to_shared(local); }
 
@@ -71,10 +70,10 @@ INLINE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 /// Loads four matrices of 8 by 8, or their transposes. Lane l names the place of row l % 8 of matrix l / 8.
 INLINE void load_matrices(u32* exchange, u32* pairs, const Chunk* tile, int place, bool transposed) {
-#define LOAD_MATRICES(how)                                                     \
+#define LOAD_MATRICES(how)                                                               \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])  \
-               : "r"(address_of(tile + place))                                 \
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])          \
+               : "r"(address_of(tile + place))                                           \
                : "memory")
   if (transposed) LOAD_MATRICES(".trans");
   if (!transposed) LOAD_MATRICES("");
@@ -90,11 +89,12 @@ INLINE void multiply_matrices(u32* exchange, f32* c, const u32* a, const u32* b)
 
 #else
 
-// The twins pass words through local memory, so the whole group must reach them together. Unrolled, their barriers
-// would take very long to compile.
+// The twins pass words through local memory, so the whole group must reach them together. With so many barriers, PoCL
+// takes far longer to optimize a kernel than to run it.
 #define WARPS_MAY_PART 0
 #undef UNROLL
-#define UNROLL _Pragma("nounroll")
+#define UNROLL
+#define TENSOR_KERNEL KERNEL __attribute__((optnone, noinline))
 
 #define pair_of(low, high) ((u32)narrowed(low) | (u32)narrowed(high) << 16)
 #define power_of_two(x) exp2(x)
@@ -125,9 +125,9 @@ INLINE void multiply_matrices(LOCAL u32* exchange, f32* c, const u32* a, const u
 
 #endif
 
-// `start_dots` sets c [16, TILE] to a [16, WIDTH] times the transpose of the tile's WIDTH columns from chunk `first` on.
-// `start_sums` adds a [16, TILE] times those columns to c [16, WIDTH]. No c may be touched until FINISH_PRODUCTS(n) has
-// waited for all products but the last n, and `release` has been called on it.
+// Let b be the WIDTH columns of the tile from chunk `first` on. `start_dots` sets c [16, TILE] to a [16, WIDTH] times
+// the transpose of b, and `start_sums` adds a [16, TILE] times b to c [16, WIDTH]. No c may be touched until
+// FINISH_PRODUCTS(n) has waited for all products but the last n, and `release` has been called on it.
 
 #ifdef FOUR_WARPS
 
