@@ -191,9 +191,9 @@ Tensor by_heads(const Tensor& x, const Settings& settings) {
   return broadcast_to(fits ? x : copy_of(x, dtype), settings.matrices(x.size(-2), x.size(-1)));
 }
 
-/// A new matrix for each head, with the rows of `model`. The heads are interleaved if its are.
-Tensor new_by_heads(const Tensor& model, int64_t cols, DType dtype, const Settings& settings) {
-  Shape shape = settings.matrices(model.size(-2), cols);
+/// A new matrix for each head, with `times` the rows of `model`. The heads are interleaved if its are.
+Tensor new_by_heads(const Tensor& model, int64_t cols, DType dtype, const Settings& settings, int64_t times = 1) {
+  Shape shape = settings.matrices(times * model.size(-2), cols);
   const size_t rows = shape.size() - 2;
   const Strides& strides = model.strides();
   const auto is_within_row = [&](size_t axis) { return strides[axis] > 0 && strides[axis] < strides[rows]; };
@@ -251,6 +251,20 @@ Attended run_attention(const Operands& in, const Settings& settings) {
   return {attend_by_blocks(in, settings)};
 }
 
+/// Room for each head's gradients. If q, k and v are thirds of one projection, a device lays them side by side too, so
+/// that the gradient of `split` need not copy them.
+std::array<Tensor, 3> new_gradients(const KernelOperands& in, DType dtype, const Settings& settings) {
+  const auto follows = [](const Tensor& x, const Tensor& before) {
+    return body_of(x).storage.get() == body_of(before).storage.get() && body_of(x).data > body_of(before).data &&
+           x.shape() == before.shape();
+  };
+  const auto like = [&](const Tensor& x, int64_t times) { return new_by_heads(x, x.size(-1), dtype, settings, times); };
+  if (current_device.is_cpu() || !follows(in.k, in.q) || !follows(in.v, in.k))
+    return {like(in.q, 1), like(in.k, 1), like(in.v, 1)};
+  const Tensor all = like(in.q, 3);
+  return {slice(all, -2, 0, {}, 3), slice(all, -2, 1, {}, 3), slice(all, -2, 2, {}, 3)};
+}
+
 /// The gradients of q, k and v. One that is a sum over heads is in the dtype to compute in. The CPU needs no `y`.
 std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const Attended& y,
                                       const Settings& settings) {
@@ -266,8 +280,7 @@ std::array<Tensor, 3> fused_gradients(const Operands& in, const Tensor& g, const
   if (by_head <= std::max(4 * given, int64_t{1} << 22)) {
     const KernelOperands ready(in, settings);
     const DType dtype = y.out.defined() ? y.out.dtype() : settings.compute;
-    const auto like = [&](const Tensor& x) { return new_by_heads(x, x.size(-1), dtype, settings); };
-    gradients = {like(ready.q), like(ready.k), like(ready.v)};
+    gradients = new_gradients(ready, dtype, settings);
     launch(kernels::AttentionGradient{settings.kernel()}, {gradients[0], gradients[1], gradients[2]},
            {ready.q, ready.k, ready.v, ready.mask, by_heads(g, settings), y.out, y.statistics});
     for (size_t i = 0; i < 3; ++i) {

@@ -42,6 +42,29 @@ void give_pieces(Backward& b, const std::vector<Tensor>& pieces) {
   }
 }
 
+/// Whether `pieces` already lie in memory as those of one row-major tensor of that shape, cut along `axis`.
+bool lie_joined(const std::vector<Tensor>& pieces, size_t axis, const Shape& shape) {
+  const Layout whole(shape);
+  const auto& first = body_of(pieces.front());
+  int64_t bytes = 0;
+  for (const Tensor& piece : pieces) {
+    if (piece.numel() == 0 || body_of(piece).storage.get() != first.storage.get() ||
+        body_of(piece).data - first.data != bytes)
+      return false;
+    for (size_t i = 0; i < shape.size(); ++i) {
+      if (piece.shape()[i] > 1 && piece.strides()[i] != whole.strides()[i]) return false;
+    }
+    bytes += piece.shape()[axis] * whole.strides()[axis] * item_size(piece.dtype());
+  }
+  return true;
+}
+
+/// The gradient of a tensor of that shape from those of all its pieces.
+Tensor joined_gradient(const std::vector<Tensor>& pieces, size_t axis, const Shape& shape) {
+  if (Backward::may_fuse() && lie_joined(pieces, axis, shape)) return view_of(pieces.front(), Layout(shape));
+  return concat(pieces, static_cast<int64_t>(axis));
+}
+
 /// The result of `tile` seen with each axis cut in two, the copy and the place in it. Sizes of 1 are left out, which
 /// keeps the rank low.
 struct Tiling {
@@ -199,11 +222,12 @@ std::vector<Tensor> split(const Tensor& x, const Ints& sizes, int64_t axis) {
   const auto locate = [along, borders](const Layout& input, size_t piece) {
     return Region{input.narrowed(along, borders[piece + 1] - borders[piece]), borders[piece] * input.strides()[along]};
   };
-  return op.record(std::move(pieces), ViewRule(locate, [axis, locate](Backward& b) {
+  return op.record(std::move(pieces), ViewRule(locate, [along, locate](Backward& b) {
                      const size_t count = b.node().outputs.size();
                      std::vector<Tensor> gradients;
                      for (size_t i = 0; i < count && b.has_grad(i); ++i) gradients.push_back(b.grad(i));
-                     if (gradients.size() == count) return b.give(0, concat(gradients, axis));
+                     if (gradients.size() == count)
+                       return b.give(0, joined_gradient(gradients, along, b.spec(0).shape));
                      for (size_t i = 0; i < count; ++i) {
                        if (b.has_grad(i))
                          b.give_region([&](const Layout& input) { return locate(input, i); }, b.grad(i));

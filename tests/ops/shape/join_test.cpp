@@ -26,6 +26,18 @@ TEST_CASE("split and unbind give views") {
   CHECK(unbind(variable(zeros({0, 2}))).empty());
 }
 
+TEST_CASE("the gradient of split is right whether or not those of its pieces lie joined in memory") {
+  const auto in_order = [](const Tensor& x) { return concat(split(x, {1, 2}, 1), 1); };
+  const auto swapped = [](const Tensor& x) {
+    const Tensors pieces = split(x, {1, 2}, 1);
+    return concat({pieces[1], pieces[0]}, 1);
+  };
+  const Tensor g = two_by_three();
+  CHECK(has_gradient(in_order, g, g, g));
+  CHECK(has_gradient(in_order, g, flip(g, 0), tensor({{4., 5., 6.}, {1., 2., 3.}})));
+  CHECK(has_gradient(swapped, g, g, tensor({{3., 1., 2.}, {6., 4., 5.}})));
+}
+
 TEST_CASE("tile aligns the repeats with the last axes") {
   CHECK(same(tile(tensor({1, 2}), {2, 2}), tensor({{1, 2, 1, 2}, {1, 2, 1, 2}})));
   CHECK(same(tile(tensor({{1}, {2}}), {3}), tensor({{1, 1, 1}, {2, 2, 2}})));

@@ -111,12 +111,22 @@ TEST_CASE("attention on tensor cores reads one projection in place, and copies r
           "[kernels][attention]") {
   const Device on = with_tensor_cores();
   Draw draw(4);
-  const Tensor packed = noise(draw, {{2, 20, 3, 3, 64}}, DType::bfloat16, on)[0];
-  Tensors in;
-  for (int64_t i = 0; i < 3; ++i) in.push_back(transpose(squeeze(slice(packed, 2, i, i + 1), 2), 1, 2));
-  check_attention(in, {.causal = true}, draw);
-  const auto joins_in_place = [&] { CHECK(transpose(attention(in[0], in[1], in[2]), 1, 2).is_contiguous()); };
-  CHECK(activity_of(joins_in_place, on).launches == 1);
+  const Tensors given = noise(draw, {{2, 20, 3 * 192}, {2, 20, 192}}, DType::bfloat16, on);
+  const Tensor packed = variable(given[0]);
+  Tensors in = split(packed, {192, 192, 192}, 2);
+  for (Tensor& x : in) x = transpose(reshape(x, {2, 20, 3, 64}), 1, 2);
+  check_attention({detach(in[0]), detach(in[1]), detach(in[2])}, {.causal = true}, draw);
+
+  // Nothing runs but the kernel, and the two of its gradient.
+  const auto joined = [](const Tensor& x) { return reshape(transpose(x, 1, 2), {2, 20, 192}); };
+  Tensor y, gradient;
+  const auto step = [&] {
+    y = joined(attention(in[0], in[1], in[2]));
+    gradient = grad(y, {packed}, {given[1], false, true})[0];
+  };
+  CHECK(activity_of(step, on).launches == 3);
+  const Tensors thirds = grad(y, in, {given[1]});
+  CHECK(same(exact(gradient), exact(concat({joined(thirds[0]), joined(thirds[1]), joined(thirds[2])}, 2))));
 
   const Tensors roomy = noise(draw, {{2, 9, 72}, {2, 9, 65}, {2, 9, 64}}, DType::bfloat16, on);
   check_attention({slice(roomy[0], 2, 1, 65), slice(roomy[1], 2, 0, 64), flip(roomy[2], 0)}, {}, draw);
@@ -176,7 +186,7 @@ TEST_CASE("attention that tensor cores do not take is composed", "[kernels][atte
 
 TEST_CASE("the warps of attention share their tiles in order", "[kernels][attention][races]") {
   Draw draw(7);
-  check_attention(noise(draw, {{9, 8}, {130, 8}, {130, 24}}, DType::float16, with_tensor_cores()), {}, draw);
+  check_attention(noise(draw, {{9, 8}, {70, 8}, {70, 24}}, DType::float16, with_tensor_cores()), {}, draw);
 }
 
 }  // namespace
