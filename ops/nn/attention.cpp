@@ -419,6 +419,7 @@ std::vector<OpRow> detail::attention_rows() {
        },
        .samples = {{{{2, 3, 2}, {2, 4, 2}, {2, 4, 3}}},
                    {{{2, 2, 3, 2}, {2, 1, 3, 2}, {3, 2}}, {{"causal", true}}},
+                   {{{3, 8}, {3, 8}, {3, 8}}, {{"causal", true}}},  // wide enough for tensor cores
                    {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}},
                    {{{4, 2, 2}, {2, 3, 2}, {2, 3, 3}}, {{"causal_from_end", true}, {"grouped", true}}}},
        .result = {attention_shape, attention_dtype}},

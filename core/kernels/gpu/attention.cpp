@@ -33,7 +33,7 @@ std::string start_of(Program& program, const Array& x) {
 class Aligned : public Array {
  public:
   Aligned(GpuBackend& gpu, const Array& x) : Array(x) {
-    bool fits = (x.buffer->handle + x.offset()) % (chunk * item_size(x.dtype)) == 0;
+    bool fits = Program(gpu, DType::float32).is_aligned(x, chunk);
     for (size_t axis = 0; axis + 1 < x.shape().size(); ++axis)
       fits = fits && (x.shape()[axis] == 1 || x.layout->strides()[axis] % chunk == 0);
     if (fits) return;

@@ -1,13 +1,22 @@
 // Attention and its gradients, without ever holding queries times keys. A work-group owns 128 rows of one head, 16 to a
-// warp, and keeps them in registers. The rows of the other side pass by in tiles, each of which holds two matrices side
-// by side: the next tile is copied while the last is multiplied.
+// warp. The rows of the other side pass by in tiles, each of which holds two matrices side by side. The next tile is
+// copied while the last is multiplied.
 //
 // Forward, the group owns queries, and keeps the largest score so far and the sum of the weights relative to that. The
 // gradients compute the weights again from those two. For dq the group owns queries too. For dk and dv it owns keys,
 // which is BY_KEYS, so no two groups ever add to one element.
 //
-// A matrix M is the macros M_AT, its first chunk in this head, M_PITCH, and M_CHUNKS. Its rows are padded with zeros to
-// WIDTH. A weight is 2 to the power of RATE times a difference of scores.
+//              OWN_LEFT  OWN_RIGHT  LEFT  RIGHT  WEIGHTED  D_LEFT
+//   FORWARD    q                    k     v      result
+//   otherwise  q         g          k     v                dq
+//   BY_KEYS    k         v          q     g      dv        dk
+//
+// The scores are the dots of OWN_LEFT with LEFT, and the slopes those of OWN_RIGHT with RIGHT. WEIGHTED is the weights
+// times RIGHT, and D_LEFT the gradients of the scores times LEFT; a launch may leave out either. Each such matrix M is
+// the macros M_AT, its first chunk in this head, M_PITCH and M_CHUNKS. Its rows are padded with zeros to WIDTH.
+//
+// A query's STATISTICS are its largest score and one over the sum of its weights, each of which is 2 to the power of
+// RATE times its score less the largest. Its NOTES add the mean of its slopes, which the launch for dq finds.
 
 #define OWNED (GROUP_SIZE / 2)
 #define CHUNKS (WIDTH / 8)
@@ -46,7 +55,7 @@ INLINE void trade_words(LOCAL u32* exchange, u32* words) {
   }
 }
 
-/// `own` is the first of this lane's two rows.
+/// Loads every fourth chunk of this lane's two rows, the first of which is `own`.
 INLINE void load_rows(LOCAL u32* exchange, u32* pairs, GLOBAL const Chunk* from, idx pitch, idx chunks, idx own,
                       idx rows) {
   EACH(i, CHUNKS / 2) {
@@ -58,6 +67,7 @@ INLINE void load_rows(LOCAL u32* exchange, u32* pairs, GLOBAL const Chunk* from,
   }
 }
 
+/// Turns the chunks of `load_rows` into the pairs that a product takes.
 INLINE void spread_rows(LOCAL u32* exchange, u32* pairs) {
   EACH(i, CHUNKS / 2) {
     u32 words[4];
@@ -135,6 +145,7 @@ TENSOR_KERNEL run(PARAMETERS) {
   }
   FETCH(0, begin);
 
+  // The own rows stay where `start_dots` wants them.
 #ifdef FOUR_WARPS
 #define HOLD(name, m)                                                               \
   SHARED Chunk ALIGNED(1024) name##_tiles[2][TILE * CHUNKS];                        \
@@ -184,9 +195,10 @@ TENSOR_KERNEL run(PARAMETERS) {
     BARRIER();
     FETCH(stage, start + TILE);
     stage ^= 1;
-    if (WARPS_MAY_PART &&
-        (four_warps >= OWN_ROWS || start > LAST_SEEN(four_warps + 63) || start + TILE <= FIRST_SEEN(four_warps)))
-      continue;
+    // Warps that may not skip a tile hide all of it, so the tests of the twins cover this condition too.
+    const bool blind =
+        four_warps >= OWN_ROWS || start > LAST_SEEN(four_warps + 63) || start + TILE <= FIRST_SEEN(four_warps);
+    if (blind && WARPS_MAY_PART) continue;
 
     f32 scores[TILE / 2];
     start_dots(exchange, scores, own_left, tiles[stage], 0);
@@ -209,10 +221,10 @@ TENSOR_KERNEL run(PARAMETERS) {
       scores[i] = scores[i] * SCALE + added;
     }
 #endif
-    if (start + TILE - 1 > LAST_SEEN(four_warps) || start < FIRST_SEEN(four_warps + 63)) {
+    if (blind || start + TILE - 1 > LAST_SEEN(four_warps) || start < FIRST_SEEN(four_warps + 63)) {
       EACH(i, TILE / 2) {
         const idx row = own + 8 * ROW;
-        if (COLUMN > LAST_SEEN(row) - passing || COLUMN < FIRST_SEEN(row) - passing) scores[i] = -INF;
+        if (blind || COLUMN > LAST_SEEN(row) - passing || COLUMN < FIRST_SEEN(row) - passing) scores[i] = -INF;
       }
     }
 

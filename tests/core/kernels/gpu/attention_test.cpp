@@ -1,5 +1,7 @@
 // Attention on tensor cores. A device without them runs the same kernels on the portable twins of their instructions.
 
+#include <subgrad/check/selftest/selftest.hpp>
+
 #include "core/kernels/gpu/support.hpp"
 
 namespace subgrad::test {
@@ -182,6 +184,11 @@ TEST_CASE("attention that tensor cores do not take is composed", "[kernels][atte
     const Tensor x = noise(draw, {{5, width}}, dtype, on)[0];
     CHECK(same(exact(attention(x, x, x)), about(attention(exact(x), exact(x), exact(x)), 1e-3)));
   }
+}
+
+TEST_CASE("attention on tensor cores passes the self-test", "[kernels][attention]") {
+  const detail::SelftestOptions options{.device = with_tensor_cores(), .dtypes = {DType::float16, DType::bfloat16}};
+  CHECK(detail::selftest(*detail::find_op("attention"), options).failures == std::vector<std::string>());
 }
 
 TEST_CASE("the warps of attention share their tiles in order", "[kernels][attention][races]") {
