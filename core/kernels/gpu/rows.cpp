@@ -42,7 +42,8 @@ class Packed {
   Packed(GpuBackend& gpu, const Array& input) : array_(input) {
     if (!input.present()) return;
     const int64_t size = item_size(input.dtype);
-    const bool has_room = input.offset() + round_up(input.numel() * size, pack_bytes) <= input.buffer->bytes;
+    const bool has_room =
+        input.buffer != nullptr && input.offset() + round_up(input.numel() * size, pack_bytes) <= input.buffer->bytes;
     if (has_room && Program(gpu, DType::float32).is_aligned(input, pack_bytes / size)) return;
     array_ = copy_.emplace(input.shape(), input.dtype, &gpu);
     plan(gpu, Copy{}, {Copy{}, {&array_, 1}, {&input, 1}});

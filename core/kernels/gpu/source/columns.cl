@@ -30,8 +30,8 @@ KERNEL run(PARAMETERS) {
     // The tiles that were measured last are the likeliest to be in the cache still.
     const idx top = (WRITES ? TILES - 1 - turn : turn) * SPAN * slots + slot;
     if (top >= LENGTH) continue;
-    const idx count = (LENGTH - top + slots - 1) >> u32_ones(slots - 1);
-    const u32 inside = count < SPAN ? (1u << (int)count) - 1 : WHOLE_SPAN;
+    const idx count = (LENGTH - top + slots - 1) >> u32_ones(slots - 1);  // of its packs from here to the end
+    const u32 inside = (1u << (count < SPAN ? (int)count : SPAN)) - 1;
     T x[SPAN][PACK];
     T g[SPAN][PACK];
     EACH(k, SPAN) {

@@ -17,7 +17,7 @@ typedef struct {
 
 INLINE T standardized(Row row, T x) { return (fma(x, REAL(0.5), row.less_coarse) - row.fine) * row.double_scale; }
 
-#define NEUTRAL_X(first) (CENTRES || GIVEN ? (first) : 0)
+#define NEUTRAL_X(first) ((CENTRES | GIVEN) ? (first) : 0)
 
 #ifdef NORMALIZE
 
@@ -56,7 +56,7 @@ INLINE Summary summary_of(Row row, const T* x, const T* g, u32 inside) {
   // Deviations from a rough mean are exact for data far from zero, and their own mean corrects it. For a few elements
   // the first is near enough.
   sums.coarse = CENTRES ? x[0] * inverse : 0;
-  const bool refines = CENTRES && SPAN > 8;
+  const bool refines = CENTRES ? SPAN > 8 : false;
   if (refines) {
     T total = 0;
     EACH(i, SPAN) total += fma(x[i], inverse, -sums.coarse);

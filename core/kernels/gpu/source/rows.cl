@@ -159,9 +159,9 @@ KERNEL run(PARAMETERS) {
 #if WRITES
     // The tiles that were measured last are the likeliest to be in the cache still.
     for (idx tile = HELD ? 0 : TILES - 1 - split; tile >= 0; tile -= HELD ? 1 : SPLITS) {
-      if (!HELD || !MEASURES) {
-        READ_TILE(tile);
-      }
+#if !HELD || !MEASURES
+      READ_TILE(tile);
+#endif
       if (inside == 0) continue;
       EACH(k, ITEMS) {
         T weights[PACK];

@@ -33,11 +33,11 @@
 #define FILL_PACK(values, value) EACH(n, PACK) (values)[n] = value
 
 #define WHOLE_PACK ((1u << PACK) - 1)
-#define WHOLE_SPAN (0xffffffffu >> (32 - SPAN))
 
 // The summary of those of SPAN elements whose bits are set. It overwrites the others.
 INLINE Summary summary_of_some(Row row, T* x, T* g, u32 inside) {
-  if (inside != WHOLE_SPAN) {
+  // A test for equality would become a switch on 24 bits, which Oclgrind cannot run.
+  if (u32_ones(inside) < SPAN) {
     EACH(i, SPAN) {
       x[i] = inside >> i & 1 ? x[i] : NEUTRAL_X(x[0]);
       g[i] = inside >> i & 1 ? g[i] : 0;

@@ -94,6 +94,9 @@ TEST_CASE("cross_entropy on a device is right for rows of any length", "[kernels
     check(by_labels, {noise(shape, DType::bfloat16), labels_for(shape)});
   }
   check(by_smoothed, {noise({131, 10}, DType::float64), labels_for({131, 10})});
+  // The upstream gradient of a single row may be on the host.
+  const Tensor row = variable(to(zeros({2}), device()));
+  CHECK(same(back(grad(cross_entropy(row, tensor(1)), {row}, {tensor(2.F)})[0]), about(tensor({1.F, -1.F}), 1e-6)));
   // Every place in the packs at both ends of a row.
   check(by_labels, {noise({67, 67}, DType::bfloat16), arange(67)});
 }
