@@ -13,6 +13,9 @@ namespace {
 
 /// An engine may take this much scratch memory, beyond twice what its operands take.
 constexpr int64_t spare_workspace = 64 << 20;
+/// Outside tensor cores, an engine with a fixed order may add the terms of a weight's gradient one after another. In
+/// float32 it is given no more of them than this.
+constexpr int64_t longest_sum = 4096;
 /// A program whose shapes keep changing starts afresh after this many.
 constexpr size_t most_plans = 4096;
 
@@ -178,7 +181,7 @@ std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode
       (1U << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) | (problem.dtype != DType::float32 ? tensor_cores : 0);
   std::vector<Descriptor> found = suggestions(graph, mode);
   std::erase_if(found, [&](const Descriptor& each) { return (notes_of(each) & ~harmless) != 0; });
-  // The heuristic passes them over for some layers that gain much from them, such as 1 x 1 filters at stride 2.
+  // The heuristic passes them over for some layers that suit them, such as 1 x 1 filters at stride 2.
   if (item_size(problem.dtype) == 2 && problem.conv.groups == 1 && problem.conv.channels >= 8)
     std::stable_partition(found.begin(), found.end(),
                           [](const Descriptor& each) { return (notes_of(each) & tensor_cores) != 0; });
@@ -247,6 +250,8 @@ class CudnnConvolver final : public Convolver {
   }
 
   std::optional<Plan> new_plan(const ConvolutionProblem& problem) const {
+    const int64_t terms = problem.conv.images * problem.conv.window.positions();
+    if (problem.result == weight_operand && problem.dtype == DType::float32 && terms > longest_sum) return std::nullopt;
     const OperationNames& names = operation_names[problem.result];
     Descriptor tensors[] = {tensor_of(problem, x_operand), tensor_of(problem, weight_operand),
                             tensor_of(problem, y_operand)};

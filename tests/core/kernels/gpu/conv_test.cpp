@@ -87,6 +87,14 @@ TEST_CASE("convolutions on a device sum in full precision and round once", "[ker
   }
 }
 
+TEST_CASE("the gradient of a weight on a device does not drift over many equal terms", "[kernels]") {
+  const Conv conv{{16, 2, 128, 128}, {2, 2, 1, 1}};
+  const Tensor gradient =
+      results_of(conv, each({full(conv.x, 0.1F), ones(conv.weight), {}, ones(conv.x)}, on_device))[2];
+  // This is the worst that 4,096 roundings in a row can do.
+  CHECK(same(back(gradient), about(full(conv.weight, 0.1F * 0x1p18F), 0x1p-12)));
+}
+
 TEST_CASE("a convolution on a device takes views that start at any element", "[kernels]") {
   Draw draw(2);
   for (const DType dtype : {DType::float32, DType::bfloat16}) {
