@@ -188,7 +188,9 @@ TEST_CASE("attention that tensor cores do not take is composed", "[kernels][atte
 
 TEST_CASE("attention on tensor cores passes the self-test", "[kernels][attention]") {
   const detail::SelftestOptions options{.device = with_tensor_cores(), .dtypes = {DType::float16, DType::bfloat16}};
-  CHECK(detail::selftest(*detail::find_op("attention"), options).failures == std::vector<std::string>());
+  const std::vector failures = detail::selftest(*detail::find_op("attention"), options).failures;
+  CAPTURE(failures);
+  CHECK(failures.empty());
 }
 
 TEST_CASE("the warps of attention share their tiles in order", "[kernels][attention][races]") {
