@@ -49,9 +49,7 @@ std::string compile_for_cuda(const NvrtcApi& nvrtc, const std::string& source, i
     check(get(program, bytes.data()));
     return bytes;
   };
-  // The suffix allows the instructions that only these cards have.
-  const char* const suffix = native && target == 90 ? "a" : "";
-  const std::string architecture = text("--gpu-architecture=", native ? "sm_" : "compute_", target, suffix);
+  const std::string architecture = text("--gpu-architecture=", native ? "sm_" : "compute_", target);
   // A tie is found by comparing values, so each must have the same bits wherever it is computed.
   const char* const options[] = {architecture.c_str(), "--std=c++17", "--fmad=false", "--disable-warnings"};
   if (nvrtc.nvrtcCompileProgram(program, std::size(options), options) != NVRTC_SUCCESS) {

@@ -108,7 +108,7 @@ INLINE void fetch_rows(LOCAL Chunk* tile, int first, GLOBAL const Chunk* from, i
 
 TENSOR_KERNEL run(PARAMETERS) {
   DECLARE_EXCHANGE;
-  SHARED Chunk ALIGNED(1024) tiles[2][TILE * 2 * CHUNKS];
+  SHARED Chunk tiles[2][TILE * 2 * CHUNKS];
 
   // The heads go in bands that fit the cache. Within a band, the groups that see the most rows go first.
   const idx blocks = (OWN_ROWS + OWNED - 1) / OWNED;
@@ -145,21 +145,13 @@ TENSOR_KERNEL run(PARAMETERS) {
   }
   FETCH(0, begin);
 
-  // The own rows stay where `start_dots` wants them.
-#ifdef FOUR_WARPS
-#define HOLD(name, m)                                                               \
-  SHARED Chunk ALIGNED(1024) name##_tiles[2][TILE * CHUNKS];                        \
-  EACH(i, 2) fetch_rows(name##_tiles[i], 0, MATRIX(m), block + i * TILE, OWN_ROWS); \
-  const Chunk* const name = name##_tiles[(four_warps - block) / TILE]
-#else
-#define HOLD(name, m)                                  \
-  u32 name[WIDTH / 4];                                 \
-  load_rows(exchange, name, MATRIX(m), own, OWN_ROWS); \
-  spread_rows(exchange, name)
-#endif
-  HOLD(own_left, OWN_LEFT);
+  u32 own_left[WIDTH / 4];
+  load_rows(exchange, own_left, MATRIX(OWN_LEFT), own, OWN_ROWS);
+  spread_rows(exchange, own_left);
 #ifdef D_LEFT_AT
-  HOLD(own_right, OWN_RIGHT);
+  u32 own_right[WIDTH / 4];
+  load_rows(exchange, own_right, MATRIX(OWN_RIGHT), own, OWN_ROWS);
+  spread_rows(exchange, own_right);
   f32 d_left[WIDTH / 2];
   EACH(i, WIDTH / 2) d_left[i] = 0;
 #endif
@@ -191,7 +183,6 @@ TENSOR_KERNEL run(PARAMETERS) {
   int stage = 1;
   for (idx start = begin; start < end; start += TILE) {
     finish_copies();
-    publish_copies();
     BARRIER();
     FETCH(stage, start + TILE);
     stage ^= 1;
@@ -201,15 +192,11 @@ TENSOR_KERNEL run(PARAMETERS) {
     if (blind && WARPS_MAY_PART) continue;
 
     f32 scores[TILE / 2];
-    start_dots(exchange, scores, own_left, tiles[stage], 0);
+    find_dots(exchange, scores, own_left, tiles[stage], 0);
 #ifdef D_LEFT_AT
     f32 slopes[TILE / 2];
-    start_dots(exchange, slopes, own_right, tiles[stage], CHUNKS);
-    FINISH_PRODUCTS(1);
-#else
-    FINISH_PRODUCTS(0);
+    find_dots(exchange, slopes, own_right, tiles[stage], CHUNKS);
 #endif
-    release(scores, TILE / 2);
 
     // Score i is in this lane's row ROW, and COLUMN passing rows after this lane's first.
 #define ROW (i / 2 % 2)
@@ -258,30 +245,15 @@ TENSOR_KERNEL run(PARAMETERS) {
 #ifdef WEIGHTED_AT
     u32 weights[TILE / 4];
     EACH(i, TILE / 4) weights[i] = pair_of(scores[2 * i], scores[2 * i + 1]);
-    start_sums(exchange, weighted, weights, tiles[stage], CHUNKS);
+    add_product(exchange, weighted, weights, tiles[stage], CHUNKS);
 #endif
 #ifdef D_LEFT_AT
-#ifdef WEIGHTED_AT
-    FINISH_PRODUCTS(1);
-#else
-    FINISH_PRODUCTS(0);
-#endif
-    release(slopes, TILE / 2);
     EACH(i, TILE / 2) slopes[i] = (slopes[i] - NOTE(2)) * scores[i];
     u32 d_scores[TILE / 4];
     EACH(i, TILE / 4) d_scores[i] = pair_of(slopes[2 * i], slopes[2 * i + 1]);
-    start_sums(exchange, d_left, d_scores, tiles[stage], 0);
-#endif
-    FINISH_PRODUCTS(0);
-#ifdef WEIGHTED_AT
-    release(weighted, WIDTH / 2);
-#endif
-#ifdef D_LEFT_AT
-    release(d_left, WIDTH / 2);
+    add_product(exchange, d_left, d_scores, tiles[stage], 0);
 #endif
   }
-
-  finish_copies();  // if there was no tile
 
   f32 factors[2] = {1, 1};
 #ifdef FORWARD

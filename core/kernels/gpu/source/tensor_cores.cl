@@ -7,14 +7,8 @@
 // The other factor is a tile of TILE rows in local memory. It is cut into panels of 8 chunks, and each row of a panel
 // has its chunks in another order, so that neither a row nor a column of chunks has two in one bank.
 
-#ifndef __CUDA_ARCH_FEAT_SM90_ALL
-#undef FOUR_WARPS
-#endif
-
-// The twins must do with 32 KB of local memory, and a card with 48 KB, unless it has the instructions for FOUR_WARPS.
-#ifdef FOUR_WARPS
-#define TILE 64
-#elif __CUDA_ARCH__ >= 800
+// The tiles must fit the 48 KB of local memory that a card gives, or the 32 KB of the twins.
+#if __CUDA_ARCH__ >= 800
 #define TILE (WIDTH <= 64 ? 64 : 32)
 #else
 #define TILE (WIDTH <= 96 ? 32 : 16)
@@ -125,61 +119,10 @@ INLINE void multiply_matrices(LOCAL u32* exchange, f32* c, const u32* a, const u
 
 #endif
 
-// Let b be the WIDTH columns of the tile from chunk `first` on. `start_dots` sets c [16, TILE] to a [16, WIDTH] times
-// the transpose of b, and `start_sums` adds a [16, TILE] times b to c [16, WIDTH]. No c may be touched until
-// FINISH_PRODUCTS(n) has waited for all products but the last n, and `release` has been called on it.
+// Below, b is the WIDTH columns of the tile from chunk `first` on.
 
-#ifdef FOUR_WARPS
-
-// Four warps multiply together in the background, and read the tile only once. It must be aligned to 1,024 bytes. For
-// `start_dots`, their 64 rows are such a tile too: ptxas 13.0 overwrites a factor in registers that a loop needs again.
-
-#define FINISH_PRODUCTS(later) asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(later) : "memory")
-/// Comes between an item's copies to a tile and the barrier before a product.
-#define publish_copies() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
-
-INLINE void release(f32* c, int count) { EACH(i, count) asm volatile("" : "+f"(c[i])::"memory"); }
-
-/// Describes a panel from that row and chunk on: its address, the 64 chunks from any 8 rows to the next, and its order.
-INLINE u64 panel_of(const Chunk* tile, int row, int chunk) {
-  return (u64)(1 << 30 | 64) << 32 | ((address_of(tile) >> 4 & 0x3fff) + (64 << 16) + place_in_tile(row, chunk));
-}
-
-#define FOUR(c) "+f"((c)[0]), "+f"((c)[1]), "+f"((c)[2]), "+f"((c)[3])
-#define MULTIPLY_PANEL(c, keeps, factors, transposes, ...)                                                           \
-  asm volatile("{.reg .pred keep; setp.ne.b32 keep, %32, 0;"                                                         \
-               "wgmma.mma_async.sync.aligned.m64n64k16.f32." HALF "." HALF " {%0, %1, %2, %3, %4, %5, %6, %7, %8, "  \
-               "%9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, " \
-               "%29, %30, %31}, " factors ", keep, 1, 1, " transposes ";}"                                           \
-               : FOUR(c), FOUR(c + 4), FOUR(c + 8), FOUR(c + 12), FOUR(c + 16), FOUR(c + 20), FOUR(c + 24),          \
-                 FOUR(c + 28)                                                                                        \
-               : "r"((int)(keeps)), __VA_ARGS__)
-
-INLINE void start_dots(u32* exchange, f32* c, const Chunk* a, const Chunk* tile, int first) {
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-  EACH(k, WIDTH / 16)
-    MULTIPLY_PANEL(c, k > 0, "%33, %34", "0, 0", "l"(panel_of(a, 0, 2 * k)), "l"(panel_of(tile, 0, first + 2 * k)));
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-INLINE void start_sums(u32* exchange, f32* c, u32* a, const Chunk* tile, int first) {
-  EACH(i, TILE / 4) asm volatile("" : "+r"(a[i])::"memory");
-  release(c, WIDTH / 2);
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-  EACH(k, TILE / 16) EACH(n, WIDTH / 64) {
-    MULTIPLY_PANEL(c + 32 * n, true, "{%33, %34, %35, %36}, %37", "1", "r"(a[4 * k]), "r"(a[4 * k + 1]),
-                   "r"(a[4 * k + 2]), "r"(a[4 * k + 3]), "l"(panel_of(tile, 16 * k, first + 8 * n)));
-  }
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-#else
-
-#define FINISH_PRODUCTS(later)
-#define publish_copies()
-#define release(c, count)
-
-INLINE void start_dots(LOCAL u32* exchange, f32* c, const u32* a, LOCAL const Chunk* tile, int first) {
+/// c [16, TILE] = a [16, WIDTH] times the transpose of b.
+INLINE void find_dots(LOCAL u32* exchange, f32* c, const u32* a, LOCAL const Chunk* tile, int first) {
   EACH(i, TILE / 2) c[i] = 0;
   EACH(k, WIDTH / 16) EACH(n, TILE / 16) {
     const int place = place_in_tile((LANE & 7) + (LANE >> 4) * 8, first + 2 * k + (LANE >> 3 & 1));
@@ -189,7 +132,8 @@ INLINE void start_dots(LOCAL u32* exchange, f32* c, const u32* a, LOCAL const Ch
   }
 }
 
-INLINE void start_sums(LOCAL u32* exchange, f32* c, const u32* a, LOCAL const Chunk* tile, int first) {
+/// c [16, WIDTH] += a [16, TILE] times b.
+INLINE void add_product(LOCAL u32* exchange, f32* c, const u32* a, LOCAL const Chunk* tile, int first) {
   EACH(k, TILE / 16) EACH(n, WIDTH / 16) {
     const int place = place_in_tile(LANE & 15, first + 2 * n + (LANE >> 4));
     u32 b[4];
@@ -197,5 +141,3 @@ INLINE void start_sums(LOCAL u32* exchange, f32* c, const u32* a, LOCAL const Ch
     EACH(i, 2) multiply_matrices(exchange, c + 8 * n + 4 * i, a + 4 * k, b + 2 * i);
   }
 }
-
-#endif

@@ -7,12 +7,9 @@
 namespace subgrad::test {
 namespace {
 
-/// Capability 8.0, and the device itself if it is newer, since it may then multiply in another way.
 Device with_tensor_cores() {
-  static const Device ampere = fresh_device([](gpu::Driver::Properties& properties) { properties.capability = 80; });
-  std::vector devices{ampere};
-  if (backend_of(device()).properties().capability > 80) devices.push_back(device());
-  return GENERATE_COPY(from_range(devices));
+  static const Device changed = fresh_device([](gpu::Driver::Properties& properties) { properties.capability = 80; });
+  return backend_of(device()).properties().capability >= 80 ? device() : changed;
 }
 
 Tensor exact(const Tensor& x) { return cast(to(detach(x), "cpu"), DType::float64); }
