@@ -18,6 +18,7 @@ tests() {
   echo "device gpu_tests [device]"
   echo "cases subgrad replay cases --device $device"
   echo "kernels gpu_tests [kernels]"
+  [[ $device == cuda* ]] && echo "cases_by_default env SUBGRAD_CUDA_UNTRIED=0 subgrad replay cases --device $device"
   echo "custom_op custom_op --device $device"
   echo "maxout maxout --device $device --data data --epochs 1"
   echo "cnn ./follows_cpu.sh $device cnn data 1 cnn"

@@ -38,7 +38,7 @@ class Aligned : public Array {
       fits = fits && (x.shape()[axis] == 1 || x.layout->strides()[axis] % chunk == 0);
     if (fits) return;
     Array::operator=(copy_.emplace(x.shape(), x.dtype, &gpu));
-    plan(gpu, Copy{}, {Copy{}, {&copy_->array(), 1}, {&x, 1}});
+    copy(gpu, *copy_, x);
   }
 
  private:
@@ -103,7 +103,7 @@ struct Passes {
 }  // namespace
 
 bool takes(const GpuBackend& gpu, const Attention& /*attention*/, const Call& call) {
-  if (gpu.properties().capability < 80 || call.inputs.empty()) return false;
+  if (gpu.properties().capability < 80 || !gpu.properties().takes_untried_paths || call.inputs.empty()) return false;
   const DType dtype = call.inputs[0].dtype;
   return (dtype == DType::float16 || dtype == DType::bfloat16) &&
          std::ranges::all_of(call.inputs.first(3), [&](const Array& x) {

@@ -21,8 +21,6 @@ std::array<Array, 3> operands_of(const Call& call, Operand result) {
   return {call.inputs[0], call.inputs[1], call.outputs[0]};
 }
 
-void copy(GpuBackend& gpu, const Array& to, const Array& from) { plan(gpu, Copy{}, {Copy{}, {&to, 1}, {&from, 1}}); }
-
 /// One operand as the library wants it, which is in a temporary if it is not aligned or lies in another order.
 class Staged {
  public:

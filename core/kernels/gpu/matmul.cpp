@@ -30,8 +30,6 @@ struct Product {
 
 void multiply(GpuBackend& gpu, const Product& product);
 
-void copy(GpuBackend& gpu, const Array& to, const Array& from) { plan(gpu, Copy{}, {Copy{}, {&to, 1}, {&from, 1}}); }
-
 void add(GpuBackend& gpu, const Array& out, const Array& more) {
   const Array terms[] = {out, more};
   map(gpu, expression_of(Elementwise::add), out.dtype, out, terms);

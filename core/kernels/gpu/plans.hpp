@@ -67,6 +67,10 @@ void plan(GpuBackend& gpu, const Update& update, const Call& call);
 // user_kernel.cpp
 void plan(GpuBackend& gpu, const UserKernel& kernel, const Call& call);
 
+inline void copy(GpuBackend& gpu, const Array& to, const Array& from) {
+  plan(gpu, Copy{}, {Copy{}, {&to, 1}, {&from, 1}});
+}
+
 /// The function in kernel source, with its inputs as x, y, z and w.
 const char* expression_of(Elementwise op);
 

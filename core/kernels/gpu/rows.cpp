@@ -46,7 +46,7 @@ class Packed {
         input.buffer != nullptr && input.offset() + round_up(input.numel() * size, pack_bytes) <= input.buffer->bytes;
     if (has_room && Program(gpu, DType::float32).is_aligned(input, pack_bytes / size)) return;
     array_ = copy_.emplace(input.shape(), input.dtype, &gpu);
-    plan(gpu, Copy{}, {Copy{}, {&array_, 1}, {&input, 1}});
+    copy(gpu, array_, input);
   }
 
   const Array& array() const { return array_; }

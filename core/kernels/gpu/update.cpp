@@ -14,8 +14,6 @@ constexpr int64_t update_items = 4;
 /// OpenCL promises 128 arguments, and the settings take the rest.
 constexpr size_t arguments_for_tensors = 105;
 
-void copy(GpuBackend& gpu, const Array& to, const Array& from) { plan(gpu, Copy{}, {Copy{}, {&to, 1}, {&from, 1}}); }
-
 void define_settings(Program& program, const Update& update, const Array& condition, const Array& step) {
   program.define(update.rule == UpdateRule::sgd    ? "RULE_SGD"
                  : update.rule == UpdateRule::adam ? "RULE_ADAM"

@@ -13,6 +13,8 @@ cudaDataType_t type_for(DType dtype) {
   return dtype == DType::float32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
+cublasOperation_t turn_of(const GemmMatrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+
 uint64_t address_of(const GemmMatrix& matrix, DType dtype) { return matrix.handle + matrix.offset * item_size(dtype); }
 
 /// In bytes. No method needs more than 16, and with more the choice would depend on where a buffer happens to lie.
@@ -22,15 +24,35 @@ uint32_t alignment_of(const GemmMatrix& matrix, DType dtype) {
 
 }  // namespace
 
-Cublas::Cublas(CublasApi api, uint64_t workspace) : api_(std::move(api)), workspace_(workspace) {
+bool Cublas::multiply(const Gemm& g) {
+  static const std::optional<CublasApi>& api = *new std::optional(if_installed<CublasApi>());
+  if (!api || g.bias || item_size(g.dtype) == 2) return false;
+  const auto run = [&]<class T>(auto function, T one) {
+    const auto first = [&](const GemmMatrix& matrix) { return std::bit_cast<T*>(address_of(matrix, g.dtype)); };
+    const T beta = g.accumulates ? 1 : 0;
+    return function(handle_, turn_of(g.a), turn_of(g.b), g.m, g.n, g.k, &one, first(g.a), g.a.leading, g.a.batch_stride,
+                    first(g.b), g.b.leading, g.b.batch_stride, &beta, first(g.c), g.c.leading, g.c.batch_stride,
+                    g.batches);
+  };
+  // A new handle has the default math mode, in which float32 products do not use TF32.
+  cublasStatus_t status = handle_ == nullptr ? api->cublasCreate(&handle_) : CUBLAS_STATUS_SUCCESS;
+  if (status == CUBLAS_STATUS_SUCCESS) {
+    status =
+        g.dtype == DType::float32 ? run(api->cublasSgemmStridedBatched, 1.F) : run(api->cublasDgemmStridedBatched, 1.0);
+  }
+  if (status != CUBLAS_STATUS_SUCCESS) fail<DeviceError>("cuBLAS failed: ", api->cublasGetStatusString(status));
+  return true;
+}
+
+CublasLt::CublasLt(CublasLtApi api, uint64_t workspace) : api_(std::move(api)), workspace_(workspace) {
   check(api_.cublasLtCreate(&handle_));
 }
 
-void Cublas::check(cublasStatus_t status) const {
+void CublasLt::check(cublasStatus_t status) const {
   if (status != CUBLAS_STATUS_SUCCESS) fail<DeviceError>("cuBLAS failed: ", api_.cublasLtGetStatusString(status));
 }
 
-Cublas::Plan Cublas::plan_for(const Gemm& g) const {
+CublasLt::Plan CublasLt::plan_for(const Gemm& g) const {
   Plan plan{};
   const auto set = [&](auto function, auto* description, auto attribute, auto value) {
     check(function(description, attribute, &value, sizeof(value)));
@@ -41,8 +63,8 @@ Cublas::Plan Cublas::plan_for(const Gemm& g) const {
                                              is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
                                              is_double ? CUDA_R_64F : CUDA_R_32F));
   const auto describe = api_.cublasLtMatmulDescSetAttribute;
-  set(describe, &plan.product, CUBLASLT_MATMUL_DESC_TRANSA, g.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-  set(describe, &plan.product, CUBLASLT_MATMUL_DESC_TRANSB, g.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(describe, &plan.product, CUBLASLT_MATMUL_DESC_TRANSA, turn_of(g.a));
+  set(describe, &plan.product, CUBLASLT_MATMUL_DESC_TRANSB, turn_of(g.b));
   if (g.bias) {
     set(describe, &plan.product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(describe, &plan.product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, address_of(*g.bias, g.result));
@@ -79,7 +101,7 @@ Cublas::Plan Cublas::plan_for(const Gemm& g) const {
   return plan;
 }
 
-bool Cublas::multiply(const Gemm& g) {
+bool CublasLt::multiply(const Gemm& g) {
   const auto form = [](const GemmMatrix& matrix, DType dtype) -> int64_t {
     return 2 * alignment_of(matrix, dtype) + (matrix.transposed ? 1 : 0);
   };

@@ -8,15 +8,25 @@
 
 namespace subgrad::detail::kernels::gpu {
 
-/// Products through cuBLASLt, on the default stream of the current context.
+// Both of these work on the default stream of the current context, and answer as `Driver::gemm` does.
+
+/// Products of float32 and float64, without a bias.
 class Cublas {
+ public:
+  bool multiply(const Gemm& gemm);
+
+ private:
+  cublasHandle_t handle_ = nullptr;
+};
+
+/// Those of the half types too, with a bias in the epilogue.
+class CublasLt {
  public:
   /// What NVIDIA recommends for an H100.
   static constexpr size_t workspace_bytes = 32 << 20;
 
-  Cublas(CublasApi api, uint64_t workspace);
+  CublasLt(CublasLtApi api, uint64_t workspace);
 
-  /// False, with nothing done, if it has no method for the product.
   bool multiply(const Gemm& gemm);
 
  private:
@@ -33,7 +43,7 @@ class Cublas {
   Plan plan_for(const Gemm& gemm) const;
   void check(cublasStatus_t status) const;
 
-  CublasApi api_;
+  CublasLtApi api_;
   cublasLtHandle_t handle_ = nullptr;
   uint64_t workspace_;
   std::map<Key, Plan> plans_;

@@ -5,6 +5,7 @@
 #include <subgrad/core/kernels/gpu/driver.hpp>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace subgrad::detail::kernels::gpu {
@@ -26,7 +27,9 @@ class CudaDriver final : public Driver {
     capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes), true, true, capability_};
-    convolver = cudnn_convolver(*this);
+    const char* const asked = std::getenv("SUBGRAD_CUDA_UNTRIED");
+    properties.takes_untried_paths = asked != nullptr && std::string_view(asked) == "1";
+    if (properties.takes_untried_paths) convolver = cudnn_convolver(*this);
   }
 
   uint64_t allocate(int64_t bytes) override {
@@ -98,12 +101,13 @@ class CudaDriver final : public Driver {
   }
 
   bool gemm(const Gemm& gemm) override {
-    static const std::optional<CublasApi>& cublas = *new std::optional(if_installed<CublasApi>());
-    if (!cublas) return false;
     enter();
+    if (!properties.takes_untried_paths) return plain_blas_.multiply(gemm);
+    static const std::optional<CublasLtApi>& cublas = *new std::optional(if_installed<CublasLtApi>());
+    if (!cublas) return false;
     if (!blas_) {
       CUdeviceptr workspace = 0;
-      check(cuda_.cuMemAlloc(&workspace, Cublas::workspace_bytes), "allocate cuBLAS's workspace");
+      check(cuda_.cuMemAlloc(&workspace, CublasLt::workspace_bytes), "allocate cuBLAS's workspace");
       blas_.emplace(*cublas, workspace);
     }
     return blas_->multiply(gemm);
@@ -154,7 +158,8 @@ class CudaDriver final : public Driver {
   CUdevice device_ = 0;
   int capability_ = 0;
   CUcontext context_ = nullptr;
-  std::optional<Cublas> blas_;
+  Cublas plain_blas_;
+  std::optional<CublasLt> blas_;
   Stage stages_[4];
   size_t turn_ = 0;
   std::vector<void*> addresses_;  // of the arguments of a launch

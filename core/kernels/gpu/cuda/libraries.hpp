@@ -5,6 +5,7 @@
 #include <subgrad/core/kernels/gpu/shared_library.hpp>
 
 #include <cublasLt.h>
+#include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>
 
@@ -57,6 +58,15 @@ struct NvrtcApi {
 };
 
 struct CublasApi {
+  SharedLibrary library{text("libcublas.so.", CUBLAS_VER_MAJOR), "install the CUDA toolkit"};
+
+  SUBGRAD_SYMBOL(cublasCreate);
+  SUBGRAD_SYMBOL(cublasGetStatusString);
+  SUBGRAD_SYMBOL(cublasSgemmStridedBatched);
+  SUBGRAD_SYMBOL(cublasDgemmStridedBatched);
+};
+
+struct CublasLtApi {
   SharedLibrary library{text("libcublasLt.so.", CUBLAS_VER_MAJOR), "install the CUDA toolkit"};
 
   SUBGRAD_SYMBOL(cublasLtCreate);

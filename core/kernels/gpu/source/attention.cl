@@ -222,12 +222,12 @@ TENSOR_KERNEL run(PARAMETERS) {
       most = fmax(most, BESIDE(most, 1));
       most = fmax(most, BESIDE(most, 2));
       const f32 base = most == -INF ? 0 : most;
-      const f32 shrink = power_of_two((largest[row] - base) * RATE);
+      const f32 shrink = quick_exp2((largest[row] - base) * RATE);
       largest[row] = most;
       f32 part = 0;
       EACH(i, TILE / 4) {
         f32* const score = scores + i / 2 * 4 + 2 * row + i % 2;
-        *score = power_of_two((*score - base) * RATE);
+        *score = quick_exp2((*score - base) * RATE);
         part += *score;
       }
       total[row] = fma(total[row], shrink, part);
@@ -239,7 +239,7 @@ TENSOR_KERNEL run(PARAMETERS) {
 #else
 #define NOTE(word) f32_from_bits(notes[ROW].words[word])
 #endif
-    EACH(i, TILE / 2) scores[i] = power_of_two((scores[i] - NOTE(0)) * RATE) * NOTE(1);
+    EACH(i, TILE / 2) scores[i] = quick_exp2((scores[i] - NOTE(0)) * RATE) * NOTE(1);
 #endif
 
 #ifdef WEIGHTED_AT

@@ -48,11 +48,6 @@ INLINE u32 pair_of(f32 low, f32 high) {
   return pair;
 }
 
-INLINE f32 power_of_two(f32 x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 /// Starts to copy a chunk, or to write zeros if it is not `present`.
 INLINE void start_copy(Chunk* to, const Chunk* from, bool present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address_of(to)), "l"(from), "r"(present ? 16 : 0)
@@ -91,7 +86,6 @@ INLINE void multiply_matrices(u32* exchange, f32* c, const u32* a, const u32* b)
 #define TENSOR_KERNEL KERNEL __attribute__((optnone, noinline))
 
 #define pair_of(low, high) ((u32)narrowed(low) | (u32)narrowed(high) << 16)
-#define power_of_two(x) exp2(x)
 #define finish_copies()
 
 INLINE void start_copy(LOCAL Chunk* to, GLOBAL const Chunk* from, bool present) {

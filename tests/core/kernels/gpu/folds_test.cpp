@@ -156,8 +156,10 @@ TEST_CASE("the gradient of an extreme finds a sole winner among lines that tie",
 }
 
 TEST_CASE("a scan in one pass, whose groups wait for one another, is right and repeats", "[kernels]") {
-  const Device chained =
-      fresh_device([](gpu::Driver::Properties& its) { its.capability = std::max(its.capability, 70); });
+  const Device chained = fresh_device([](gpu::Driver::Properties& its) {
+    its.capability = std::max(its.capability, 70);
+    its.takes_untried_paths = true;
+  });
   Draw draw(6);
   // Each has more chunks than lanes, so that the chain has several links.
   for (const auto& [shape, axis] : {std::pair<Shape, int>{{2300000}, 0}, {{2500, 1030}, 0}, {{3, 20000}, 1}}) {

@@ -37,6 +37,7 @@ TEST_CASE("each symbol that the driver loads is in the toolkit's libraries", "[s
   CHECK_NOTHROW(CudaApi{stub});
   CHECK_NOTHROW(NvrtcApi{});
   CHECK_NOTHROW(CublasApi{});
+  CHECK_NOTHROW(CublasLtApi{});
 #ifdef SUBGRAD_HAS_CUDNN
   CHECK_NOTHROW(CudnnApi{});
 #endif
