@@ -43,7 +43,8 @@ enum class Fold : uint8_t {
   sum,
   min,
   max,
-  product,  ///< only for `Reduce`, over one axis that `out` keeps; it overflows or underflows only if its result does
+  product,  ///< not for `Scan`. A `Reduce` is over one axis that `out` keeps, and leaves the range only if its result
+            ///< does
 };
 
 /// out, [workspace] <- x. `out` is contiguous, and `x` is not empty. The workspace is for `ExtremeGradient`, and has
@@ -121,6 +122,8 @@ struct Gather {
 /// For more than 32 values of j, float32 is added in float64 and rounded once.
 struct Scatter {
   size_t axis;
+  /// What stands for the `+`. Without one, each value replaces the one before it, and the dtype may be any.
+  std::optional<Fold> fold = Fold::sum;
 };
 
 /// out <- x. Each row of the int64 `out` gets the first indices of the stable order of that row of `x`, which may be

@@ -91,7 +91,7 @@ void run(const CheckRange& kernel, Arrays /*out*/, Arrays in) {
 }
 
 void run(const Gather& kernel, Arrays out, Arrays in) { gather(out[0], in[0], in[1], kernel.axis); }
-void run(const Scatter& kernel, Arrays out, Arrays in) { scatter_add(out[0], in[0], in[1], kernel.axis); }
+void run(const Scatter& kernel, Arrays out, Arrays in) { scatter(kernel, out[0], in[0], in[1]); }
 void run(const Sort& kernel, Arrays out, Arrays in) { order_rows(out[0], in[0], kernel.descending); }
 void run(const Matmul& /*kernel*/, Arrays out, Arrays in) { matmul(out[0], in[0], in[1], if_present(in[2])); }
 void run(const Random& kernel, Arrays out, Arrays /*in*/) { fill_random(kernel, out[0]); }

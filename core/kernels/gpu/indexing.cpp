@@ -76,8 +76,9 @@ void plan(GpuBackend& gpu, const Scatter& scatter, const Call& call) {
   const Array& index = call.inputs[1];
   if (source.numel() == 0) return;
   const int64_t length = source.shape()[axis];
+  const bool adds = scatter.fold == Fold::sum;
   const bool sorts = length > longest_serial_line &&
-                     (out.dtype == DType::float32 || source.numel() / length < lines_that_fill_a_device);
+                     ((adds && out.dtype == DType::float32) || source.numel() / length < lines_that_fill_a_device);
 
   // Lines that share their indices, as the columns of an embedding's gradient do, are sorted once.
   const Layout distinct = index.layout->without_repeats();
@@ -103,7 +104,11 @@ void plan(GpuBackend& gpu, const Scatter& scatter, const Call& call) {
   program.set("LINES", lines.count());
   program.set("LENGTH", length);
   program.set("SIZE", out.shape()[axis]);
-  program.define("TOTAL(line, j)", element(0));
+  constexpr const char* folds[] = {"(a) + (b)", "lesser(a, b)", "greater(a, b)", "(a) * (b)"};
+  program.define("FOLD(a, b)", cat("(", scatter.fold ? folds[static_cast<int>(*scatter.fold)] : "b", ")"));
+  if (adds || scatter.fold == Fold::product) program.define("IS_ARITHMETIC");
+  program.define("TARGET(line, j)", element(0));
+  program.define("WRITE(line, j, value)", program.store(out, offset_in_line(program, lines, 0, out, axis)));
   program.define("SOURCE(line, j)", element(1));
   program.define("INDEX(line, j)", element(2));
   if (sorts) program.define("ORDER(line, j)", cat("((idx)", element(3), ")"));

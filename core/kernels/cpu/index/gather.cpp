@@ -9,7 +9,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -48,26 +51,69 @@ void for_each_pair(std::span<const Tile> tiles, IndexedAxis axis, Each each, Eac
   }
 }
 
-template <class T>
-void add_tiles(std::span<const Tile> tiles, IndexedAxis axis, MapLoop add) {
+MapLoop loop_of(Fold fold, DType dtype) {
+  constexpr Elementwise ops[] = {Elementwise::add, Elementwise::minimum, Elementwise::maximum, Elementwise::mul};
+  return map_kernel(ops[static_cast<int>(fold)], dtype).loop;
+}
+
+/// What that loop gives for one pair: integers wrap, a NaN wins an extreme, and -0 is below +0.
+template <Fold F, class T>
+T folded(T total, T value) {
+  if constexpr (F == Fold::sum || F == Fold::product) {
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+    const auto a = static_cast<Wrapping>(total);
+    const auto b = static_cast<Wrapping>(value);
+    return static_cast<T>(F == Fold::sum ? a + b : a * b);
+  } else {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!std::islessgreater(value, total)) [[unlikely]]
+        return value != total ? value + total : std::signbit(value) == (F == Fold::min) ? value : total;
+    }
+    return F == Fold::min ? std::min(total, value) : std::max(total, value);
+  }
+}
+
+template <Fold F, class T>
+void fold_tiles(std::span<const Tile> tiles, IndexedAxis axis, MapLoop loop) {
   for_each_pair<T>(
-      tiles, axis, [](const T& source, T& out) { out += source; },
+      tiles, axis, [](const T& source, T& out) { out = folded<F>(out, source); },
       [&](const T* source, T* out, int64_t count) {
         const MapInput inputs[] = {{out, false}, {source, false}};
-        add(out, inputs, count);
+        loop(out, inputs, count);
       });
 }
 
-void scatter_add_in_order(const Array& out, const Array& source, const Array& index, size_t axis) {
-  const Layout first_slice = out.layout->narrowed(axis, 1);
+template <class T>
+void put_tiles(std::span<const Tile> tiles, IndexedAxis axis, MapLoop /*loop*/) {
+  for_each_pair<T>(
+      tiles, axis, [](const T& source, T& out) { out = source; },
+      [](const T* source, T* out, int64_t count) { std::memcpy(out, source, count * sizeof(T)); });
+}
+
+using TileLoop = void (*)(std::span<const Tile>, IndexedAxis, MapLoop);
+
+TileLoop tile_loop(std::optional<Fold> fold, DType dtype) {
+  if (!fold) {
+    constexpr TileLoop loops[] = {put_tiles<uint8_t>, put_tiles<uint16_t>, put_tiles<uint32_t>, put_tiles<uint64_t>};
+    return loops[std::countr_zero(static_cast<unsigned>(item_size(dtype)))];
+  }
+  const auto loop_for = [&]<class T>(T) {
+    constexpr TileLoop loops[] = {fold_tiles<Fold::sum, T>, fold_tiles<Fold::min, T>, fold_tiles<Fold::max, T>,
+                                  fold_tiles<Fold::product, T>};
+    return loops[static_cast<int>(*fold)];
+  };
+  if (is_floating(dtype)) return dtype == DType::float32 ? loop_for(float{}) : loop_for(double{});
+  return dtype == DType::int32 ? loop_for(int32_t{}) : loop_for(int64_t{});
+}
+
+void scatter_in_order(const Scatter& kernel, const Array& out, const Array& source, const Array& index) {
+  const Layout first_slice = out.layout->narrowed(kernel.axis, 1);
   const Array arrays[] = {source, {out.data, out.dtype, &first_slice}, index};
-  const MapLoop add = map_kernel(Elementwise::add, out.dtype).loop;
-  // Unsigned, so that overflow wraps.
-  const auto run = out.dtype == DType::float32   ? add_tiles<float>
-                   : out.dtype == DType::float64 ? add_tiles<double>
-                   : out.dtype == DType::int32   ? add_tiles<uint32_t>
-                                                 : add_tiles<uint64_t>;
-  TileWalk(arrays).run_in_order(parallel_grain, [&](std::span<const Tile> tiles) { run(tiles, {out, axis}, add); });
+  const MapLoop loop = kernel.fold ? loop_of(*kernel.fold, out.dtype) : nullptr;
+  const TileLoop run = tile_loop(kernel.fold, out.dtype);
+  TileWalk(arrays).run_in_order(parallel_grain, [&](std::span<const Tile> tiles) {
+    run(tiles, {out, kernel.axis}, loop);
+  });
 }
 
 template <class T>
@@ -106,42 +152,76 @@ void scatter_add_widely(const Array& out, const Array& source, const Array& inde
       : copy(out, wide);
 }
 
-/// The same for contiguous arrays in which each index moves a whole row of `cols`, as an embedding's does. The rows are
-/// grouped by their targets, so one row of totals is enough.
-void scatter_add_rows(const Array& out, const Array& source, const Array& index, size_t axis, int64_t cols) {
-  const IndexedAxis targets(out, axis);
-  const int64_t count = source.shape()[axis];
-  ScratchVector<std::pair<int64_t, int64_t>> hits(count);
-  for (int64_t j = 0; j < count; ++j)
-    hits[j] = {targets.place(reinterpret_cast<const int64_t*>(index.data)[j * index.layout->strides()[axis]]), j};
-  std::sort(hits.begin(), hits.end());
+struct Hit {
+  int64_t target;
+  int64_t row;
 
-  const auto starts_group = [&](int64_t i) { return i == 0 || i == count || hits[i].first != hits[i - 1].first; };
+  auto operator<=>(const Hit&) const = default;
+};
+
+/// The `count` rows of a source in the order of their targets, and of one target in their own order.
+ScratchVector<Hit> hits_by_target(const Array& index, size_t axis, int64_t count, IndexedAxis targets) {
+  const auto target_of = [&, stride = index.layout->strides()[axis]](int64_t row) {
+    return targets.place(reinterpret_cast<const int64_t*>(index.data)[row * stride]);
+  };
+  ScratchVector<Hit> hits(count);
+  if (targets.size > 16 * count) {
+    for (int64_t row = 0; row < count; ++row) hits[row] = {target_of(row), row};
+    std::sort(hits.begin(), hits.end());
+    return hits;
+  }
+  // A counting sort.
+  ScratchVector<int64_t> next(targets.size);
+  for (int64_t row = 0; row < count; ++row) ++next[target_of(row)];
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), int64_t{0});
+  for (int64_t row = 0; row < count; ++row) hits[next[target_of(row)]++] = {target_of(row), row};
+  return hits;
+}
+
+/// For contiguous arrays in which each index moves a whole row of `cols`, as an embedding's does. The rows are grouped
+/// by their targets, so threads can share them, and a float32 sum needs only one row of wider totals.
+void scatter_rows(const Scatter& kernel, const Array& out, const Array& source, const Array& index, int64_t cols) {
+  const int64_t count = source.shape()[kernel.axis];
+  const ScratchVector<Hit> hits = hits_by_target(index, kernel.axis, count, {out, kernel.axis});
+  const auto starts_group = [&](int64_t i) { return i == 0 || i == count || hits[i].target != hits[i - 1].target; };
+  const int64_t row_bytes = cols * item_size(out.dtype);
+  // Short rows in no order would each wait for memory, so they are asked for this many rows ahead.
+  constexpr int64_t lead = 16;
+  const auto fetch_row = [&](int64_t i) {
+    const std::byte* const ahead = source.data + hits[std::min(i + lead, count - 1)].row * row_bytes;
+    for (int64_t byte = 0; byte < std::min<int64_t>(row_bytes, 512); byte += 64) __builtin_prefetch(ahead + byte);
+    return source.data + hits[i].row * row_bytes;
+  };
+  const bool adds_widely = kernel.fold == Fold::sum && out.dtype == DType::float32;
   const AddRowsLoop add_rows = on_active_isa([](auto isa) { return add_rows_loop<isa>(); });
+  const MapLoop loop = loop_of(kernel.fold.value(), out.dtype);
   parallel_for(count, 2 * cols, [&](int64_t begin, int64_t end) {
     ScratchVector<const float*> rows;
     while (begin < end && !starts_group(begin)) ++begin;
     for (int64_t i = begin; i < end; rows.clear()) {
-      float* const target = reinterpret_cast<float*>(out.data) + hits[i].first * cols;
+      std::byte* const target = out.data + hits[i].target * row_bytes;
       do {
-        rows.push_back(reinterpret_cast<const float*>(source.data) + hits[i].second * cols);
+        const MapInput inputs[] = {{target, false}, {fetch_row(i), false}};
+        adds_widely ? rows.push_back(static_cast<const float*>(inputs[1].data))
+                    : static_cast<void>(loop(target, inputs, cols));
       } while (!starts_group(++i));
-      add_rows(target, rows.data(), std::ssize(rows), cols);
+      if (adds_widely) add_rows(reinterpret_cast<float*>(target), rows.data(), std::ssize(rows), cols);
     }
   });
 }
 
-void scatter_add_lines(const Array& out, const Array& source, const Array& index, size_t axis) {
+void scatter_lines(const Scatter& kernel, const Array& out, const Array& source, const Array& index) {
+  const size_t axis = kernel.axis;
   const int64_t count = source.shape()[axis];
-  if (out.dtype != DType::float32 || count <= longest_narrow_line)
-    return scatter_add_in_order(out, source, index, axis);
+  if (!kernel.fold || count <= longest_narrow_line) return scatter_in_order(kernel, out, source, index);
+  const bool adds_widely = kernel.fold == Fold::sum && out.dtype == DType::float32;
   const AroundAxis whole = around_axis(out.shape(), axis);
   const bool moves_rows = whole.outer == 1 && index.layout->narrowed(axis, 1).without_repeats().numel() == 1 &&
                           out.layout->is_contiguous() && source.layout->is_contiguous();
-  // Sorting pays if the rows are long, or if a twin would be huge beside the source.
-  if (moves_rows && (whole.inner >= 32 || whole.size > 256 * count))
-    return scatter_add_rows(out, source, index, axis, whole.inner);
-  scatter_add_widely(out, source, index, axis);
+  // Grouping pays if the rows are long, or if a twin would be huge beside the source.
+  if (moves_rows && (whole.inner >= 16 || (adds_widely && whole.size > 256 * count)))
+    return scatter_rows(kernel, out, source, index, whole.inner);
+  adds_widely ? scatter_add_widely(out, source, index, axis) : scatter_in_order(kernel, out, source, index);
 }
 
 }  // namespace
@@ -159,13 +239,14 @@ void gather(const Array& out, const Array& x, const Array& index, size_t axis) {
   });
 }
 
-void scatter_add(const Array& out, const Array& source, const Array& index, size_t axis) {
+void scatter(const Scatter& kernel, const Array& out, const Array& source, const Array& index) {
+  const size_t axis = kernel.axis;
   const int64_t count = source.layout->numel();
   if (count == 0) return;
   // Elements that differ in an earlier axis never meet, so the threads share the first such axis.
   size_t shared = 0;
   while (shared < axis && source.layout->shape()[shared] == 1) ++shared;
-  if (shared == axis) return scatter_add_lines(out, source, index, axis);
+  if (shared == axis) return scatter_lines(kernel, out, source, index);
   const int64_t size = source.layout->shape()[shared];
   const int64_t step = std::max<int64_t>(parallel_grain / (out.numel() / size), 1);  // keeps the float64 totals small
   parallel_for(size, count / size, [&](int64_t begin, int64_t end) {
@@ -174,7 +255,7 @@ void scatter_add(const Array& out, const Array& source, const Array& index, size
         return array.viewed(layout, first * layout.strides()[shared]);
       };
       const auto cut = [&](const Array& array) { return array.layout->narrowed(shared, std::min(step, end - first)); };
-      scatter_add_lines(part(out, cut(out)), part(source, cut(source)), part(index, cut(index)), axis);
+      scatter_lines(kernel, part(out, cut(out)), part(source, cut(source)), part(index, cut(index)));
     }
   });
 }

@@ -2,6 +2,7 @@
 
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/kernels/array.hpp>
+#include <subgrad/core/kernels/calls.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 
@@ -10,9 +11,7 @@ namespace subgrad::detail::kernels::cpu {
 /// out[..., j, ...] = x[..., index[..., j, ...], ...]. `index` and the other axes of `x` broadcast to `out`.
 void gather(const Array& out, const Array& x, const Array& index, size_t axis);
 
-/// out[..., index[..., j, ...], ...] += source[..., j, ...], in the order of j. `out` and `source` have one compute
-/// dtype; `index` has the shape of `source`, as `out` has in its other axes.
-void scatter_add(const Array& out, const Array& source, const Array& index, size_t axis);
+void scatter(const Scatter& kernel, const Array& out, const Array& source, const Array& index);
 
 /// Adds `count` rows to `target`, in their order and in float64, and rounds once.
 using AddRowsLoop = void (*)(float* target, const float* const* rows, int64_t count, int64_t cols);
