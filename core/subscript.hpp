@@ -6,6 +6,8 @@
 
 namespace subgrad {
 
+class Tensor;
+
 /// Python's `start:stop:step`: `Slice{2, 5}`, `Slice{.stop = -1}`, `Slice{.step = -1}`, or `Slice{}` for a whole axis.
 struct Slice {
   std::optional<int64_t> start = std::nullopt;
@@ -25,16 +27,20 @@ namespace detail {
 
 /// One entry of `x(...)`.
 struct Subscript {
-  enum class Kind : uint8_t { index, slice, new_axis, ellipsis };
+  enum class Kind : uint8_t { index, slice, new_axis, ellipsis, tensor };
 
   template <class T, class = std::enable_if_t<std::is_integral_v<T> && !std::is_same_v<T, bool>>>
   Subscript(T position) : kind(Kind::index), index(static_cast<int64_t>(position)) {}
   Subscript(const Slice& part) : kind(Kind::slice), slice(part) {}
   Subscript(NewAxis /*tag*/) : kind(Kind::new_axis) {}
   Subscript(Ellipsis /*tag*/) : kind(Kind::ellipsis) {}
+  Subscript(const Tensor& indices) : kind(Kind::tensor), tensor(&indices) {}
 
   Kind kind;
-  int64_t index = 0;
+  union {
+    int64_t index = 0;
+    const Tensor* tensor;
+  };
   Slice slice;
 };
 

@@ -68,6 +68,7 @@ class Tensor {
   bool is_contiguous() const { return body().layout.is_contiguous(); }
 
   /// A differentiable view, as in NumPy. Each entry is an index, a `Slice`, `new_axis` or `ellipsis`.
+  /// With a tensor of indices or a mask among them, the result is a copy; `index_put` writes to such places.
   template <class... Entries, class = std::enable_if_t<(std::is_convertible_v<Entries, detail::Subscript> && ...)>>
   Tensor operator()(const Entries&... entries) const {
     return select({detail::Subscript(entries)...});

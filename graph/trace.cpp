@@ -141,6 +141,7 @@ class Trace final : Observer, TraceWatch {
 
   void on_call(const OpCall& call) override {
     const Step& step = steps_.emplace_back(tracer_.step_for(call));
+    has_free_axes_ = has_free_axes_ || step_op(step.op).sized_by_data;
     const bool varies =
         step_op(step.op).random ||
         std::ranges::any_of(names_read_by(step), [&](const std::string& name) { return varying_.contains(name); });

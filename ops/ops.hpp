@@ -11,6 +11,9 @@
 #include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
 #include <subgrad/ops/index/gather.hpp>
+#include <subgrad/ops/index/scatter.hpp>
+#include <subgrad/ops/index/segments.hpp>
+#include <subgrad/ops/index/select.hpp>
 #include <subgrad/ops/index/sort.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/nn/attention.hpp>
@@ -21,7 +24,9 @@
 #include <subgrad/ops/nn/softmax.hpp>
 #include <subgrad/ops/random/random.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
+#include <subgrad/ops/reduce/masked.hpp>
 #include <subgrad/ops/reduce/prod.hpp>
+#include <subgrad/ops/reduce/quantile.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
 #include <subgrad/ops/reduce/statistics.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
@@ -29,4 +34,5 @@
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/shape/join.hpp>
+#include <subgrad/ops/shape/rearrange.hpp>
 #include <subgrad/ops/shape/views.hpp>

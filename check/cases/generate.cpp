@@ -98,8 +98,9 @@ HeldCase call_for(const Combination& point, Draw draw) {
     step.inputs.push_back(inputs[i].defined() ? input_name(row, i) : "");
     if (inputs[i].defined()) test.inputs[step.inputs.back()] = inputs[i];
   }
-  // An op with no fixed count of results gives one for each of its `sizes`.
-  const size_t count = row.outputs > 0 ? static_cast<size_t>(row.outputs) : point.attrs.integers("sizes").size();
+  // An op with no fixed count of results gives one for each of its `sizes`, or else for each input.
+  const size_t open_count = point.attrs.has("sizes") ? point.attrs.integers("sizes").size() : inputs.size();
+  const size_t count = row.outputs > 0 ? static_cast<size_t>(row.outputs) : open_count;
   for (size_t i = 0; i < std::max<size_t>(count, 1); ++i)
     step.outputs.push_back(count > 1 ? text("result", i) : "result");
   return test;

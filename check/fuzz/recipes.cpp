@@ -98,6 +98,24 @@ void scatter(Draft& d) {
   add(d, {d.indices(shape, d.size(axis)), d.fresh(shape)});
 }
 
+void slices_by_index(Draft& d) {
+  const int64_t axis = d.attrs.integer("axis");
+  const int64_t count = d.draw.coin() ? d.size(axis) : d.draw.between(0, 4);
+  add(d, {d.indices({count}, d.size(axis)), d.fresh(resized(d.x.shape(), axis, count))});
+}
+
+void segment_ids(Draft& d) {
+  const int64_t count = d.draw.between(1, d.draw.coin() ? 3 : std::min<int64_t>(d.size(0), 40) + 1);
+  d.attrs.set("count", count);
+  d.inputs.push_back(d.draw.integers({d.size(0)}, 0, count - 1));
+}
+
+void segment_borders(Draft& d) {
+  const Shape shape(std::span<const int64_t>(d.x.shape()).first(d.draw.between(1, d.x.rank())));
+  const Tensor ids = d.draw.integers(shape, 0, d.draw.between(0, 3));
+  d.inputs.push_back(d.draw.coin() ? ids : sort(ids).values);
+}
+
 void search(Draft& d) {
   const int64_t length = d.draw.between(0, 9);
   const Shape shape = d.draw.coin() ? Shape{length} : resized(d.x.shape(), -1, length);
@@ -259,7 +277,19 @@ const std::vector<Recipe>& recipes() {
          const int64_t axis = d.attrs.integer("axis");
          d.inputs.push_back(d.indices(resized(d.x.shape(), axis, d.draw.between(0, 4)), d.size(axis)));
        }},
-      {{"scatter_add"}, 1, scatter},
+      {{"scatter_add", "scatter", "scatter_reduce"}, 1, scatter},
+      {{"index_add"}, 1, slices_by_index},
+      {{"segment_sum", "segment_mean", "segment_min", "segment_max"}, 1, segment_ids},
+      {{"segment_cumsum", "segment_cummin", "segment_cummax"}, 1, segment_borders},
+      {{"nansum", "nanmean", "nanmin", "nanmax", "median", "nanmedian", "unique"}},
+      {{"cumargmin", "cumargmax"}, 1},
+      {{"quantile", "nanquantile"},
+       0,
+       [](Draft& d) { d.attrs.set("q", static_cast<double>(d.draw.between(0, 8)) / 8); }},
+      {{"masked_sum", "masked_mean", "masked_min", "masked_max", "masked_select"},
+       0,
+       [](Draft& d) { d.inputs.push_back(cast(d.partner(), DType::boolean)); }},
+      {{"roll"}, 0, [](Draft& d) { d.attrs.set("shift", d.draw.between(-9, 9)); }},
       {{"topk"}, 1, [](Draft& d) { d.attrs.set("k", d.draw.between(0, d.size(d.attrs.integer("axis")))); }},
       {{"searchsorted"}, 1, search},
       {{"one_hot"},

@@ -321,6 +321,7 @@ StepCall tamed(StepCall call) {
     if (call.row().input(i).domain == Domain::sorted) x = sort(x).values;
   }
   for (Tensor& g : call.upstream) g = tamed(g);
+  drop_unfit_upstream(call);
   return call;
 }
 

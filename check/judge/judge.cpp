@@ -121,6 +121,7 @@ class CaseJudge {
       const bool has_gradient = result.requires_grad() && gradients_.contains(step.outputs[i]);
       call.upstream[i] = has_gradient ? dense(gradients_.at(step.outputs[i]), result.dtype()) : Tensor();
     }
+    if (drop_unfit_upstream(call)) is_chained_ = false;
     const bool has_gradient = std::ranges::any_of(call.upstream, &Tensor::defined);
     StepJudgement judged = met_the_same ? judge_answer(engine_, call, traced_) : StepJudgement();
     const bool is_off = judged.is_wrong();

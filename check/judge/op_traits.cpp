@@ -18,6 +18,9 @@ constexpr std::string_view exact_ops =
     " any all reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted one_hot"
     " reshape permute transpose squeeze unsqueeze broadcast_to slice flip detach shape contiguous channels_last clone"
     " cast concat stack split tile pad tril triu take take_along_axis"
+    " segment_min segment_max segment_cummin segment_cummax cumargmin cumargmax masked_min masked_max nanmin nanmax"
+    " median nanmedian take_at scatter slice_scatter nonzero masked_select compress unique"
+    " flatten roll repeat_interleave meshgrid"
     " zeros ones full zeros_like ones_like full_like arange eye ";
 constexpr std::string_view pointwise_ops = " add sub mul div floor_divide remainder fmod pow leaky_relu gelu ";
 
@@ -25,11 +28,13 @@ std::string_view ops_with(Trait trait) {
   switch (trait) {
     case Trait::compares:
       return " minimum maximum reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted relu"
+             " segment_min segment_max segment_cummin segment_cummax cumargmin cumargmax masked_min masked_max nanmin"
+             " nanmax median nanmedian quantile nanquantile scatter_reduce nonzero unique"
              " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast ";
     case Trait::composite:
       return " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
              " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder"
-             " leaky_relu ";
+             " leaky_relu quantile nanquantile ";
     case Trait::has_identity:
       return " sum prod any all cumsum cumprod matmul wide_matmul linear concat ";
     case Trait::log_domain:
@@ -95,7 +100,10 @@ double terms_of(const StepCall& call, const Tensor& result) {
   if (call.inputs.empty()) return count(result);
   const Tensor& x = call.inputs[0];
   const Attrs attrs = with_defaults(call.row(), call.step.attrs);
-  if (op == "scatter_add") return 1 + size_along(call.inputs[1], attrs.integer("axis"));
+  if (op.starts_with("scatter_")) return 1 + size_along(call.inputs[1], attrs.integer("axis"));
+  if (op == "index_add" || op.starts_with("segment_")) return 1 + count(call.inputs[1]);
+  if (op.ends_with("quantile")) return 2;
+  if (op == "index_put") return 1 + count(call.inputs.back());
   if (attrs.has("axis")) return size_along(result, attrs.integer("axis"));
   if (is_among(op, " matmul wide_matmul linear layer_norm rms_norm ")) return size_along(x, -1);
   if (op == "attention") return size_along(x, -1) + size_along(call.inputs[1], -2);

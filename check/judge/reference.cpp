@@ -122,8 +122,10 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
 
 void Reference::sample(OutcomePart part, Bound& bound, int count) {
   // An op that selects elements sees them as they are, so their ties must stay.
-  const bool selects =
-      rounding_ == Rounding::none || (call_.step.op == "norm" && std::isinf(call_.step.attrs.real("p")));
+  const Attrs& attrs = call_.step.attrs;
+  const std::string reduction = attrs.has("reduction") ? attrs.word("reduction") : "";
+  const bool selects = rounding_ == Rounding::none || reduction == "min" || reduction == "max" ||
+                       (call_.step.op == "norm" && std::isinf(attrs.real("p")));
   for (; bound.samples < count; ++bound.samples) {
     StepCall nearby = wide_;
     for (size_t i = 0; i < nearby.inputs.size() && !selects; ++i) {

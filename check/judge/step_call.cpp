@@ -45,6 +45,13 @@ StepCall widened(StepCall call, bool gives_floats) {
   return call;
 }
 
+bool drop_unfit_upstream(StepCall& call) {
+  if (!call.row().sized_by_data || call.upstream.empty() || !call.upstream[0].defined()) return false;
+  if (run({call.step, call.inputs}).results[0].shape() == call.upstream[0].shape()) return false;
+  std::ranges::fill(call.upstream, Tensor());
+  return true;
+}
+
 HeldCase case_of(const StepCall& call) {
   HeldCase test{.steps = {call.step}};
   Step& step = test.steps[0];

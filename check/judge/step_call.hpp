@@ -31,6 +31,10 @@ Outcome run(const StepCall& call, bool create_graph = false);
 /// The same call on dense copies, and in float64 if floats come into it or it `gives_floats`.
 StepCall widened(StepCall call, bool gives_floats);
 
+/// For a call whose inputs have new values, which can change the size of a result: drops the upstream gradients if they
+/// no longer fit, and returns whether it did.
+bool drop_unfit_upstream(StepCall& call);
+
 /// The step on inputs that are named as in its row, so that one which it reads twice has two gradients. It expects
 /// nothing.
 HeldCase case_of(const StepCall& call);

@@ -75,8 +75,9 @@ Symbol arg_extreme(const Call& c) {
 /// Opset 17 has no scan but the sum. The others double the reach of each element until it spans the axis.
 class Doubling {
  public:
-  explicit Doubling(const Call& c)
-      : result_(c.facts.at(c.step.outputs[0])), axis_(c.attrs.integer("axis")), reverse_(c.attrs.flag("reverse")) {
+  explicit Doubling(const Call& c) : Doubling(c, c.attrs.integer("axis")) {}
+  Doubling(const Call& c, int64_t axis)
+      : result_(c.facts.at(c.step.outputs[0])), axis_(axis), reverse_(c.attrs.flag("reverse")) {
     if (length() == any_size) unsupported("along an axis of free size");
   }
 
@@ -100,8 +101,9 @@ class Doubling {
 /// What a scan gives for no elements.
 Scalar identity_of(const Call& c) {
   if (c.is("cumprod")) return 1;
+  if (c.is("segment_cumsum")) return 0;
   const DType dtype = c.fact().dtype;
-  const bool low = c.is("cummax logcumsumexp");
+  const bool low = c.is("cummax segment_cummax logcumsumexp");
   if (is_floating(c.work)) return low ? -HUGE_VAL : HUGE_VAL;
   if (dtype == DType::boolean || dtype == DType::uint8) return low ? 0 : dtype == DType::uint8 ? 255 : 1;
   const int64_t highest = INT64_MAX >> (64 - 8 * item_size(dtype));
@@ -120,6 +122,21 @@ Symbol running(const Call& c) {
                                     {y, earlier});
   }
   return c.attrs.flag("exclusive") ? scan.shifted(y, 1, identity_of(c)) : y;
+}
+
+Symbol segment_scan(const Call& c) {
+  const Doubling scan(c, c.fact(1).rank() - 1);
+  const Symbol ids = trailing(cast(c.raw(1), DType::int64), c.fact().rank() - c.fact(1).rank());
+  // Whether the element that is `reach` places earlier is in the same segment. What fills the ends changes nothing.
+  const Symbol adjoins = cast(equal(ids, scan.shifted(ids, 1, 0)), DType::int64);
+  Symbol joined = adjoins;
+  Symbol y = c[0];
+  const char* const op = c.is("segment_cumsum") ? "Add" : c.is("segment_cummin") ? "Min" : "Max";
+  for (int64_t reach = 1; reach < scan.length(); reach *= 2) {
+    if (reach > 1) joined = joined * scan.shifted(joined, reach / 2, 0);
+    y = where(joined > 0, node(op, {y, scan.shifted(y, reach, identity_of(c))}), y);
+  }
+  return c.attrs.flag("exclusive") ? where(adjoins > 0, scan.shifted(y, 1, identity_of(c)), y.like(identity_of(c))) : y;
 }
 
 Symbol linear_scan(const Call& c) {
@@ -175,6 +192,7 @@ Exports reduction_exports() {
        },
        "axis"},
       {"cumprod cummin cummax logcumsumexp", wide, running},
+      {"segment_cumsum segment_cummin segment_cummax", wide, segment_scan},
       {"linear_scan", wide, linear_scan},
       {"sort topk", wide, top_k, "k"},
       {"searchsorted", inputs, searchsorted},

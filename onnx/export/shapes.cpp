@@ -32,23 +32,7 @@ Symbol squeeze(const Call& c) {
   return c.attrs.has("axes") && c.attrs.integers("axes").empty() ? c[0] : node("Squeeze", {c[0], c.list("axes")});
 }
 
-Symbol slice(const Call& c) {
-  const Symbol x = c[0];
-  const Symbol axis = c.list("axis");
-  const Symbol step = c.list("step");
-  const auto bound = [&](const char* attr, int64_t forwards, int64_t backwards) {
-    if (Symbol given = c.list(attr)) return given;
-    if (c.attrs.has("step")) return x.ints({c.attrs.integer("step") > 0 ? forwards : backwards});
-    return where(step > 0, x.ints({forwards}), x.ints({backwards}));
-  };
-  const Symbol start = bound("start", 0, -1);
-  Symbol stop = bound("stop", INT64_MAX, INT64_MIN);
-  if (c.attrs.optional_integer("step").value_or(-1) < 0) {
-    // Going backwards from before the first element, Python takes none and ONNX takes that element.
-    stop = where(node("And", {step < 0, start < -node("Gather", {sizes(x), axis})}), x.ints({0}), stop);
-  }
-  return node("Slice", {x, start, stop, axis, step});
-}
+Symbol slice(const Call& c) { return sliced(c, c[0], c.list("axis")); }
 
 Symbol flip(const Call& c) {
   const Symbol x = c[0];
@@ -104,12 +88,6 @@ Symbol take_along_axis(const Call& c) {
   return node("GatherElements", {expanded(x, indices), expanded(indices, x)}, {{"axis", axis}});
 }
 
-Symbol scatter_add(const Call& c) {
-  const Symbol index = cast(c.raw(1), DType::int64);
-  const Symbol source = node("Slice", {c[2], index.ints(Ints::filled(c.fact().rank(), 0)), sizes(index)});
-  return node("ScatterElements", {c[0], index, source}, {{"axis", c.attrs.integer("axis")}, {"reduction", "add"}});
-}
-
 /// In ONNX the indices cannot be a scalar.
 Symbol one_hot(const Call& c) {
   const Symbol indices = unsqueeze(c[0], {0});
@@ -118,6 +96,22 @@ Symbol one_hot(const Call& c) {
 }
 
 }  // namespace
+
+Symbol sliced(const Call& c, const Symbol& x, const Symbol& axis) {
+  const Symbol step = c.list("step");
+  const auto bound = [&](const char* attr, int64_t forwards, int64_t backwards) {
+    if (Symbol given = c.list(attr)) return given;
+    if (c.attrs.has("step")) return x.ints({c.attrs.integer("step") > 0 ? forwards : backwards});
+    return where(step > 0, x.ints({forwards}), x.ints({backwards}));
+  };
+  const Symbol start = bound("start", 0, -1);
+  Symbol stop = bound("stop", INT64_MAX, INT64_MIN);
+  if (c.attrs.optional_integer("step").value_or(-1) < 0) {
+    // Going backwards from before the first element, Python takes none and ONNX takes that element.
+    stop = where(node("And", {step < 0, start < -node("Gather", {sizes(x), axis})}), x.ints({0}), stop);
+  }
+  return node("Slice", {x, start, stop, axis, step});
+}
 
 Exports shape_exports() {
   using enum Work;
@@ -154,7 +148,6 @@ Exports shape_exports() {
        "diagonal"},
       {"take", result, take},
       {"take_along_axis", result, take_along_axis},
-      {"scatter_add", wide, scatter_add},
       {"one_hot", result, one_hot, "classes"},
   };
 }

@@ -103,6 +103,9 @@ struct Call {
   Symbol list(const char* attr) const;
 };
 
+/// `x` along the one axis in the list `axis`, cut as the step's attributes `start`, `stop` and `step` say.
+Symbol sliced(const Call& c, const Symbol& x, const Symbol& axis);
+
 /// What a step computes in.
 enum class Work : uint8_t {
   result,  ///< the dtype of its result, for nodes that take any
@@ -130,6 +133,7 @@ using Exports = std::vector<Export>;
 Exports math_exports();
 Exports reduction_exports();
 Exports shape_exports();
+Exports index_exports();
 Exports creation_exports();
 Exports layer_exports();
 

@@ -36,45 +36,33 @@ Rows rows_of(Value x, Value tuples, int64_t batch_axes) {
   return {reshape(x, {count(x, 0, batch_axes + width), sizes(x, batch_axes + width)}), numbers};
 }
 
-/// The rows of `x` with `updates` added to them, or put in their place. Of several for one row, the last stays.
-Value scatter_rows(const Node& n, const Rows& rows, Value updates) {
+Value scattered(const Node& n, Value x, Value index, Value updates, int64_t axis) {
+  const std::string reduction = n.choice("reduction", "none add mul min max");
+  if (reduction == "none") return call("scatter", {x, index, updates}, {{"axis", axis}});
+  const std::string ours = reduction == "add" ? "sum" : reduction == "mul" ? "prod" : reduction;
+  return call("scatter_reduce", {x, index, updates}, {{"axis", axis}, {"reduction", ours}});
+}
+
+Value scatter_nd(const Node& n) {
+  const Rows rows = rows_of(n[0], n[1], 0);
   const Value targets = reshape(rows.numbers, {count(rows.numbers)});
-  updates = reshape(updates, {size(targets, 0), sizes(rows.x, 1)});
-  if (n.choice("reduction", "none add") == "add") {
-    const Value index = call("broadcast_to", {trailing(targets, rows.x.rank() - 1)}, {{"shape", sizes(updates)}});
-    return call("scatter_add", {rows.x, index, updates}, {{"axis", 0}});
-  }
-  // Each row is its own first update, so a stable sort leaves the one that stays at the end of its run.
-  const Value own = iota(size(rows.x, 0));
-  const ValueList sorted = call(2, "sort", {concat({own, targets}, 0)});
-  const Value last = call("searchsorted", {sorted[0], own}, {{"right", true}}) - 1;
-  return take(concat({rows.x, updates}, 0), take(sorted[1], last, 0), 0);
+  const Value updates = reshape(n[2], {size(targets, 0), sizes(rows.x, 1)});
+  const Value index = call("broadcast_to", {trailing(targets, rows.x.rank() - 1)}, {{"shape", sizes(updates)}});
+  return reshape(scattered(n, rows.x, index, updates, 0), {sizes(n[0])});
 }
 
-Value scatter_elements(const Node& n) {
-  const Value x = n[0];
-  const Value places = gather_elements(reshape(iota(count(x)), {sizes(x)}), n[1], n.integer("axis", 0));
-  return reshape(scatter_rows(n, {reshape(x, {count(x)}), places}, n[2]), {sizes(x)});
-}
-
-/// The flat indices of the elements that are not zero.
-Value nonzero_places(Value x) {
-  const Value flags = reshape(cast(x, DType::boolean), {count(x)});
-  const Value order = call(2, "sort", {cast(flags, DType::int32)}, {{"descending", true}})[1];
-  return slice(order, 0, 0, call("sum", {flags}, {{"dtype", DType::int64}}));
-}
-
-Value nonzero(const Node& n) {
-  const Value places = nonzero_places(n[0]);
-  if (n[0].rank() == 0) return reshape(integers({}), {0, size(places, 0)});
-  const Value strides = call("cumprod", {sizes(n[0])}, {{"axis", 0}, {"exclusive", true}, {"reverse", true}});
-  return binary("remainder", floor_divide(places, trailing(strides, 1)), trailing(sizes(n[0]), 1));
-}
-
+/// In ONNX the condition may be shorter or longer than the axis.
 Value compress(const Node& n) {
-  const Value x = n.has("axis") ? n[0] : reshape(n[0], {count(n[0])});
+  const Value x = n.has("axis") ? n[0] : call("flatten", {n[0]});
   const int64_t axis = n.integer("axis", 0);
-  return take(x, nonzero_places(slice(n[1], 0, 0, size(x, axis))), axis);
+  const Value mask = slice(cast(n[1], DType::boolean), 0, 0, size(x, axis));
+  return call("compress", {slice(x, axis, 0, size(n[1], 0)), mask}, {{"axis", axis}});
+}
+
+ValueList unique(const Node& n) {
+  const ValueList found = call(4, "unique", {n.has("axis") ? n[0] : call("flatten", {n[0]})},
+                               {{"axis", n.integer("axis", 0)}, {"sorted", n.flag("sorted", true)}});
+  return {found[0], found[3], found[1], found[2]};
 }
 
 /// An index out of range gives no hot element.
@@ -109,11 +97,14 @@ Translations index_translations() {
          const Rows rows = rows_of(n[0], n[1], n.integer("batch_dims", 0));
          return take(rows.x, rows.numbers, 0);
        }},
-      {"Scatter ScatterElements", scatter_elements},
-      {"ScatterND",
-       [](const Node& n) { return reshape(scatter_rows(n, rows_of(n[0], n[1], 0), n[2]), {sizes(n[0])}); }},
-      {"NonZero", nonzero},
+      {"Scatter ScatterElements", [](const Node& n) { return scattered(n, n[0], n[1], n[2], n.integer("axis", 0)); }},
+      {"ScatterND", scatter_nd},
+      {"NonZero",
+       [](const Node& n) {
+         return permute(call("nonzero", {n[0]}), {1, 0});
+       }},
       {"Compress", compress},
+      {"Unique", unique},
       {"OneHot", one_hot, {.first_setting = 0}},
       {"ReverseSequence", reverse_sequence},
   };

@@ -14,28 +14,6 @@ using namespace detail;
 
 namespace {
 
-Tensor checked_indices(const Tensor& indices, const Shape& shape, size_t axis) {
-  Tensor wide = as_int64(indices);
-  Ints details = shape;
-  details.push_back(static_cast<int64_t>(axis));
-  const auto refuse = [](Scalar index, Details known) {
-    fail<ValueError>("index ", index, " is out of range for axis ", known.back(), " of shape ",
-                     Shape(known.first(known.size() - 1)));
-  };
-  check_range(wide, {-shape[axis], shape[axis] - 1, refuse, details});
-  return wide;
-}
-
-Shape with_size(Shape shape, size_t axis, int64_t size) {
-  shape[axis] = size;
-  return shape;
-}
-
-void check_same_rank(const Tensor& x, const Tensor& other, const char* what) {
-  if (x.rank() != other.rank())
-    fail<ShapeError>("the ", what, ", of shape ", other.shape(), ", must have the rank of shape ", x.shape());
-}
-
 /// The shape that `x` and `indices` broadcast to in every axis but `axis`, where it has the size of `indices`.
 Shape gathered_shape(const Shape& x, const Shape& indices, size_t axis) {
   return broadcast_shapes(with_size(x, axis, indices[axis]), indices);
@@ -59,30 +37,6 @@ Tensor run_gather(const Tensor& x, const Tensor& indices, size_t axis) {
   return y;
 }
 
-/// `indices` laid out along `axis` of a tensor of `rank` axes.
-Tensor along_axis(const Tensor& indices, size_t rank, size_t axis) {
-  return reshape(on_current_device(indices), with_size(Shape::filled(rank, 1), axis, indices.numel()));
-}
-
-/// `scatter_add` for a source in the shape of the index.
-Tensor scatter_whole_source(const Tensor& x, const Tensor& index, const Tensor& source, size_t axis) {
-  Op op("scatter_add", {x, index, source}, {{"axis", axis}});
-  const DType dtype = promote(x.dtype(), source.dtype());
-  const Tensor checked = checked_indices(index, x.shape(), axis);
-  const Tensor totals = copy_of(x, compute_dtype(dtype));
-  const Layout corner(with_size(index.shape(), axis, x.shape()[axis]), totals.strides());
-  launch(kernels::Scatter{axis}, {view_of(totals, corner)}, {cast(source, totals.dtype()), checked});
-  if (op.wants(2)) op.keep_input(1);
-  return op.record(dense(totals, dtype), [=](const Backward& b) {
-    Tensor g = b.grad();
-    if (b.index() == 0) return fit_to(g, b.spec());
-    for (size_t i = 0; i < g.shape().size(); ++i) {
-      if (i != axis && b.spec().shape[i] < g.shape()[i]) g = slice(g, static_cast<int64_t>(i), 0, b.spec().shape[i]);
-    }
-    return fit_to(take_along_axis(g, b.input(1), static_cast<int64_t>(axis)), b.spec());
-  });
-}
-
 MaybeShape take_shape(const PartialCall& call) {
   if (!call.is_given("axis")) return call.x(1);
   if (call.is_pending("axis")) return infer::any_sizes(call.rank(0) + call.rank(1) - 1);
@@ -96,10 +50,12 @@ MaybeShape take_along_axis_shape(const PartialCall& call) {
   return infer::broadcast(infer::with(call.x(), call.attrs.integer("axis"), 1), call.x(1));
 }
 
-/// Indices into the first input: along the attribute `axis`, or flat without it.
-Tensor draw_positions(const PartialCall& call, const Shape& shape) {
-  const std::optional<int64_t> axis = call.attrs.optional_integer("axis");
-  return draw_indices(shape, axis || !call.inputs[0] ? size_if_any(call, axis.value_or(0)) : numel(call.x()));
+MaybeShape take_at_shape(const PartialCall& call) {
+  Shape places;
+  for (size_t i = 1; i < call.inputs.size(); ++i) places = infer::broadcast(places, call.x(i));
+  const size_t count = call.inputs.size() - 1;
+  if (call.is_pending("axis")) return infer::any_sizes(call.rank() - static_cast<int64_t>(count) + std::ssize(places));
+  return with_axes_replaced(call.x(), checked_axis(call.attrs.integer("axis"), call.x()), count, places);
 }
 
 }  // namespace
@@ -131,23 +87,12 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis) {
   return op.record(run_gather(x, indices, along), [=](Backward& b) { scatter_back(b, b.grad(), b.input(1), along); });
 }
 
-Tensor scatter_add(const Tensor& x, const Tensor& index, const Tensor& source, int64_t axis) {
-  ComposedOp op("scatter_add", {x, index, source}, {{"axis", axis}});
-  const size_t along = checked_axis(axis, x.shape());
-  check_same_rank(x, index, "index");
-  check_same_rank(x, source, "source");
-  // As in PyTorch, the index may cover only a corner of the source and of `x`.
-  Tensor used = source;
-  for (size_t i = 0; i < x.shape().size(); ++i) {
-    const int64_t size = index.shape()[i];
-    if (size > source.shape()[i] || (i != along && size > x.shape()[i])) {
-      fail<ShapeError>(
-          "along axis ", i, " the index, of shape ", index.shape(), ", is longer than ",
-          size > source.shape()[i] ? text("the source, ", source.shape()) : text("the target, ", x.shape()));
-    }
-    if (size < source.shape()[i]) used = slice(used, static_cast<int64_t>(i), 0, size);
-  }
-  return op.result(scatter_whole_source(x, index, used, along));
+Tensor take_at(const Tensor& x, const std::vector<Tensor>& indices, int64_t axis) {
+  std::vector<Tensor> inputs{x};
+  inputs.insert(inputs.end(), indices.begin(), indices.end());
+  ComposedOp op("take_at", inputs, {{"axis", axis}});
+  const Tuples tuples(x.shape(), indices, axis);
+  return op.result(take(reshape(x, tuples.merged), tuples.places, static_cast<int64_t>(tuples.axis)));
 }
 
 std::vector<OpRow> detail::gather_rows() {
@@ -166,6 +111,15 @@ std::vector<OpRow> detail::gather_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {take_along_axis(x[0], x[1], a.integer("axis"))}; },
        .samples = {{{{3, 4}, {3, 2}}, {{"axis", 1}}}, {{{2, 3, 1}, {1, 4, 2}}, {{"axis", 1}}}},
        .result = {take_along_axis_shape}},
+      {.name = "take_at",
+       .summary = "The slices at tuples of indices, which broadcast, along the axes from a given one on.",
+       .inputs = {{"x"}, {"indices", Domain::index, InputSpec::Count::one_or_more, draw_tuple_positions}},
+       .attrs = {attr("axis", 0)},
+       .run = [](Inputs x, const Attrs& a) -> Outputs {
+         return {take_at(x[0], {x.begin() + 1, x.end()}, a.integer("axis"))};
+       },
+       .samples = {{{{3, 4}, Shape{5}, Shape{5}}}, {{{2, 3, 3, 2}, {4, 1}, Shape{5}}, {{"axis", 1}}}},
+       .result = {take_at_shape}},
       {.name = "scatter_add",
        .summary = "x with each element of the source added at its index along an axis.",
        .inputs = {{"x"}, index_input("index", draw_positions), {"source"}},

@@ -3,6 +3,7 @@
 #include <subgrad/core/tensor.hpp>
 
 #include <optional>
+#include <vector>
 
 namespace subgrad {
 
@@ -12,6 +13,9 @@ namespace subgrad {
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int64_t> axis = std::nullopt);
 /// For axis 1, result[i, j, k] = x[i, indices[i, j, k], k]. The ranks must match; the other axes broadcast.
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis);
+/// NumPy's `x[i, j]`, where the indices are for the axes from `axis` on. The shape that they broadcast to replaces
+/// those.
+Tensor take_at(const Tensor& x, const std::vector<Tensor>& indices, int64_t axis = 0);
 /// A copy of `x` with, for axis 1, source[i, j, k] added at [i, index[i, j, k], k]. Repeated indices add up.
 /// Unlike those of `take_along_axis`, the indices do not broadcast: an index of shape [n, 1] adds only column 0.
 Tensor scatter_add(const Tensor& x, const Tensor& index, const Tensor& source, int64_t axis);

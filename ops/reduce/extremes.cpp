@@ -29,11 +29,7 @@ Tensor shared_gradient(const Backward& b, AxisSet axes, Ties ties, const Tensor&
     return dx;
   }
   // If x holds a NaN, the extreme is NaN and equals nothing.
-  const Tensor hits = logical_or(x == extreme, isnan(x));
-  if (ties == Ties::all) return where(hits, g, 0);
-  // Divided in float32 or wider, since a half type cannot hold every count.
-  const Tensor count = sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64});
-  return where(hits, cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype()), 0);
+  return given_to(logical_or(x == extreme, isnan(x)), g, axes, ties);
 }
 
 /// Puts the candidates for each result in the order of preference, and back.

@@ -1,6 +1,12 @@
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/logic.hpp>
+#include <subgrad/ops/elementwise/minimum.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
+#include <subgrad/ops/reduce/scan.hpp>
+#include <subgrad/ops/reduce/sum.hpp>
+#include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/views.hpp>
 
 #include <limits>
@@ -42,6 +48,19 @@ DType sum_dtype(const Tensor& x, std::optional<DType> asked) {
 Tensor cast_for_kernel(const Tensor& x, DType dtype) {
   // The kernels convert to the compute dtype as they read, so only a narrower one takes a copy.
   return x.dtype() == dtype || dtype == compute_dtype(dtype) ? x : copy_of(x, dtype);
+}
+
+Tensor given_to(const Tensor& hits, const Tensor& g, AxisSet axes, Ties ties) {
+  if (ties != Ties::split) return where(ties == Ties::all ? hits : winner_among(hits, axes, ties), g, 0);
+  // Divided in float32 or wider, since a half type cannot hold every count.
+  const Tensor count = maximum(sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64}), 1);
+  return where(hits, cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype()), 0);
+}
+
+Tensor winner_among(const Tensor& hits, AxisSet axes, Ties ties) {
+  const MergedAxes merged(hits.shape(), axes);
+  const Tensor is_beaten = cummax(merged.merge(hits), 1, {.exclusive = true, .reverse = ties == Ties::last});
+  return hits > merged.restore(is_beaten);
 }
 
 MergedAxes::MergedAxes(const Shape& shape, AxisSet axes) {

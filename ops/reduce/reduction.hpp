@@ -6,6 +6,7 @@
 #include <subgrad/core/base/scalar.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor.hpp>
+#include <subgrad/ops/ties.hpp>
 
 #include <optional>
 
@@ -26,6 +27,12 @@ DType sum_dtype(const Tensor& x, std::optional<DType> asked);
 
 /// `x`, ready for a kernel that computes a result of `dtype` from its elements cast to `dtype`.
 Tensor cast_for_kernel(const Tensor& x, DType dtype);
+
+/// The rule for ties: where the bool `hits` holds, what that element gets of `g`, and 0 elsewhere. The hits along
+/// `axes` compete, and `g` has size 1 there.
+Tensor given_to(const Tensor& hits, const Tensor& g, AxisSet axes, Ties ties);
+/// The one hit of each such contest that wins under `first` or `last`.
+Tensor winner_among(const Tensor& hits, AxisSet axes, Ties ties);
 
 /// Sees a tensor as [outer, count, inner], with all the reduced axes in the middle. That is a view if they are
 /// adjacent.

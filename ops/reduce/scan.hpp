@@ -35,6 +35,17 @@ Tensor cummin(const Tensor& x, int64_t axis, const ExtremeScanOptions& options =
 /// The running maximum along `axis`, by the same rules.
 Tensor cummax(const Tensor& x, int64_t axis, const ExtremeScanOptions& options = {});
 
+struct ArgScanOptions {
+  bool reverse = false;
+  /// Of a tie, takes the highest index, as PyTorch does, and not the lowest, as `argmin` does.
+  bool last = false;
+};
+
+/// The int64 index along `axis` of the element that holds each result of `cummin`. NaNs tie, as do -0 and +0.
+Tensor cumargmin(const Tensor& x, int64_t axis, const ArgScanOptions& options = {});
+/// The same for `cummax`.
+Tensor cumargmax(const Tensor& x, int64_t axis, const ArgScanOptions& options = {});
+
 struct LogScanOptions {
   bool exclusive = false;
   bool reverse = false;

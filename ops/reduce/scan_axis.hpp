@@ -5,6 +5,7 @@
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/launch.hpp>
+#include <subgrad/ops/ties.hpp>
 
 namespace subgrad::detail {
 
@@ -37,6 +38,11 @@ Tensor run_exclusive(kernels::Recurrence kind, DType dtype, const Tensor& x, Sca
 /// The gradient of a scan in either mode, from the `rule(x, g)` of its inclusive mode, which may give any floats.
 Tensor scan_gradient(const Backward& b, ScanAxis along, bool exclusive,
                      FunctionRef<Tensor(const Tensor&, const Tensor&)> rule);
+
+/// The gradient of the inclusive running `extreme` of `x`, in recorded ops, as any floats. The scan starts anew where
+/// the bool `joined`, if it is defined, does not hold.
+Tensor running_extreme_gradient(const Tensor& x, const Tensor& extreme, const Tensor& g, ScanAxis along, Ties ties,
+                                const Tensor& joined = {});
 
 /// For rules: a recorded `linear_scan` of floats in which a zero in `a` selects, so that no inf or NaN gets past it.
 Tensor gated_scan(const Tensor& a, const Tensor& b, ScanAxis along);

@@ -1,7 +1,6 @@
 #include <subgrad/ops/table/rows.hpp>
 
 namespace subgrad::detail {
-namespace {
 
 OpRow extended(OpRow row, std::initializer_list<AttrSpec> more, std::initializer_list<Attrs> variants) {
   row.attrs.insert(row.attrs.end(), more);
@@ -12,8 +11,6 @@ OpRow extended(OpRow row, std::initializer_list<AttrSpec> more, std::initializer
   }
   return row;
 }
-
-}  // namespace
 
 AttrSpec required_attr(const char* name, Kind kind) { return {name, kind, true}; }
 

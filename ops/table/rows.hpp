@@ -50,6 +50,8 @@ Outputs run_binary(Inputs x, const Attrs& /*attrs*/) {
 
 /// `row`, with another rule for the dtype of its result.
 OpRow giving(DTypeRule dtype, OpRow row);
+/// `row`, with `more` attributes. Each of `variants` adds a copy of its first sample with those attributes set.
+OpRow extended(OpRow row, std::initializer_list<AttrSpec> more, std::initializer_list<Attrs> variants);
 /// An input of indices, which `draw` makes.
 InputSpec index_input(const char* name, Tensor (*draw)(const PartialCall&, const Shape&));
 

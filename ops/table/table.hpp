@@ -66,10 +66,12 @@ struct OpRow {
   std::vector<InputSpec> inputs;
   std::vector<AttrSpec> attrs = {};
   DTypes dtypes = DTypes::all;
-  /// How many results it gives; 0 if the attributes decide.
+  /// How many results it gives; 0 if the call decides.
   int outputs = 1;
   /// Whether it draws from the random stream.
   bool random = false;
+  /// Whether the size of a result can depend on the values of the inputs, which the host must then read.
+  bool sized_by_data = false;
   /// Calls the op. Optional inputs that were left out are undefined tensors, and the fallbacks are filled in.
   Outputs (*run)(Inputs, const Attrs&);
   std::vector<Sample> samples;

@@ -64,6 +64,7 @@ Verdict is_near(const Tensor& actual, const Tensor& expected, const Slack& slack
 int64_t line_length(const StepCall& call, const Tensor& result) {
   const detail::Step& step = call.step;
   if (step.op == "cross_entropy") return call.inputs[0].size(call.inputs[0].rank() > 1 ? 1 : 0);
+  if (step.op.starts_with("segment_cum")) return call.inputs[1].size(-1);
   return step.attrs.has("reverse") || step.op.ends_with("softmax") ? result.size(step.attrs.integer("axis")) : 1;
 }
 

@@ -73,7 +73,15 @@ def is_operand(op: str, place: int, dtype: str) -> bool:
     """Whether an input takes part in promotion, as indices, labels, masks and conditions do not."""
     if (op, place) in (("cross_entropy", 1), ("attention", 3)):
         return is_floating(dtype)
-    return (op, place) not in (("where", 0), ("one_hot", 0), ("take", 1), ("take_along_axis", 1), ("scatter_add", 1))
+    if op in ("take_at", "index_put"):
+        return place < (1 if op == "take_at" else 2)
+    if op.startswith(("take", "scatter", "segment_", "masked_")) or op in (
+        "index_add",
+        "compress",
+        "repeat_interleave",
+    ):
+        return place != 1
+    return (op, place) not in (("where", 0), ("one_hot", 0), ("bincount", 0), ("nonzero", 0))
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:

@@ -1,3 +1,5 @@
+#include <subgrad/check/judge/conventions.hpp>
+
 #include "check/kernel_engines.hpp"
 
 namespace subgrad::test {
@@ -227,6 +229,11 @@ TEST_CASE("all the cases pass on subgrad as an engine, and the judge needs none 
   const ReplayReport report = replay({SUBGRAD_TESTS_DIR "/cases"}, {.engine = &engine, .fairness = {.strict = true}});
   CHECK_THAT(report, Passes());
   CHECK(report.skipped_count() == 0);
+}
+
+TEST_CASE("a tamed call keeps no upstream gradient for a result whose size has changed") {
+  const detail::StepCall call{{"unique", {"x"}, {"y"}}, {tensor({inf, 1.0})}, {ones({2}, DType::float64)}};
+  CHECK(detail::run(detail::tamed(call)).results[0].numel() == 1);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ TEST_CASE("every op gives a subgradient at ties and zeros") {
     const Tensors inputs = call.inputs(Values::tied);
     const GradcheckReport report = gradcheck(call, inputs);
     const bool steps = call.is("sign") || call.is("floor") || call.is("ceil") || call.is("floor_divide") ||
-                       call.is("remainder") || call.is("fmod");
+                       call.is("remainder") || call.is("fmod") || call.is("unique");
     const bool takes_all = call.sample.attrs.has("ties") && call.sample.attrs.word("ties") == "all";
     if ((steps && report.verdict == GradVerdict::jump) ||
         (takes_all && report.verdict == GradVerdict::not_a_subgradient))

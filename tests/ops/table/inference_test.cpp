@@ -34,8 +34,8 @@ PartialCall types_of(const Call& call, const Tensors& inputs) {
 TEST_CASE("every row draws inputs that its op takes, and infers the dtype and shape of the results") {
   for_each_call([](const Call& call) {
     // The length of a range, and the result of an operand that is placed by `axis`, are left to the run.
-    const bool exact =
-        !call.is("arange") && !((call.is("minimum") || call.is("maximum")) && call.sample.attrs.has("axis"));
+    const bool exact = !call.row.sized_by_data && !call.is("arange") &&
+                       !((call.is("minimum") || call.is("maximum")) && call.sample.attrs.has("axis"));
     for (const DType dtype : all_dtypes) {
       if (call.row.dtypes == detail::DTypes::floats && !is_floating(dtype)) continue;
       if (call.row.dtypes == detail::DTypes::numbers && dtype == DType::boolean) continue;

@@ -142,6 +142,8 @@ inline void check_over_range(const Call& call, std::initializer_list<DType> dtyp
       const Point point = draw_point(call, dtype);
       const Point wide = point.mapped([](const Tensor& x) { return cast(x, DType::float64); });
       if (overflows_inside(call, wide)) continue;
+      // Beside a tie its result has another shape, so there is no sensitivity to measure.
+      if (call.is("unique") && unique(wide.inputs[0]).values.numel() < wide.inputs[0].numel()) continue;
       const auto exact = values_at(call, wide);
       const auto spread = sensitivities(call, wide, exact);
       const double flushed = flushed_at(call, point);

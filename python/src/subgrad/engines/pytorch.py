@@ -30,6 +30,10 @@ def cross_entropy(a: Attrs, x: Tensor, target: Tensor) -> Tensor:
     return NATIVE["cross_entropy"](a, x, target.long() if "int" in TORCH.dtype(target) else target)
 
 
+def counted_from_start(name: str) -> Op:
+    return lambda a, x, index, source: NATIVE[name](a, x, TORCH.indices(index, x.shape[a["axis"]]), source)
+
+
 OPS: dict[str, Op] = {
     **NATIVE,
     **{name: TORCH.over_no_axes(NATIVE[name]) for name in REDUCTIONS},
@@ -37,7 +41,7 @@ OPS: dict[str, Op] = {
     "softplus": lambda _, x: torch.nn.functional.softplus(x, threshold=40),  # ours has none, and 40 is out of sight
     "take": take,
     "take_along_axis": lambda a, x, index: NATIVE["take_along_axis"](a, *TORCH.aligned(a, x, index)),
-    "scatter_add": lambda a, x, i, source: NATIVE["scatter_add"](a, x, TORCH.indices(i, x.shape[a["axis"]]), source),
+    **{name: counted_from_start(name) for name in ("scatter", "scatter_add", "scatter_reduce", "index_add")},
     "one_hot": lambda a, index: NATIVE["one_hot"](a, TORCH.indices(index, a["classes"])),
     "cross_entropy": cross_entropy,
 }
@@ -51,6 +55,9 @@ GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
     "not differentiable with respect to",
     "do(es)? not support",
     "cannot be converted to type .* without overflow",
+    "identity of a(min|max) on torch.bool",
+    "must be either (a )?float",
+    "expected input to have floating point",
     "step must be greater than zero",
 )
 def answer(request: Request) -> Reply:

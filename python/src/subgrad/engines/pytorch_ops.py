@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._request import Unsupported
-from ._spelling import Attrs, Library, Op, along, axes_in, plain, same_names
+from ._spelling import Attrs, Library, Op, along, axes_in, from_start, limit, plain, same_names
 
 TORCH = Library(
     dtype=lambda x: str(x.dtype).removeprefix("torch."),
@@ -98,6 +98,107 @@ def arange(a: Attrs) -> Tensor:
     return torch.arange(a["start"], a["stop"], a["step"], dtype=dtype_in(a))
 
 
+def refuse_repeats(ordered: Tensor, axis: int) -> None:
+    if (ordered.diff(dim=axis) == 0).any():
+        raise Unsupported("PyTorch leaves open which of several values for one place stays")
+
+
+def scatter(a: Attrs, x: Tensor, index: Tensor, source: Tensor) -> Tensor:
+    refuse_repeats(index.sort(a["axis"]).values, a["axis"])
+    return x.scatter(a["axis"], index.long(), source)
+
+
+def refuse_integer_mean(name: str, x: Tensor) -> None:
+    if name == "mean" and not x.is_floating_point():
+        raise Unsupported("PyTorch rounds this mean of integers down")
+
+
+def scatter_reduce(a: Attrs, x: Tensor, index: Tensor, source: Tensor) -> Tensor:
+    refuse_integer_mean(a["reduction"], x)
+    name = {"min": "amin", "max": "amax"}.get(a["reduction"], a["reduction"])
+    return x.scatter_reduce(a["axis"], index.long(), source, name, include_self=a["include_self"])
+
+
+def tuples(a: Attrs, x: Tensor, indices: tuple[Tensor, ...]) -> tuple[Any, ...]:
+    return (slice(None),) * from_start(a["axis"], x.dim()) + tuple(index.long() for index in indices)
+
+
+def index_put(a: Attrs, x: Tensor, values: Tensor, *indices: Tensor) -> Tensor:
+    places = torch.arange(x.numel()).reshape(x.shape)[tuples(a, x, indices)]
+    if not a["accumulate"]:
+        refuse_repeats(places.flatten().sort().values, 0)
+    return x.flatten().index_put((places,), values, a["accumulate"]).reshape(x.shape)
+
+
+def segments(name: str) -> Op:
+    def op(a: Attrs, x: Tensor, ids: Tensor) -> Tensor:
+        refuse_integer_mean(name, x)
+        x = x.long() if name == "sum" and not x.is_floating_point() else x
+        identity = 0 if name in ("sum", "mean") else limit(TORCH.dtype(x), upper=name == "amin")
+        index = ids.long().reshape([len(ids)] + [1] * (x.dim() - 1)).expand_as(x)
+        return x.new_full([a["count"], *x.shape[1:]], identity).scatter_reduce(0, index, x, name, include_self=False)
+
+    return op
+
+
+def segment_scan(name: str) -> Op:
+    def op(a: Attrs, x: Tensor, ids: Tensor) -> Tensor:
+        if ids.numel() == 0:
+            return x.clone()
+        if ids.numel() > 2000:
+            raise Unsupported("PyTorch has no such scan, and a loop over the segments is slow")
+        if ids.dim() > 1:
+            return torch.stack([op(a, *line) for line in zip(x, ids, strict=True)])
+        runs = x.split(ids.unique_consecutive(return_counts=True)[1].tolist())
+        return torch.cat([OPS[name](a | {"axis": 0}, run) for run in runs])
+
+    return op
+
+
+def running_index(f: Callable[..., Any]) -> Op:
+    def op(a: Attrs, x: Tensor) -> Tensor:
+        if a["last"] == a["reverse"]:
+            raise Unsupported("PyTorch gives the index of the latest of a tie")
+        axis = a["axis"]
+        return x.shape[axis] - 1 - f(x.flip(axis), axis).indices.flip(axis) if a["reverse"] else f(x, axis).indices
+
+    return op
+
+
+def masked(f: Callable[..., Tensor]) -> Op:
+    def op(a: Attrs, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        x, mask = torch.broadcast_tensors(x, ~x.isnan() if mask is None else mask)
+        if not axes_in(a, x):
+            return f(x[..., None], -1, mask=mask[..., None])
+        return f(x, tuple(axes_in(a, x)), keepdim=a["keepdims"], mask=mask)
+
+    return op
+
+
+def along_line(f: Callable[[Attrs, Tensor], Tensor]) -> Op:
+    """For a reduction of the last axis that stands for one along `axis`, or along all axes without it."""
+    return lambda a, x: TORCH.merged(a | {"axes": [a["axis"]]} if "axis" in a else a, x, lambda rows: f(a, rows))
+
+
+def unique(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
+    if not a["sorted"] or x.isnan().any():
+        raise Unsupported("PyTorch always sorts, and keeps each NaN")
+    _, inverse, counts = x.detach().unique(return_inverse=True, return_counts=True, dim=a.get("axis"))
+    places = torch.arange(inverse.numel())
+    first = torch.zeros_like(counts).scatter_reduce(0, inverse.flatten(), places, "amin", include_self=False)
+    return take(a, x, first), inverse, counts, first
+
+
+def repeat_interleave(a: Attrs, x: Tensor, counts: Tensor | None) -> Tensor:
+    return x.repeat_interleave(a["count"] if counts is None else counts.long(), a.get("axis"))
+
+
+def slice_scatter(a: Attrs, x: Tensor, source: Tensor) -> Tensor:
+    y = x.clone()
+    along(y, a["axis"], slice(a.get("start"), a.get("stop"), a["step"])).copy_(source)
+    return y
+
+
 SAME_NAME = """add sub mul div neg pow square sqrt rsqrt reciprocal logaddexp abs sign floor ceil round floor_divide
     remainder fmod exp expm1 log log1p sin cos asin acos atan tanh erf relu sigmoid not_equal less less_equal greater
     greater_equal logical_and logical_or logical_not isnan isinf isfinite detach clone matmul"""
@@ -151,6 +252,42 @@ OPS: dict[str, Op] = {
     "take": take,
     "take_along_axis": lambda a, x, index: x.gather(a["axis"], index.long()),
     "scatter_add": lambda a, x, index, source: x.scatter_add(a["axis"], index.long(), source),
+    "take_at": lambda a, x, *indices: x[tuples(a, x, indices)],
+    "scatter": scatter,
+    "scatter_reduce": scatter_reduce,
+    "index_add": lambda a, x, index, source: x.index_add(a["axis"], index.long(), source),
+    "index_put": index_put,
+    "slice_scatter": slice_scatter,
+    "nonzero": plain(torch.nonzero),
+    "masked_select": plain(torch.masked_select),
+    "compress": lambda a, x, mask: along(x, a["axis"], mask),
+    "unique": unique,
+    "bincount": lambda a, x, weights: x.bincount(weights, a["min_length"]),
+    "segment_sum": segments("sum"),
+    "segment_mean": segments("mean"),
+    "segment_min": segments("amin"),
+    "segment_max": segments("amax"),
+    "segment_cumsum": segment_scan("cumsum"),
+    "segment_cummin": segment_scan("cummin"),
+    "segment_cummax": segment_scan("cummax"),
+    "cumargmin": running_index(torch.cummin),
+    "cumargmax": running_index(torch.cummax),
+    "masked_sum": masked(torch.masked.sum),
+    "masked_mean": masked(torch.masked.mean),
+    "masked_min": masked(torch.masked.amin),
+    "masked_max": masked(torch.masked.amax),
+    "nansum": TORCH.over_no_axes(reduction(torch.nansum)),
+    "nanmean": TORCH.over_no_axes(reduction(torch.nanmean)),
+    "nanmin": masked(torch.masked.amin),
+    "nanmax": masked(torch.masked.amax),
+    "median": along_line(lambda _, x: x.median(-1).values),
+    "nanmedian": along_line(lambda _, x: x.nanmedian(-1).values),
+    "quantile": along_line(lambda a, x: x.quantile(a["q"], -1, interpolation=a["interpolation"])),
+    "nanquantile": along_line(lambda a, x: x.nanquantile(a["q"], -1, interpolation=a["interpolation"])),
+    "flatten": lambda a, x: x.flatten(a["first"], a["last"]),
+    "roll": lambda a, x: x.roll(a["shift"], a.get("axis", ())),
+    "repeat_interleave": repeat_interleave,
+    "meshgrid": lambda a, *vectors: torch.meshgrid(*vectors, indexing="xy" if a["xy"] else "ij"),
     "sort": lambda a, x: tuple(x.sort(dim=a["axis"], descending=a["descending"], stable=True)),
     "topk": lambda a, x: tuple(x.topk(a["k"], a["axis"], a["largest"])),
     "searchsorted": lambda a, steps, x: torch.searchsorted(steps, x, right=a["right"]),

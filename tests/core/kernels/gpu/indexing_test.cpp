@@ -30,6 +30,24 @@ TEST_CASE("gather and scatter on a device match the reference, and a scatter has
   }
 }
 
+TEST_CASE("every fold of a scatter on a device gives the CPU's result, in short lines and in long ones", "[kernels]") {
+  using enum ScatterReduction;
+  Draw draw(3);
+  for (const int64_t length : {5, 70}) {
+    for (const DType dtype : {DType::float32, DType::int8}) {
+      const Tensor x = draw.tensor({11, 3}, dtype, Fill::ties);
+      const Tensor index = draw.integers({length, 3}, -11, 10);
+      const Tensor source = draw.tensor({length, 3}, dtype, Fill::specials);
+      CHECK(same(back(scatter(on_device(x), on_device(index), on_device(source), 0)), scatter(x, index, source, 0)));
+      for (const ScatterReduction reduction : {prod, min, max}) {
+        CAPTURE(length, dtype, name_of(reduction));
+        CHECK(same(back(scatter_reduce(on_device(x), on_device(index), on_device(source), 0, reduction)),
+                   scatter_reduce(x, index, source, 0, reduction)));
+      }
+    }
+  }
+}
+
 TEST_CASE("a long scatter into one line is shared among work-groups", "[kernels]") {
   const DefaultDevice guard(device());
   const Tensor index = randint(0, 5000, {40000});
