@@ -13,7 +13,7 @@
 
 namespace subgrad::detail::onnx {
 
-inline constexpr int64_t newest_opset = 27;
+inline constexpr int64_t newest_opset = 29;
 inline constexpr int64_t exported_opset = 17;
 
 struct Body;

@@ -32,9 +32,9 @@ Value window(const Node& n) {
   const Value period = cast(n[0], DType::float64) - (n.flag("periodic", true) ? 0 : 1);
   const Value angle = cast(iota(n[0]), DType::float64) * (2 * std::numbers::pi) / period;
   const Value wave = call("cos", {angle});
-  const double level = n.is("HannWindow") ? 0.5 : 25.0 / 46;
-  const Value y =
-      n.is("BlackmanWindow") ? 0.42 - wave * 0.5 + call("cos", {angle * 2}) * 0.08 : level - wave * (1 - level);
+  const double level = n.is("HannWindow") ? 0.5 : n.opset < 29 ? 25.0 / 46 : n.real("alpha", 0.54F);
+  const double swing = n.is("HannWindow") || n.opset < 29 ? 1 - level : n.real("beta", 0.46F);
+  const Value y = n.is("BlackmanWindow") ? 0.42 - wave * 0.5 + call("cos", {angle * 2}) * 0.08 : level - wave * swing;
   return cast(y, n.dtype("output_datatype", DType::float32));
 }
 

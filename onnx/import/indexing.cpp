@@ -37,10 +37,22 @@ Rows rows_of(Value x, Value tuples, int64_t batch_axes) {
 }
 
 Value scattered(const Node& n, Value x, Value index, Value updates, int64_t axis) {
-  const std::string reduction = n.choice("reduction", "none add mul min max");
+  const std::string reduction = n.choice("reduction", "none add mul min max mean");
   if (reduction == "none") return call("scatter", {x, index, updates}, {{"axis", axis}});
-  const std::string ours = reduction == "add" ? "sum" : reduction == "mul" ? "prod" : reduction;
-  return call("scatter_reduce", {x, index, updates}, {{"axis", axis}, {"reduction", ours}});
+  const auto reduced = [&](Value start, Value values, const std::string& how) {
+    return call("scatter_reduce", {start, index, values}, {{"axis", axis}, {"reduction", how}});
+  };
+  if (reduction != "mean" || is_floating(x.dtype()))
+    return reduced(x, updates, reduction == "add" ? "sum" : reduction == "mul" ? "prod" : reduction);
+  // A mean of integers is rounded down. Quotients and remainders are totalled apart, so that no total overflows.
+  const Value own = cast(x, DType::int64);
+  const Value others = cast(updates, DType::int64);
+  const Value counts = reduced(call("ones_like", {own}), call("ones_like", {others}), "sum");
+  const Value divisors = gather_elements(counts, index, axis);
+  const auto total_of = [&](const char* part) {
+    return reduced(binary(part, own, counts), binary(part, others, divisors), "sum");
+  };
+  return cast(total_of("floor_divide") + floor_divide(total_of("remainder"), counts), x.dtype());
 }
 
 Value scatter_nd(const Node& n) {

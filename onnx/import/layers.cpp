@@ -12,7 +12,7 @@ bool is_full_vector(Value x) { return x.fact().shape && x.rank() == 1 && x.fact(
 
 Value gemm(const Node& n) {
   const auto transposed_if = [](bool flag, Value x) { return flag ? call("transpose", {x}) : x; };
-  const Value a = transposed_if(n.flag("transA"), n[0]);
+  const Value a = transposed_if(n.flag("transA") && (n.opset < 29 || n[0].rank() > 1), n[0]);
   const double alpha = n.real("alpha", 1);
   const double beta = n.real("beta", 1);
   const Value c = beta == 0 ? Value() : n.optional(2);

@@ -84,9 +84,10 @@ Value lp_normalization(const Node& n) {
 }
 
 Value mean_variance_normalization(const Node& n) {
-  const Ints axes = n.has("axes") ? n.get<Ints>("axes") : Ints{0, 2, 3};
+  const Ints listed = n.has("axes") ? n.get<Ints>("axes") : Ints{0, 2, 3};
+  const Axes axes = listed.empty() ? Axes(all_axes) : listed;
   const auto over = [&](const char* op) { return call(op, {n[0]}, {{"axes", axes}, {"keepdims", true}}); };
-  return (n[0] - over("mean")) / (over("stddev") + 1e-9);
+  return (n[0] - over("mean")) / (over("stddev") + n.real("epsilon", 1e-9));
 }
 
 }  // namespace

@@ -178,7 +178,8 @@ Value space_to_depth(const Node& n) {
   const int64_t block = n.positive("blocksize");
   const Value rows = floor_divide(size(x, 2), block);
   const Value columns = floor_divide(size(x, 3), block);
-  const Value y = permute(reshape(x, {sizes(x, 0, 2), rows, block, columns, block}), {0, 3, 5, 1, 2, 4});
+  const Ints order = n.choice("mode", "DCR CRD") == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};
+  const Value y = permute(reshape(x, {sizes(x, 0, 2), rows, block, columns, block}), order);
   return reshape(y, {size(x, 0), size(x, 1) * (block * block), rows, columns});
 }
 

@@ -16,7 +16,7 @@ void check_own_tests(Device on) {
     if (result.name == "test_bernoulli") CHECK(mentions(result.skip_reason, {"random draw"}));
   }
   // Close to the number that pass, so that an op cannot slip into being skipped.
-  CHECK(node_tests_passed >= 805);
+  CHECK(node_tests_passed >= 811);
 }
 
 TEST_CASE("ONNX's own tests pass, or are skipped with a reason", "[.][onnx_data]") { check_own_tests(Device()); }

@@ -112,6 +112,12 @@ TEST_CASE("a bound of Clip with one element is a scalar") {
   CHECK(same(result_of("Clip", 13, {tensor(5.F), zeros({1}), ones({1})}), tensor(1.F)));
 }
 
+TEST_CASE("a scattered mean of integers is rounded down, and its total cannot overflow") {
+  const Tensors inputs{tensor({int64_t{-3}, INT64_MAX}), tensor({int64_t{0}, int64_t{-1}}),
+                       tensor({int64_t{0}, INT64_MAX - 1})};
+  CHECK(same(result_of("ScatterElements", 29, inputs, {{"reduction", "mean"}}), tensor({int64_t{-2}, INT64_MAX - 1})));
+}
+
 TEST_CASE("Compress passes over the conditions beyond the axis") {
   CHECK(same(result_of("Compress", 11, {tensor({1.F, 2.F}), tensor({false, true, true})}), tensor({2.F})));
 }

@@ -132,9 +132,9 @@ TEST_CASE_METHOD(OnnxFolder, "all that a model needs and we lack is listed in on
                                      {"model.onnx", "Det", "\"Conv\" over 4 axes", "float8e4m3fn", "Fancy"}));
   CHECK(throws<OnnxUnsupportedError>(
       [&] {
-        imported(model_of(28, {}, {{"Det", {"x"}, {"y"}}}));
+        imported(model_of(30, {}, {{"Det", {"x"}, {"y"}}}));
       },
-      {"opset 28", "Det"}));
+      {"opset 30", "Det"}));
 }
 
 TEST_CASE_METHOD(OnnxFolder, "a broken or cyclic model is refused with its cause") {
