@@ -3,7 +3,7 @@ find_path(SUBGRAD_FASHION_MNIST NAMES t10k-labels-idx1-ubyte.gz t10k-labels-idx1
           PATHS ${debian_data} ${PROJECT_SOURCE_DIR}/build/data/fashion-mnist NO_DEFAULT_PATH
           DOC "The folder with the four Fashion-MNIST files")
 
-foreach(example maxout cnn transformer chamfer radiance custom_op)
+foreach(example maxout cnn transformer chamfer radiance unet custom_op)
   add_executable(${example} ${example}.cpp)
   subgrad_warnings(${example})
   target_link_libraries(${example} PRIVATE subgrad::subgrad subgrad_cli11)

@@ -18,6 +18,14 @@
 #include <subgrad/ops/linalg/matmul.hpp>
 #include <subgrad/ops/nn/attention.hpp>
 #include <subgrad/ops/nn/conv.hpp>
+#include <subgrad/ops/nn/conv_transpose.hpp>
+#include <subgrad/ops/nn/ctc.hpp>
+#include <subgrad/ops/nn/distance_losses.hpp>
+#include <subgrad/ops/nn/general_pool.hpp>
+#include <subgrad/ops/nn/grid_sample.hpp>
+#include <subgrad/ops/nn/group_norm.hpp>
+#include <subgrad/ops/nn/interpolate.hpp>
+#include <subgrad/ops/nn/likelihood_losses.hpp>
 #include <subgrad/ops/nn/losses.hpp>
 #include <subgrad/ops/nn/normalization.hpp>
 #include <subgrad/ops/nn/pool.hpp>
@@ -34,5 +42,6 @@
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/shape/join.hpp>
+#include <subgrad/ops/shape/pad_modes.hpp>
 #include <subgrad/ops/shape/rearrange.hpp>
 #include <subgrad/ops/shape/views.hpp>

@@ -169,6 +169,42 @@ void window(Draft& d) {
   if (d.draw.coin()) d.attrs.set("padding", Ints{kernel[0] / 2, kernel[1] / 2});
 }
 
+template <int64_t Rank>
+void spreading_filters(Draft& d) {
+  const int64_t channels = d.size(-Rank - 1);
+  const int64_t groups = channels > 0 && channels < 20 && d.draw.between(0, 2) == 0 ? channels : 1;
+  const int64_t most = d.x.numel() > 5000 ? 1 : 3;
+  const int64_t each = d.draw.between(1, most);
+  add(d, {d.fresh(infer::joined({channels, each}, list(d.draw, Rank, 1, 3))), d.maybe({groups * each})});
+  d.attrs.set("groups", groups);
+  const int64_t stride = d.draw.between(1, most);
+  d.attrs.set("stride", Ints{stride});
+  d.attrs.set("output_padding", list(d.draw, Rank, 0, stride - 1));
+  if (d.draw.coin()) d.attrs.set("padding", list(d.draw, Rank, 0, 1));
+  if (d.draw.coin()) d.attrs.set("dilation", list(d.draw, Rank, 1, 2));
+}
+
+int64_t pooled_axes(Draft& d) { return d.draw.between(1, std::min<int64_t>(d.x.rank(), 3)); }
+
+void general_window(Draft& d) {
+  const Ints kernel = list(d.draw, pooled_axes(d), 1, 3);
+  d.attrs.set("kernel", kernel);
+  if (d.draw.coin()) d.attrs.set("stride", list(d.draw, std::ssize(kernel), 1, 3));
+  if (d.draw.coin()) d.attrs.set("padding", Ints{*std::ranges::min_element(kernel) / 2});
+  if (d.attrs.has("ties") && d.draw.coin()) d.attrs.set("dilation", list(d.draw, std::ssize(kernel), 1, 2));
+}
+
+void new_resolution(Draft& d) {
+  const std::string mode = d.attrs.word("mode");
+  const bool blends = mode == "linear" || mode == "cubic";
+  d.attrs = {{"mode", mode}, {"align_corners", blends && d.draw.coin()}};
+  d.attrs.set("antialias", blends && d.draw.coin());
+  if (d.draw.coin() || d.x.numel() > 5000) return d.attrs.set("size", list(d.draw, d.x.rank() - 2, 1, 7));
+  d.attrs.set("scale_factor", d.draw.one_of(std::array{0.75, 1.5, 2.0}));
+}
+
+void channel_parameters(Draft& d) { add(d, {d.maybe({d.size(1)}), d.maybe({d.size(1)})}); }
+
 void batch_statistics(Draft& d) {
   const Shape channels{d.size(1)};
   const bool given = !d.attrs.flag("training");
@@ -310,6 +346,21 @@ const std::vector<Recipe>& recipes() {
       {{"attention"}, 2, keys_and_values},
       {{"conv1d"}, 2, filters<1>, 3},
       {{"conv2d"}, 3, filters<2>, 4},
+      {{"conv_transpose1d"}, 2, spreading_filters<1>, 3},
+      {{"conv_transpose2d"}, 3, spreading_filters<2>, 4},
+      {{"max_pool", "avg_pool"}, 1, general_window},
+      {{"adaptive_max_pool", "adaptive_avg_pool"},
+       1,
+       [](Draft& d) { d.attrs.set("size", list(d.draw, pooled_axes(d), 1, 5)); }},
+      {{"interpolate"}, 3, new_resolution, 4},
+      {{"instance_norm"}, 3, channel_parameters},
+      {{"group_norm"},
+       2,
+       [](Draft& d) {
+         channel_parameters(d);
+         d.attrs.set("groups", d.size(1) % 2 == 0 ? int64_t{2} : int64_t{1});
+       }},
+      {{"l1_loss", "huber_loss", "smooth_l1_loss"}, 0, second_operand},
       {{"max_pool2d"}, 3, window, 4},
       {{"avg_pool2d"}, 3, window, 4},
       {{"layer_norm"},

@@ -21,6 +21,7 @@ constexpr std::string_view exact_ops =
     " segment_min segment_max segment_cummin segment_cummax cumargmin cumargmax masked_min masked_max nanmin nanmax"
     " median nanmedian take_at scatter slice_scatter nonzero masked_select compress unique"
     " flatten roll repeat_interleave meshgrid"
+    " max_pool adaptive_max_pool pad_with pixel_shuffle pixel_unshuffle"
     " zeros ones full zeros_like ones_like full_like arange eye ";
 constexpr std::string_view pointwise_ops = " add sub mul div floor_divide remainder fmod pow leaky_relu gelu ";
 
@@ -30,11 +31,15 @@ std::string_view ops_with(Trait trait) {
       return " minimum maximum reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted relu"
              " segment_min segment_max segment_cummin segment_cummax cumargmin cumargmax masked_min masked_max nanmin"
              " nanmax median nanmedian quantile nanquantile scatter_reduce nonzero unique"
-             " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast ";
+             " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast"
+             " max_pool adaptive_max_pool ";
     case Trait::composite:
       return " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
              " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder"
-             " leaky_relu quantile nanquantile ";
+             " leaky_relu conv3d conv_transpose1d conv_transpose2d conv_transpose3d interpolate grid_sample group_norm"
+             " quantile nanquantile"
+             " instance_norm huber_loss smooth_l1_loss cosine_similarity cosine_embedding_loss nll_loss kl_div ctc_loss"
+             " weighted_cross_entropy binary_cross_entropy weighted_binary_cross_entropy_with_logits ";
     case Trait::has_identity:
       return " sum prod any all cumsum cumprod matmul wide_matmul linear concat ";
     case Trait::log_domain:
@@ -45,13 +50,14 @@ std::string_view ops_with(Trait trait) {
       return " floor_divide remainder fmod ";
     case Trait::absolute_value:
       return " sigmoid silu gelu softplus logaddexp logsumexp logcumsumexp log_softmax cross_entropy"
-             " binary_cross_entropy_with_logits ";
+             " binary_cross_entropy_with_logits weighted_cross_entropy weighted_binary_cross_entropy_with_logits"
+             " binary_cross_entropy ctc_loss cosine_similarity cosine_embedding_loss ";
     case Trait::absolute_slope:
       return " tanh expm1 softmax ";
     case Trait::kinked:
       break;
   }
-  return " relu leaky_relu abs clamp norm stddev ";
+  return " relu leaky_relu abs clamp norm stddev l1_loss cosine_embedding_loss ";
 }
 
 double size_along(const Tensor& x, int64_t axis) { return x.rank() > 0 ? static_cast<double>(x.size(axis)) : 1; }
@@ -66,12 +72,23 @@ double largest_score(const StepCall& call) {
   return size_of(call, 0) * size_of(call, 1) * std::sqrt(size_along(call.inputs[0], -1)) + size_of(call, 3);
 }
 
+/// The weights of an interpolation come from a coordinate, which is rounded at the size of its axis.
+double coordinate_size(const StepCall& call) {
+  if (!is_among(call.step.op, " interpolate grid_sample ") || call.inputs[0].rank() == 0) return 0;
+  if (with_defaults(call.row(), call.step.attrs).word("mode").starts_with("nearest")) return 0;
+  return 4 + static_cast<double>(std::ranges::max(call.inputs[0].shape()));
+}
+
 /// What a norm layer multiplies by, or the like for `stddev`, in a shape that broadcasts to its input.
 Tensor inverse_deviation(const StepCall& call) {
   const std::string& op = call.step.op;
   const Attrs attrs = with_defaults(call.row(), call.step.attrs);
   const Tensor x = cast(call.inputs[0], DType::float64);
   if (op == "stddev") return rsqrt(var(x, attrs.axes(), {.keepdims = true}));
+  if (is_among(op, " group_norm instance_norm ") && x.numel() > 0) {
+    const Tensor rows = reshape(x, {x.size(0) * attrs.optional_integer("groups").value_or(x.size(1)), -1});
+    return reshape(broadcast_to(rsqrt(var(rows, 1, {.keepdims = true}) + attrs.real("eps")), rows.shape()), x.shape());
+  }
   Ints axes{op == "batch_norm" ? 0 : -1};
   for (int64_t axis = 2; axis < x.rank() && op == "batch_norm"; ++axis) axes.push_back(axis);
   Tensor spread = op == "rms_norm" ? mean(x * x, axes, {.keepdims = true}) : var(x, axes, {.keepdims = true});
@@ -104,11 +121,16 @@ double terms_of(const StepCall& call, const Tensor& result) {
   if (op == "index_add" || op.starts_with("segment_")) return 1 + count(call.inputs[1]);
   if (op.ends_with("quantile")) return 2;
   if (op == "index_put") return 1 + count(call.inputs.back());
+  if (op == "cosine_similarity") return std::max(count(x), count(call.inputs[1])) / std::max(count(result), 1.0);
   if (attrs.has("axis")) return size_along(result, attrs.integer("axis"));
   if (is_among(op, " matmul wide_matmul linear layer_norm rms_norm ")) return size_along(x, -1);
   if (op == "attention") return size_along(x, -1) + size_along(call.inputs[1], -2);
+  if (op.starts_with("conv_transpose")) return 1 + count(call.inputs[1]) / std::max(size_along(call.inputs[1], 1), 1.0);
   if (op.starts_with("conv")) return 1 + count(call.inputs[1]) / std::max(size_along(call.inputs[1], 0), 1.0);
   if (op == "batch_norm") return count(x) / std::max(size_along(x, 1), 1.0);
+  if (is_among(op, " group_norm instance_norm ")) return count(x) / std::max(size_along(x, 0), 1.0);
+  if (is_among(op, " interpolate grid_sample ")) return 16 * std::max(1.0, count(x) / std::max(count(result), 1.0));
+  if (op == "avg_pool") return static_cast<double>(numel(attrs.integers("kernel")));
   if (op == "avg_pool2d") return static_cast<double>(numel(attrs.integers("kernel")) * attrs.integers("kernel")[0]);
   double most = 0;
   for (const Tensor& input : call.inputs) most = std::max(most, count(input));
@@ -132,8 +154,9 @@ double hidden_result_terms(const StepCall& call) {
   const std::string& op = call.step.op;
   const Attrs attrs = with_defaults(call.row(), call.step.attrs);
   if (op == "linspace") return std::max(std::abs(attrs.real("start")), std::abs(attrs.real("stop")));
+  if (coordinate_size(call) > 0) return coordinate_size(call) * size_of(call, 0);
   if (op == "attention") return largest_score(call) * size_of(call, 2);
-  if (op == "layer_norm" || op == "batch_norm") return offset_of(call) * weight_of(call);
+  if (is_among(op, " layer_norm batch_norm group_norm instance_norm ")) return offset_of(call) * weight_of(call);
   if (!has_trait(op, Trait::absolute_value)) return 0;
   const bool adds_losses = attrs.has("reduction") && attrs.word("reduction") == "sum";
   const double term =
@@ -148,6 +171,8 @@ double hidden_gradient_terms(const StepCall& call) {
     const double terms = std::max(1.0, size_of(call, 2)) * std::sqrt(size_along(call.inputs[2], -1));
     return std::max({1.0, size_of(call, 0), size_of(call, 1)}) * terms * (1 + largest_score(call));
   }
+  if (coordinate_size(call) > 0)
+    return coordinate_size(call) * (op == "interpolate" ? 1 : std::max(1.0, size_of(call, 0)));
   if (op == "stddev") return offset_of(call);
   if (op == "var")
     return 2 * size_of(call, 0) / std::max(1.0, terms_of(call, sum(call.inputs[0], call.step.attrs.axes())));

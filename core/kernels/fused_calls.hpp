@@ -168,6 +168,13 @@ struct WeightedPool {
   bool adjoint;
 };
 
+/// out <- x, starts, places, weights. Multiplies each line along the middle axis of `x` by a sparse matrix. Element i
+/// of the new line is the sum of weights[k] * line[places[k]], for k from starts[i] to short of starts[i + 1]. All are
+/// contiguous; `starts` and `places` are int64, and the rest are floats.
+struct Resample {
+  AroundAxis shape;
+};
+
 /// An optimizer's rule. Its statistics come in the order given here; those in brackets may be absent, which turns that
 /// part of the rule off.
 enum class UpdateRule : uint8_t {

@@ -1,4 +1,4 @@
-// Products, windows, normalizations and losses.
+// Products, normalizations and losses.
 
 #include <subgrad/onnx/export/symbol.hpp>
 
@@ -48,43 +48,6 @@ Symbol attention(const Call& c) {
   // A query that sees no key gives zeros.
   const Symbol blind = equal(node("ReduceMax", {scores}, {{"axes", Ints{-1}}}), -HUGE_VAL);
   return node("MatMul", {where(blind, q.like(0), node("Softmax", {where(blind, q.like(0), scores)})), v});
-}
-
-/// One number stands for each of the axes.
-Ints per_axis(const Call& c, const char* attr, size_t axes) {
-  const Ints list = c.attrs.integers(attr);
-  return list.size() == 1 ? Ints::filled(axes, list[0]) : list;
-}
-
-Ints both_ends(Ints padding) {
-  const Ints same = padding;
-  padding.append(same);
-  return padding;
-}
-
-Symbol conv(const Call& c) {
-  const size_t axes = c.is("conv1d") ? 1 : 2;
-  const bool batched = c.fact().rank() == static_cast<int64_t>(axes) + 2;
-  const Symbol y = node("Conv", {batched ? c[0] : unsqueeze(c[0], {0}), c[1], c[2]},
-                        {{"strides", per_axis(c, "stride", axes)},
-                         {"pads", both_ends(per_axis(c, "padding", axes))},
-                         {"dilations", per_axis(c, "dilation", axes)},
-                         {"group", c.attrs.integer("groups")}});
-  return batched ? y : node("Squeeze", {y, y.ints({0})});
-}
-
-Symbol pool(const Call& c) {
-  if (c.work == DType::int64) unsupported("of int64");
-  const Symbol x = is_floating(c.work) ? c[0] : cast(c.raw(0), DType::float64);
-  const bool strided = c.attrs.has("stride") && !c.attrs.integers("stride").empty();
-  Attributes attrs = {{"kernel_shape", per_axis(c, "kernel", 2)},
-                      {"strides", per_axis(c, strided ? "stride" : "kernel", 2)},
-                      {"pads", both_ends(per_axis(c, "padding", 2))}};
-  if (c.is("avg_pool2d")) attrs["count_include_pad"] = 1;
-  const char* const op = c.is("avg_pool2d") ? "AveragePool" : "MaxPool";
-  if (c.fact().shape && c.fact().rank() == 4) return node(op, {x}, attrs);
-  const Symbol y = node(op, {reshape(x, concat({x.ints({-1, 1}), sizes(x, -2)}))}, attrs);
-  return reshape(y, concat({sizes(x, 0, -2), sizes(y, -2)}));
 }
 
 Symbol mean_over(const Symbol& x, const Ints& axes) { return node("ReduceMean", {x}, {{"axes", axes}}); }
@@ -164,6 +127,12 @@ Symbol binary_cross_entropy(const Call& c) {
   return reduced(c, node("Relu", {x}) - x * c[1] + node("Softplus", {-node("Abs", {x})}));
 }
 
+Symbol binary_cross_entropy_of_probabilities(const Call& c) {
+  const auto floored_log = [](const Symbol& x) { return node("Max", {node("Log", {x}), x.like(-100)}); };
+  const Symbol losses = (c[1] - 1) * floored_log(-c[0] + 1) - c[1] * floored_log(c[0]);
+  return reduced(c, c.has_input(2) ? losses * c[2] : losses);
+}
+
 Symbol squared_error(const Call& c) {
   const Symbol errors = c[0] - c[1];
   return reduced(c, errors * errors);
@@ -180,12 +149,11 @@ Exports layer_exports() {
        }},
       {"linear", direct, linear},
       {"attention", wide, attention, "scale"},
-      {"conv1d conv2d", direct, conv},
-      {"max_pool2d avg_pool2d", direct, pool},
       {"layer_norm rms_norm", wide, layer_norm},
       {"batch_norm", wide, batch_norm},
       {"cross_entropy", wide, cross_entropy},
       {"binary_cross_entropy_with_logits", wide, binary_cross_entropy},
+      {"binary_cross_entropy", wide, binary_cross_entropy_of_probabilities},
       {"mse_loss", wide, squared_error},
   };
 }

@@ -136,5 +136,6 @@ Exports shape_exports();
 Exports index_exports();
 Exports creation_exports();
 Exports layer_exports();
+Exports spatial_exports();
 
 }  // namespace subgrad::detail::onnx

@@ -77,35 +77,25 @@ ValueList layer_normalization(const Node& n) {
 
 Value group_normalization(const Node& n) {
   const Value x = n[0];
-  const Value groups = n.is("InstanceNormalization") ? size(x, 1) : constant(n.positive("num_groups"), DType::int64);
-  const Value grouped = reshape(x, {size(x, 0), groups, floor_divide(count(x, 1), groups)});
-  const Value y = call("layer_norm", {grouped}, {{"eps", epsilon(n)}});
-  const auto affine = [&](Value z) { return z * trailing(n[1], z.rank() - 2) + trailing(n[2], z.rank() - 2); };
+  if (n.is("InstanceNormalization")) return call("instance_norm", {x, n[1], n[2]}, {{"eps", epsilon(n)}});
+  const int64_t groups = n.positive("num_groups");
   // Before opset 21, the scale and the bias have an element for each group, not for each channel.
-  return n.is("InstanceNormalization") || n.opset < 21 ? reshape(affine(y), {sizes(x)})
-                                                       : affine(reshape(y, {sizes(x)}));
+  const auto by_channel = [&](Value z) {
+    return n.opset < 21 ? take(z, floor_divide(iota(size(x, 1)) * groups, size(x, 1)), 0) : z;
+  };
+  return call("group_norm", {x, by_channel(n[1]), by_channel(n[2])}, {{"groups", groups}, {"eps", epsilon(n)}});
 }
 
-Value negative_log_likelihood(const Node& n, Value log_probabilities) {
-  const Value labels = cast(n[1], DType::int64);
-  const Value counted = n.has("ignore_index") ? binary("not_equal", labels, n.get<int64_t>("ignore_index"))
-                                              : call("ones_like", {labels}, {{"dtype", DType::boolean}});
-  const Value classes = where(counted, labels, 0);
-  const Value weights = n.optional(2) ? where(counted, take(n[2], classes, 0), 0) : cast(counted, n[0].dtype());
-  const Value picked = call("take_along_axis", {log_probabilities, unsqueeze(classes, 1)}, {{"axis", 1}});
-  const Value losses = where(counted, call("squeeze", {picked}, {{"axes", Ints{1}}}), 0) * weights * -1;
-  const std::string reduction = n.choice("reduction", "mean sum none");
-  if (reduction == "none") return losses;
-  return reduction == "sum" ? call("sum", {losses}) : call("sum", {losses}) / call("sum", {weights});
+/// `op` takes scores, labels and perhaps the weights of the classes.
+Value labelled_loss(const Node& n, const char* op) {
+  const auto ignored = n.has("ignore_index") ? std::optional(n.get<int64_t>("ignore_index")) : std::nullopt;
+  return call(op, n.optional(2) ? ValueList{n[0], n[1], n[2]} : ValueList{n[0], n[1]},
+              {{"ignore_index", ignored}, {"reduction", n.choice("reduction", "mean sum none")}});
 }
 
 ValueList softmax_cross_entropy(const Node& n) {
-  const Value log_probabilities = call("log_softmax", {n[0]}, {{"axis", 1}});
-  if (n.optional(2)) return {negative_log_likelihood(n, log_probabilities), log_probabilities};
-  const auto ignored = n.has("ignore_index") ? std::optional(n.get<int64_t>("ignore_index")) : std::nullopt;
-  return {call("cross_entropy", {n[0], n[1]},
-               {{"ignore_index", ignored}, {"reduction", n.choice("reduction", "mean sum none")}}),
-          log_probabilities};
+  return {labelled_loss(n, n.optional(2) ? "weighted_cross_entropy" : "cross_entropy"),
+          call("log_softmax", {n[0]}, {{"axis", 1}})};
 }
 
 /// A scale or a zero point, laid against `x`: one for all, one for each place along the axis, or one for each block.
@@ -178,7 +168,7 @@ Translations layer_translations() {
       {"LayerNormalization RMSNormalization", layer_normalization},
       {"InstanceNormalization GroupNormalization", group_normalization, widens},
       {"NegativeLogLikelihoodLoss",
-       [](const Node& n) { return negative_log_likelihood(n, n[0]); },
+       [](const Node& n) { return labelled_loss(n, "nll_loss"); },
        {.widens = true, .first_setting = 1}},
       {"SoftmaxCrossEntropyLoss", softmax_cross_entropy, {.widens = true, .first_setting = 1}},
       {"QuantizeLinear", quantize, {.first_setting = 1}},

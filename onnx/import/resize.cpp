@@ -1,5 +1,6 @@
-// Resizing and sampling, one axis at a time. Coordinates are float64, except where they pick the nearest element: there
-// the last bit decides, so they are float32 and round at each step as ONNX Runtime's do.
+// Resizing and sampling. What `interpolate` cannot do is done one axis at a time. Coordinates are float64, except where
+// they pick the nearest element: there the last bit decides, so they are float32 and round at each step as ONNX
+// Runtime's do.
 
 #include <subgrad/onnx/import/node.hpp>
 
@@ -11,6 +12,8 @@ struct Axis {
   Value input;
   Value output;
   Value scale;
+  /// Whether the scale is known to be a whole number.
+  bool is_multiple;
 };
 
 Value real(Value x) { return cast(x, DType::float64); }
@@ -51,20 +54,22 @@ std::vector<Axis> axes_of(const Node& n) {
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     const Value scale = entry(real(scales), i);
     const Value unchanged = equal(n.flag("antialias") ? entry(growth, i) : call("sum", {growth}), 0);
-    axes.push_back(
-        {x.axis(indices[i]), entry(input, i), entry(output, i), scale.is(1) ? scale : where(unchanged, 1, scale)});
+    axes.push_back({x.axis(indices[i]), entry(input, i), entry(output, i),
+                    scale.is(1) ? scale : where(unchanged, 1, scale),
+                    equal(call("floor", {scale}), scale).is(1) && (scale > 0).is(1)});
   }
   return axes;
 }
 
+std::string coordinate_mode(const Node& n) {
+  if (n.opset < 11) return "asymmetric";
+  return n.choice("coordinate_transformation_mode",
+                  "half_pixel half_pixel_symmetric pytorch_half_pixel tf_half_pixel_for_nn align_corners asymmetric");
+}
+
 /// Where in the input each element of the output lies.
 Value coordinates(const Node& n, const Axis& axis, bool is_nearest) {
-  const std::string mode =
-      n.opset < 11
-          ? "asymmetric"
-          : n.choice(
-                "coordinate_transformation_mode",
-                "half_pixel half_pixel_symmetric pytorch_half_pixel tf_half_pixel_for_nn align_corners asymmetric");
+  const std::string mode = coordinate_mode(n);
   const DType dtype = is_nearest ? DType::float32 : DType::float64;
   const Value place = cast(iota(axis.output), dtype);
   const Value input = cast(axis.input, dtype);
@@ -83,10 +88,14 @@ Value coordinates(const Node& n, const Axis& axis, bool is_nearest) {
   return mode == "half_pixel" ? centre : where(axis.output > 1, centre, 0);
 }
 
+std::string nearest_mode(const Node& n) {
+  return n.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+}
+
 Value nearest(const Node& n, Value at, const Axis& axis) {
   // Before opset 11 there is no choice, and an axis that shrinks rounds up.
   if (n.opset < 11) return where(axis.scale < 1, whole("ceil", at), whole("floor", at));
-  const std::string mode = n.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+  const std::string mode = nearest_mode(n);
   if (mode == "floor" || mode == "ceil") return whole(mode.c_str(), at);
   constexpr double tie = 1e-6;  // a coordinate this near to a half counts as one
   return mode == "round_prefer_floor" ? whole("ceil", real(at) - (0.5 + tie)) : whole("floor", real(at) + (0.5 + tie));
@@ -113,65 +122,53 @@ Value interpolated(const Node& n, Value x, const Axis& axis, Value places, bool 
   return call("sum", {terms}, {{"axes", Ints{axis.index + 1}}});
 }
 
+/// Whether `interpolate` resizes the axis so. It lacks most of ONNX's coordinates, and its ways to round and to
+/// antialias.
+bool is_interpolation(const Node& n, const std::string& mode, const Axis& axis) {
+  const std::string placing = coordinate_mode(n);
+  if (mode == "nearest")
+    return axis.is_multiple && placing == "asymmetric" && (n.opset < 11 || nearest_mode(n) == "floor");
+  const bool stretches =
+      given(n.optional(3)) && n.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller") == "stretch";
+  const bool is_centred =
+      placing == "half_pixel" || (placing == "pytorch_half_pixel" && (axis.is_multiple || (axis.output > 1).is(1)));
+  return (axis.is_multiple || stretches) && (is_centred || placing == "align_corners") && !n.flag("antialias") &&
+         !n.flag("exclude_outside") && n.real("cubic_coeff_a", -0.75) == -0.75;
+}
+
 Value resize(const Node& n) {
   if (n.opset < 7) unsupported("before opset 7");
   const std::string mode = n.choice("mode", "nearest linear cubic");
   if (mode != "nearest" && !is_floating(n[0].dtype())) unsupported("that interpolates integers");
   Value y = n[0];
+  Ints plain_axes;
+  std::vector<Term> plain_sizes;
   for (const Axis& axis : axes_of(n)) {
     const Value at = coordinates(n, axis, mode == "nearest");
     if (axis.scale.is(1)) continue;
+    if (is_interpolation(n, mode, axis)) {
+      plain_axes.push_back(axis.index);
+      plain_sizes.emplace_back(axis.output);
+      continue;
+    }
     y = mode == "nearest" ? take(y, inside(nearest(n, at, axis), axis), axis.index)
                           : interpolated(n, y, axis, at, mode == "cubic");
   }
-  return y;
-}
-
-/// The places [batch, points, taps] that one coordinate of the grid reads along an axis, and their weights.
-std::pair<Value, Value> grid_taps(const Node& n, Value coordinate, Value length) {
-  const std::string mode = n.choice("mode", n.opset < 20 ? "bilinear nearest bicubic" : "linear nearest cubic");
-  const std::string padding = n.choice("padding_mode", "zeros border reflection");
-  // The grid's -1 and 1 are the centres of the outer elements, or their outer edges.
-  const double margin = n.flag("align_corners") ? 0 : 0.5;
-  const Value extent = real(length) - (1 - 2 * margin);
-  const auto reflected = [&](Value at) {
-    const Value period = maximum(extent * 2, 1);
-    const Value phase = binary("remainder", at + margin, period);
-    return minimum(phase, period - phase) - margin;
-  };
-  Value at = (real(coordinate) + 1) * extent / 2 - margin;
-  if (padding == "reflection") at = reflected(at);
-  const int64_t radius = mode.ends_with("cubic") ? 2 : 1;
-  Value taps = mode == "nearest" ? call("round", {at}) : call("floor", {at}) + real(iota(2 * radius) - (radius - 1));
-  const Value distance = where(at >= taps, at - taps, taps - at);
-  Value weights = mode == "nearest" ? call("ones_like", {at}) : radius == 2 ? cubic(distance, -0.75) : 1 - distance;
-  taps = cast(padding == "reflection" ? reflected(taps) : taps, DType::int64);
-  if (padding == "zeros") weights = where((taps >= 0) & (taps < length), weights, 0);
-  return {maximum(minimum(taps, length - 1), 0), weights};
+  if (plain_axes.empty()) return y;
+  return call("interpolate", {y},
+              {{"size", list(plain_sizes)},
+               {"mode", mode},
+               {"align_corners", coordinate_mode(n) == "align_corners"},
+               {"axes", plain_axes}});
 }
 
 Value grid_sample(const Node& n) {
-  const Value x = n[0];
-  const int64_t axes = x.rank() - 2;
-  const Value points = list({size(x, 0), count(n[1], 1, -1)});
-  const Value grid = reshape(n[1], {points, axes});
-  // Each axis adds one of taps. The grid's first coordinate is that of the last axis.
-  Value places = constant(0, DType::int64);
-  Value weights = constant(1, DType::float64);
-  for (int64_t i = 0; i < axes; ++i) {
-    auto [taps, factors] = grid_taps(n, slice(grid, 2, axes - 1 - i, axes - i), size(x, 2 + i));
-    const Value laid = list({points, integers(Ints::filled(i, 1)), size(taps, 2)});
-    places = trailing(places, 1) * size(x, 2 + i) + reshape(taps, {laid});
-    weights = trailing(weights, 1) * reshape(factors, {laid});
-  }
-  const Value taken = call(
-      "take_along_axis",
-      {reshape(x, {sizes(x, 0, 2), count(x, 2)}), reshape(places, {size(x, 0), 1, count(places, 1)})}, {{"axis", 2}});
-  const Value terms =
-      reshape(taken, {sizes(x, 0, 2), sizes(places, 1)}) * unsqueeze(cast(weights, floating_dtype(x.dtype())), 1);
-  return cast(
-      reshape(call("sum", {terms}, {{"axes", axes_between(3, 3 + axes)}}), {sizes(x, 0, 2), sizes(n[1], 1, -1)}),
-      x.dtype());
+  const std::string mode = n.choice("mode", n.opset < 20 ? "bilinear nearest bicubic" : "linear nearest cubic");
+  const Value y = call("grid_sample", {cast(n[0], is_floating(n[0].dtype()) ? n[0].dtype() : DType::float64), n[1]},
+                       {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode},
+                        {"padding_mode", n.choice("padding_mode", "zeros border reflection")},
+                        {"align_corners", n.flag("align_corners")}});
+  return cast(y, n[0].dtype());
 }
 
 Value affine_grid(const Node& n) {

@@ -111,15 +111,6 @@ ValueList split(const Node& n) {
   return call(pieces, "split", {n[0]}, {{"sizes", lengths}, {"axis", axis}});
 }
 
-/// The place inside an axis of `length` that each of `places` repeats.
-Value folded_back(const std::string& mode, Value places, Value length) {
-  if (mode == "edge") return maximum(minimum(places, length - 1), 0);
-  if (mode == "wrap") return binary("remainder", places, length);
-  const Value period = maximum(length * 2 - 2, 1);
-  const Value phase = binary("remainder", places, period);
-  return minimum(phase, period - phase);
-}
-
 /// Takes away from `x` the widths that are negative.
 Value cropped(Value x, Value before, Value after) {
   if ((minimum(before, after) >= 0).is(1)) return x;
@@ -137,15 +128,9 @@ Value padded(Value x, Value before, Value after, const std::string& mode, const 
     return cropped(call("pad", {x}, {{"before", maximum(before, 0)}, {"after", maximum(after, 0)}, {"value", fill}}),
                    before, after);
   }
-  x = cropped(x, before, after);
-  before = maximum(before, 0);
-  after = maximum(after, 0);
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Value added = entry(before, axis) + entry(after, axis);
-    if (!added.is(0))
-      x = take(x, folded_back(mode, iota(size(x, axis) + added) - entry(before, axis), size(x, axis)), axis);
-  }
-  return x;
+  const char* const ours = mode == "edge" ? "replicate" : mode == "wrap" ? "circular" : "reflect";
+  return call("pad_with", {cropped(x, before, after)},
+              {{"before", maximum(before, 0)}, {"after", maximum(after, 0)}, {"mode", std::string(ours)}});
 }
 
 Value pad(const Node& n) {
@@ -166,10 +151,9 @@ Value center_crop_pad(const Node& n) {
 Value depth_to_space(const Node& n) {
   const Value x = n[0];
   const int64_t block = n.positive("blocksize");
+  if (n.choice("mode", "DCR CRD") == "CRD") return call("pixel_shuffle", {x}, {{"factor", block}});
   const Value channels = floor_divide(size(x, 1), block * block);
-  const Value y = n.choice("mode", "DCR CRD") == "DCR"
-                      ? permute(reshape(x, {size(x, 0), block, block, channels, sizes(x, 2)}), {0, 3, 4, 1, 5, 2})
-                      : permute(reshape(x, {size(x, 0), channels, block, block, sizes(x, 2)}), {0, 1, 4, 2, 5, 3});
+  const Value y = permute(reshape(x, {size(x, 0), block, block, channels, sizes(x, 2)}), {0, 3, 4, 1, 5, 2});
   return reshape(y, {size(x, 0), channels, sizes(x, 2) * block});
 }
 

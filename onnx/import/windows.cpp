@@ -20,15 +20,16 @@ Ints per_axis(const Node& n, const char* name, int64_t count, int64_t least) {
 
 /// How a window slides over the axes after the channels. The values are vectors with an entry for each.
 struct Window {
-  Window(const Node& n, Value kernel)
+  /// It slides over the first input, unless the sizes of an `image` are given.
+  Window(const Node& n, Value kernel, Value image = {})
       : axes(kernel.known_size(0, "a rank")),
         strides(per_axis(n, "strides", axes, 1)),
         dilations(per_axis(n, "dilations", axes, 1)),
         auto_pad(n.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER")),
         kernel(kernel),
         span((kernel - 1) * integers(dilations) + 1),
-        input(sizes(n[0], 2, 2 + axes)) {
-    if (n[0].fact().shape && n[0].rank() != axes + 2)
+        input(image ? image : sizes(n[0], 2, 2 + axes)) {
+    if (!image && n[0].fact().shape && n[0].rank() != axes + 2)
       fail<ShapeError>("a window of ", axes, " axes does not fit rank ", n[0].rank());
     const Value pads = integers(per_axis(n, "pads", 2 * axes, 0)) * (auto_pad == "NOTSET" ? 1 : 0);
     before = slice(pads, 0, 0, axes);
@@ -63,52 +64,30 @@ struct Window {
   Value after;
 };
 
-/// The depth goes into the batch, and the filter's taps along it into the channels.
-Value convolve_volume(Value x, Value weight, Value bias, const Window& w, const Ints& strides, int64_t groups) {
-  const Value depth = floor_divide(size(x, 2) - entry(w.span, 0), strides[0]) + 1;
-  const Value taps = trailing(iota(depth) * strides[0], 1) + iota(size(weight, 2)) * w.dilations[0];
-  const Value planes = reshape(permute(take(x, taps, 2), {0, 2, 1, 3, 4, 5}),
-                               {size(x, 0) * depth, size(x, 1) * size(weight, 2), sizes(x, 3)});
-  const Value y =
-      call("conv2d", {planes, reshape(weight, {size(weight, 0), count(weight, 1, 3), sizes(weight, 3)}), bias},
-           {{"stride", Ints{strides[1], strides[2]}},
-            {"dilation", Ints{w.dilations[1], w.dilations[2]}},
-            {"groups", groups}});
-  return permute(reshape(y, {size(x, 0), depth, sizes(y, 1)}), {0, 2, 1, 3, 4});
+/// `stem` with the number of axes, as in conv2d.
+std::string op_for(const char* stem, const Window& w) {
+  if (w.axes < 1 || w.axes > 3) unsupported("over ", w.axes, " axes");
+  return text(stem, w.axes, "d");
 }
 
-Value convolve(Value x, Value weight, Value bias, const Window& w, const Ints& strides, int64_t groups) {
-  if (w.axes < 1 || w.axes > 3) unsupported("over ", w.axes, " axes");
-  const bool pads_itself = w.axes < 3 && w.is_even();
-  if (!pads_itself) x = call("pad", {x}, {{"before", list({0, 0, w.before})}, {"after", list({0, 0, w.after})}});
-  if (w.axes == 3) return convolve_volume(x, weight, bias, w, strides, groups);
-  return call(w.axes == 1 ? "conv1d" : "conv2d", {x, weight, bias},
-              {{"stride", strides},
-               {"padding", pads_itself ? w.before : Value()},
-               {"dilation", w.dilations},
-               {"groups", groups}});
+Value padded(Value x, Value before, Value after) {
+  return call("pad", {x}, {{"before", list({0, 0, before})}, {"after", list({0, 0, after})}});
 }
 
 Value conv(const Node& n) {
   Window w(n, sizes(n[1], 2));
   w.pad_automatically();
-  return convolve(n[0], n[1], n.optional(2), w, w.strides, n.integer("group", 1));
+  const std::string op = op_for("conv", w);
+  return call(op.c_str(), {w.is_even() ? n[0] : padded(n[0], w.before, w.after), n[1], n.optional(2)},
+              {{"stride", w.strides},
+               {"padding", w.is_even() ? w.before : Value()},
+               {"dilation", w.dilations},
+               {"groups", n.integer("group", 1)}});
 }
 
-/// `x` with `stride` - 1 zeros between neighbours along an axis.
-Value spaced(Value x, int64_t axis, int64_t stride) {
-  if (stride == 1) return x;
-  Ints after = Ints::filled(x.rank() + 1, 0);
-  after[axis + 1] = stride - 1;
-  const Value cells =
-      call("pad", {unsqueeze(x, axis + 1)}, {{"before", Ints::filled(after.size(), 0)}, {"after", after}});
-  return slice(reshape(cells, {sizes(x, 0, axis), size(x, axis) * stride, sizes(x, axis + 1)}), axis, 0, 1 - stride);
-}
-
-/// A convolution of the spaced input with the flipped filters.
 Value conv_transpose(const Node& n) {
-  const Value weight = n[1];
-  Window w(n, sizes(weight, 2));
+  Window w(n, sizes(n[1], 2));
+  const std::string op = op_for("conv_transpose", w);
   const Value extra = integers(per_axis(n, "output_padding", w.axes, 0));
   const Value whole = (w.input - 1) * integers(w.strides) + w.span + extra;
   if (n.has("output_shape") || w.pads_to_same()) {
@@ -119,27 +98,42 @@ Value conv_transpose(const Node& n) {
     w.share(maximum(total, 0));
     w.after = w.after + minimum(total, 0);
   }
-  const Value before = w.span - 1 - w.before;
-  const Value after = w.span - 1 - w.after + extra;
-  w.before = maximum(before, 0);
-  w.after = maximum(after, 0);
+  const bool is_direct = w.is_even() && (extra < integers(w.strides)).is(1);
+  Value y = call(op.c_str(), {n[0], n[1], is_direct ? n.optional(2) : Value()},
+                 {{"stride", w.strides},
+                  {"padding", is_direct ? w.before : Value()},
+                  {"output_padding", is_direct ? extra : Value()},
+                  {"dilation", w.dilations},
+                  {"groups", n.has("group") ? n.positive("group") : 1}});
+  if (is_direct) return y;
+  const Value added = maximum(extra - w.after, 0);
+  if (!added.is(0)) y = padded(y, integers(Ints::filled(w.axes, 0)), added);
+  for (int64_t i = 0; i < w.axes; ++i) y = slice(y, 2 + i, entry(w.before, i), entry(whole - w.after, i));
+  return n.optional(2) ? y + trailing(n[2], w.axes) : y;
+}
 
-  const int64_t groups = n.has("group") ? n.positive("group") : 1;
-  const Value channels = floor_divide(size(weight, 0), groups);
-  const Value swapped =
-      call("transpose", {reshape(weight, {groups, channels, sizes(weight, 1)})}, {{"axis0", 1}, {"axis1", 2}});
-  const Value filters = call("flip", {reshape(swapped, {size(weight, 1) * groups, channels, w.kernel})},
-                             {{"axes", axes_between(2, 2 + w.axes)}});
-  Value y = n[0];
-  for (int64_t i = 0; i < w.axes; ++i) y = spaced(y, 2 + i, w.strides[i]);
-  y = convolve(y, filters, n.optional(2), w, Ints::filled(w.axes, 1), groups);
+/// Adds each column [channels * taps] to the block of the image that it stands for.
+Value col2im(const Node& n) {
+  const Window w(n, n[2], n[1]);
+  // The places [taps, positions] in the padded image, of which each axis adds a part to both.
+  Value places = reshape(constant(0, DType::int64), {1, 1});
+  const Value whole = w.before + w.input + w.after;
   for (int64_t i = 0; i < w.axes; ++i) {
-    const Value first = entry(w.before - before, i);
-    const Value last = entry(w.after - after, i);
-    if (!first.is(0) || !last.is(0)) y = slice(y, 2 + i, first, size(y, 2 + i) - last);
+    const Value positions = floor_divide(entry(whole - w.span, i), w.strides[i]) + 1;
+    const Value own = trailing(iota(entry(w.kernel, i)) * w.dilations[i], 1) + iota(positions) * w.strides[i];
+    const Value pairs = unsqueeze(trailing(places, 1), 1) * entry(whole, i) + unsqueeze(own, 1);
+    places = reshape(pairs, {size(places, 0) * size(own, 0), size(places, 1) * positions});
   }
+  const Value planes = list({size(n[0], 0), floor_divide(size(n[0], 1), size(places, 0))});
+  const Value columns = reshape(n[0], {planes, count(places)});
+  const Value blank = call("zeros", {}, {{"shape", list({planes, call("prod", {whole})})}, {"dtype", n[0].dtype()}});
+  const Value targets = call("broadcast_to", {reshape(places, {count(places)})}, {{"shape", sizes(columns)}});
+  Value y = reshape(call("scatter_add", {blank, targets, columns}, {{"axis", 2}}), {planes, whole});
+  for (int64_t i = 0; i < w.axes; ++i) y = slice(y, 2 + i, entry(w.before, i), entry(w.before + w.input, i));
   return y;
 }
+
+bool rounds_up(const Node& n, const Window& w) { return n.flag("ceil_mode") && w.auto_pad == "NOTSET"; }
 
 /// The places [positions, taps] that a pool reads along one axis. Those in the padding lie outside the axis.
 Value taps_along(const Node& n, const Window& w, int64_t i) {
@@ -147,7 +141,7 @@ Value taps_along(const Node& n, const Window& w, int64_t i) {
   const Value reach = entry(w.input + w.before, i);
   const Value room = reach + entry(w.after - w.span, i);
   Value last = floor_divide(room, stride);
-  if (n.flag("ceil_mode") && w.auto_pad == "NOTSET") {
+  if (rounds_up(n, w)) {
     // A window that would start in the padding at the end is left out.
     last = floor_divide(room + (stride - 1), stride);
     last = where(last * stride >= reach, last - 1, last);
@@ -168,15 +162,12 @@ Window pool_window(const Node& n) {
   return w;
 }
 
-/// Whether our own pools slide that way. Any other is taken one axis at a time.
-bool is_plain(const Node& n, const Window& w) {
-  return w.axes == 2 && !n.flag("ceil_mode") && w.dilations == Ints{1, 1} && w.is_even() &&
-         (w.before * 2 <= w.kernel).is(1);
+/// Whether our own pools take that padding. Any other window is taken one axis at a time.
+bool has_plain_padding(const Window& w) {
+  return w.axes >= 1 && w.axes <= 3 && w.is_even() && (w.before * 2 <= w.kernel).is(1);
 }
 
-Value plain_pool(const char* op, Value x, const Window& w) {
-  return call(op, {x}, {{"kernel", w.kernel}, {"stride", w.strides}, {"padding", w.before}});
-}
+bool is_dense(const Window& w) { return w.dilations == Ints::filled(w.axes, 1); }
 
 /// The flat index of each element of `x`. With `column_major`, the axes after the channels count in reverse.
 Value flat_indices(Value x, bool column_major) {
@@ -187,7 +178,16 @@ Value flat_indices(Value x, bool column_major) {
 
 ValueList max_pool(const Node& n) {
   const Window w = pool_window(n);
-  if (is_plain(n, w) && !n.wants(1)) return {plain_pool("max_pool2d", n[0], w)};
+  if (has_plain_padding(w) && !n.wants(1)) {
+    if (w.axes == 2 && is_dense(w) && !rounds_up(n, w))
+      return {call("max_pool2d", {n[0]}, {{"kernel", w.kernel}, {"stride", w.strides}, {"padding", w.before}})};
+    return {call("max_pool", {n[0]},
+                 {{"kernel", w.kernel},
+                  {"stride", w.strides},
+                  {"padding", w.before},
+                  {"dilation", w.dilations},
+                  {"ceil_mode", rounds_up(n, w)}})};
+  }
   Value y = n[0];
   Value indices = n.wants(1) ? flat_indices(y, n.flag("storage_order")) : Value();
   // From the last axis to the first, so that of equal elements the first in row-major order wins.
@@ -210,7 +210,16 @@ ValueList max_pool(const Node& n) {
 Value average_pool(const Node& n) {
   const Window w = pool_window(n);
   const bool counts_padding = n.flag("count_include_pad");
-  if (is_plain(n, w) && (counts_padding || w.before.is(0))) return plain_pool("avg_pool2d", n[0], w);
+  if (has_plain_padding(w) && is_dense(w)) {
+    if (w.axes == 2 && !rounds_up(n, w) && (counts_padding || w.before.is(0)))
+      return call("avg_pool2d", {n[0]}, {{"kernel", w.kernel}, {"stride", w.strides}, {"padding", w.before}});
+    return call("avg_pool", {n[0]},
+                {{"kernel", w.kernel},
+                 {"stride", w.strides},
+                 {"padding", w.before},
+                 {"ceil_mode", rounds_up(n, w)},
+                 {"count_include_pad", counts_padding}});
+  }
   Value y = n[0];
   for (int64_t i = 0; i < w.axes; ++i) {
     const Value taps = taps_along(n, w, i);
@@ -245,6 +254,7 @@ Translations window_translations() {
   return {
       {"Conv", conv},
       {"ConvTranspose", conv_transpose},
+      {"Col2Im", col2im, {.widens = true, .first_setting = 1}},
       {"MaxPool", max_pool},
       {"AveragePool", average_pool, widens},
       {"LpPool", lp_pool, widens},

@@ -7,7 +7,7 @@
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
-#include <subgrad/ops/nn/conv.hpp>
+#include <subgrad/ops/nn/conv_parts.hpp>
 #include <subgrad/ops/nn/im2col.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
@@ -41,27 +41,24 @@ struct Geometry {
   }
 
   bool is_empty() const { return numel(x) == 0 || numel(weight) == 0; }
-  /// The shape in which the bias broadcasts to `y`.
-  Shape bias() const {
-    Shape shape = Shape::filled(y.size() - filter_axis, 1);
-    shape[0] = y[filter_axis];
+  /// The shape in which a bias broadcasts to `x` or `y`.
+  Shape bias(const Shape& images) const {
+    Shape shape = Shape::filled(images.size() - filter_axis, 1);
+    shape[0] = images[filter_axis];
     return shape;
+  }
+  Tensor bias_gradient(const Backward& b) const {
+    Spec broadcast = b.spec();
+    broadcast.shape = bias(b.grad().shape());
+    return reshape(fit_to(b.grad(), broadcast), b.spec().shape);
   }
 };
 
 Geometry checked_geometry(size_t axes, const Shape& x, const Shape& weight, const ConvOptions& options) {
-  if (x.size() != axes + 1 && x.size() != axes + 2) {
-    fail<ShapeError>("the input must have rank ", axes + 2, ", or ", axes + 1, " without a batch, not shape ", x);
-  }
-  if (weight.size() != axes + 2) fail<ShapeError>("the weight must have rank ", axes + 2, ", not shape ", weight);
   const int64_t groups = options.groups;
-  if (groups < 1) fail<ValueError>("groups must be at least 1, not ", groups);
-  if (weight[0] % groups != 0) fail<ShapeError>(weight[0], " filters do not divide into ", groups, " groups");
+  check_conv_ranks(axes, x, weight, groups);
+  check_conv_channels(axes, x, weight, groups);
   const size_t filter_axis = x.size() - axes - 1;
-  if (x[filter_axis] % groups != 0 || x[filter_axis] / groups != weight[1]) {
-    fail<ShapeError>("an input of shape ", x, " has ", x[filter_axis], " channels, but a weight of shape ", weight,
-                     " takes ", weight[1], " in each of ", groups, groups == 1 ? " group" : " groups");
-  }
   const Ints kernel(std::span<const int64_t>(weight).last(axes));
   const kernels::Window window = checked_window(x, axes, {kernel, options.stride, options.padding, options.dilation});
   Shape y = x;
@@ -83,7 +80,7 @@ bool try_launch(const kernels::Kernel& kernel, const Tensor& result, std::initia
 Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType dtype = floating_result({x, weight, bias});
   if (geometry.is_empty()) {
-    return bias.defined() ? copy_of(broadcast_to(reshape(bias, geometry.bias()), geometry.y), dtype)
+    return bias.defined() ? copy_of(broadcast_to(reshape(bias, geometry.bias(geometry.y)), geometry.y), dtype)
                           : filled(geometry.y, 0, dtype);
   }
   const DType compute = compute_dtype(dtype);
@@ -94,7 +91,7 @@ Tensor run_convolve(const Geometry& geometry, const Tensor& x, const Tensor& wei
   }
   const Tensor y =
       reshape(matmul(geometry.filters_of(dense(weight, compute)), geometry.columns_of(dense(x, compute))), geometry.y);
-  return geometry.images(bias.defined() ? y + reshape(biases, geometry.bias()) : y, dtype);
+  return geometry.images(bias.defined() ? y + reshape(biases, geometry.bias(geometry.y)) : y, dtype);
 }
 
 Tensor run_transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
@@ -127,7 +124,7 @@ Tensor run_correlate(const Geometry& geometry, const Tensor& x, const Tensor& y)
   return dense(reshape(total, geometry.weight), dtype);
 }
 
-Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight);
+Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight, const Tensor& bias = {});
 Tensor correlate(const Geometry& geometry, const Tensor& x, const Tensor& y);
 
 Tensor record_convolve(Op& op, const Geometry& geometry, const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -135,9 +132,7 @@ Tensor record_convolve(Op& op, const Geometry& geometry, const Tensor& x, const 
   return op.record(run_convolve(geometry, x, weight, bias), [geometry](const Backward& b) {
     if (b.index() == 0) return cast(transposed(geometry, b.grad(), b.input(1)), b.spec().dtype);
     if (b.index() == 1) return cast(correlate(geometry, b.input(0), b.grad()), b.spec().dtype);
-    Spec broadcast = b.spec();
-    broadcast.shape = geometry.bias();
-    return reshape(fit_to(b.grad(), broadcast), b.spec().shape);
+    return geometry.bias_gradient(b);
   });
 }
 
@@ -146,10 +141,16 @@ Tensor convolve(const Geometry& geometry, const Tensor& x, const Tensor& weight)
   return record_convolve(op, geometry, x, weight, {});
 }
 
-Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight) {
-  Op op("convolve_transposed", {y, weight});
+Tensor transposed(const Geometry& geometry, const Tensor& y, const Tensor& weight, const Tensor& bias) {
+  Op op("convolve_transposed", {y, weight, bias});
   op.keep_factors();
-  return op.record(run_transposed(geometry, y, weight), [geometry](const Backward& b) {
+  Tensor x = run_transposed(geometry, y, weight);
+  if (bias.defined()) {
+    const Tensor biases = reshape(bias, geometry.bias(geometry.x));
+    map_into(x, {kernels::Elementwise::add, compute_dtype(x.dtype())}, {x, biases});
+  }
+  return op.record(std::move(x), [geometry](const Backward& b) {
+    if (b.index() == 2) return geometry.bias_gradient(b);
     return cast(b.index() == 0 ? convolve(geometry, b.grad(), b.input(1)) : correlate(geometry, b.grad(), b.input(0)),
                 b.spec().dtype);
   });
@@ -169,6 +170,10 @@ Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight
   if (autocast_narrows({x, weight, bias}))
     return conv(name, axes, narrowed_for_autocast(x), narrowed_for_autocast(weight), narrowed_for_autocast(bias),
                 options);
+  if (!has_plain_padding(options)) {
+    const PaddedCall plain = with_plain_padding(name, axes, x, weight, options);
+    return conv(name, axes, plain.x, weight, bias, plain.options);
+  }
   Op op(name, {x, weight, bias},
         {{"stride", options.stride.list()},
          {"padding", options.padding.list()},
@@ -215,6 +220,13 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   return conv("conv2d", 2, x, weight, bias, options);
 }
 
+Tensor detail::convolve_transposed(const Shape& shape, const Tensor& y, const Tensor& weight, const Tensor& bias,
+                                   const ConvOptions& options) {
+  Geometry geometry = checked_geometry(weight.shape().size() - 2, shape, weight.shape(), options);
+  geometry.conv.channels_last = is_channels_last(y);
+  return transposed(geometry, y, weight, bias);
+}
+
 std::vector<OpRow> detail::conv_rows() {
   return {
       conv_row<conv1d, 1>("conv1d", "Slides filters along the last axis of [batch, channels, length].",
@@ -224,6 +236,11 @@ std::vector<OpRow> detail::conv_rows() {
                           {{{{2, 2, 3, 3}, {2, 2, 2, 2}, Shape{2}}},
                            {{{1, 2, 4, 4}, {4, 1, 3, 2}},
                             {{"stride", Ints{2, 1}}, {"padding", 1}, {"dilation", Ints{1, 2}}, {"groups", 2}}}}),
+      conv_row<conv3d, 3>(
+          "conv3d", "Slides filters over the last three axes of [batch, channels, depth, height, width].",
+          {{{{2, 1, 3, 2, 2}, {2, 1, 2, 1, 2}, Shape{2}}},
+           {{{2, 4, 2, 2}, {2, 1, 2, 2, 1}},
+            {{"stride", Ints{2, 1, 1}}, {"padding", Ints{1, 0, 1}}, {"dilation", Ints{2, 1, 1}}, {"groups", 2}}}}),
   };
 }
 

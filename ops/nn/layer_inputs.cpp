@@ -7,10 +7,16 @@ namespace {
 /// Small enough that no sum or product of two settings overflows.
 constexpr int64_t largest_setting = (int64_t{1} << 31) - 1;
 
+}  // namespace
+
 int64_t setting_at(const PerAxis& setting, const char* name, size_t axis, size_t axes, int64_t least) {
   const Ints& list = setting.list();
   if (list.size() != 1 && list.size() != axes) {
-    fail<ValueError>("the ", name, " must be one number", axes == 2 ? " or two" : "", ", not ", list);
+    fail<ValueError>("the ", name, " must be one number",
+                     axes == 2   ? " or two"
+                     : axes == 3 ? " or three"
+                                 : "",
+                     ", not ", list);
   }
   const int64_t value = list[list.size() == 1 ? 0 : axis];
   if (value < least || value > largest_setting) {
@@ -19,13 +25,17 @@ int64_t setting_at(const PerAxis& setting, const char* name, size_t axis, size_t
   return value;
 }
 
+kernels::WindowAxis window_settings_at(const Shape& shape, size_t axis, size_t axes, const WindowSettings& settings) {
+  return {.size = shape[shape.size() - axes + axis],
+          .taps = setting_at(settings.kernel, "kernel size", axis, axes, 1),
+          .stride = setting_at(settings.stride, "stride", axis, axes, 1),
+          .padding = setting_at(settings.padding, "padding", axis, axes, 0),
+          .dilation = setting_at(settings.dilation, "dilation", axis, axes, 1)};
+}
+
 kernels::WindowAxis checked_window_axis(const Shape& shape, size_t axis, size_t axes, const WindowSettings& settings) {
   const size_t place = shape.size() - axes + axis;
-  kernels::WindowAxis result{.size = shape[place],
-                             .taps = setting_at(settings.kernel, "kernel size", axis, axes, 1),
-                             .stride = setting_at(settings.stride, "stride", axis, axes, 1),
-                             .padding = setting_at(settings.padding, "padding", axis, axes, 0),
-                             .dilation = setting_at(settings.dilation, "dilation", axis, axes, 1)};
+  kernels::WindowAxis result = window_settings_at(shape, axis, axes, settings);
   const int64_t span = (result.taps - 1) * result.dilation + 1;
   if (result.size < span - 2 * result.padding) {
     fail<ShapeError>("a window that spans ", span, " does not fit axis ", place, " of shape ", shape, " with padding ",
@@ -36,8 +46,6 @@ kernels::WindowAxis checked_window_axis(const Shape& shape, size_t axis, size_t 
   if (result.positions == 1) result.stride = 1;
   return result;
 }
-
-}  // namespace
 
 DType floating_result(InputList inputs) {
   DType dtype = inputs.begin()->get().dtype();
@@ -60,11 +68,23 @@ kernels::Window checked_window(const Shape& shape, size_t axes, const WindowSett
           checked_window_axis(shape, axes - 1, axes, settings)};
 }
 
+Ints for_axes(const char* name, const char* what, const PerAxis& setting, size_t axes) {
+  const Ints& list = setting.list();
+  if (list.size() == 1) return Ints::filled(axes, list[0]);
+  const ErrorName named(name);
+  if (list.size() != axes) fail<ValueError>("the ", what, " must be one number, or one for each axis, not ", list);
+  return list;
+}
+
+int64_t inferred_setting(const PartialCall& call, const char* name, int64_t back) {
+  const Ints list = call.attrs.has(name) ? call.attrs.integers(name) : Ints();
+  return list.empty() ? any_size : list[std::max<int64_t>(std::ssize(list) - back, 0)];
+}
+
 int64_t inferred_positions(const PartialCall& call, int64_t back, std::optional<int64_t> taps) {
   if (!call.pending.empty()) return any_size;
   const auto setting = [&](const char* name, int64_t fallback) {
-    const Ints list = call.attrs.has(name) ? call.attrs.integers(name) : Ints();
-    return list.empty() ? fallback : list[std::max<int64_t>(std::ssize(list) - back, 0)];
+    return call.attrs.has(name) && call.length_of(name) > 0 ? inferred_setting(call, name, back) : fallback;
   };
   const int64_t kernel = taps.value_or(setting("kernel", any_size));
   const int64_t stride = setting("stride", taps ? any_size : kernel);

@@ -1,4 +1,3 @@
-#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/activations.hpp>
@@ -7,8 +6,8 @@
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
 #include <subgrad/ops/elementwise/slope.hpp>
-#include <subgrad/ops/index/indices.hpp>
-#include <subgrad/ops/nn/losses.hpp>
+#include <subgrad/ops/nn/likelihood_losses.hpp>
+#include <subgrad/ops/nn/loss_parts.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -22,10 +21,6 @@ using namespace detail;
 using kernels::Elementwise;
 
 namespace {
-
-Tensor reduced(const Tensor& losses, Reduction reduction) {
-  return reduction == Reduction::none ? losses : reduction == Reduction::sum ? sum(losses) : mean(losses);
-}
 
 /// Mixes in the loss against a uniform target.
 Tensor smoothed(const Tensor& losses, const Tensor& log_p, int64_t axis, double smoothing) {
@@ -42,7 +37,7 @@ Tensor against_probabilities(const Tensor& logits, const Tensor& target, int64_t
   const Tensor log_p = log_softmax(logits, axis);
   // A class that is masked with -inf and has no probability adds nothing, where the product would be NaN.
   const Tensor terms = target * where(logical_and(target == 0, isinf(log_p)), 0, log_p);
-  return reduced(smoothed(-sum(terms, axis), log_p, axis, options.label_smoothing), options.reduction);
+  return reduced_losses(smoothed(-sum(terms, axis), log_p, axis, options.label_smoothing), options.reduction);
 }
 
 /// g times the softmax of `x` less the target, along the last axis. Rows with the label -1 get 0.
@@ -96,23 +91,14 @@ Tensor with_classes_last(const Tensor& logits) {
   return contiguous(permute(logits, order));
 }
 
-Tensor against_labels(const Tensor& logits, const Tensor& target, int64_t axis, const CrossEntropyOptions& options) {
-  Shape expected = logits.shape();
-  expected.erase_at(axis);
-  if (target.shape() != expected) {
-    fail<ShapeError>("logits of shape ", logits.shape(), " need labels of shape ", expected, ", not ", target.shape());
-  }
-  const Tensor labels = dense(as_int64(on_current_device(target), "labels"), DType::int64);
-  const Tensor counts = options.ignore_index ? labels != *options.ignore_index : Tensor();
-  const int64_t classes = logits.size(axis);
-  const auto refuse = [](Scalar label, Details known) {
-    fail<ValueError>("label ", label, " is out of range for ", known[0], " classes; to skip it, set ignore_index");
-  };
-  check_range(counts.defined() ? where(counts, labels, 0) : labels, {0, classes - 1, refuse, {&classes, 1}});
+Tensor against_labels(const Tensor& logits, const Tensor& target, int64_t /*axis*/,
+                      const CrossEntropyOptions& options) {
+  const auto [classes, counts] = checked_labels(logits, target, options.ignore_index);
+  const Tensor labels = dense(classes, DType::int64);
   const Tensor losses = label_losses(with_classes_last(logits), counts.defined() ? where(counts, labels, -1) : labels,
                                      options.label_smoothing);
   if (counts.defined() && options.reduction == Reduction::mean) return sum(losses) / sum(counts);
-  return reduced(losses, options.reduction);
+  return reduced_losses(losses, options.reduction);
 }
 
 Tensor each_binary_loss(const Tensor& logits, const Tensor& target) {
@@ -133,7 +119,7 @@ Tensor each_binary_loss(const Tensor& logits, const Tensor& target) {
 }
 
 Tensor binary_loss(const Tensor& logits, const Tensor& target, Reduction reduction) {
-  return reduced(each_binary_loss(logits, target), reduction);
+  return reduced_losses(each_binary_loss(logits, target), reduction);
 }
 
 /// The mean of the squares. With the kernel for the norm, a float32 square that overflows does it no harm.
@@ -156,7 +142,8 @@ Tensor mean_square(const Tensor& x) {
 
 Tensor squared_error(const Tensor& x, const Tensor& target, Reduction reduction) {
   const Tensor errors = x - target;
-  return reduction == Reduction::mean && errors.numel() > 1 ? mean_square(errors) : reduced(square(errors), reduction);
+  return reduction == Reduction::mean && errors.numel() > 1 ? mean_square(errors)
+                                                            : reduced_losses(square(errors), reduction);
 }
 
 /// `loss` of operands that are compared element by element, with `x` in the dtype to compute in.
@@ -164,47 +151,20 @@ Tensor paired_loss(const char* name, Tensor (*loss)(const Tensor&, const Tensor&
                    const Tensor& target, Reduction reduction) {
   if (autocast_widens({x, target})) return paired_loss(name, loss, as_float32(x), target, reduction);
   ComposedOp op(name, {x, target}, {{"reduction", reduction}});
-  const Shape shape = common_shape({x, target});
-  if (shape != x.shape() && shape != target.shape()) {
-    fail<ShapeError>("shapes ", x.shape(), " and ", target.shape(), " would both be repeated, to ", shape,
-                     "; reshape one to the other");
-  }
-  const DType dtype = floating_dtype(promote(x.dtype(), target.dtype()));
+  const DType dtype = checked_pair(x, target);
   return op.result(cast(loss(cast(x, compute_dtype(dtype)), target, reduction), dtype));
 }
 
-bool is_reduced(const PartialCall& call) { return choice_of<Reduction>(call.attrs, "reduction") != Reduction::none; }
-
-MaybeShape cross_entropy_shape(const PartialCall& call) {
-  return is_reduced(call) ? Shape{} : infer::without(call.x(), call.rank() == 1 ? 0 : 1);
-}
-
-Tensor draw_labels(const PartialCall& call, const Shape& shape) {
-  return draw_indices(shape, size_if_any(call, call.inputs[0] && call.rank() == 1 ? 0 : 1));
-}
-
-AttrSpec reduction_attr() { return choice_attr("reduction", Reduction::mean, Reduction::none); }
-
 template <auto F>
 OpRow paired_row(const char* name, const char* summary, InputSpec x, Domain target) {
-  return {.name = name,
-          .summary = summary,
-          .inputs = {x, {"target", target}},
-          .attrs = {reduction_attr()},
-          .run = [](Inputs v, const Attrs& a) -> Outputs {
-            return {F(v[0], v[1], {choice_of<Reduction>(a, "reduction")})};
-          },
-          .samples = {{{{3, 5}, {3, 5}}},
-                      {{{2, 3}, Shape{3}}, {{"reduction", Reduction::sum}}},
-                      {{Shape{4}, Shape{4}}, {{"reduction", Reduction::none}}}},
-          .result = {
-              [](const PartialCall& c) -> MaybeShape { return is_reduced(c) ? Shape{} : infer::broadcast_inputs(c); },
-              infer::floating}};
+  return paired_loss_row(
+      name, summary, [](Inputs v, const Attrs& a) -> Outputs { return {F(v[0], v[1], {reduction_of(a)})}; }, x, target);
 }
 
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  if (options.weight.defined()) return weighted_cross_entropy(logits, target, options);
   if (autocast_widens({logits, target})) return cross_entropy(as_float32(logits), target, options);
   ComposedOp op("cross_entropy", {logits, target},
                 {{"ignore_index", options.ignore_index},
@@ -245,7 +205,7 @@ std::vector<OpRow> detail::loss_rows() {
        .samples = {{{{4, 3}, Shape{4}}},
                    {{{6, 3}, Shape{6}}, {{"ignore_index", 1}, {"label_smoothing", 0.2}}},
                    {{{2, 3, 2}, {2, 2}}, {{"reduction", Reduction::none}}}},
-       .result = {cross_entropy_shape}},
+       .result = {labelled_loss_shape}},
       paired_row<mse_loss>("mse_loss", "The squared difference from the target.", {"x"}, Domain::real),
       paired_row<binary_cross_entropy_with_logits>(
           "binary_cross_entropy_with_logits",

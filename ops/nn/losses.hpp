@@ -19,6 +19,8 @@ struct CrossEntropyOptions {
   std::optional<int64_t> ignore_index = std::nullopt;
   double label_smoothing = 0;
   Reduction reduction = Reduction::mean;
+  /// [C]. It multiplies the term of each class. With labels, the mean divides by the sum of their weights.
+  Tensor weight = {};
 };
 
 /// The negative log-likelihood of `target` under softmax(logits), for logits of shape [C], [N, C] or [N, C, ...].

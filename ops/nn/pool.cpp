@@ -5,9 +5,9 @@
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
+#include <subgrad/ops/nn/general_pool.hpp>
 #include <subgrad/ops/nn/im2col.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
-#include <subgrad/ops/nn/pool.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/reduction.hpp>
 #include <subgrad/ops/reduce/scan.hpp>
@@ -135,10 +135,6 @@ PoolWeights weights_for(Ties ties) {
                               : PoolWeights::all_maxima;
 }
 
-const PerAxis& or_kernel(const PerAxis& stride, const PerAxis& kernel) {
-  return stride.list().empty() ? kernel : stride;
-}
-
 OpRow pool_row(const char* name, const char* summary, DTypes dtypes, Run run) {
   return {.name = name,
           .summary = summary,
@@ -154,11 +150,11 @@ OpRow pool_row(const char* name, const char* summary, DTypes dtypes, Run run) {
           }}};
 }
 
-Ints stride_of(const Attrs& attrs) { return attrs.has("stride") ? attrs.integers("stride") : Ints(); }
-
 }  // namespace
 
 Tensor max_pool2d(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& options) {
+  if (options.ceil_mode || options.dilation.list() != Ints{1})
+    return max_pool(x, for_axes("max_pool2d", "kernel size", kernel, 2), options);
   const PerAxis& stride = or_kernel(options.stride, kernel);
   Op op("max_pool2d", {x},
         {{"kernel", kernel.list()},
@@ -175,6 +171,8 @@ Tensor max_pool2d(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& 
 }
 
 Tensor avg_pool2d(const Tensor& x, const PerAxis& kernel, const AvgPoolOptions& options) {
+  if (options.ceil_mode || !options.count_include_pad)
+    return avg_pool(x, for_axes("avg_pool2d", "kernel size", kernel, 2), options);
   const PerAxis& stride = or_kernel(options.stride, kernel);
   Op op("avg_pool2d", {x}, {{"kernel", kernel.list()}, {"stride", stride.list()}, {"padding", options.padding.list()}});
   require_floating(x);

@@ -28,6 +28,7 @@ namespace subgrad::detail {
 [[gnu::cold]] std::vector<OpRow> view_rows();
 [[gnu::cold]] std::vector<OpRow> copy_rows();
 [[gnu::cold]] std::vector<OpRow> join_rows();
+[[gnu::cold]] std::vector<OpRow> pad_mode_rows();
 [[gnu::cold]] std::vector<OpRow> rearrange_rows();
 [[gnu::cold]] std::vector<OpRow> gather_rows();
 [[gnu::cold]] std::vector<OpRow> scatter_rows();
@@ -38,9 +39,17 @@ namespace subgrad::detail {
 [[gnu::cold]] std::vector<OpRow> matmul_rows();
 [[gnu::cold]] std::vector<OpRow> attention_rows();
 [[gnu::cold]] std::vector<OpRow> conv_rows();
+[[gnu::cold]] std::vector<OpRow> conv_transpose_rows();
 [[gnu::cold]] std::vector<OpRow> pool_rows();
+[[gnu::cold]] std::vector<OpRow> general_pool_rows();
+[[gnu::cold]] std::vector<OpRow> interpolate_rows();
+[[gnu::cold]] std::vector<OpRow> grid_sample_rows();
 [[gnu::cold]] std::vector<OpRow> normalization_rows();
+[[gnu::cold]] std::vector<OpRow> group_norm_rows();
 [[gnu::cold]] std::vector<OpRow> loss_rows();
+[[gnu::cold]] std::vector<OpRow> distance_loss_rows();
+[[gnu::cold]] std::vector<OpRow> likelihood_loss_rows();
+[[gnu::cold]] std::vector<OpRow> ctc_rows();
 [[gnu::cold]] std::vector<OpRow> creation_rows();
 [[gnu::cold]] std::vector<OpRow> random_rows();
 

@@ -1,6 +1,6 @@
 # Short runs of the examples. The demo's is in tests/project.
 
-foreach(example cnn transformer chamfer radiance)
+foreach(example cnn transformer chamfer radiance unet)
   add_test(NAME ${example}_learns
            COMMAND ${CMAKE_COMMAND} -DEXAMPLE=${example} -DPROGRAM=$<TARGET_FILE:${example}>
                    -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${example} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_example.cmake)

@@ -73,6 +73,12 @@ elseif(EXAMPLE STREQUAL "chamfer")
   expect_in_file(chamfer-before.svg "<svg.*>Before<")
   expect_in_file(chamfer-after.svg "<svg.*>After<")
 
+elseif(EXAMPLE STREQUAL "unet")
+  # A model that found the figures, but could not tell them apart, would stay under 0.5 for one of them.
+  run(--seed 1 --steps 200)
+  expect("discs ([0-9.]+)" GREATER 0.6)
+  expect("squares ([0-9.]+)" GREATER 0.6)
+
 else()
   run(--seed 1 --steps 400 --rays 32)
   expect("down ([0-9]+) times" GREATER_EQUAL 100)

@@ -70,6 +70,13 @@ TEST_CASE("a scale that leaves the shape as it is interpolates nothing") {
   CHECK(same(result_of("Resize", 19, {x, {}, tensor({1.2F})}, {{"mode", "linear"}}), x));
 }
 
+TEST_CASE("Col2Im adds the blocks where they overlap, and drops what lies in the padding") {
+  const Tensor columns = reshape(tensor({1.F, 2.F, 4.F, 8.F, 16.F, 32.F}), {1, 2, 3});
+  const auto sizes = [](int64_t rows, int64_t cols) { return tensor({rows, cols}); };
+  CHECK(same(result_of("Col2Im", 18, {columns, sizes(1, 3), sizes(1, 2)}, {{"pads", Ints{0, 1, 0, 0}}}),
+             reshape(tensor({10.F, 20.F, 32.F}), {1, 1, 1, 3})));
+}
+
 TEST_CASE("BatchNormalization takes a vector for a batch with one channel") {
   const std::vector<Tensor> inputs{tensor({1.F, 5.F}), tensor({3.F}), tensor({10.F}), tensor({1.F}), tensor({16.F})};
   CHECK(same(result_of("BatchNormalization", 15, inputs, {{"epsilon", 0.0}}), tensor({10.F, 13.F})));

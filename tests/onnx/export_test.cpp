@@ -40,6 +40,11 @@ void check_round_trip(const OnnxFolder& folder, const Call& call, const Tensors&
     CHECK(throws<OnnxUnsupportedError>([&, &graph = graph] { write_onnx(folder.file, graph); }, {"free size"}));
     return;
   }
+  // Its recursion is written out frame by frame.
+  if (free_sizes && call.is("ctc_loss")) {
+    CHECK(throws<OnnxUnsupportedError>([&, &graph = graph] { write_onnx(folder.file, graph); }, {"ctc_loss"}));
+    return;
+  }
   // Which axes go then depends on the feed, and ONNX's checker wants the rank of each output.
   if (free_sizes && call.is("squeeze") && call.sample.attrs.empty()) return;
   const Tensors actual = folder.round_trip(graph).run(feeds).tensors();

@@ -10,6 +10,7 @@
 #include <subgrad/train/modules/multihead_attention.hpp>
 #include <subgrad/train/modules/norms.hpp>
 #include <subgrad/train/modules/recurrent.hpp>
+#include <subgrad/train/modules/resizing.hpp>
 #include <subgrad/train/modules/rotary.hpp>
 #include <subgrad/train/modules/sequential.hpp>
 #include <subgrad/train/modules/spatial.hpp>

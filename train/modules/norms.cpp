@@ -40,6 +40,11 @@ Tensor shaped_like(const Tensor& y, const Tensor& x) {
   return y.rank() == x.rank() ? y : reshape_to(y, leading_sizes(x, x.rank()));
 }
 
+void require_channels(const Tensor& x, int64_t channels, const char* layer) {
+  if (x.rank() < 2 || x.size(1) != channels)
+    fail<ShapeError>(layer, ": the input must have shape [batch, ", channels, ", ...], not ", x.shape());
+}
+
 std::string sizes_text(const Shape& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
 
 }  // namespace
@@ -93,9 +98,7 @@ BatchNorm::BatchNorm(int64_t channels, const BatchNormLayerOptions& options)
 }
 
 Tensor BatchNorm::operator()(const Tensor& x) const {
-  if (x.rank() < 2 || x.size(1) != channels_) {
-    fail<ShapeError>("BatchNorm: the input must have shape [batch, ", channels_, ", ...], not ", x.shape());
-  }
+  require_channels(x, channels_, "BatchNorm");
   const bool tracks = running_mean.defined();
   if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
 
@@ -130,5 +133,73 @@ void BatchNorm::name_parts(Parts& parts) {
 }
 
 std::string BatchNorm::settings() const { return text(channels_); }
+
+GroupNorm::GroupNorm(int64_t groups, int64_t channels, const GroupNormOptions& options)
+    : groups_(SettingsOf("GroupNorm").at_least("groups", groups, 1)),
+      channels_(SettingsOf("GroupNorm").at_least("channels", channels, 0)),
+      eps_(options.eps) {
+  if (channels % groups != 0) SettingsOf("GroupNorm").refuse(groups, " groups must divide the ", channels, " channels");
+  if (options.affine) {
+    weight = variable(ones({channels}));
+    bias = variable(zeros({channels}));
+  }
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  require_channels(x, channels_, "GroupNorm");
+  return group_norm(x, groups_, weight, bias, {.eps = eps_});
+}
+
+void GroupNorm::name_parts(Parts& parts) {
+  parts.parameter("weight", weight);
+  parts.parameter("bias", bias);
+}
+
+std::string GroupNorm::settings() const { return text(groups_, ", ", channels_); }
+
+InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options)
+    : channels_(SettingsOf("InstanceNorm").at_least("channels", channels, 0)),
+      eps_(options.eps),
+      momentum_(SettingsOf("InstanceNorm").probability("momentum", options.momentum)) {
+  if (options.affine) {
+    weight = variable(ones({channels}));
+    bias = variable(zeros({channels}));
+  }
+  if (options.track_running_stats) {
+    running_mean = zeros({channels});
+    running_var = ones({channels});
+    num_batches_tracked = zeros({}, DType::int64);
+  }
+}
+
+Tensor InstanceNorm::operator()(const Tensor& x) const {
+  require_channels(x, channels_, "InstanceNorm");
+  const bool tracks = running_mean.defined();
+  if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
+  Tensor y = instance_norm(x, weight, bias, {.eps = eps_});
+  if (tracks && !is_recomputing() && x.numel() > 0) track(x);
+  return y;
+}
+
+void InstanceNorm::track(const Tensor& x) const {
+  if (x.numel() == x.size(0) * channels_) {
+    fail<ShapeError>(
+        "InstanceNorm: a running variance needs more than one value in a channel, but the input has shape ", x.shape());
+  }
+  const NoGrad no_grad;
+  const Tensor rows = reshape(cast(x, compute_dtype(x.dtype())), {x.size(0), channels_, -1});
+  assign(running_mean, running_mean * (1 - momentum_) + mean(rows, {0, 2}) * momentum_);
+  assign(running_var, running_var * (1 - momentum_) + mean(var(rows, 2, {.correction = 1}), 0) * momentum_);
+}
+
+void InstanceNorm::name_parts(Parts& parts) {
+  parts.parameter("weight", weight);
+  parts.parameter("bias", bias);
+  parts.buffer("running_mean", running_mean);
+  parts.buffer("running_var", running_var);
+  parts.buffer("num_batches_tracked", num_batches_tracked);
+}
+
+std::string InstanceNorm::settings() const { return text(channels_); }
 
 }  // namespace subgrad

@@ -88,4 +88,62 @@ class BatchNorm : public Module {
   std::optional<double> momentum_;
 };
 
+struct GroupNormOptions {
+  double eps = 1e-5;
+  /// Without it there is neither a weight nor a bias.
+  bool affine = true;
+};
+
+/// `group_norm` of [batch, channels, ...].
+class GroupNorm : public Module {
+ public:
+  GroupNorm(int64_t groups, int64_t channels, const GroupNormOptions& options = {});
+  Tensor operator()(const Tensor& x) const;
+
+  Tensor weight;
+  Tensor bias;
+
+ protected:
+  void name_parts(Parts& parts) override;
+  std::string settings() const override;
+
+ private:
+  int64_t groups_;
+  int64_t channels_;
+  double eps_;
+};
+
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  /// The share of a new batch in the running statistics.
+  double momentum = 0.1;
+  bool affine = false;
+  /// Keeps running means of the examples' statistics, which eval mode then uses.
+  bool track_running_stats = false;
+};
+
+/// `instance_norm` of [batch, channels, ...], so it stands for PyTorch's 1d, 2d and 3d forms.
+class InstanceNorm : public Module {
+ public:
+  explicit InstanceNorm(int64_t channels, const InstanceNormOptions& options = {});
+  Tensor operator()(const Tensor& x) const;
+
+  Tensor weight;
+  Tensor bias;
+  Tensor running_mean;
+  Tensor running_var;
+  Tensor num_batches_tracked;  // stays 0, as in PyTorch's files
+
+ protected:
+  void name_parts(Parts& parts) override;
+  std::string settings() const override;
+
+ private:
+  void track(const Tensor& x) const;
+
+  int64_t channels_;
+  double eps_;
+  double momentum_;
+};
+
 }  // namespace subgrad

@@ -7,6 +7,7 @@
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/index/gather.hpp>
+#include <subgrad/core/kernels/cpu/index/resample.hpp>
 #include <subgrad/core/kernels/cpu/index/sort.hpp>
 #include <subgrad/core/kernels/cpu/linalg/dot.hpp>
 #include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
@@ -153,6 +154,8 @@ void run(const MaxPool& kernel, Arrays out, Arrays in) { pool_max(kernel.window,
 void run(const WeightedPool& kernel, Arrays out, Arrays in) {
   (kernel.adjoint ? pool_spread : pool_collect)(kernel.window, {kernel.weights, in[1].data, in[2].data}, out[0], in[0]);
 }
+
+void run(const Resample& kernel, Arrays out, Arrays in) { resample(kernel, out[0], in); }
 
 void run(const Update& kernel, Arrays out, Arrays in) {
   for (size_t i = 0; i < out.size() / outputs_of_update; ++i) {

@@ -71,8 +71,10 @@ def is_floating(dtype: str) -> bool:
 
 def is_operand(op: str, place: int, dtype: str) -> bool:
     """Whether an input takes part in promotion, as indices, labels, masks and conditions do not."""
-    if (op, place) in (("cross_entropy", 1), ("attention", 3)):
+    if (op, place) in (("cross_entropy", 1), ("weighted_cross_entropy", 1), ("attention", 3)):
         return is_floating(dtype)
+    if (op, place) in (("nll_loss", 1), ("cosine_embedding_loss", 2)) or (op == "ctc_loss" and place > 0):
+        return False
     if op in ("take_at", "index_put"):
         return place < (1 if op == "take_at" else 2)
     if op.startswith(("take", "scatter", "segment_", "masked_")) or op in (

@@ -75,7 +75,9 @@ inline Point draw_point(const Call& call, DType dtype) {
     const Domain domain = call.domain(i);
     if (!is_floating(x.dtype()) || (chosen >= 0 && i != chosen) || domain == Domain::sorted) continue;
     if (domain == Domain::probability) {
-      x = round(x);
+      // An input that draws its own stays off 0 and 1, past which it is refused.
+      const auto small = [&] { return std::min<int64_t>(range.any(draw), -1); };
+      x = call.row.input(i).draw == nullptr ? round(x) : times_powers(x, dtype, small);
       continue;
     }
     const int64_t shared = range.any(draw);
@@ -116,17 +118,20 @@ inline bool is_one_of(const Call& call, std::initializer_list<std::string_view> 
 
 /// What is lost where a probability under the smallest normal float32 counts as 0, as the manual says it may.
 inline double flushed_at(const Call& call, const Point& point) {
-  if (!is_one_of(call, {"softmax", "log_softmax", "logsumexp", "cross_entropy", "attention"})) return 0;
+  if (!is_one_of(call, {"softmax", "log_softmax", "logsumexp", "cross_entropy", "weighted_cross_entropy", "attention"}))
+    return 0;
   const auto size = [](const Tensor& x) { return std::max(1.0, reduce_max(abs(x)).item<double>()); };
   double loss = 32 * FLT_MIN * size(point.upstream[0]);
-  for (const Tensor& x : point.inputs) loss *= call.is("attention") ? size(x) : 1;
+  for (const Tensor& x : point.inputs) loss *= is_one_of(call, {"attention", "weighted_cross_entropy"}) ? size(x) : 1;
   return loss;
 }
 
 /// Whether a layer's sums of upstream gradients, times its weight or its values, can overflow float32. The manual
 /// leaves that out.
 inline bool overflows_inside(const Call& call, const Point& wide) {
-  if (!is_one_of(call, {"softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm", "attention"})) return false;
+  if (!is_one_of(call, {"softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm", "group_norm", "instance_norm",
+                        "attention"}))
+    return false;
   const size_t factor = call.is("attention") ? 2 : call.is("batch_norm") ? 3 : 1;
   const double size = factor < wide.inputs.size() ? reduce_max(abs(wide.inputs[factor])).item<double>() : 1;
   return sum(abs(wide.upstream[0])).item<double>() * std::max(size, 1.0) > FLT_MAX / 2;
@@ -136,7 +141,8 @@ inline bool overflows_inside(const Call& call, const Point& wide) {
 inline void check_over_range(const Call& call, std::initializer_list<DType> dtypes, int trials, Device device = {}) {
   if (call.sample.shapes.empty() || (call.row.random && !call.is("dropout"))) return;
   // Their gradients are projections, whose errors are relative to the largest element.
-  const bool by_largest = is_one_of(call, {"layer_norm", "rms_norm", "batch_norm"});
+  const bool by_largest = is_one_of(call, {"layer_norm", "rms_norm", "batch_norm", "group_norm", "instance_norm",
+                                           "cosine_similarity", "cosine_embedding_loss"});
   for (const DType dtype : dtypes) {
     for (int trial = 0; trial < trials; ++trial) {
       const Point point = draw_point(call, dtype);

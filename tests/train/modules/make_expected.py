@@ -160,13 +160,66 @@ def first_values() -> dict[str, Tensor]:
     return {key: torch.stack([x.mean(), x.std(correction=0), x.abs().max()]) for key, x in state.items()}
 
 
+class UNet(nn.Module):
+    """The model of examples/unet_model.hpp."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        def half(channels: int, filters: int) -> list[nn.Module]:
+            return [nn.Conv2d(channels, filters, 3, padding="same"), nn.GroupNorm(2, filters), nn.ReLU()]
+
+        def block(channels: int, filters: int) -> nn.Module:
+            return nn.Sequential(*half(channels, filters), *half(filters, filters))
+
+        super().__init__()
+        self.down1, self.down2 = block(1, width), block(width, 2 * width)
+        self.bottom, self.up2 = block(2 * width, 2 * width), block(4 * width, 2 * width)
+        self.widen = nn.ConvTranspose2d(2 * width, width, 2, stride=2)
+        self.up1, self.head = block(2 * width, width), nn.Conv2d(width, classes, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        fine = self.down1(images)
+        coarse = self.down2(nn.functional.max_pool2d(fine, 2))
+        x = self.bottom(nn.functional.max_pool2d(coarse, 2))
+        x = nn.functional.interpolate(x, scale_factor=2, mode="bilinear")
+        x = self.up2(torch.cat([x, coarse], 1))
+        logits: Tensor = self.head(self.up1(torch.cat([self.widen(x), fine], 1)))
+        return logits
+
+
+def spatial_layers() -> None:
+    torch.manual_seed(1)
+    case("conv1d_same", nn.Conv1d(2, 2, 2, padding="same", dilation=3), [real(1, 2, 5)])
+    case("conv2d_reflect", nn.Conv2d(1, 2, (2, 3), padding="same", padding_mode="reflect"), [real(1, 1, 3, 4)])
+    case("conv2d_circular", nn.Conv2d(1, 1, 3, 2, (1, 2), padding_mode="circular"), [real(1, 3, 4)])
+    case("conv3d", nn.Conv3d(2, 2, 2, padding=(1, 0, 1), groups=2, padding_mode="replicate"), [real(1, 2, 2, 3, 2)])
+    case("conv_transpose1d", nn.ConvTranspose1d(4, 2, 3, 2, 1, 1, groups=2), [real(2, 4, 3)])
+    case("conv_transpose2d", nn.ConvTranspose2d(2, 3, (2, 1), (2, 1), bias=False), [real(1, 2, 2, 3)])
+    case("conv_transpose3d", nn.ConvTranspose3d(1, 2, 2, dilation=(2, 1, 1)), [real(1, 1, 2, 1, 2)])
+    case("max_pool1d", nn.MaxPool1d(2, ceil_mode=True), [real(1, 2, 5)])
+    case("max_pool2d_dilated", nn.MaxPool2d(2, 1, dilation=2), [real(1, 4, 3)])
+    case("max_pool3d", nn.MaxPool3d(2), [real(1, 1, 4, 2, 3)])
+    case("avg_pool1d", nn.AvgPool1d(3, 2, 1), [real(1, 2, 5)])
+    case("avg_pool2d_ceil", nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False), [real(1, 4, 4)])
+    case("avg_pool3d", nn.AvgPool3d((2, 1, 2)), [real(1, 1, 2, 2, 4)])
+    case("adaptive_avg_pool", nn.AdaptiveAvgPool2d((3, 2)), [real(1, 1, 4, 5)])
+    case("adaptive_max_pool", nn.AdaptiveMaxPool3d(2), [real(1, 1, 3, 2, 3)])
+    case("upsample", nn.Upsample(scale_factor=1.5, mode="bicubic"), [real(1, 1, 3, 2)])
+    case("pixel_shuffle", nn.Sequential(nn.PixelUnshuffle(3), nn.PixelShuffle(2)), [real(1, 4, 3, 3)])
+    case("group_norm", nn.GroupNorm(2, 4, eps=0.1), [real(2, 4, 3)])
+    case("instance_norm", nn.InstanceNorm2d(2), [real(2, 2, 2, 2)])
+    for name, training in (("instance_norm_tracked", True), ("instance_norm_eval", False)):
+        case(name, nn.InstanceNorm1d(2, affine=True, track_running_stats=True).train(training), [real(2, 2, 3)])
+    case("unet", UNet(2, 3), [real(1, 1, 8, 12)])
+
+
 def main() -> None:
     torch.manual_seed(0)
     for group in (plain_layers, norms, attention, recurrent, containers):
         group()
     folder = Path(__file__).parent
-    save_file(tensors, folder / "expected.safetensors", orders)
     save_file(first_values(), folder / "first_values.safetensors")
+    spatial_layers()
+    save_file(tensors, folder / "expected.safetensors", orders)
 
 
 if __name__ == "__main__":

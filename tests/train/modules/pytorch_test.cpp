@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "../../../examples/unet_model.hpp"
 #include "support/support.hpp"
 #include "train/modules/tied_model.hpp"
 
@@ -91,6 +92,38 @@ TEST_CASE("convolutions and pools match PyTorch") {
   check("max_pool_overlapping", MaxPool2d({3, 2}, {.stride = 1, .padding = 1}));
   check("avg_pool", AvgPool2d(3, {.stride = 2, .padding = 1}));
 }
+
+TEST_CASE("padding modes, and transposed and 3-D convolutions match PyTorch") {
+  check("conv1d_same", Conv1d(2, 2, 2, {.dilation = 3, .same_padding = true}));
+  check("conv2d_reflect", Conv2d(1, 2, {2, 3}, {.same_padding = true, .padding_mode = PadMode::reflect}));
+  check("conv2d_circular", Conv2d(1, 1, 3, {.stride = 2, .padding = {1, 2}, .padding_mode = PadMode::circular}));
+  check("conv3d", Conv3d(2, 2, 2, {.padding = {1, 0, 1}, .groups = 2, .padding_mode = PadMode::replicate}));
+  check("conv_transpose1d", ConvTranspose1d(4, 2, 3, {.stride = 2, .padding = 1, .output_padding = 1, .groups = 2}));
+  check("conv_transpose2d", ConvTranspose2d(2, 3, {2, 1}, {.stride = {2, 1}, .bias = false}));
+  check("conv_transpose3d", ConvTranspose3d(1, 2, 2, {.dilation = {2, 1, 1}}));
+}
+
+TEST_CASE("the other pools and the layers that resize match PyTorch") {
+  check("max_pool1d", MaxPool1d(2, {.ceil_mode = true}));
+  check("max_pool2d_dilated", MaxPool2d(2, {.stride = 1, .dilation = 2}));
+  check("max_pool3d", MaxPool3d(2));
+  check("avg_pool1d", AvgPool1d(3, {.stride = 2, .padding = 1}));
+  check("avg_pool2d_ceil", AvgPool2d(3, {.stride = 2, .padding = 1, .ceil_mode = true, .count_include_pad = false}));
+  check("avg_pool3d", AvgPool3d({2, 1, 2}));
+  check("adaptive_avg_pool", AdaptiveAvgPool2d({3, 2}));
+  check("adaptive_max_pool", AdaptiveMaxPool3d(2));
+  check("upsample", Upsample({.scale_factor = 1.5, .mode = Interpolation::cubic}));
+  check("pixel_shuffle", Sequential{PixelUnshuffle(3), PixelShuffle(2)});
+}
+
+TEST_CASE("GroupNorm and InstanceNorm match PyTorch, running statistics included") {
+  check("group_norm", GroupNorm(2, 4, {.eps = 0.1}));
+  check("instance_norm", InstanceNorm(2));
+  check("instance_norm_tracked", InstanceNorm(2, {.affine = true, .track_running_stats = true}));
+  check("instance_norm_eval", in_eval(InstanceNorm(2, {.affine = true, .track_running_stats = true})));
+}
+
+TEST_CASE("the U-Net of the examples matches PyTorch") { check("unet", examples::UNet(2, 3)); }
 
 TEST_CASE("the norms match PyTorch, running statistics included") {
   check("layer_norm", LayerNorm(4));

@@ -82,6 +82,78 @@ def pool(f: Callable[..., Tensor]) -> Op:
     return lambda a, x: f(x, a["kernel"], a.get("stride", a["kernel"]), a.get("padding", 0))
 
 
+def transposed_convolution(f: Callable[..., Tensor]) -> Op:
+    names = ("stride", "padding", "output_padding", "dilation", "groups")
+    return lambda a, x, w, b: f(x, w, b, **{name: a[name] for name in names if name in a})
+
+
+def over_last_axes(stem: str, sizes: str) -> Op:
+    """PyTorch has a function for each number of axes, which takes one or two more in front."""
+
+    def op(a: Attrs, x: Tensor) -> Tensor:
+        axes = len(a[sizes])
+        options = {name: value for name, value in a.items() if name not in (sizes, "ties")}
+        y: Tensor = getattr(F, f"{stem}{axes}d")(
+            x.reshape(x.shape[:-axes].numel(), 1, *x.shape[-axes:]), a[sizes], **options
+        )
+        return y.reshape(*x.shape[:-axes], *y.shape[-axes:])
+
+    return op
+
+
+def pad_with(a: Attrs, x: Tensor) -> Tensor:
+    widths = [width for pair in zip(a["before"][::-1], a["after"][::-1], strict=True) for width in pair]
+    return F.pad(x, widths, mode="constant" if a["mode"] == "zeros" else a["mode"])
+
+
+def interpolate(a: Attrs, x: Tensor) -> Tensor:
+    if "axes" in a:
+        raise Unsupported("PyTorch resizes the axes after the channels")
+    mode = a["mode"].replace("_", "-")
+    aligns = a["align_corners"] if mode in ("linear", "cubic") else None
+    if aligns is not None:
+        if x.dim() != 4 and (mode == "cubic" or a["antialias"]):
+            raise Unsupported("PyTorch has this mode only for two axes")
+        mode = {4: "bi", 5: "tri"}.get(x.dim(), "") + mode
+    size = a.get("size")
+    if isinstance(size, list) and len(size) == 1:
+        size = size[0]
+    y: Tensor = F.interpolate(x, size, a.get("scale_factor"), mode, aligns, antialias=a["antialias"])
+    return y
+
+
+def grid_sample(a: Attrs, x: Tensor, grid: Tensor) -> Tensor:
+    mode = a["mode"] if a["mode"] == "nearest" else "bi" + a["mode"]
+    return F.grid_sample(x, grid, mode, a["padding_mode"], a["align_corners"])
+
+
+def group_norm(a: Attrs, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if x.numel() == a["groups"]:
+        raise Unsupported("PyTorch refuses a single value in each group")
+    return F.group_norm(x, a["groups"], weight, bias, a.get("eps", 1e-5))
+
+
+def instance_norm(a: Attrs, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if x.shape[2:].numel() == 1:
+        raise Unsupported("PyTorch refuses a single value in each channel")
+    return F.instance_norm(x, weight=weight, bias=bias, eps=a.get("eps", 1e-5))
+
+
+def ctc_loss(a: Attrs, x: Tensor, targets: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
+    if x.requires_grad:
+        raise Unsupported("PyTorch's gradient is right only after it has passed through a log_softmax")
+    return F.ctc_loss(x, targets, frames, labels, **a)
+
+
+def kl_div(a: Attrs, x: Tensor, target: Tensor) -> Tensor:
+    reduction = "batchmean" if a["batch_mean"] else a["reduction"]
+    return F.kl_div(*torch.broadcast_tensors(x, target), reduction=reduction, log_target=a["log_target"])
+
+
+def paired(f: Callable[..., Tensor], *weights: str) -> Op:
+    return lambda a, x, y, *w: f(*torch.broadcast_tensors(x, y), **dict(zip(weights, w, strict=True)), **a)
+
+
 def batch_norm(a: Attrs, x: Tensor, mean: Tensor | None, var: Tensor | None, *affine: Tensor | None) -> Tensor:
     statistics = [None if given is None else given.clone() for given in (mean, var)]  # training writes to them
     return F.batch_norm(x, *statistics, *affine, training=a["training"], eps=a.get("eps", 1e-5))
@@ -295,6 +367,21 @@ OPS: dict[str, Op] = {
     "attention": attention,
     "conv1d": convolution(F.conv1d),
     "conv2d": convolution(F.conv2d),
+    "conv3d": convolution(F.conv3d),
+    "conv_transpose1d": transposed_convolution(F.conv_transpose1d),
+    "conv_transpose2d": transposed_convolution(F.conv_transpose2d),
+    "conv_transpose3d": transposed_convolution(F.conv_transpose3d),
+    "max_pool": over_last_axes("max_pool", "kernel"),
+    "avg_pool": over_last_axes("avg_pool", "kernel"),
+    "adaptive_max_pool": over_last_axes("adaptive_max_pool", "size"),
+    "adaptive_avg_pool": over_last_axes("adaptive_avg_pool", "size"),
+    "pad_with": pad_with,
+    "interpolate": interpolate,
+    "grid_sample": grid_sample,
+    "pixel_shuffle": lambda a, x: F.pixel_shuffle(x, a["factor"]),
+    "pixel_unshuffle": lambda a, x: F.pixel_unshuffle(x, a["factor"]),
+    "group_norm": group_norm,
+    "instance_norm": instance_norm,
     "max_pool2d": pool(F.max_pool2d),
     "avg_pool2d": pool(F.avg_pool2d),
     "layer_norm": lambda a, x, w, b: F.layer_norm(x, x.shape[-1:], w, b, a.get("eps", 1e-5)),
@@ -305,6 +392,17 @@ OPS: dict[str, Op] = {
     "binary_cross_entropy_with_logits": lambda a, *pair: F.binary_cross_entropy_with_logits(
         *torch.broadcast_tensors(*pair), **a
     ),
+    "l1_loss": paired(F.l1_loss),
+    "huber_loss": paired(F.huber_loss),
+    "smooth_l1_loss": paired(F.smooth_l1_loss),
+    "cosine_similarity": lambda a, x, y: F.cosine_similarity(x, y, a["axis"], a.get("eps", 1e-8)),
+    "cosine_embedding_loss": lambda a, x, y, target: F.cosine_embedding_loss(x, y, target, **a),
+    "nll_loss": lambda a, x, target, w: F.nll_loss(x, target, w, **a),
+    "weighted_cross_entropy": lambda a, x, target, w: F.cross_entropy(x, target, w, **a),
+    "kl_div": kl_div,
+    "binary_cross_entropy": paired(F.binary_cross_entropy, "weight"),
+    "weighted_binary_cross_entropy_with_logits": paired(F.binary_cross_entropy_with_logits, "weight", "pos_weight"),
+    "ctc_loss": ctc_loss,
     "zeros": lambda a: torch.zeros(a["shape"], dtype=dtype_in(a)),
     "ones": lambda a: torch.ones(a["shape"], dtype=dtype_in(a)),
     "full": lambda a: torch.full(a["shape"], a["value"], dtype=dtype_in(a) or torch.float32),
