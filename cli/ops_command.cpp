@@ -40,8 +40,8 @@ std::string declaration_of(const AttrSpec& attr) {
 }
 
 std::string values_of(const AttrSpec& attr) {
-  constexpr const char* kinds[] = {"bool", "integer", "number", "integers"};
-  if (attr.kind != AttrSpec::Kind::choice) return kinds[static_cast<size_t>(attr.kind)];
+  constexpr const char* kinds[] = {"bool", "integer", "number", "integers", "text"};
+  if (attr.choices.empty()) return kinds[static_cast<size_t>(attr.kind)];
   if (attr.choices.size() == all_dtypes.size() && dtype_named(attr.choices.front())) return "a dtype";
   std::string list;
   for (const char* choice : attr.choices) append_item(list, choice);

@@ -47,11 +47,16 @@ endif()
 set_source_files_properties(${PROJECT_SOURCE_DIR}/core/base/version.cpp
                             PROPERTIES COMPILE_DEFINITIONS SUBGRAD_VERSION="${PROJECT_VERSION}")
 
-# The time of the code that tests, describes and reports goes into the ops that it calls. So it is compiled for size, but
-# for the checker's own arithmetic and the parts that large files and runs go through.
+# The decompositions are Eigen's, under a namespace of their own, so that a user's Eigen never meets ours.
+target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_eigen>)
+set_source_files_properties(core/kernels/cpu/linalg/eigen_factors.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_DEFINITIONS "Eigen=Eigen_subgrad;EIGEN_DONT_PARALLELIZE;EIGEN_NO_DEBUG")
+
+# The time of the code that tests, describes, reports or does linear algebra goes into the ops and kernels that it calls.
+# So it is compiled for size, but for the checker's own arithmetic and the parts that large files and runs go through.
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   set(subgrad_cold_sources ${subgrad_sources})
-  list(FILTER subgrad_cold_sources INCLUDE REGEX "^(check|graph|ops/table|train/report)/")
-  list(FILTER subgrad_cold_sources EXCLUDE REGEX "/(compare|reals|hull|json|tensor_json|execute|graph_run|table)\\.cpp$")
+  list(FILTER subgrad_cold_sources INCLUDE REGEX "^(check|graph|ops/(table|linalg|signal)|train/report)/")
+  list(FILTER subgrad_cold_sources EXCLUDE REGEX "/(compare|reals|hull|json|tensor_json|execute|graph_run|table|matmul)\\.cpp$")
   set_source_files_properties(${subgrad_cold_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()

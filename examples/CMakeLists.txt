@@ -34,3 +34,7 @@ if(subgrad_testing)
   set_tests_properties(examples.tie_rules PROPERTIES PASS_REGULAR_EXPRESSION
                        "^split${passes}first${passes}last${passes}all[^\n]*\nfailed .not_a_subgradient.")
 endif()
+
+add_executable(gaussian_process gaussian_process.cpp)
+subgrad_warnings(gaussian_process)
+target_link_libraries(gaussian_process PRIVATE subgrad::subgrad)

@@ -95,6 +95,7 @@ AttrValue read_attr(JsonValue json, const AttrSpec& spec) {
     case AttrSpec::Kind::integers:
       return json.is_list() ? AttrValue(json.integers()) : AttrValue(json.integer());
     case AttrSpec::Kind::choice:
+      if (spec.choices.empty()) return json.string();
       return json.one_of({spec.choices.begin(), spec.choices.end()}, "choice");
     case AttrSpec::Kind::number:
       break;

@@ -15,7 +15,11 @@
 #include <subgrad/ops/index/segments.hpp>
 #include <subgrad/ops/index/select.hpp>
 #include <subgrad/ops/index/sort.hpp>
+#include <subgrad/ops/linalg/decompositions.hpp>
+#include <subgrad/ops/linalg/einsum.hpp>
 #include <subgrad/ops/linalg/matmul.hpp>
+#include <subgrad/ops/linalg/solve.hpp>
+#include <subgrad/ops/linalg/vectors.hpp>
 #include <subgrad/ops/nn/attention.hpp>
 #include <subgrad/ops/nn/conv.hpp>
 #include <subgrad/ops/nn/conv_transpose.hpp>
@@ -45,3 +49,4 @@
 #include <subgrad/ops/shape/pad_modes.hpp>
 #include <subgrad/ops/shape/rearrange.hpp>
 #include <subgrad/ops/shape/views.hpp>
+#include <subgrad/ops/signal/fft.hpp>

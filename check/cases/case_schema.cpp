@@ -86,6 +86,7 @@ constexpr const char* step_opening = R"json(
 std::string attr_schema(const AttrSpec& attr) {
   constexpr const char* kinds[] = {"flag", "integer", "number", "integers"};
   const bool is_choice = attr.kind == AttrSpec::Kind::choice;
+  if (is_choice && attr.choices.empty()) return text(json_string(attr.name), R"(: {"type": "string"})");
   std::string choices;
   for (const char* choice : attr.choices) append_item(choices, json_string(choice));
   std::string schema =

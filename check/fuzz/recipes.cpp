@@ -442,7 +442,7 @@ const Recipe& recipe_of(const OpRow& row) {
 
 void draw_call(const OpRow& row, Draft& draft) {
   const Recipe& recipe = recipe_of(row);
-  if (recipe.ops.empty() && (row.inputs.size() != 1 || !row.attrs.empty())) {
+  if (recipe.ops.empty() && (row.inputs.size() != 1 || !row.attrs.empty() || row.inputs[0].draw != nullptr)) {
     const Sample sample = draft.draw.one_of(row.samples);
     PartialCall call{row, {}, draft.attrs = sample.attrs};
     for (const Shape& shape : sample.shapes) call.inputs.emplace_back(TensorType{draft.x.dtype(), shape});

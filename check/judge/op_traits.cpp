@@ -17,6 +17,7 @@ constexpr std::string_view exact_ops =
     " equal not_equal less less_equal greater greater_equal logical_and logical_or logical_not isnan isinf isfinite"
     " any all reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted one_hot"
     " reshape permute transpose squeeze unsqueeze broadcast_to slice flip detach shape contiguous channels_last clone"
+    " diagonal diag_embed diag"
     " cast concat stack split tile pad tril triu take take_along_axis"
     " segment_min segment_max segment_cummin segment_cummax cumargmin cumargmax masked_min masked_max nanmin nanmax"
     " median nanmedian take_at scatter slice_scatter nonzero masked_select compress unique"
@@ -104,7 +105,7 @@ double offset_of(const StepCall& call) { return magnitude(call.inputs[0] * inver
 
 Rounding rounding_of(const OpRow& row) {
   if (is_among(row.name, exact_ops)) return Rounding::none;
-  const bool is_function = row.inputs.size() == 1 && row.attrs.empty();
+  const bool is_function = row.inputs.size() == 1 && row.attrs.empty() && !row.by_host;
   return is_function || is_among(row.name, pointwise_ops) ? Rounding::pointwise : Rounding::blended;
 }
 

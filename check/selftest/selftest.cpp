@@ -86,7 +86,7 @@ std::string fault_of(const Trial& trial, const Tensors& inputs, const std::vecto
   const auto downloads = [&] { return device.is_cpu() ? 0 : kernels::DeviceBackend::of(device)->activity().downloads; };
   const int64_t before = downloads();
   const std::vector<Value> actual = evaluate(trial, inputs, device);
-  if (downloads() != before && !trial.row.sized_by_data) return "it goes by way of the host";
+  if (downloads() != before && !trial.row.sized_by_data && !trial.row.by_host) return "it goes by way of the host";
   synchronize(device);
   if (options.compiles_only) return {};
   if (actual.size() != expected.size()) return text("it gives ", actual.size(), " values, not ", expected.size());

@@ -11,7 +11,7 @@ const Export* find_export(const std::string& op) {
   static const Exports all = [] {
     Exports exports;
     for (const auto family : {math_exports, reduction_exports, shape_exports, index_exports, creation_exports,
-                              layer_exports, spatial_exports}) {
+                              layer_exports, spatial_exports, linalg_exports}) {
       for (const Export& entry : family()) exports.push_back(entry);
     }
     return exports;
@@ -60,8 +60,10 @@ void add_exportable(Step step, const Prepared& prepared) {
   const auto is_taken = [&](const std::string& name) {
     return prepared.graph.contains(name) || prepared.facts.contains(name);
   };
+  const OpRow* const row = find_op(step.op);
+  const bool needs_parts = find_export(step.op) == nullptr && row != nullptr && row->exports;
   std::optional<OpParts> parts =
-      find_export(step.op) == nullptr ? parts_of(step, partial_call(step, prepared.facts), is_taken) : std::nullopt;
+      needs_parts ? parts_of(step, partial_call(step, prepared.facts), is_taken) : std::nullopt;
   if (!parts) return prepared.steps.push_back(std::move(step));
   for (const auto& [name, values] : parts->constants) {
     prepared.constants.add(name, values);

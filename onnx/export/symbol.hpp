@@ -137,5 +137,6 @@ Exports index_exports();
 Exports creation_exports();
 Exports layer_exports();
 Exports spatial_exports();
+Exports linalg_exports();
 
 }  // namespace subgrad::detail::onnx

@@ -16,7 +16,7 @@ const Translation* find_translation(const std::string& op) {
     std::unordered_map<std::string, Translation> found;
     for (const auto family :
          {math_translations, reduction_translations, shape_translations, index_translations, creation_translations,
-          window_translations, resize_translations, layer_translations, sequence_translations, einsum_translations}) {
+          window_translations, resize_translations, layer_translations, sequence_translations, linalg_translations}) {
       for (const Translation& translation : family()) {
         std::istringstream ops(translation.ops);
         for (std::string name; ops >> name;) found.emplace(name, translation);

@@ -79,6 +79,6 @@ Translations window_translations();
 Translations resize_translations();
 Translations layer_translations();
 Translations sequence_translations();
-Translations einsum_translations();
+Translations linalg_translations();
 
 }  // namespace subgrad::detail::onnx

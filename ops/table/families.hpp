@@ -37,6 +37,12 @@ namespace subgrad::detail {
 [[gnu::cold]] std::vector<OpRow> segment_scan_rows();
 [[gnu::cold]] std::vector<OpRow> sort_rows();
 [[gnu::cold]] std::vector<OpRow> matmul_rows();
+[[gnu::cold]] std::vector<OpRow> einsum_rows();
+[[gnu::cold]] std::vector<OpRow> vector_rows();
+[[gnu::cold]] std::vector<OpRow> solve_rows();
+[[gnu::cold]] std::vector<OpRow> determinant_rows();
+[[gnu::cold]] std::vector<OpRow> decomposition_rows();
+[[gnu::cold]] std::vector<OpRow> fft_rows();
 [[gnu::cold]] std::vector<OpRow> attention_rows();
 [[gnu::cold]] std::vector<OpRow> conv_rows();
 [[gnu::cold]] std::vector<OpRow> conv_transpose_rows();

@@ -9,7 +9,7 @@ namespace subgrad::detail {
 namespace {
 
 void check_choice(const AttrSpec& spec, const std::string& word) {
-  if (std::ranges::find(spec.choices, word) != spec.choices.end()) return;
+  if (spec.choices.empty() || std::ranges::find(spec.choices, word) != spec.choices.end()) return;
   std::string choices;
   for (const char* choice : spec.choices) append_item(choices, choice);
   fail<ValueError>("the attribute \"", spec.name, "\" cannot be \"", word, "\"; use one of ", choices);

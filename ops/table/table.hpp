@@ -23,6 +23,7 @@ enum class Domain : uint8_t {
   sorted,       ///< ascending along the last axis
   condition,    ///< a bool tensor
   index,        ///< an integer tensor, which needs a `draw` to know its range
+  matrix,       ///< far from singular, and whatever else its `draw` sees to
 };
 
 /// The dtypes that an op takes, in the inputs that are neither conditions nor indices. Others are a `DTypeError`.
@@ -40,6 +41,7 @@ struct InputSpec {
 
 struct AttrSpec {
   /// `integers` also takes one integer, as a list of one. `choice` is one of `choices`; dtypes are choices too.
+  /// Without `choices` it is any text.
   enum class Kind : uint8_t { flag, integer, number, integers, choice };
 
   const char* name;
@@ -77,6 +79,10 @@ struct OpRow {
   std::vector<Sample> samples;
   /// The shape and the dtype of a result, from those of the inputs.
   ResultRules result = {};
+  /// Whether it reads the elements of a device's tensors on the host.
+  bool by_host = false;
+  /// False if ONNX has no way to express it.
+  bool exports = true;
 
   /// What holds for the input at that position of a call. Those of `one_or_more` share the last entry.
   const InputSpec& input(size_t position) const { return position < inputs.size() ? inputs[position] : inputs.back(); }

@@ -22,3 +22,10 @@ endif()
 if(NOT SUBGRAD_FASHION_MNIST)
   set_tests_properties(cnn_learns ${need_images} PROPERTIES DISABLED ON)
 endif()
+
+# PyTorch gives these digits, with its MultivariateNormal for the loss and linalg.solve for the predictions.
+add_test(NAME gaussian_process_matches_pytorch COMMAND gaussian_process)
+string(JOIN "\n" pytorch_output "^step 0: loss 1.003801" "step 50: loss -0.407498" "step 100: loss -0.413232"
+       "f.2.5. is 0.610385, give or take 0.026378" "f.7.5. is 0.859084, give or take 0.026378"
+       "f.12.0. is -1.460924, give or take 0.662610\n$")
+set_tests_properties(gaussian_process_matches_pytorch PROPERTIES PASS_REGULAR_EXPRESSION "${pytorch_output}")

@@ -112,7 +112,7 @@ TEST_CASE("in Einsum an axis of size 1 broadcasts, and no other") {
   CHECK(same(einsum("ij,ij->", {column, row}), tensor(55.F)));
   CHECK(same(einsum("ij,ij,ij->i", {column, row, matrix}), tensor({8.F, 180.F})));
   CHECK(same(einsum("ij,jk->ik", {column, ones({0, 3})}), zeros({2, 3})));
-  CHECK(throws<ShapeError>([&] { einsum("ij,ij->", {ones({2, 3}), ones({3, 2})}); }, {"does not broadcast"}));
+  CHECK(throws<IoError>([&] { einsum("ij,ij->", {ones({2, 3}), ones({3, 2})}); }, {"does not broadcast"}));
 }
 
 TEST_CASE("a bound of Clip with one element is a scalar") {

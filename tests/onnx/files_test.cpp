@@ -180,9 +180,9 @@ TEST_CASE_METHOD(StoredModel, "replay passes a right value, fails a wrong one, a
   fs::remove(path("inner/test_data_set_0/output_0.pb"));
   CHECK(mentions(replayed(path("")).cases.at(0).failures.at(0), {"output_0.pb"}));
 
-  stored.mutable_graph()->mutable_node(0)->set_op_type("Det");
-  CHECK(refused({"Det"}));
-  CHECK(mentions(replayed(path("")).cases.at(0).skip_reason, {"op \"Det\""}));
+  stored.mutable_graph()->mutable_node(0)->set_op_type("RoiAlign");
+  CHECK(refused({"RoiAlign"}));
+  CHECK(mentions(replayed(path("")).cases.at(0).skip_reason, {"op \"RoiAlign\""}));
 }
 
 }  // namespace subgrad::test

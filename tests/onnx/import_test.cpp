@@ -123,18 +123,18 @@ TEST_CASE_METHOD(OnnxFolder, "an imported model can be trained, but for its stat
 
 TEST_CASE_METHOD(OnnxFolder, "all that a model needs and we lack is listed in one error") {
   const Model model = model_of(17, {floats("x", {1, 1, 2, 2, 2, 2})},
-                               {{"Det", {"x"}, {"a"}},
+                               {{"RoiAlign", {"x"}, {"a"}},
                                 {"Conv", {"x", "x"}, {"b"}},
                                 {"Cast", {"x"}, {"c"}, {{"to", 17}}},
                                 {"Relu", {"a"}, {"d"}},
                                 {"com.example.Fancy", {"d"}, {"y"}}});
   CHECK(throws<OnnxUnsupportedError>([&] { imported(model); },
-                                     {"model.onnx", "Det", "\"Conv\" over 4 axes", "float8e4m3fn", "Fancy"}));
+                                     {"model.onnx", "RoiAlign", "\"Conv\" over 4 axes", "float8e4m3fn", "Fancy"}));
   CHECK(throws<OnnxUnsupportedError>(
       [&] {
-        imported(model_of(30, {}, {{"Det", {"x"}, {"y"}}}));
+        imported(model_of(30, {}, {{"RoiAlign", {"x"}, {"y"}}}));
       },
-      {"opset 30", "Det"}));
+      {"opset 30", "RoiAlign"}));
 }
 
 TEST_CASE_METHOD(OnnxFolder, "a broken or cyclic model is refused with its cause") {

@@ -66,6 +66,9 @@ void check_under_checkpoint(const detail::OpRow& row, const detail::Sample& samp
     const detail::Domain domain = row.input(inputs.size()).domain;
     if (domain == detail::Domain::index || domain == detail::Domain::condition) {
       inputs.push_back(draw.integers(shape, 0, 1, domain == detail::Domain::index ? DType::int64 : DType::boolean));
+    } else if (domain == detail::Domain::matrix) {
+      const detail::PartialCall call{row, {sample.shapes.size(), detail::TensorType{DType::float64}}, sample.attrs};
+      inputs.push_back(variables.emplace_back(variable(row.input(inputs.size()).draw(call, shape))));
     } else {
       inputs.push_back(variables.emplace_back(variable(draw.integers(shape, 1, 7, DType::float64) / 8)));
     }

@@ -81,7 +81,7 @@ inline Point draw_point(const Call& call, DType dtype) {
       continue;
     }
     const int64_t shared = range.any(draw);
-    const bool mixed = draw.between(0, 3) == 0;
+    const bool mixed = draw.between(0, 3) == 0 && domain != Domain::matrix;
     x = times_powers(x, dtype, [&] {
       return std::min<int64_t>(mixed ? range.any(draw) : shared, domain == Domain::sine ? 0 : range.high);
     });

@@ -271,6 +271,63 @@ def slice_scatter(a: Attrs, x: Tensor, source: Tensor) -> Tensor:
     return y
 
 
+def system(f: Callable[[Attrs, Tensor, Tensor], Tensor]) -> Op:
+    """Only a right-hand side of one axis is a vector."""
+
+    def op(a: Attrs, matrix: Tensor, b: Tensor) -> Tensor:
+        columns = b[:, None] if b.dim() == 1 else b
+        batch = torch.broadcast_shapes(matrix.shape[:-2], columns.shape[:-2])
+        x = f(a, matrix, columns.expand(*batch, *columns.shape[-2:]))
+        return x[..., 0] if b.dim() == 1 else x
+
+    return op
+
+
+def cholesky_solve(a: Attrs, factor: Tensor, b: Tensor) -> Tensor:
+    return torch.cholesky_solve(b, factor.triu() if a["upper"] else factor.tril(), a["upper"])
+
+
+def solve_triangular(a: Attrs, matrix: Tensor, b: Tensor) -> Tensor:
+    x: Tensor = torch.linalg.solve_triangular(matrix, b, upper=a["upper"], unitriangular=a["unitriangular"])
+    return x
+
+
+def leading_signs(vectors: Tensor) -> Tensor:
+    """PyTorch leaves the sign of each column open."""
+    return vectors.detach().gather(-2, vectors.abs().argmax(-2, keepdim=True)).sign()
+
+
+def qr(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
+    q, r = torch.linalg.qr(x)
+    signs = torch.where(r.diagonal(0, -2, -1) < 0, -1, 1)
+    return q * signs[..., None, :], r * signs[..., None]
+
+
+def eigh(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
+    values, vectors = torch.linalg.eigh((x + x.mT) / 2)
+    return values, vectors * leading_signs(vectors)
+
+
+def svd(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
+    u, s, vh = torch.linalg.svd(x, full_matrices=False)
+    return u * leading_signs(u), s, vh * leading_signs(u).mT
+
+
+def fourier(f: Callable[..., Tensor]) -> Op:
+    def op(a: Attrs, real: Tensor, imag: Tensor | None = None) -> Tensor | tuple[Tensor, ...]:
+        y = f(real if imag is None else torch.complex(real, imag), a.get("lengths"), axes_in(a, real), a["norm"])
+        return (y.real, y.imag) if y.is_complex() else y
+
+    return op
+
+
+def stft(a: Attrs, x: Tensor, window: Tensor | None) -> tuple[Tensor, ...]:
+    window = x.new_ones(a["n_fft"]) if window is None else window
+    options = {"center": a["center"], "normalized": a["normalized"], "return_complex": True}
+    y = torch.stft(x, a["n_fft"], a.get("hop"), len(window), window, **options)
+    return y.real, y.imag
+
+
 SAME_NAME = """add sub mul div neg pow square sqrt rsqrt reciprocal logaddexp abs sign floor ceil round floor_divide
     remainder fmod exp expm1 log log1p sin cos asin acos atan tanh erf relu sigmoid not_equal less less_equal greater
     greater_equal logical_and logical_or logical_not isnan isinf isfinite detach clone matmul"""
@@ -285,6 +342,30 @@ OPS: dict[str, Op] = {
     "contiguous": plain(Tensor.contiguous),
     "channels_last": lambda a, x: x.contiguous(memory_format=torch.channels_last),
     "wide_matmul": wide_matmul,
+    **same_names(torch.linalg, "inv det matrix_exp"),
+    "einsum": lambda a, *operands: torch.einsum(a["equation"], *operands),
+    "diagonal": lambda a, x: x.diagonal(a["offset"], a["axis0"], a["axis1"]),
+    "diag_embed": lambda a, x: x.diag_embed(a["offset"]),
+    "diag": lambda a, x: x.diag(a["offset"]),
+    "matrix_trace": lambda a, x: x.diagonal(a["offset"], -2, -1).sum(-1),
+    "outer": lambda a, x, y: x[..., None] * y[..., None, :],
+    "cross": lambda a, *pair: torch.linalg.cross(*torch.broadcast_tensors(*pair), dim=a["axis"]),
+    "cdist": lambda a, x, y: torch.cdist(x, y, a["p"]),
+    "cholesky": lambda a, x: torch.linalg.cholesky((x + x.mT) / 2, upper=a["upper"]),
+    "cholesky_solve": lambda a, b, factor: system(cholesky_solve)(a, factor, b),
+    "solve_triangular": system(solve_triangular),
+    "solve": system(lambda a, matrix, b: torch.linalg.solve(matrix, b)),
+    "slogdet": lambda a, x: tuple(torch.linalg.slogdet(x)),
+    "qr": qr,
+    "eigh": eigh,
+    "svd": svd,
+    "pinv": lambda a, x: torch.linalg.pinv(x, rtol=a.get("rtol")),
+    "lstsq": system(lambda a, matrix, b: torch.linalg.lstsq(matrix, b, a.get("rtol"), driver="gelsd").solution),
+    "fft": fourier(torch.fft.fftn),
+    "ifft": fourier(torch.fft.ifftn),
+    "rfft": fourier(torch.fft.rfftn),
+    "irfft": fourier(torch.fft.irfftn),
+    "stft": stft,
     "clamp": lambda a, x: x.clamp(a.get("min"), a.get("max")),
     "nan_to_num": lambda a, x: x.nan_to_num(**a),
     "minimum": TORCH.placed(torch.minimum),

@@ -13,7 +13,7 @@ void check_on_device(const Call& call, const Tensors& inputs, const Tensors& pla
     const DefaultDevice guard(inputs.empty() ? device() : Device());
     actual = results_and_gradients(call, placed_inputs);
   });
-  if (!call.row.sized_by_data &&
+  if (!call.row.sized_by_data && !call.row.by_host &&
       std::ranges::none_of(placed_inputs, [](const Tensor& x) { return x.device().is_cpu(); }))
     CHECK(activity.downloads == 0);
   CHECK(actual.at(0).device() == device());
