@@ -114,6 +114,11 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
     if (call_.step.op == "logcumsumexp") upstream = std::max(upstream, magnitude(part.of(exact_)));
     hidden = hidden_gradient_terms(call_) * upstream * std::sqrt(std::max(shared, 1.0));
   }
+  // A decomposition or a transform mixes all elements, so its errors go with the largest.
+  if (call_.row().by_host) {
+    for (const Tensor& y : part.is_gradient ? std::vector{part.of(exact_)} : exact_.results)
+      hidden = std::max(hidden, magnitude(y));
+  }
   bound.share = allowed_share(dtype, terms);
   // Among the subnormals, each term may be off by a step of theirs.
   bound.absolute = bound.share * hidden + (2 + terms) * smallest_normal(dtype) * epsilon_of(dtype);

@@ -58,6 +58,9 @@ GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
     "identity of a(min|max) on torch.bool",
     "must be either (a )?float",
     "expected input to have floating point",
+    "Unsupported dtype",
+    "of float, double, cfloat or cdouble types",
+    "types other than float and double",
     "step must be greater than zero",
 )
 def answer(request: Request) -> Reply:
