@@ -59,4 +59,9 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   list(FILTER subgrad_cold_sources INCLUDE REGEX "^(check|graph|ops/(table|linalg|signal)|train/report)/")
   list(FILTER subgrad_cold_sources EXCLUDE REGEX "/(compare|reals|hull|json|tensor_json|execute|graph_run|table|matmul)\\.cpp$")
   set_source_files_properties(${subgrad_cold_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
+  # So are these ops, which only string kernels and other ops together.
+  set(subgrad_composed_sources ${subgrad_sources})
+  list(FILTER subgrad_composed_sources INCLUDE REGEX
+       "^ops/.*/(fold_at|scatter|segments|segment_scans|select|masked|quantile|rearrange)\\.cpp$")
+  set_source_files_properties(${subgrad_composed_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -80,7 +80,7 @@ Symbol reduced_into(const Symbol& x, const Updates& updates, std::string_view re
   }
   const bool multiplies = reduction == "prod";
   const Symbol start = include_self ? x : where(count > 0, x.like(multiplies ? 1 : 0), x);
-  const Symbol total = updates.into(start, multiplies ? "mul" : "add");
+  Symbol total = updates.into(start, multiplies ? "mul" : "add");
   if (reduction != "mean") return total;
   return total / cast(include_self ? count + 1 : node("Max", {count, count.like(1)}), x.dtype);
 }

@@ -165,7 +165,7 @@ Fold fold_of(ScatterReduction reduction) {
 
 }  // namespace
 
-Tensor taken_over(const Tensor& x, DType dtype) {
+Tensor taken_over(Tensor& x, DType dtype) {
   const TensorBody& body = body_of(x);
   const bool is_sole_owner = body.unique() && body.storage->unique() && !body.storage->is_borrowed();
   return is_sole_owner && x.dtype() == dtype && x.is_contiguous() ? alias_of(x) : copy_of(x, dtype);

@@ -29,7 +29,7 @@ Tensor fold_at(Tensor x, const Tensor& index, const Tensor& source, const Foldin
 
 /// For an op that owns the handle `x`: its values as a contiguous, untracked tensor of `dtype` that may be overwritten.
 /// They are copied only if something else can see them.
-Tensor taken_over(const Tensor& x, DType dtype);
+Tensor taken_over(Tensor& x, DType dtype);
 
 /// For a rule: the upstream gradient, as a tensor that an op can take over if nothing else needs it. The rule must not
 /// read `b.grad()` afterwards.

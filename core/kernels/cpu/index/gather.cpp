@@ -155,8 +155,6 @@ void scatter_add_widely(const Array& out, const Array& source, const Array& inde
 struct Hit {
   int64_t target;
   int64_t row;
-
-  auto operator<=>(const Hit&) const = default;
 };
 
 /// The `count` rows of a source in the order of their targets, and of one target in their own order.
@@ -167,7 +165,7 @@ ScratchVector<Hit> hits_by_target(const Array& index, size_t axis, int64_t count
   ScratchVector<Hit> hits(count);
   if (targets.size > 16 * count) {
     for (int64_t row = 0; row < count; ++row) hits[row] = {target_of(row), row};
-    std::sort(hits.begin(), hits.end());
+    std::ranges::sort(hits, {}, [](const Hit& hit) { return std::pair(hit.target, hit.row); });
     return hits;
   }
   // A counting sort.
