@@ -25,9 +25,21 @@ Symbol conv(const Call& c) {
                       {"dilations", per_axis(c, "dilation", axes)},
                       {"group", c.attrs.integer("groups")}};
   const bool is_transposed = c.attrs.has("output_padding");
-  if (is_transposed) attrs["output_padding"] = per_axis(c, "output_padding", axes);
-  const Symbol y =
-      node(is_transposed ? "ConvTranspose" : "Conv", {batched ? c[0] : unsqueeze(c[0], {0}), c[1], c[2]}, attrs);
+  Symbol x = batched ? c[0] : unsqueeze(c[0], {0});
+  if (is_transposed) {
+    // Runtimes take only an output padding that is less than the stride, so whole strides become zeros in the input.
+    Ints extra = per_axis(c, "output_padding", axes);
+    const Ints strides = per_axis(c, "stride", axes);
+    const Ints none = Ints::filled(2 * axes + 4, 0);
+    Ints pads = none;
+    for (size_t i = 0; i < axes && extra.size() == axes && strides.size() == axes && strides[i] > 0; ++i) {
+      pads[axes + 4 + i] = extra[i] / strides[i];
+      extra[i] %= strides[i];
+    }
+    if (pads != none) x = node("Pad", {x, x.ints(pads)});
+    attrs["output_padding"] = extra;
+  }
+  const Symbol y = node(is_transposed ? "ConvTranspose" : "Conv", {x, c[1], c[2]}, attrs);
   return batched ? y : node("Squeeze", {y, y.ints({0})});
 }
 
@@ -47,11 +59,20 @@ Symbol pool(const Call& c) {
   const bool averages = c.is("avg_pool2d avg_pool");
   if (averages) attrs["count_include_pad"] = c.is("avg_pool2d") || c.attrs.flag("count_include_pad") ? 1 : 0;
   if (c.attrs.has("dilation")) attrs["dilations"] = per_axis(c, "dilation", axes);
-  if (c.attrs.has("ceil_mode")) attrs["ceil_mode"] = c.attrs.flag("ceil_mode") ? 1 : 0;
+  const bool rounds_up = c.attrs.has("ceil_mode") && c.attrs.flag("ceil_mode");
+  if (rounds_up) attrs["ceil_mode"] = 1;
   const char* const op = averages ? "AveragePool" : "MaxPool";
   const int64_t first = -static_cast<int64_t>(axes);
-  if (c.fact().shape && c.fact().rank() == 2 - first) return node(op, {x}, attrs);
-  const Symbol y = node(op, {reshape(x, concat({x.ints({-1, 1}), sizes(x, first)}))}, attrs);
+  const bool has_channels = c.fact().shape && c.fact().rank() == 2 - first;
+  Symbol y = node(op, {has_channels ? x : reshape(x, concat({x.ints({-1, 1}), sizes(x, first)}))}, attrs);
+  // Opset 17 infers a size with the last window that `ceil_mode` leaves out, and runtimes trust it. A slice corrects
+  // it.
+  const Fact& result = c.facts.at(c.step.outputs[0]);
+  for (int64_t axis = first; axis < 0 && rounds_up && result.shape; ++axis) {
+    if (const int64_t count = result.size(axis); count > 0)
+      y = node("Slice", {y, y.ints({0}), y.ints({count}), y.ints({axis})});
+  }
+  if (has_channels) return y;
   return reshape(y, concat({sizes(x, 0, first), sizes(y, first)}));
 }
 
