@@ -1,6 +1,8 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/node.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/sweep.hpp>
+#include <subgrad/autograd/engine/sweep_watch.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/launch.hpp>
@@ -34,7 +36,7 @@ Seed checked_seed(const char* caller, const Tensor& y, const Tensor& grad_output
   if (grad_output.requires_grad()) {
     fail<DTypeError>(caller, ": grad_output is ", grad_output.dtype(), ", but the result is ", y.dtype(), "; cast it");
   }
-  return {y, copy_of(grad_output, y.dtype())};
+  return {y, converted(grad_output, y.dtype())};
 }
 
 std::vector<Tensor> gradients_of(const Tensor& y, const std::vector<Tensor>& inputs, const GradOptions& options) {
@@ -57,7 +59,7 @@ std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs, con
       fail<AutogradError>("grad: input ", i, " is not tracked; make it with sg::variable");
   }
   TraceWatch* const watch = TraceWatch::active;
-  if (watch == nullptr) return gradients_of(y, inputs, options);
+  if (watch == nullptr || SweepWatch::find() != nullptr) return gradients_of(y, inputs, options);
   // The rules run ops that have no row, with the sizes of this call, so a trace is shown `grad` itself instead.
   const TracePause unwatched;
   const ScopedValue<Observer*> unobserved(Observer::innermost, nullptr);

@@ -58,8 +58,8 @@ ValueAnd<Tensor> jvp(const detail::FunctionOfList& f, const std::vector<Tensor>&
 /// The Hessian of `f`, whose value must have one element, times `vectors`, one in the shape of each input.
 ValueAnd<std::vector<Tensor>> hvp(const detail::FunctionOfList& f, const std::vector<Tensor>& inputs,
                                   const std::vector<Tensor>& vectors, const TransformOptions& options = {});
-/// For each input, a tensor with the axes of the value and then those of that input. It takes a sweep for each element
-/// of the value.
+/// For each input, a tensor with the axes of the value and then those of that input. It batches a sweep for each
+/// element of the value, or for each element of the inputs if those are fewer than half as many.
 std::vector<Tensor> jacobian(const detail::FunctionOfList& f, const std::vector<Tensor>& inputs,
                              const TransformOptions& options = {});
 /// Block `[i][j]` has the axes of input i and then those of input j. The value must have one element.

@@ -19,6 +19,10 @@ void OpScope::move_to(Device device) const {
 }
 
 void OpScope::capture(AttrList attrs) {
+  if (outer_.depth < 0) {
+    TraceWatch::active = outer_.watch;
+    return;
+  }
   call_ = std::make_unique<OpCall>(OpCall{name_, {}, attrs, {}});
   for (const Tensor* input : inputs_) call_->inputs.push_back(*input);
   for (Observer* observer = Observer::innermost; observer != nullptr; observer = observer->outer())

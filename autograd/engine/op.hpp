@@ -23,7 +23,8 @@ namespace subgrad::detail {
 using InputList = std::initializer_list<std::reference_wrapper<const Tensor>>;
 using AttrList = std::initializer_list<AttrRef>;
 
-/// How many ops this thread is inside. The observers are shown the calls that are made at depth 0.
+/// How many ops this thread is inside. The observers are shown the calls that are made at depth 0. From a depth
+/// of -1, they and any `TraceWatch` see the parts of the next op in its place.
 inline thread_local constinit int op_depth = 0;
 
 /// `Autocast` acts only on such calls.
@@ -65,7 +66,7 @@ class OpScope {
     }
     if (inputs.size() > 0) current_device = Device();
     if (on_device != nullptr) move_to(on_device->device());
-    if (Observer::innermost != nullptr && outer_.depth == 0) capture(attrs);
+    if (Observer::innermost != nullptr && outer_.depth <= 0) capture(attrs);
   }
   /// Makes it the current device, and refuses an input that is elsewhere, but for a host tensor of rank 0.
   void move_to(Device device) const;

@@ -6,6 +6,7 @@
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/engine/sweep_observer.hpp>
+#include <subgrad/autograd/engine/sweep_watch.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/engine/view_bases.hpp>
@@ -324,6 +325,7 @@ class Sweep {
 void sweep_into_variables(std::span<const Seed> seeds, SweepMode mode) { Sweep(seeds, mode, 0).into_variables(); }
 
 std::vector<Tensor> sweep_to(std::span<const Seed> seeds, std::span<const Tensor> inputs, SweepMode mode) {
+  if (SweepWatch* const watch = SweepWatch::find()) return watch->sweep(seeds, inputs, mode);
   return Sweep(seeds, mode, oldest_sequence(inputs)).to(inputs);
 }
 
@@ -331,7 +333,7 @@ std::vector<Tensor> handed_over(std::vector<Tensor> gradients, bool create_graph
   for (Tensor& gradient : gradients) {
     if (!create_graph) {
       // The sweep may hand on a broadcast view, or grad_output itself.
-      if (!is_exclusive(gradient)) gradient = copy_of(gradient, gradient.dtype());
+      if (!is_exclusive(gradient) && SweepWatch::find() == nullptr) gradient = copy_of(gradient, gradient.dtype());
     } else if (!gradient.requires_grad()) {
       gradient = tracked_constant(gradient);
     }

@@ -2,6 +2,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/launch.hpp>
+#include <subgrad/core/kernels/launch_watch.hpp>
 
 #include <atomic>
 
@@ -9,8 +10,9 @@ namespace subgrad {
 namespace detail::kernels {
 namespace {
 
-/// Until it is set every array is on the host, and a tiny op need not look.
-constinit std::atomic<bool> any_device_exists = false;
+/// Counts the devices and the watches. While it is 0 every call goes straight to the CPU, and a tiny op need not look.
+constinit std::atomic<int> detours = 0;
+thread_local constinit const LaunchWatch* innermost_watch = nullptr;
 
 Backend& backend_of(Device device) { return device.is_cpu() ? cpu_backend : *DeviceBackend::of(device); }
 
@@ -28,10 +30,17 @@ Backend& backend_of(Device device) { return device.is_cpu() ? cpu_backend : *Dev
 
 }  // namespace
 
-DeviceBackend::DeviceBackend() { any_device_exists.store(true, std::memory_order_relaxed); }
+DeviceBackend::DeviceBackend() { detours.fetch_add(1, std::memory_order_relaxed); }
+
+LaunchWatch::LaunchWatch(FunctionRef<void(const Call&)> before) : before_(before), slot_(innermost_watch, this) {
+  detours.fetch_add(1, std::memory_order_relaxed);
+}
+
+LaunchWatch::~LaunchWatch() { detours.fetch_sub(1, std::memory_order_relaxed); }
 
 void launch(const Call& call) {
-  if (!any_device_exists.load(std::memory_order_relaxed)) return cpu_backend.run(call);
+  if (detours.load(std::memory_order_relaxed) == 0) return cpu_backend.run(call);
+  if (innermost_watch != nullptr) innermost_watch->tell(call);
   for (const Array& output : call.outputs) {
     if (output.buffer != nullptr) return launch_on_device(call, output.buffer);
   }

@@ -49,6 +49,7 @@
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 #include <subgrad/transforms/derivatives.hpp>
+#include <subgrad/transforms/vmap.hpp>
 
 // So that a program with this one include can print a tensor.
 #include <iostream>

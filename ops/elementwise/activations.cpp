@@ -113,7 +113,8 @@ std::vector<OpRow> detail::activation_rows() {
        .attrs = {attr("slope", 0.01)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {leaky_relu(x[0], {a.real("slope")})}; },
        .samples = {{{{3, 7}}}, {{Shape{5}}, {{"slope", -0.5}}}},
-       .result = {.dtype = infer::floating}},
+       .result = {.dtype = infer::floating},
+       .batch = batch::elementwise},
       floating_row("sigmoid", "1 / (1 + exp(-x)).", run_unary<sigmoid>),
       floating_row("silu", "x * sigmoid(x).", run_unary<silu>),
       floating_row("softplus", "log(1 + exp(x)), without overflow.", run_unary<softplus>),
@@ -123,7 +124,8 @@ std::vector<OpRow> detail::activation_rows() {
        .attrs = {attr("approximate", false)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {gelu(x[0], {a.flag("approximate")})}; },
        .samples = {{{{3, 7}}}, {{{3, 7}}, {{"approximate", true}}}},
-       .result = {.dtype = infer::floating}},
+       .result = {.dtype = infer::floating},
+       .batch = batch::elementwise},
   };
 }
 

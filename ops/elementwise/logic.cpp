@@ -101,7 +101,8 @@ std::vector<OpRow> detail::logic_rows() {
        .summary = "x where the condition holds, and y elsewhere.",
        .inputs = {{"condition", Domain::condition}, {"x"}, {"y"}},
        .run = [](Inputs x, const Attrs&) -> Outputs { return {where(x[0], x[1], x[2])}; },
-       .samples = {{{{3, 7}, {3, 7}, {3, 7}}}, {{{4, 1}, {2, 1, 3}, Shape{}}}}},
+       .samples = {{{{3, 7}, {3, 7}, {3, 7}}}, {{{4, 1}, {2, 1, 3}, Shape{}}}},
+       .batch = batch::elementwise},
   };
 }
 

@@ -126,7 +126,8 @@ std::vector<OpRow> detail::piecewise_rows() {
          return {clamp(x[0], {optional_number<Scalar>(a, "min"), optional_number<Scalar>(a, "max")})};
        },
        .samples = {{{{3, 7}}, {{"min", -1}, {"max", 1}}}, {{Shape{5}}, {{"min", 0.25}}}, {{Shape{}}, {{"max", 0}}}},
-       .result = {.dtype = clamp_dtype}},
+       .result = {.dtype = clamp_dtype},
+       .batch = batch::elementwise},
       {.name = "nan_to_num",
        .summary = "x with numbers in place of NaN and the infinities; by default 0 and the dtype's limits.",
        .inputs = {{"x"}},
@@ -135,7 +136,8 @@ std::vector<OpRow> detail::piecewise_rows() {
          return {nan_to_num(
              x[0], {a.real("nan"), optional_number<double>(a, "posinf"), optional_number<double>(a, "neginf")})};
        },
-       .samples = {{{{3, 7}}}, {{Shape{5}}, {{"nan", 1.0}, {"posinf", 9.0}, {"neginf", -9.0}}}}},
+       .samples = {{{{3, 7}}}, {{Shape{5}}, {{"nan", 1.0}, {"posinf", 9.0}, {"neginf", -9.0}}}},
+       .batch = batch::elementwise},
   };
 }
 

@@ -103,14 +103,16 @@ std::vector<OpRow> detail::gather_rows() {
        .attrs = {optional_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {take(x[0], x[1], a.optional_integer("axis"))}; },
        .samples = {{{{2, 3, 2}, {2, 2}}, {{"axis", 1}}}, {{{3, 4}, Shape{}}, {{"axis", 0}}}, {{{2, 3}, Shape{4}}}},
-       .result = {take_shape}},
+       .result = {take_shape},
+       .batch = batch::taking},
       {.name = "take_along_axis",
        .summary = "For each element of the indices, the element of x at that index along an axis.",
        .inputs = {{"x"}, index_input("indices", draw_positions)},
        .attrs = {required_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {take_along_axis(x[0], x[1], a.integer("axis"))}; },
        .samples = {{{{3, 4}, {3, 2}}, {{"axis", 1}}}, {{{2, 3, 1}, {1, 4, 2}}, {{"axis", 1}}}},
-       .result = {take_along_axis_shape}},
+       .result = {take_along_axis_shape},
+       .batch = batch::along_shared_axes},
       {.name = "take_at",
        .summary = "The slices at tuples of indices, which broadcast, along the axes from a given one on.",
        .inputs = {{"x"}, {"indices", Domain::index, InputSpec::Count::one_or_more, draw_tuple_positions}},
@@ -126,7 +128,8 @@ std::vector<OpRow> detail::gather_rows() {
        .attrs = {required_attr("axis", Kind::integer)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {scatter_add(x[0], x[1], x[2], a.integer("axis"))}; },
        .samples = {{{{3, 2}, {3, 4}, {3, 4}}, {{"axis", 1}}}, {{{3, 4}, {2, 3}, {3, 5}}, {{"axis", 0}}}},
-       .result = {infer::first_shape}},
+       .result = {infer::first_shape},
+       .batch = batch::along_shared_axes},
   };
 }
 

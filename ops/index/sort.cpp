@@ -124,7 +124,8 @@ std::vector<OpRow> detail::sort_rows() {
        .run = [](Inputs x,
                  const Attrs& a) { return as_outputs(sort(x[0], a.integer("axis"), {a.flag("descending")})); },
        .samples = {{{{3, 5}}}, {{{2, 4, 3}}, {{"axis", 1}, {"descending", true}}}},
-       .result = {infer::first_shape, values_then_indices}},
+       .result = {infer::first_shape, values_then_indices},
+       .batch = batch::along_axes},
       {.name = "topk",
        .summary = "The k largest or smallest values along an axis in stable order, then their indices.",
        .inputs = {{"x"}},
@@ -135,14 +136,16 @@ std::vector<OpRow> detail::sort_rows() {
              return as_outputs(topk(x[0], a.integer("k"), a.integer("axis"), {a.flag("largest")}));
            },
        .samples = {{{{3, 5}}, {{"k", 2}}}, {{{14, 2}}, {{"k", 2}, {"axis", 0}, {"largest", false}}}},
-       .result = {topk_shape, values_then_indices}},
+       .result = {topk_shape, values_then_indices},
+       .batch = batch::along_axes},
       {.name = "searchsorted",
        .summary = "The places at which values would go into an ascending last axis.",
        .inputs = {{"sorted", Domain::sorted}, {"values"}},
        .attrs = {attr("right", false)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {searchsorted(x[0], x[1], {a.flag("right")})}; },
        .samples = {{{Shape{6}, Shape{2, 3}}}, {{{2, 5}, {2, 3}}, {{"right", true}}}},
-       .result = {[](const PartialCall& c) -> MaybeShape { return c.x(1); }, infer::int64}},
+       .result = {[](const PartialCall& c) -> MaybeShape { return c.x(1); }, infer::int64},
+       .batch = batch::searching},
       {.name = "one_hot",
        .summary = "A new last axis that holds 1 at each index and 0 elsewhere, as int64.",
        .inputs = {index_input("indices",
@@ -153,7 +156,8 @@ std::vector<OpRow> detail::sort_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {one_hot(x[0], a.integer("classes"))}; },
        .samples = {{{{2, 3}}, {{"classes", 4}}}, {{Shape{}}, {{"classes", 2}}}},
        .result = {[](const PartialCall& c) -> MaybeShape { return infer::joined(c.x(), {c.size_in("classes")}); },
-                  infer::int64}},
+                  infer::int64},
+       .batch = batch::leading},
   };
 }
 

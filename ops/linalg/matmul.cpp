@@ -32,6 +32,17 @@ DType narrow_dtype(const Tensor& factor, const Tensor& other, DType compute) {
                                                                                                     : compute;
 }
 
+/// Whether `x` is a stack that repeats one matrix, as a weight is for per-example gradients.
+bool repeats_one_matrix(const Tensor& x) {
+  const Layout stored = layout_of(x).without_repeats();
+  return numel(without_last(x.shape(), 2)) > 1 && numel(without_last(stored.shape(), 2)) == 1;
+}
+
+Tensor first_matrix(const Tensor& x) {
+  const auto last_two = [](std::span<const int64_t> all) { return Ints(all.last(2)); };
+  return view_of(x, {last_two(x.shape()), last_two(x.strides())});
+}
+
 /// The product, plus a row of `bias`, as a new tensor of `dtype`.
 Tensor run_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor& bias = {}) {
   Shape shape = broadcast_shapes(without_last(x.shape(), 2), without_last(y.shape(), 2));
@@ -39,6 +50,11 @@ Tensor run_product(const Tensor& x, const Tensor& y, DType dtype, const Tensor& 
   shape.push_back(y.size(-1));
   if (x.numel() == 0 || y.numel() == 0)
     return bias.defined() ? copy_of(broadcast_to(bias, shape), dtype) : filled(shape, 0, dtype);
+  if (x.rank() > 2 && y.rank() > 2 && without_last(x.shape(), 2) == without_last(y.shape(), 2)) {
+    if (repeats_one_matrix(y)) return run_product(x, first_matrix(y), dtype);
+    if (repeats_one_matrix(x))
+      return dense(transpose(run_product(transpose(y), transpose(first_matrix(x)), dtype)), dtype);
+  }
   const DType compute = compute_dtype(dtype);
   const bool is_narrow =
       (x.dtype() != compute || y.dtype() != compute) && dtype != DType::boolean && supports(kernels::NarrowMatmul{});
@@ -153,19 +169,22 @@ std::vector<OpRow> detail::matmul_rows() {
                    {{{2, 1, 2, 3}, {2, 3, 2}}},
                    {{Shape{3}, {2, 3, 2}}},
                    {{Shape{3}, Shape{3}}}},
-       .result = {matmul_shape}},
+       .result = {matmul_shape},
+       .batch = batch::matrix_product},
       {.name = "wide_matmul",
        .summary = "The same, as int32 for narrower integers and as float32 for the half types.",
        .inputs = {{"x"}, {"y"}},
        .run = run_binary<wide_matmul>,
        .samples = {{{{3, 4}, {4, 2}}}, {{Shape{3}, {2, 3, 2}}}},
-       .result = {matmul_shape, [](const PartialCall& c) { return compute_dtype(infer::promoted(c)); }}},
+       .result = {matmul_shape, [](const PartialCall& c) { return compute_dtype(infer::promoted(c)); }},
+       .batch = batch::matrix_product},
       {.name = "linear",
        .summary = "x times the transposed weight, plus the bias.",
        .inputs = {{"x"}, {"weight"}, {"bias", Domain::real, InputSpec::Count::optional}},
        .run = [](Inputs x, const Attrs&) -> Outputs { return {linear(x[0], x[1], x[2])}; },
        .samples = {{{{3, 4}, {2, 4}, Shape{2}}}, {{{2, 3, 4}, {2, 4}}}, {{Shape{3}, {2, 3}, Shape{2}}}},
-       .result = {[](const PartialCall& c) -> MaybeShape { return infer::with(c.x(), -1, c.size(1, 0)); }}},
+       .result = {[](const PartialCall& c) -> MaybeShape { return infer::with(c.x(), -1, c.size(1, 0)); }},
+       .batch = batch::linear_layer},
   };
 }
 

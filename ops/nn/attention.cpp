@@ -408,7 +408,8 @@ std::vector<OpRow> detail::attention_rows() {
                    {{{2, 2, 3, 2}, {2, 1, 3, 2}, {3, 2}}, {{"causal", true}}},
                    {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}},
                    {{{4, 2, 2}, {2, 3, 2}, {2, 3, 3}}, {{"causal_from_end", true}, {"grouped", true}}}},
-       .result = {attention_shape, attention_dtype}},
+       .result = {attention_shape, attention_dtype},
+       .batch = batch::attending},
   };
 }
 

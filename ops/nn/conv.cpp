@@ -207,7 +207,8 @@ OpRow conv_row(const char* name, const char* summary, std::initializer_list<Samp
                       {a.integers("stride"), a.integers("padding"), a.integers("dilation"), a.integer("groups")})};
           },
           .samples = samples,
-          .result = {conv_shape<Axes>}};
+          .result = {conv_shape<Axes>},
+          .batch = batch::convolution};
 }
 
 }  // namespace

@@ -205,7 +205,8 @@ std::vector<OpRow> detail::loss_rows() {
        .samples = {{{{4, 3}, Shape{4}}},
                    {{{6, 3}, Shape{6}}, {{"ignore_index", 1}, {"label_smoothing", 0.2}}},
                    {{{2, 3, 2}, {2, 2}}, {{"reduction", Reduction::none}}}},
-       .result = {labelled_loss_shape}},
+       .result = {labelled_loss_shape},
+       .batch = batch::class_loss},
       paired_row<mse_loss>("mse_loss", "The squared difference from the target.", {"x"}, Domain::real),
       paired_row<binary_cross_entropy_with_logits>(
           "binary_cross_entropy_with_logits",

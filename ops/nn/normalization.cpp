@@ -252,7 +252,8 @@ std::vector<OpRow> detail::normalization_rows() {
        .dtypes = DTypes::floats,
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {layer_norm(x[0], x[1], x[2], {a.real("eps")})}; },
        .samples = {{{{3, 5}, Shape{5}, Shape{5}}}, {{{2, 2, 4}}, {{"eps", 0.1}}}},
-       .result = {infer::first_shape}},
+       .result = {infer::first_shape},
+       .batch = batch::row_norm},
       {.name = "rms_norm",
        .summary = "Takes the last axis to a mean square of 1, then scales it.",
        .inputs = {{"x"}, optional("weight")},
@@ -260,7 +261,8 @@ std::vector<OpRow> detail::normalization_rows() {
        .dtypes = DTypes::floats,
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {rms_norm(x[0], x[1], {a.real("eps")})}; },
        .samples = {{{{3, 5}, Shape{5}}}, {{{2, 2, 4}}, {{"eps", 0.1}}}},
-       .result = {infer::first_shape}},
+       .result = {infer::first_shape},
+       .batch = batch::row_norm},
       {.name = "batch_norm",
        .summary = "Normalizes each channel of axis 1 by the given statistics, or in training by those of the batch.",
        .inputs = {{"x"}, optional("mean"), optional("var", Domain::positive), optional("weight"), optional("bias")},
@@ -272,7 +274,8 @@ std::vector<OpRow> detail::normalization_rows() {
        .samples = {{{{2, 3, 2}, Shape{3}, Shape{3}, Shape{3}, Shape{3}}},
                    {{{2, 2, 3}, Shape{2}, Shape{2}, Shape{2}, Shape{2}}, {{"training", true}}},
                    {{{5, 3}}, {{"training", true}, {"eps", 0.1}}}},
-       .result = {infer::first_shape}},
+       .result = {infer::first_shape},
+       .batch = batch::channel_norm},
   };
 }
 

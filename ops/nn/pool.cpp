@@ -147,7 +147,8 @@ OpRow pool_row(const char* name, const char* summary, DTypes dtypes, Run run) {
                       {{{2, 4, 3}}, {{"kernel", Ints{3, 2}}, {"stride", Ints{2, 1}}, {"padding", 1}}}},
           .result = {[](const PartialCall& c) -> MaybeShape {
             return infer::with(infer::with(c.x(), -1, inferred_positions(c, 1)), -2, inferred_positions(c, 2));
-          }}};
+          }},
+          .batch = batch::leading};
 }
 
 }  // namespace

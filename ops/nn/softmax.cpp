@@ -78,7 +78,8 @@ OpRow softmax_row(const char* name, const char* summary) {
           .attrs = {attr("axis", -1)},
           .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], a.integer("axis"))}; },
           .samples = {{{{3, 5}}}, {{{2, 3, 4}}, {{"axis", 1}}}},
-          .result = {.dtype = infer::floating}};
+          .result = {.dtype = infer::floating},
+          .batch = batch::along_axes};
 }
 
 }  // namespace

@@ -78,6 +78,7 @@ template <auto F>
 OpRow float_row(const char* name, const char* summary) {
   OpRow row = shape_row<F>(name, summary);
   row.random = true;
+  row.batch = batch::drawing;
   return row;
 }
 
@@ -149,7 +150,8 @@ std::vector<OpRow> detail::random_rows() {
                          a.optional_dtype().value_or(DType::int64))};
        },
        .samples = {{{}, {{"low", -3}, {"high", 4}, {"shape", Ints{2, 3}}}}},
-       .result = {infer::stated_shape, infer::int64}},
+       .result = {infer::stated_shape, infer::int64},
+       .batch = batch::drawing},
       {.name = "randperm",
        .summary = "The numbers from 0 to n - 1 in random order.",
        .inputs = {},
@@ -168,7 +170,8 @@ std::vector<OpRow> detail::random_rows() {
        },
        .samples = {{{{3, 5}}, {{"num_samples", 2}}}, {{Shape{4}}, {{"num_samples", 9}, {"replacement", true}}}},
        .result = {[](const PartialCall& c) -> MaybeShape { return infer::with(c.x(), -1, c.size_in("num_samples")); },
-                  infer::int64}},
+                  infer::int64},
+       .batch = batch::leading},
       {.name = "dropout",
        .summary = "0 with probability p, and else x / (1 - p).",
        .inputs = {{"x"}},
@@ -176,7 +179,8 @@ std::vector<OpRow> detail::random_rows() {
        .dtypes = DTypes::floats,
        .random = true,
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {dropout(x[0], a.real("p"), {a.flag("training")})}; },
-       .samples = {{{{3, 7}}, {{"p", 0.25}}}, {{Shape{5}}, {{"training", false}}}}},
+       .samples = {{{{3, 7}}, {{"p", 0.25}}}, {{Shape{5}}, {{"training", false}}}},
+       .batch = batch::leading},
   };
 }
 

@@ -114,7 +114,8 @@ OpRow arg_row(const char* name, const char* summary) {
             return {F(x[0], a.optional_integer("axis"), {a.flag("keepdims")})};
           },
           .samples = {{{{3, 5}}, {{"axis", -1}}}, {{{3, 5}}}, {{{2, 3, 4}}, {{"axis", 1}, {"keepdims", true}}}},
-          .result = {[](const PartialCall& c) -> MaybeShape { return infer::reduced_over(c, "axis"); }, infer::int64}};
+          .result = {[](const PartialCall& c) -> MaybeShape { return infer::reduced_over(c, "axis"); }, infer::int64},
+          .batch = batch::along_axes};
 }
 
 }  // namespace

@@ -128,7 +128,8 @@ std::vector<OpRow> detail::recurrence_rows() {
        },
        .samples = {{{{2, 5}, {2, 5}}, {{"axis", -1}}},
                    {{{2, 4, 3}, {2, 4, 3}}, {{"axis", 1}, {"reverse", true}}},
-                   {{Shape{3}, Shape{4, 3}}, {{"axis", 0}}}}},
+                   {{Shape{3}, Shape{4, 3}}, {{"axis", 0}}}},
+       .batch = batch::along_shared_axes},
   };
 }
 

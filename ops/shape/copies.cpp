@@ -49,14 +49,16 @@ std::vector<OpRow> detail::copy_rows() {
        .inputs = {{"x"}},
        .run = run_unary<channels_last>,
        .samples = {{{{2, 3, 2, 2}}}},
-       .result = {infer::first_shape}},
+       .result = {infer::first_shape},
+       .batch = batch::reshaping},
       unary_row("clone", "A contiguous copy.", run_unary<clone>),
       {.name = "cast",
        .summary = "The values as another dtype.",
        .inputs = {{"x"}},
        .attrs = {dtype_attr(true)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {cast(x[0], *a.optional_dtype())}; },
-       .samples = {{{{3, 7}}, {{"dtype", DType::float64}}}, {{{3, 7}}, {{"dtype", DType::int32}}}}},
+       .samples = {{{{3, 7}}, {{"dtype", DType::float64}}}, {{{3, 7}}, {{"dtype", DType::int32}}}},
+       .batch = batch::elementwise},
   };
 }
 

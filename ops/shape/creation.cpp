@@ -65,6 +65,7 @@ OpRow like_row(const char* name, const char* summary) {
   OpRow row =
       unary_row(name, summary, [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], a.optional_dtype())}; });
   row.attrs = {dtype_attr()};
+  row.batch = batch::constant;
   return row;
 }
 
@@ -157,7 +158,8 @@ std::vector<OpRow> detail::creation_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs {
          return {full_like(x[0], a.number("value"), a.optional_dtype())};
        },
-       .samples = {{{{2, 3}}, {{"value", 1}}}}},
+       .samples = {{{{2, 3}}, {{"value", 1}}}},
+       .batch = batch::constant},
       {.name = "arange",
        .summary = "start, start + step, ... short of stop, which only rounding can reach; int64 if all three are "
                   "integers, else float32.",

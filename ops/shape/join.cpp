@@ -116,7 +116,8 @@ OpRow joining_row(const char* name, const char* summary, ShapeRule shape, const 
       .attrs = {attr("axis", 0)},
       .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(Outputs(x.begin(), x.end()), a.integer("axis"))}; },
       .samples = samples,
-      .result = {shape}};
+      .result = {shape},
+      .batch = batch::along_shared_axes};
 }
 
 template <auto F>
@@ -126,7 +127,8 @@ OpRow triangle_row(const char* name, const char* summary) {
           .inputs = {{"x"}},
           .attrs = {attr("diagonal", 0)},
           .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], {.diagonal = a.integer("diagonal")})}; },
-          .samples = {{{{3, 4}}}, {{{2, 4, 3}}, {{"diagonal", -1}}}, {{{3, 5}}, {{"diagonal", 2}}}}};
+          .samples = {{{{3, 4}}}, {{{2, 4, 3}}, {{"diagonal", -1}}}, {{{3, 5}}, {{"diagonal", 2}}}},
+          .batch = batch::leading};
 }
 
 }  // namespace
@@ -282,14 +284,16 @@ std::vector<OpRow> detail::join_rows() {
        .outputs = 0,
        .run = [](Inputs x, const Attrs& a) -> Outputs { return split(x[0], a.integers("sizes"), a.integer("axis")); },
        .samples = {{{{5, 2}}, {{"sizes", Ints{2, 3}}}}, {{{2, 4}}, {{"sizes", Ints{1, 0, 3}}, {"axis", -1}}}},
-       .result = {split_shape}},
+       .result = {split_shape},
+       .batch = batch::along_axes},
       {.name = "tile",
        .summary = "Repeats the whole tensor along each axis.",
        .inputs = {{"x"}},
        .attrs = {required_attr("repeats", Kind::integers)},
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {tile(x[0], a.integers("repeats"))}; },
        .samples = {{{{2, 3}}, {{"repeats", Ints{2, 1, 2}}}}, {{{2, 3}}, {{"repeats", Ints{3}}}}},
-       .result = {tile_shape}},
+       .result = {tile_shape},
+       .batch = batch::tiling},
       {.name = "pad",
        .summary = "Adds a border of one value, with a width before and after each axis.",
        .inputs = {{"x"}},
@@ -298,7 +302,8 @@ std::vector<OpRow> detail::join_rows() {
          return {pad(x[0], a.integers("before"), a.integers("after"), {.value = a.number("value")})};
        },
        .samples = {{{{2, 3}}, {{"before", Ints{0, 2}}, {"after", Ints{1, 1}}, {"value", 1}}}},
-       .result = {pad_shape}},
+       .result = {pad_shape},
+       .batch = batch::padding},
       triangle_row<tril>("tril", "The lower triangle of the last two axes, and zeros elsewhere."),
       triangle_row<triu>("triu", "The upper triangle of the last two axes, and zeros elsewhere."),
   };

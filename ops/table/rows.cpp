@@ -45,7 +45,8 @@ OpRow unary_row(const char* name, const char* summary, Run run, Domain domain, D
           .inputs = {{"x", domain}},
           .dtypes = dtypes,
           .run = run,
-          .samples = {{{{3, 7}}}, {{Shape{}}}}};
+          .samples = {{{{3, 7}}}, {{Shape{}}}},
+          .batch = batch::elementwise};
 }
 
 OpRow floating_row(const char* name, const char* summary, Run run, Domain domain) {
@@ -58,7 +59,8 @@ OpRow binary_row(const char* name, const char* summary, Run run, Domain x, Domai
           .inputs = {{"x", x}, {"y", y}},
           .dtypes = dtypes,
           .run = run,
-          .samples = {{{{3, 7}, {3, 7}}}, {{{2, 1, 3}, {4, 1}}}, {{Shape{}, Shape{5}}}}};
+          .samples = {{{{3, 7}, {3, 7}}}, {{{2, 1, 3}, {4, 1}}}, {{Shape{}, Shape{5}}}},
+          .batch = batch::elementwise};
 }
 
 OpRow reduction_row(const char* name, const char* summary, Run run, std::initializer_list<AttrSpec> more,
@@ -72,7 +74,8 @@ OpRow reduction_row(const char* name, const char* summary, Run run, std::initial
                                {{{3, 5}}},
                                {{{2, 3, 4}}, {{"axes", Ints{0, 2}}, {"keepdims", true}}},
                                {{Shape{4}}, {{"axes", Ints{}}}}},
-                   .result = {[](const PartialCall& c) { return infer::reduced_over(c, "axes"); }}},
+                   .result = {[](const PartialCall& c) { return infer::reduced_over(c, "axes"); }},
+                   .batch = batch::along_axes},
                   more, variants);
 }
 
@@ -86,7 +89,8 @@ OpRow scan_row(const char* name, const char* summary, Run run, std::initializer_
                    .samples = {{{{2, 5}}, {{"axis", -1}}},
                                {{{4, 3}}, {{"axis", 0}, {"exclusive", true}}},
                                {{{2, 3, 2}}, {{"axis", 1}, {"reverse", true}}},
-                               {{Shape{9}}, {{"axis", 0}, {"exclusive", true}, {"reverse", true}}}}},
+                               {{Shape{9}}, {{"axis", 0}, {"exclusive", true}, {"reverse", true}}}},
+                   .batch = batch::along_axes},
                   more, variants);
 }
 

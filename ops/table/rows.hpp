@@ -2,6 +2,7 @@
 
 // What a family's file needs to write its rows of the op table.
 
+#include <subgrad/ops/table/batching.hpp>
 #include <subgrad/ops/table/families.hpp>
 #include <subgrad/ops/table/table.hpp>
 #include <subgrad/ops/ties.hpp>

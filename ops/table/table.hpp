@@ -61,6 +61,10 @@ struct Sample {
 using Inputs = std::span<const Tensor>;
 using Outputs = std::vector<Tensor>;
 
+struct BatchedCall;
+/// Gives the results of many examples at once, with the examples along axis 0; or nothing, to decline the call.
+using BatchRule = Outputs (*)(const BatchedCall&);
+
 struct OpRow {
   const char* name;
   /// One line, for the op reference.
@@ -83,6 +87,8 @@ struct OpRow {
   bool by_host = false;
   /// False if ONNX has no way to express it.
   bool exports = true;
+  /// For `vmap`, from `batching.hpp`. Without it, the ops that the op is composed of are batched, or else it is looped.
+  BatchRule batch = nullptr;
 
   /// What holds for the input at that position of a call. Those of `one_or_more` share the last entry.
   const InputSpec& input(size_t position) const { return position < inputs.size() ? inputs[position] : inputs.back(); }
