@@ -71,12 +71,6 @@ def node(op: str, inputs: list[str], output: str, attribute: bytes = b"") -> byt
     return field(1, names + field(2, output) + field(4, op) + (field(5, attribute) if attribute else b""))
 
 
-def floats(name: str, *shape: int) -> bytes:
-    """An input of the model."""
-    dims = b"".join(field(1, field(1, size)) for size in shape)
-    return field(11, field(1, name) + field(2, field(1, field(1, 1) + field(2, dims))))
-
-
 def integers(name: str, *values: int) -> bytes:
     return field(5, field(1, len(values)) + field(2, 7) + b"".join(field(7, v) for v in values) + field(8, name))
 
@@ -133,8 +127,8 @@ PAST_A_LIMIT: dict[str, Callable[[], list[str]]] = {
     "grid: work": lambda: generate("max_pool2d", [[1, 1, 2048, 2048]], attrs={"kernel": [1024], "stride": [1]}),
     "onnx: fill": lambda: onnx(onnx_ones("y", HUGE, 4)),
     "onnx: product": lambda: onnx(onnx_ones("x", 9999, 9999) + node("MatMul", ["x", "x"], "y")),
-    "onnx: unrolling": lambda: onnx(
-        floats("x", 1 << 40, 1, 1) + floats("w", 1, 1, 1) + node("RNN", ["x", "w", "w"], "y")
+    "onnx: positions": lambda: onnx(
+        onnx_ones("x", 1 << 24, 1, 1) + node("ReduceMax", ["x"], "w") + node("RNN", ["x", "w", "w"], "y")
     ),
     "onnx: nesting": lambda: onnx(nested_ifs(999)),
 }

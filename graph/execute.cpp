@@ -4,6 +4,7 @@
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
+#include <subgrad/graph/control_steps.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/json.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -64,7 +65,8 @@ const OpRow* find_step_op(std::string_view name) {
       .result = {[](const PartialCall& c) { return c.inputs[1]->shape; },
                  [](const PartialCall& c) { return c.inputs[1]->dtype; }},
   };
-  return name == grad_step ? &grad_row : find_op(name);
+  if (const OpRow* row = find_op(name)) return row;
+  return name == grad_step ? &grad_row : find_control_step(name);
 }
 
 std::vector<std::string_view> step_op_names() {

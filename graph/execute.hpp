@@ -13,7 +13,7 @@ namespace subgrad::detail {
 
 using Values = std::unordered_map<std::string, Tensor>;
 
-/// The name of every op that a step can run.
+/// The name of every op that a step can run, but for the control steps of graphs.
 std::vector<std::string_view> step_op_names();
 
 /// The row of that name. If there is none, a `ValueError` suggests the nearest.

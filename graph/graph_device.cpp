@@ -3,6 +3,7 @@
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/control_steps.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/graph.hpp>
 
@@ -30,6 +31,7 @@ std::unordered_set<std::string> Graph::values_for_attrs() const {
     for (const LinkedAttr& attr : step.linked_attrs) {
       if (is_known(attr.from)) chosen.insert(attr.from);
     }
+    if (step.op == if_step && is_known(step.inputs[0])) chosen.insert(step.inputs[0]);
     if (std::ranges::none_of(step.outputs, is_chosen)) continue;
     chosen.insert(step.outputs.begin(), step.outputs.end());
     if (step.op == shape_step) continue;

@@ -1,8 +1,10 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/graph/control_steps.hpp>
 #include <subgrad/graph/execute.hpp>
 #include <subgrad/graph/graph.hpp>
 #include <subgrad/graph/json.hpp>
@@ -10,6 +12,7 @@
 #include <subgrad/ops/shape/views.hpp>
 
 #include <algorithm>
+#include <queue>
 
 namespace subgrad {
 
@@ -63,7 +66,8 @@ template <class... Kinds>
 /// One call of `run`. It works back from the fetches to plan, so its time depends only on the steps that they need.
 class Graph::Run {
  public:
-  Run(const Graph& graph, const std::vector<std::string>& fetches) : graph_(graph), fetches_(fetches) {
+  Run(const Graph& graph, const std::vector<std::string>& fetches)
+      : graph_(graph), fetches_(fetches), is_scheduled_(graph.steps_.size()) {
     std::vector<std::string> pending;
     pending.reserve(fetches.size());
     for (const std::string& name : fetches) pending.push_back(graph.value_name(name, "run"));
@@ -75,12 +79,10 @@ class Graph::Run {
       const Place& place = graph.places_.at(name);
       if (place.kind != Place::Kind::step || planned[place.index]) continue;
       planned[place.index] = true;
-      order_.push_back(place.index);
       const Step& step = graph.steps_[place.index];
       for (std::string& source : names_read_by(step)) pending.push_back(std::move(source));
       if (step.op == grad_step) differentiates_ = needs_[step.inputs[1]].tracked = true;
     }
-    std::ranges::sort(order_);
   }
 
   NamedTensors compute(const NamedTensors& feeds) && {
@@ -95,7 +97,13 @@ class Graph::Run {
           settle(name);
         }
       }
-      for (const size_t index : order_) run(index);
+      for (const std::string& name : fetches_) schedule(graph_.value_name(name, "run"));
+      while (!scheduled_.empty()) {
+        const size_t index = scheduled_.top();
+        if (waits_for_branch(index)) continue;
+        scheduled_.pop();
+        run(index);
+      }
     }
     NamedTensors results;
     for (const std::string& name : fetches_) {
@@ -137,6 +145,34 @@ class Graph::Run {
     }
     if (!missing.empty()) fail<ValueError>("run: nothing was fed for ", missing);
   }
+
+  /// Schedules the steps that a value needs, short of the branches of an `if`. False if there are no new ones.
+  bool schedule(const std::string& value) {
+    const size_t before = scheduled_.size();
+    for (std::vector<const std::string*> pending{&value}; !pending.empty();) {
+      const Place& place = graph_.places_.at(*pending.back());
+      pending.pop_back();
+      if (place.kind != Place::Kind::step || is_scheduled_[place.index]) continue;
+      is_scheduled_[place.index] = true;
+      scheduled_.push(place.index);
+      const Step& step = graph_.steps_[place.index];
+      for (const std::string& name : std::span(step.inputs).first(step.op == if_step ? 1 : step.inputs.size())) {
+        if (!name.empty()) pending.push_back(&name);
+      }
+      for (const LinkedAttr& attr : step.linked_attrs) pending.push_back(&attr.from);
+    }
+    return scheduled_.size() > before;
+  }
+
+  /// The value that an `if` gives. Its condition is read once, since that may wait for a device.
+  const std::string& branch_of(size_t index) {
+    const Step& step = graph_.steps_[index];
+    size_t& input = branches_[index];
+    if (input == 0) with_place(index, [&] { input = chosen_input(values_.at(step.inputs[0])); });
+    return step.inputs[input];
+  }
+
+  bool waits_for_branch(size_t index) { return graph_.steps_[index].op == if_step && schedule(branch_of(index)); }
 
   /// Drops a new value that nothing reads, and tracks one that a `grad` step needs.
   void settle(const std::string& name) {
@@ -188,13 +224,23 @@ class Graph::Run {
     for (const std::string& name : step.outputs) values_[name] = std::move(own.at(name));
   }
 
-  void run(size_t index) {
-    const Step& step = graph_.steps_[index];
+  void with_place(size_t index, FunctionRef<void()> work) const {
     try {
-      graph_.host_values_.empty() ? run_step(step, values_) : run_in_place(step);
+      work();
     } catch (const Error& error) {
       throw_with_place<ShapeError, AxisError, DTypeError, LimitError, ValueError, AutogradError, DeviceError>(
-          error, text(" (in step ", index, ", which computes ", json_string(step.outputs.front()), ")"));
+          error,
+          text(" (in step ", index, ", which computes ", json_string(graph_.steps_[index].outputs.front()), ")"));
+    }
+  }
+
+  void run(size_t index) {
+    const Step& step = graph_.steps_[index];
+    if (step.op == if_step) {
+      const std::string& branch = branch_of(index);
+      values_[step.outputs[0]] = graph_.host_values_.contains(step.outputs[0]) ? values_.at(branch) : on_device(branch);
+    } else {
+      with_place(index, [&] { graph_.host_values_.empty() ? run_step(step, values_) : run_in_place(step); });
     }
     // A trace records `to` as a copy.
     if (step.op == "clone" && !graph_.host_values_.contains(step.outputs[0]))
@@ -208,7 +254,11 @@ class Graph::Run {
   const Graph& graph_;
   const std::vector<std::string>& fetches_;
   std::unordered_map<std::string, Need> needs_;
-  std::vector<size_t> order_;
+  /// The earliest step runs first, so those of a branch get ahead of the `if` that waits for them.
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> scheduled_;
+  std::vector<bool> is_scheduled_;
+  /// By step, the input that an `if` has chosen.
+  std::unordered_map<size_t, size_t> branches_;
   bool differentiates_ = false;
   Values values_;
 };

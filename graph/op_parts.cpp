@@ -1,6 +1,7 @@
 #include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/op.hpp>
 #include <subgrad/core/generator.hpp>
+#include <subgrad/graph/control_steps.hpp>
 #include <subgrad/graph/op_parts.hpp>
 #include <subgrad/graph/tracer.hpp>
 #include <subgrad/ops/shape/copies.hpp>
@@ -49,7 +50,8 @@ class PartRecorder final : Observer {
     }
     Outputs results;
     {
-      const ScopedValue<int> one_deeper(op_depth, -1);
+      // A control step is no op itself, so its calls are the outermost ones.
+      const ScopedValue<int> one_deeper(op_depth, find_op(step_.op) != nullptr ? -1 : 0);
       results = run_op(call.row, inputs, call.attrs);
     }
     for (const Tensor& result : results) parts_.results.push_back(final_name(tracer_.name_for(result)));
@@ -100,7 +102,7 @@ bool are_same(const OpParts& a, const OpParts& b) {
 
 std::optional<OpParts> parts_of(const Step& step, const PartialCall& call,
                                 FunctionRef<bool(const std::string&)> is_taken) {
-  if (!call.pending.empty() || step.op == grad_step) return std::nullopt;
+  if (!call.pending.empty() || step.op == grad_step || step.op == if_step) return std::nullopt;
   const NoGrad untracked;
   const Autocast as_written(DType::float32);
   const TracePause unwatched;

@@ -37,7 +37,7 @@ inline constexpr std::string_view grad_step = "grad";
 /// The op that reads no element of its input.
 inline constexpr std::string_view shape_step = "shape";
 
-/// The row that a step runs: one of the op table, or that of `grad`. Null if there is none of that name.
+/// The row that a step runs: one of the op table, of `grad` or of a control step. Null if there is none of that name.
 const OpRow* find_step_op(std::string_view name);
 
 }  // namespace subgrad::detail

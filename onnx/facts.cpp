@@ -37,7 +37,7 @@ bool fold(const Step& step, Facts& facts) {
     facts[step.outputs[0]] = fact_of_entries(tensor(sizes));
     return true;
   }
-  if (!step.linked_attrs.empty() || step.op == grad_step || find_op(step.op)->random) return false;
+  if (!step.linked_attrs.empty() || step.op == grad_step || find_step_op(step.op)->random) return false;
   const auto is_known = [&](const std::string& name) { return name.empty() || facts.at(name).value.defined(); };
   const bool partly = !std::ranges::all_of(step.inputs, is_known);
   const bool moves = is_among(step.op, "slice concat stack squeeze unsqueeze reshape") ||

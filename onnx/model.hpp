@@ -18,12 +18,17 @@ inline constexpr int64_t exported_opset = 17;
 
 struct Body;
 
+/// In a function, it stands for the attribute of that name of the call.
+struct AttributeReference {
+  std::string name;
+};
+
 using Attribute = std::variant<int64_t, double, std::string, Ints, std::vector<double>, std::vector<std::string>,
-                               Tensor, std::shared_ptr<const Body>>;
+                               Tensor, std::shared_ptr<const Body>, AttributeReference>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeDef {
-  /// With its domain before it, unless that is the default one.
+  /// With its domain before it, unless that is the default one, and any overload of a function after a colon.
   std::string op;
   /// An empty name is an optional input or output left out.
   std::vector<std::string> inputs;
@@ -41,11 +46,21 @@ struct Body {
   std::vector<NodeDef> nodes;
 };
 
+/// One of a model's own functions.
+struct Function {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<NodeDef> nodes;
+  Attributes defaults = {};
+};
+
 struct Model {
   int64_t opset = exported_opset;
   Body body;
   /// The dtypes and containers of the values that `body` had to go without.
   std::set<std::string> lacking;
+  /// By the `op` of the nodes that call them.
+  std::map<std::string, Function> functions = {};
 };
 
 /// Gives up on one thing, which is named by a phrase that can stand in a list.
@@ -77,6 +92,8 @@ std::string serialized(const Model& model);
 /// As one `TensorProto`.
 std::string serialized(const Tensor& x, const std::string& name);
 
+/// The same model with the nodes of a function in place of each call of it.
+Model without_functions(const Model& model, const ModelLimits& limits);
 Graph import_model(const Model& model, const ModelLimits& limits);
 Model export_graph(const Graph& graph);
 

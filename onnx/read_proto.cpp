@@ -6,6 +6,8 @@
 #include <subgrad/onnx/facts.hpp>
 #include <subgrad/onnx/model.hpp>
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -92,6 +94,41 @@ Graph::Input read_port(const proto::ValueInfoProto& port) {
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+// The numbers of fields that are newer than some of the `onnx` libraries that we build with.
+constexpr int node_overload_field = 8;
+constexpr int function_defaults_field = 11;
+constexpr int function_overload_field = 13;
+
+/// The bytes of each string or message in a field, whether or not the library knows that field.
+std::vector<std::string> field_of(const google::protobuf::MessageLite& message, int number) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  const std::string bytes = message.SerializeAsString();
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  std::vector<std::string> entries;
+  while (const uint32_t tag = stream.ReadTag()) {
+    const bool is_wanted = tag == Wire::MakeTag(number, Wire::WIRETYPE_LENGTH_DELIMITED);
+    if (!(is_wanted ? Wire::ReadBytes(&stream, &entries.emplace_back()) : Wire::SkipField(&stream, tag))) break;
+  }
+  return entries;
+}
+
+std::string op_name(const std::string& domain, const std::string& name, const google::protobuf::MessageLite& message,
+                    int overload_field) {
+  if (is_default_domain(domain)) return name;
+  const std::vector<std::string> overloads = field_of(message, overload_field);
+  return domain + "." + name + (overloads.empty() || overloads.back().empty() ? "" : ":" + overloads.back());
+}
+
+/// Nothing if the default domain is not among them.
+std::optional<int64_t> default_opset(const google::protobuf::RepeatedPtrField<proto::OperatorSetIdProto>& imports) {
+  std::optional<int64_t> opset;
+  for (const auto& imported : imports) {
+    if (is_default_domain(imported.domain())) opset = imported.version();
+  }
+  return opset;
+}
+
 class Reader {
  public:
   Reader(std::string path, const ModelLimits& limits) : path_(std::move(path)), tensors_{limits.tensors} {}
@@ -128,18 +165,21 @@ class Reader {
     for (const proto::ValueInfoProto& port : graph.output()) {
       unless_lacking([&] { body.outputs.push_back(read_port(port)); });
     }
-    for (const proto::NodeProto& node : graph.node()) {
-      NodeDef def{is_default_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type(),
-                  {node.input().begin(), node.input().end()},
-                  {node.output().begin(), node.output().end()},
-                  {},
-                  node.name()};
-      for (const proto::AttributeProto& attr : node.attribute()) {
-        unless_lacking([&] { def.attrs.emplace(attr.name(), read(attr)); });
-      }
-      body.nodes.push_back(std::move(def));
-    }
+    for (const proto::NodeProto& node : graph.node()) body.nodes.push_back(read(node));
     return body;
+  }
+
+  Function read(const proto::FunctionProto& stored) {
+    Function function{
+        {stored.input().begin(), stored.input().end()}, {stored.output().begin(), stored.output().end()}, {}};
+    for (const proto::NodeProto& node : stored.node()) function.nodes.push_back(read(node));
+    for (const std::string& bytes : field_of(stored, function_defaults_field)) {
+      proto::AttributeProto attr;
+      if (!attr.ParseFromString(bytes))
+        fail<IoError>("the function ", in_quotes(stored.name()), " has a broken default");
+      unless_lacking([&] { function.defaults.emplace(attr.name(), read(attr)); });
+    }
+    return function;
   }
 
   std::set<std::string> lacking;
@@ -154,7 +194,20 @@ class Reader {
     }
   }
 
+  NodeDef read(const proto::NodeProto& node) {
+    NodeDef def{op_name(node.domain(), node.op_type(), node, node_overload_field),
+                {node.input().begin(), node.input().end()},
+                {node.output().begin(), node.output().end()},
+                {},
+                node.name()};
+    for (const proto::AttributeProto& attr : node.attribute()) {
+      unless_lacking([&] { def.attrs.emplace(attr.name(), read(attr)); });
+    }
+    return def;
+  }
+
   Attribute read(const proto::AttributeProto& attr) {
+    if (!attr.ref_attr_name().empty()) return AttributeReference{attr.ref_attr_name()};
     switch (attr.type()) {
       case proto::AttributeProto::INT:
         return attr.i();
@@ -207,13 +260,21 @@ Model read_model(const std::string& path, const ModelLimits& limits) {
   if (!stored.has_graph()) fail<IoError>("the file is not an ONNX model: it has no graph");
   if (stored.opset_import().empty() && stored.ir_version() >= 3)
     fail<IoError>("the model does not say which opset it uses");
-  int64_t opset = 1;
-  for (const auto& imported : stored.opset_import()) {
-    if (is_default_domain(imported.domain())) opset = imported.version();
+  // A model may leave the default domain to its functions. Otherwise their ops must mean the same in both opsets.
+  std::optional<int64_t> stated = default_opset(stored.opset_import());
+  for (const proto::FunctionProto& function : stored.functions()) {
+    if (!stated) stated = default_opset(function.opset_import());
   }
+  const int64_t opset = stated.value_or(1);
   if (opset < 1) fail<IoError>("there is no opset ", opset);
   Reader reader(path, limits);
   Body body = reader.read(stored.graph());
+  std::map<std::string, Function> functions;
+  for (const proto::FunctionProto& function : stored.functions()) {
+    const std::string name = op_name(function.domain(), function.name(), function, function_overload_field);
+    if (!functions.emplace(name, reader.read(function)).second)
+      fail<IoError>("the function ", in_quotes(name), " is defined twice");
+  }
   // Before version 4 every initializer had to be listed as an input, so that does not make it one.
   if (stored.ir_version() < 4)
     std::erase_if(body.inputs, [&](const Graph::Input& input) { return body.initializers.contains(input.name); });
@@ -221,7 +282,7 @@ Model read_model(const std::string& path, const ModelLimits& limits) {
     if (reader.lacking.empty() && port.type().tensor_type().elem_type() == 0)
       fail<IoError>("the input ", in_quotes(port.name()), " has no dtype");
   }
-  return {opset, std::move(body), std::move(reader.lacking)};
+  return {opset, std::move(body), std::move(reader.lacking), std::move(functions)};
 }
 
 Tensor read_tensor(const std::string& path, const ModelLimits& limits) {

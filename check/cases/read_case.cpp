@@ -1,5 +1,6 @@
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/check/cases/case_limits.hpp>
+#include <subgrad/graph/control_steps.hpp>
 #include <subgrad/graph/step_json.hpp>
 
 #include <cmath>
@@ -45,6 +46,7 @@ Scope read_steps(JsonValue steps, const Limit& limit, const Scope& inputs, Case&
   Scope scope = inputs;
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = test.steps.emplace_back(read_step(steps[i], scope));
+    if (find_control_step(step.op) != nullptr) steps[i].at("op").fail("only a graph can have the step ", step.op);
     if (step.op != grad_step) continue;
     inputs.require(step.inputs[1], steps[i].at("inputs")[1], "case input");
     test.tracked.insert(step.inputs[1]);

@@ -37,7 +37,7 @@ Value Builder::add_named_constant(const std::string& name, const Tensor& values)
 }
 
 ValueList Builder::add_step(Step step, size_t outputs) {
-  check_input_count(*find_op(step.op), step.inputs.size());
+  check_input_count(*find_step_op(step.op), step.inputs.size());
   ValueList results;
   for (size_t i = 0; i < outputs; ++i) {
     results.push_back(add({}));

@@ -117,7 +117,7 @@ class Import {
       }
       if (lacking_.empty()) return builder_.graph(outputs);
     }
-    for (const NodeDef& node : body.nodes) is_known_op(node);
+    list_unknown_ops(body);
     unsupported(listed(lacking_));
   }
 
@@ -126,6 +126,15 @@ class Import {
     if (node.op == "If" || find_translation(node.op) != nullptr) return true;
     lacking_.insert("op " + in_quotes(node.op));
     return false;
+  }
+
+  void list_unknown_ops(const Body& body) {
+    for (const NodeDef& node : body.nodes) {
+      is_known_op(node);
+      for (const auto& [name, value] : node.attrs) {
+        if (const auto* inner = std::get_if<std::shared_ptr<const Body>>(&value)) list_unknown_ops(**inner);
+      }
+    }
   }
 
   bool in_branch() const { return scopes_.size() > 1; }
@@ -188,7 +197,7 @@ class Import {
     if (def.outputs.empty()) fail<IoError>("it has no outputs");
     ValueList results(def.outputs.size());
     try {
-      if (possible) results = node.is("If") ? run_branch(node) : translate(*find_translation(def.op), node);
+      if (possible) results = node.is("If") ? run_if(node) : translate(*find_translation(def.op), node);
     } catch (const OnnxUnsupportedError& error) {
       lacking_.insert(text("op ", in_quotes(def.op), " ", error.what()));
     }
@@ -201,12 +210,31 @@ class Import {
     }
   }
 
-  ValueList run_branch(const Node& node) {
-    const Ints condition = node[0].known("a condition");
-    if (condition.size() != 1) fail<IoError>("its condition has ", condition.size(), " elements");
+  ValueList run_branch(const Node& node, bool condition) {
     scopes_.emplace_back();
-    ValueList results = run(*node.get<std::shared_ptr<const Body>>(condition[0] != 0 ? "then_branch" : "else_branch"));
+    ValueList results = run(*node.get<std::shared_ptr<const Body>>(condition ? "then_branch" : "else_branch"));
     scopes_.pop_back();
+    return results;
+  }
+
+  /// The steps of both branches join the graph, and a run computes only those that the chosen values need.
+  ValueList run_if(const Node& node) {
+    if (node[0].is_known()) {
+      const Ints condition = node[0].known("a condition");
+      if (condition.size() != 1) fail<IoError>("its condition has ", condition.size(), " elements");
+      return run_branch(node, condition[0] != 0);
+    }
+    ValueList results = run_branch(node, true);
+    const ValueList others = run_branch(node, false);
+    if (results.size() != others.size())
+      fail<IoError>("one branch has ", results.size(), " outputs, and the other ", others.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Value first = std::exchange(results[i], {});
+      if (!first || !others[i]) continue;
+      if (first.dtype() != others[i].dtype())
+        fail<IoError>("output ", i, " is ", first.dtype(), " in one branch, and ", others[i].dtype(), " in the other");
+      results[i] = call("if", {node[0], first, others[i]});
+    }
     return results;
   }
 
@@ -221,7 +249,7 @@ class Import {
   std::vector<std::unordered_map<std::string, Value>> scopes_{1};
 };
 
-/// Some nodes can be translated only for a known value, such as the condition of an If, so not every initializer that
+/// Some nodes can be translated only for a known value, such as the axes of some ops, so not every initializer that
 /// is an input can be left open to a feed. This finds the others by bisection.
 Graph import_with_some_optional(const Model& model, const ModelLimits& limits, std::vector<Graph::Input> offered) {
   constexpr size_t most_attempts = 64;
@@ -246,6 +274,7 @@ Graph import_with_some_optional(const Model& model, const ModelLimits& limits, s
 }  // namespace
 
 Graph import_model(const Model& model, const ModelLimits& limits) {
+  if (!model.functions.empty()) return import_model(without_functions(model, limits), limits);
   std::vector<Graph::Input> offered = model.body.inputs;
   std::erase_if(offered, [&](const Graph::Input& input) { return !model.body.initializers.contains(input.name); });
   try {

@@ -1,5 +1,6 @@
 // Attention, rotary embeddings and recurrent layers.
 
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/io/tensor_file.hpp>
 #include <subgrad/onnx/import/node.hpp>
 
@@ -100,98 +101,49 @@ Value rotary_embedding(const Node& n) {
   return without_heads(n, concat({turned, slice(x, 3, width, INT64_MAX)}, 3));
 }
 
-/// One direction of an RNN, a GRU or an LSTM.
-class Recurrence {
- public:
-  Recurrence(const Node& n, int64_t direction)
-      : n_(n), direction_(direction), weight_(own(2)), width_(size(weight_, 1)) {
-    const Value bias = own(3);
-    if (bias) input_bias_ = slice(bias, 0, 0, size(weight_, 0));
-    if (bias) bias_ = slice(bias, 0, size(weight_, 0), INT64_MAX);
-  }
+/// The op's activation f, g or h, as the step `recurrent` names it.
+std::string activation(const Node& n, int64_t direction, size_t which) {
+  const size_t count = n.is("RNN") ? 1 : n.is("GRU") ? 2 : 3;
+  if (!n.has("activations") || which >= count) return which == 0 && count > 1 ? "sigmoid" : "tanh";
+  const auto& names = n.get<std::vector<std::string>>("activations");
+  if (names.size() < count * (direction + 1)) fail<IoError>("it has too few activations");
+  const std::string& name = names[count * direction + which];
+  if (!is_among(name, "Sigmoid Tanh Relu")) unsupported("with the activation ", in_quotes(name));
+  return lower_case(name);
+}
 
-  /// Every state, the last state and the last cell, for `x` [length, batch, features].
-  ValueList run(Value x, bool backwards) {
-    const int64_t length = x.known_size(0, "a sequence length");
-    const Value inputs = call("linear", {x, own(1), input_bias_});
-    const auto initial = [&](size_t input) {
-      if (n_.optional(input)) return take(n_[input], constant(direction_, DType::int64), n_.flag("layout") ? 1 : 0);
-      return call("zeros", {}, {{"shape", list({size(x, 1), width_})}, {"dtype", x.dtype()}});
-    };
-    Value state = initial(5);
-    Value cell = initial(6);
-    ValueList states;
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t t = backwards ? length - 1 - i : i;
-      Value next_cell = cell;
-      const Value next = step(entry(inputs, t), state, next_cell);
-      // A sequence that has ended keeps its state, and shows zeros.
-      const Value live = n_.optional(4) ? trailing(n_[4] > t, 1) : Value();
-      states.push_back(live ? where(live, next, 0) : next);
-      state = live ? where(live, next, state) : next;
-      cell = live ? where(live, next_cell, cell) : next_cell;
-    }
-    const Value all = call("stack", states);
-    return {backwards ? call("flip", {all}, {{"axes", Ints{0}}}) : all, state, cell};
-  }
+/// One direction of an RNN, a GRU or an LSTM: every state, the last state and the last cell, for `x` [length, batch,
+/// features].
+ValueList one_direction(const Node& n, Value x, int64_t direction, bool backwards) {
+  const auto own = [&](size_t input) { return input < 3 || n.optional(input) ? entry(n[input], direction) : Value(); };
+  const auto initial = [&](size_t input, Value width) {
+    if (n.optional(input)) return take(n[input], constant(direction, DType::int64), n.flag("layout") ? 1 : 0);
+    return call("zeros", {}, {{"shape", list({size(x, 1), width})}, {"dtype", x.dtype()}});
+  };
+  const Value weight = own(2);
+  const Value biases = own(3);
+  const Value inputs = call("linear", {x, own(1), biases ? slice(biases, 0, 0, size(weight, 0)) : biases});
+  return call(
+      3, "recurrent",
+      {inputs, weight, initial(5, size(weight, 1)), biases ? slice(biases, 0, size(weight, 0), INT64_MAX) : biases,
+       n.is("LSTM") ? initial(6, size(weight, 1)) : Value(), n.optional(4), own(7)},
+      {{"cell", lower_case(n.def.op)},
+       {"reverse", backwards},
+       {"f", activation(n, direction, 0)},
+       {"g", activation(n, direction, 1)},
+       {"h", activation(n, direction, 2)},
+       {"clip", n.has("clip") ? std::optional(n.real("clip", 0)) : std::nullopt},
+       {"linear_before_reset", n.flag("linear_before_reset")},
+       {"input_forget", n.flag("input_forget")}});
+}
 
- private:
-  Value own(size_t input) const { return input < 3 || n_.optional(input) ? entry(n_[input], direction_) : Value(); }
-  Value gate(Value gates, int64_t index, int64_t axis = -1) const {
-    return gates ? slice(gates, axis, width_ * index, width_ * (index + 1)) : gates;
-  }
-
-  /// The op's activation f, g or h.
-  Value activate(size_t which, Value x) const {
-    const size_t count = n_.is("RNN") ? 1 : n_.is("GRU") ? 2 : 3;
-    std::string name = which == 0 && count > 1 ? "Sigmoid" : "Tanh";
-    if (n_.has("activations")) {
-      const auto& names = n_.get<std::vector<std::string>>("activations");
-      if (names.size() < count * (direction_ + 1)) fail<IoError>("it has too few activations");
-      name = names[count * direction_ + which];
-    }
-    if (!is_among(name, "Sigmoid Tanh Relu")) unsupported("with the activation ", in_quotes(name));
-    if (n_.has("clip") && which < 2)
-      x = call("clamp", {x}, {{"min", -n_.real("clip", 0)}, {"max", n_.real("clip", 0)}});
-    return call(name == "Sigmoid" ? "sigmoid" : name == "Tanh" ? "tanh" : "relu", {x});
-  }
-
-  Value step(Value input, Value state, Value& cell) const {
-    const Value hidden = call("linear", {state, weight_, bias_});
-    const Value sum = input + hidden;
-    if (n_.is("RNN")) return activate(0, sum);
-    if (n_.is("GRU")) {
-      const Value update = activate(0, gate(sum, 0));
-      const Value reset = activate(0, gate(sum, 1));
-      const Value recalled = n_.flag("linear_before_reset")
-                                 ? reset * gate(hidden, 2)
-                                 : call("linear", {reset * state, gate(weight_, 2, 0), gate(bias_, 2)});
-      return (1 - update) * activate(1, gate(input, 2) + recalled) + update * state;
-    }
-    const auto opened = [&](int64_t index) {
-      return activate(0, gate(sum, index) + (own(7) ? Term(gate(own(7), index) * cell) : Term(0)));
-    };
-    const Value let_in = opened(0);
-    cell = (n_.flag("input_forget") ? 1 - let_in : opened(2)) * cell + let_in * activate(1, gate(sum, 3));
-    return opened(1) * activate(2, cell);
-  }
-
-  const Node& n_;
-  int64_t direction_;
-  Value weight_;
-  Value width_;
-  Value input_bias_;
-  Value bias_;
-};
-
-/// A graph has no loops, so the steps are written out.
 ValueList recurrent(const Node& n) {
   const std::string direction = n.choice("direction", "forward reverse bidirectional");
   const bool batch_first = n.flag("layout");
   const Value x = batch_first ? permute(n[0], {1, 0, 2}) : n[0];
   ValueList parts[3];
   for (int64_t i = 0; i < (direction == "bidirectional" ? 2 : 1); ++i) {
-    const ValueList results = Recurrence(n, i).run(x, i == 1 || direction == "reverse");
+    const ValueList results = one_direction(n, x, i, i == 1 || direction == "reverse");
     for (size_t output = 0; output < 3; ++output) parts[output].push_back(results[output]);
   }
   const Value states = call("stack", parts[0], {{"axis", 1}});

@@ -32,7 +32,7 @@ TEST_CASE_METHOD(OnnxFolder, "shape arithmetic follows a free batch axis") {
 }
 
 TEST_CASE_METHOD(OnnxFolder, "a size stays known through shape arithmetic beside a free one") {
-  // The RNN is written out, so it needs its length. Under ReLU with weights of 1 it is a running sum.
+  // To be exported, the RNN is written out, so it needs its length. Under ReLU with weights of 1 it is a running sum.
   const Model model =
       model_of(14, {floats("x", {3, "batch"})},
                {{"Shape", {"x"}, {"shape"}},
@@ -41,7 +41,7 @@ TEST_CASE_METHOD(OnnxFolder, "a size stays known through shape arithmetic beside
                 {"RNN", {"steps", "w", "w"}, {"", "y"}, {{"activations", std::vector<std::string>{"Relu"}}}}},
                {{"one", ints({1})}, {"w", ones({1, 1, 1})}});
   const Tensor y =
-      detail::onnx::import_model(model, {}).run({{"x", tensor({{1.F, 2.F}, {3.F, 4.F}, {5.F, 6.F}})}})["y"];
+      round_trip(detail::onnx::import_model(model, {})).run({{"x", tensor({{1.F, 2.F}, {3.F, 4.F}, {5.F, 6.F}})}})["y"];
   CHECK(same(detach(y), tensor({{{9.F}, {12.F}}})));
 }
 
@@ -159,7 +159,8 @@ TEST_CASE_METHOD(OnnxFolder, "a small model cannot ask for much memory while it 
   CHECK(imported(model_of(17, {}, {huge}, {{"shape", ints({1 << 25, 1 << 25})}})).steps().size() == 1);
   const Model endless = model_of(17, {floats("x", {int64_t{1} << 40, 1, 1})}, {{"RNN", {"x", "w", "w"}, {"y"}}},
                                  {{"w", ones({1, 1, 1})}});
-  CHECK(throws<IoError>([&] { imported(endless, {.values = 1000}); }, {"limit of 1000 values"}));
+  CHECK(imported(endless).steps().size() < 20);
+  CHECK(throws<IoError>([&] { imported(endless, {.values = 5}); }, {"limit of 5 values"}));
 }
 
 }  // namespace subgrad::test

@@ -44,13 +44,17 @@ TEST_CASE_METHOD(OnnxFolder, "an initializer that is an input may be fed, and is
 }
 
 TEST_CASE("an input whose initializer the import needs keeps that value, and the others may still be fed") {
-  const Model model = model_of(
+  Model model = model_of(
       17,
       {{"x", {}, DType::float32}, {"low", {}, DType::float32}, {"yes", {}, DType::boolean}, {"w", {}, DType::float32}},
       {if_node("yes", "y", "b", {{"Mul", {"x", "w"}, {"a"}}, {"Clip", {"a", "low"}, {"b"}}})},
       {{"low", tensor(0.F)}, {"yes", tensor(true)}, {"w", tensor(2.F)}});
-  const Graph graph = detail::onnx::import_model(model, {});
   const Tensor x = tensor(1.F);
+  CHECK(detail::onnx::import_model(model, {}).run({{"x", x}, {"yes", tensor(false)}})["y"].item<float>() == 1);
+  // Now only the stored condition avoids an op that we lack.
+  model.body.nodes[0].attrs["else_branch"] =
+      std::make_shared<const Body>(Body{{}, {{"z", unknown_rank, DType::float32}}, {}, {{"Missing", {"x"}, {"z"}}}});
+  const Graph graph = detail::onnx::import_model(model, {});
   CHECK(result_for_1(graph) == 2);
   CHECK(graph.run({{"x", x}, {"w", tensor(3.F)}})["y"].item<float>() == 3);
   CHECK(graph.run({{"x", x}, {"low", tensor(7.F)}})["y"].item<float>() == 7);
