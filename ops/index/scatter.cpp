@@ -78,7 +78,8 @@ OpRow scatter_row(const char* name, const char* summary, Run run) {
           .attrs = {required_attr("axis", Kind::integer)},
           .run = run,
           .samples = {{{{3, 2}, {3, 4}, {3, 4}}, {{"axis", 1}}}, {{{3, 4}, {2, 3}, {3, 5}}, {{"axis", 0}}}},
-          .result = {infer::first_shape}};
+          .result = {infer::first_shape},
+          .batch = batch::along_shared_axes};
 }
 
 OpRow scatter_reduce_row() {

@@ -152,7 +152,8 @@ OpRow spread_row(const char* name, const char* summary, std::initializer_list<Sa
                        a.integers("dilation"), a.integer("groups")})};
           },
           .samples = samples,
-          .result = {spread_shape<Axes>}};
+          .result = {spread_shape<Axes>},
+          .batch = batch::convolution};
 }
 
 }  // namespace

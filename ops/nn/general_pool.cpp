@@ -352,7 +352,8 @@ std::vector<OpRow> detail::general_pool_rows() {
                    volume,
                    {{{1, 4, 4}}, {{"kernel", Ints{2, 2}}, {"stride", 1}, {"padding", 1}, {"dilation", 2}}},
                    {{{1, 3, 4}}, {{"kernel", Ints{2, 3}}, {"stride", 2}, {"padding", 1}, {"ties", Ties::split}}}},
-       .result = {pooled_shape}},
+       .result = {pooled_shape},
+       .batch = batch::leading},
       {.name = "avg_pool",
        .summary = "The mean of each window over the last one to three axes.",
        .inputs = {{"x"}},
@@ -366,7 +367,8 @@ std::vector<OpRow> detail::general_pool_rows() {
                    volume,
                    {{{1, 3, 4}},
                     {{"kernel", Ints{2, 3}}, {"stride", 2}, {"padding", 1}, {"count_include_pad", false}}}},
-       .result = {pooled_shape}},
+       .result = {pooled_shape},
+       .batch = batch::leading},
       {.name = "adaptive_max_pool",
        .summary = "The largest element of each of a given number of windows over the last axes; a NaN wins.",
        .inputs = {{"x"}},
@@ -376,7 +378,8 @@ std::vector<OpRow> detail::general_pool_rows() {
        },
        .samples =
            {uneven, global, {{{2, 6}}, {{"size", Ints{3}}}}, {{{2, 5}}, {{"size", Ints{3}}, {"ties", Ties::split}}}},
-       .result = {adaptive_shape}},
+       .result = {adaptive_shape},
+       .batch = batch::leading},
       {.name = "adaptive_avg_pool",
        .summary = "The mean of each of a given number of windows over the last axes.",
        .inputs = {{"x"}},
@@ -384,7 +387,8 @@ std::vector<OpRow> detail::general_pool_rows() {
        .dtypes = DTypes::floats,
        .run = [](Inputs x, const Attrs& a) -> Outputs { return {adaptive_avg_pool(x[0], a.integers("size"))}; },
        .samples = {uneven, global, {{{2, 3}}, {{"size", Ints{5}}}}},
-       .result = {adaptive_shape}},
+       .result = {adaptive_shape},
+       .batch = batch::leading},
   };
 }
 

@@ -74,8 +74,7 @@ OpRow paired_loss_row(const char* name, const char* summary, Run run, InputSpec 
             .result = {[](const PartialCall& c) -> MaybeShape {
                          return is_reduced(c) ? Shape{} : infer::broadcast(c.x(0), c.x(1));
                        },
-                       infer::floating},
-            .batch = batch::paired_loss};
+                       infer::floating}};
   row.attrs.insert(row.attrs.end(), more);
   if (!variant.empty()) row.samples.push_back({{{2, 3}, {2, 3}}, variant});
   return row;

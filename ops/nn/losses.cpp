@@ -157,8 +157,10 @@ Tensor paired_loss(const char* name, Tensor (*loss)(const Tensor&, const Tensor&
 
 template <auto F>
 OpRow paired_row(const char* name, const char* summary, InputSpec x, Domain target) {
-  return paired_loss_row(
+  OpRow row = paired_loss_row(
       name, summary, [](Inputs v, const Attrs& a) -> Outputs { return {F(v[0], v[1], {reduction_of(a)})}; }, x, target);
+  row.batch = batch::paired_loss;
+  return row;
 }
 
 }  // namespace

@@ -80,6 +80,7 @@ OpRow under_mask(OpRow row) {
   row.inputs.push_back({"mask", Domain::condition, InputSpec::Count::one, draw_mask});
   for (Sample& sample : row.samples) sample.shapes.push_back(sample.shapes[0]);
   row.samples.push_back({{{3, 1, 4}, {2, 4}}, {{"axes", Ints{1, 2}}}});
+  row.batch = batch::along_shared_axes;
   row.result.shape = [](const PartialCall& c) {
     PartialCall spread = c;
     spread.inputs[0]->shape = infer::broadcast_inputs(c);

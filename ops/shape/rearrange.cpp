@@ -132,7 +132,8 @@ std::vector<OpRow> detail::rearrange_rows() {
        .samples = {{{{2, 3, 4}}}, {{{2, 3, 4, 2}}, {{"first", 1}, {"last", -2}}}, {{Shape{}}}},
        .result = {[](const PartialCall& c) {
          return c.pending.empty() ? flattened(c.x(), c.attrs.integer("first"), c.attrs.integer("last")) : MaybeShape();
-       }}},
+       }},
+       .batch = batch::reshaping},
       {.name = "roll",
        .summary = "Moves the elements on along an axis, or in row-major order without one; the ends wrap around.",
        .inputs = {{"x"}},
