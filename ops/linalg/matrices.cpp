@@ -2,6 +2,8 @@
 #include <subgrad/ops/linalg/matrices.hpp>
 #include <subgrad/ops/ops.hpp>
 
+#include <algorithm>
+
 namespace subgrad::detail {
 namespace {
 
@@ -72,6 +74,9 @@ OpRow host_row(OpRow row, bool exports) {
   row.dtypes = DTypes::floats;
   row.by_host = true;
   row.exports = exports;
+  // A function of one matrix takes a stack of them already.
+  const auto is_axes = [](const AttrSpec& spec) { return std::string_view(spec.name) == "axes"; };
+  if (row.inputs.size() == 1 && std::ranges::none_of(row.attrs, is_axes)) row.batch = batch::leading;
   return row;
 }
 
