@@ -238,6 +238,8 @@ void Recording::refuse_captures(const Step& custom, const std::vector<Tensor>& i
 }
 
 std::optional<Recording> Recording::parts_of(const Step& step, std::vector<Tensor>& results) const {
+  // Such ops read elements by their addresses, which no watch sees.
+  if (step.row->sized_by_data || step.row->by_host) return {};
   Recording parts(Purpose::parts);
   std::vector<Tensor> inputs;
   for (const size_t input : step.inputs) {
