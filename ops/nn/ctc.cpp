@@ -49,7 +49,7 @@ Tensor checked_lengths(const Tensor& lengths, const char* name, int64_t batch, i
 /// The labels that count, and the blank in place of the others.
 Tensor checked_targets(const Tensor& targets, const Tensor& lengths, int64_t classes, int64_t blank) {
   const Tensor counts = arange(targets.size(1)) < lengths;
-  const Tensor labels = where(counts, checked_integers(targets, "targets"), blank);
+  Tensor labels = where(counts, checked_integers(targets, "targets"), blank);
   const auto refuse = [](Scalar label, Details known) {
     fail<ValueError>("label ", label, " is out of range for ", known[0], " classes");
   };
