@@ -98,6 +98,24 @@ void scatter(Draft& d) {
   add(d, {d.indices(shape, d.size(axis)), d.fresh(shape)});
 }
 
+void slices_by_index(Draft& d) {
+  const int64_t axis = d.attrs.integer("axis");
+  const int64_t count = d.draw.coin() ? d.size(axis) : d.draw.between(0, 4);
+  add(d, {d.indices({count}, d.size(axis)), d.fresh(resized(d.x.shape(), axis, count))});
+}
+
+void segment_ids(Draft& d) {
+  const int64_t count = d.draw.between(1, d.draw.coin() ? 3 : std::min<int64_t>(d.size(0), 40) + 1);
+  d.attrs.set("count", count);
+  d.inputs.push_back(d.draw.integers({d.size(0)}, 0, count - 1));
+}
+
+void segment_borders(Draft& d) {
+  const Shape shape(std::span<const int64_t>(d.x.shape()).first(d.draw.between(1, d.x.rank())));
+  const Tensor ids = d.draw.integers(shape, 0, d.draw.between(0, 3));
+  d.inputs.push_back(d.draw.coin() ? ids : sort(ids).values);
+}
+
 void search(Draft& d) {
   const int64_t length = d.draw.between(0, 9);
   const Shape shape = d.draw.coin() ? Shape{length} : resized(d.x.shape(), -1, length);
@@ -150,6 +168,42 @@ void window(Draft& d) {
   if (d.draw.coin()) d.attrs.set("stride", list(d.draw, 2, 1, 3));
   if (d.draw.coin()) d.attrs.set("padding", Ints{kernel[0] / 2, kernel[1] / 2});
 }
+
+template <int64_t Rank>
+void spreading_filters(Draft& d) {
+  const int64_t channels = d.size(-Rank - 1);
+  const int64_t groups = channels > 0 && channels < 20 && d.draw.between(0, 2) == 0 ? channels : 1;
+  const int64_t most = d.x.numel() > 5000 ? 1 : 3;
+  const int64_t each = d.draw.between(1, most);
+  add(d, {d.fresh(infer::joined({channels, each}, list(d.draw, Rank, 1, 3))), d.maybe({groups * each})});
+  d.attrs.set("groups", groups);
+  const int64_t stride = d.draw.between(1, most);
+  d.attrs.set("stride", Ints{stride});
+  d.attrs.set("output_padding", list(d.draw, Rank, 0, stride - 1));
+  if (d.draw.coin()) d.attrs.set("padding", list(d.draw, Rank, 0, 1));
+  if (d.draw.coin()) d.attrs.set("dilation", list(d.draw, Rank, 1, 2));
+}
+
+int64_t pooled_axes(Draft& d) { return d.draw.between(1, std::min<int64_t>(d.x.rank(), 3)); }
+
+void general_window(Draft& d) {
+  const Ints kernel = list(d.draw, pooled_axes(d), 1, 3);
+  d.attrs.set("kernel", kernel);
+  if (d.draw.coin()) d.attrs.set("stride", list(d.draw, std::ssize(kernel), 1, 3));
+  if (d.draw.coin()) d.attrs.set("padding", Ints{*std::ranges::min_element(kernel) / 2});
+  if (d.attrs.has("ties") && d.draw.coin()) d.attrs.set("dilation", list(d.draw, std::ssize(kernel), 1, 2));
+}
+
+void new_resolution(Draft& d) {
+  const std::string mode = d.attrs.word("mode");
+  const bool blends = mode == "linear" || mode == "cubic";
+  d.attrs = {{"mode", mode}, {"align_corners", blends && d.draw.coin()}};
+  d.attrs.set("antialias", blends && d.draw.coin());
+  if (d.draw.coin() || d.x.numel() > 5000) return d.attrs.set("size", list(d.draw, d.x.rank() - 2, 1, 7));
+  d.attrs.set("scale_factor", d.draw.one_of(std::array{0.75, 1.5, 2.0}));
+}
+
+void channel_parameters(Draft& d) { add(d, {d.maybe({d.size(1)}), d.maybe({d.size(1)})}); }
 
 void batch_statistics(Draft& d) {
   const Shape channels{d.size(1)};
@@ -259,7 +313,19 @@ const std::vector<Recipe>& recipes() {
          const int64_t axis = d.attrs.integer("axis");
          d.inputs.push_back(d.indices(resized(d.x.shape(), axis, d.draw.between(0, 4)), d.size(axis)));
        }},
-      {{"scatter_add"}, 1, scatter},
+      {{"scatter_add", "scatter", "scatter_reduce"}, 1, scatter},
+      {{"index_add"}, 1, slices_by_index},
+      {{"segment_sum", "segment_mean", "segment_min", "segment_max"}, 1, segment_ids},
+      {{"segment_cumsum", "segment_cummin", "segment_cummax"}, 1, segment_borders},
+      {{"nansum", "nanmean", "nanmin", "nanmax", "median", "nanmedian", "unique"}},
+      {{"cumargmin", "cumargmax"}, 1},
+      {{"quantile", "nanquantile"},
+       0,
+       [](Draft& d) { d.attrs.set("q", static_cast<double>(d.draw.between(0, 8)) / 8); }},
+      {{"masked_sum", "masked_mean", "masked_min", "masked_max", "masked_select"},
+       0,
+       [](Draft& d) { d.inputs.push_back(cast(d.partner(), DType::boolean)); }},
+      {{"roll"}, 0, [](Draft& d) { d.attrs.set("shift", d.draw.between(-9, 9)); }},
       {{"topk"}, 1, [](Draft& d) { d.attrs.set("k", d.draw.between(0, d.size(d.attrs.integer("axis")))); }},
       {{"searchsorted"}, 1, search},
       {{"one_hot"},
@@ -280,6 +346,21 @@ const std::vector<Recipe>& recipes() {
       {{"attention"}, 2, keys_and_values},
       {{"conv1d"}, 2, filters<1>, 3},
       {{"conv2d"}, 3, filters<2>, 4},
+      {{"conv_transpose1d"}, 2, spreading_filters<1>, 3},
+      {{"conv_transpose2d"}, 3, spreading_filters<2>, 4},
+      {{"max_pool", "avg_pool"}, 1, general_window},
+      {{"adaptive_max_pool", "adaptive_avg_pool"},
+       1,
+       [](Draft& d) { d.attrs.set("size", list(d.draw, pooled_axes(d), 1, 5)); }},
+      {{"interpolate"}, 3, new_resolution, 4},
+      {{"instance_norm"}, 3, channel_parameters},
+      {{"group_norm"},
+       2,
+       [](Draft& d) {
+         channel_parameters(d);
+         d.attrs.set("groups", d.size(1) % 2 == 0 ? int64_t{2} : int64_t{1});
+       }},
+      {{"l1_loss", "huber_loss", "smooth_l1_loss"}, 0, second_operand},
       {{"max_pool2d"}, 3, window, 4},
       {{"avg_pool2d"}, 3, window, 4},
       {{"layer_norm"},
@@ -361,7 +442,7 @@ const Recipe& recipe_of(const OpRow& row) {
 
 void draw_call(const OpRow& row, Draft& draft) {
   const Recipe& recipe = recipe_of(row);
-  if (recipe.ops.empty() && (row.inputs.size() != 1 || !row.attrs.empty())) {
+  if (recipe.ops.empty() && (row.inputs.size() != 1 || !row.attrs.empty() || row.inputs[0].draw != nullptr)) {
     const Sample sample = draft.draw.one_of(row.samples);
     PartialCall call{row, {}, draft.attrs = sample.attrs};
     for (const Shape& shape : sample.shapes) call.inputs.emplace_back(TensorType{draft.x.dtype(), shape});

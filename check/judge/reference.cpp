@@ -114,6 +114,11 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
     if (call_.step.op == "logcumsumexp") upstream = std::max(upstream, magnitude(part.of(exact_)));
     hidden = hidden_gradient_terms(call_) * upstream * std::sqrt(std::max(shared, 1.0));
   }
+  // A decomposition or a transform mixes all elements, so its errors go with the largest.
+  if (call_.row().by_host) {
+    for (const Tensor& y : part.is_gradient ? std::vector{part.of(exact_)} : exact_.results)
+      hidden = std::max(hidden, magnitude(y));
+  }
   bound.share = allowed_share(dtype, terms);
   // Among the subnormals, each term may be off by a step of theirs.
   bound.absolute = bound.share * hidden + (2 + terms) * smallest_normal(dtype) * epsilon_of(dtype);
@@ -122,8 +127,10 @@ Reference::Bound& Reference::bound_of(OutcomePart part) {
 
 void Reference::sample(OutcomePart part, Bound& bound, int count) {
   // An op that selects elements sees them as they are, so their ties must stay.
-  const bool selects =
-      rounding_ == Rounding::none || (call_.step.op == "norm" && std::isinf(call_.step.attrs.real("p")));
+  const Attrs& attrs = call_.step.attrs;
+  const std::string reduction = attrs.has("reduction") ? attrs.word("reduction") : "";
+  const bool selects = rounding_ == Rounding::none || reduction == "min" || reduction == "max" ||
+                       (call_.step.op == "norm" && std::isinf(attrs.real("p")));
   for (; bound.samples < count; ++bound.samples) {
     StepCall nearby = wide_;
     for (size_t i = 0; i < nearby.inputs.size() && !selects; ++i) {

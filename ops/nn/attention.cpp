@@ -422,7 +422,8 @@ std::vector<OpRow> detail::attention_rows() {
                    {{{3, 8}, {3, 8}, {3, 8}}, {{"causal", true}}},  // wide enough for tensor cores
                    {{{2, 3}, {3, 3}, {3, 2}, {2, 3}}, {{"scale", 0.3}}},
                    {{{4, 2, 2}, {2, 3, 2}, {2, 3, 3}}, {{"causal_from_end", true}, {"grouped", true}}}},
-       .result = {attention_shape, attention_dtype}},
+       .result = {attention_shape, attention_dtype},
+       .batch = batch::attending},
   };
 }
 

@@ -29,11 +29,7 @@ Tensor shared_gradient(const Backward& b, AxisSet axes, Ties ties, const Tensor&
     return dx;
   }
   // If x holds a NaN, the extreme is NaN and equals nothing.
-  const Tensor hits = logical_or(x == extreme, isnan(x));
-  if (ties == Ties::all) return where(hits, g, 0);
-  // Divided in float32 or wider, since a half type cannot hold every count.
-  const Tensor count = sum(hits, axes.list(), {.keepdims = true, .dtype = DType::int64});
-  return where(hits, cast(cast(g, compute_dtype(g.dtype())) / count, g.dtype()), 0);
+  return given_to(logical_or(x == extreme, isnan(x)), g, axes, ties);
 }
 
 /// Puts the candidates for each result in the order of preference, and back.
@@ -118,7 +114,8 @@ OpRow arg_row(const char* name, const char* summary) {
             return {F(x[0], a.optional_integer("axis"), {a.flag("keepdims")})};
           },
           .samples = {{{{3, 5}}, {{"axis", -1}}}, {{{3, 5}}}, {{{2, 3, 4}}, {{"axis", 1}, {"keepdims", true}}}},
-          .result = {[](const PartialCall& c) -> MaybeShape { return infer::reduced_over(c, "axis"); }, infer::int64}};
+          .result = {[](const PartialCall& c) -> MaybeShape { return infer::reduced_over(c, "axis"); }, infer::int64},
+          .batch = batch::along_axes};
 }
 
 }  // namespace

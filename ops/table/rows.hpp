@@ -2,6 +2,7 @@
 
 // What a family's file needs to write its rows of the op table.
 
+#include <subgrad/ops/table/batching.hpp>
 #include <subgrad/ops/table/families.hpp>
 #include <subgrad/ops/table/table.hpp>
 #include <subgrad/ops/ties.hpp>
@@ -50,6 +51,8 @@ Outputs run_binary(Inputs x, const Attrs& /*attrs*/) {
 
 /// `row`, with another rule for the dtype of its result.
 OpRow giving(DTypeRule dtype, OpRow row);
+/// `row`, with `more` attributes. Each of `variants` adds a copy of its first sample with those attributes set.
+OpRow extended(OpRow row, std::initializer_list<AttrSpec> more, std::initializer_list<Attrs> variants);
 /// An input of indices, which `draw` makes.
 InputSpec index_input(const char* name, Tensor (*draw)(const PartialCall&, const Shape&));
 

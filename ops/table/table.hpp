@@ -23,6 +23,7 @@ enum class Domain : uint8_t {
   sorted,       ///< ascending along the last axis
   condition,    ///< a bool tensor
   index,        ///< an integer tensor, which needs a `draw` to know its range
+  matrix,       ///< far from singular, and whatever else its `draw` sees to
 };
 
 /// The dtypes that an op takes, in the inputs that are neither conditions nor indices. Others are a `DTypeError`.
@@ -40,6 +41,7 @@ struct InputSpec {
 
 struct AttrSpec {
   /// `integers` also takes one integer, as a list of one. `choice` is one of `choices`; dtypes are choices too.
+  /// Without `choices` it is any text.
   enum class Kind : uint8_t { flag, integer, number, integers, choice };
 
   const char* name;
@@ -59,6 +61,10 @@ struct Sample {
 using Inputs = std::span<const Tensor>;
 using Outputs = std::vector<Tensor>;
 
+struct BatchedCall;
+/// Gives the results of many examples at once, with the examples along axis 0; or nothing, to decline the call.
+using BatchRule = Outputs (*)(const BatchedCall&);
+
 struct OpRow {
   const char* name;
   /// One line, for the op reference.
@@ -66,15 +72,23 @@ struct OpRow {
   std::vector<InputSpec> inputs;
   std::vector<AttrSpec> attrs = {};
   DTypes dtypes = DTypes::all;
-  /// How many results it gives; 0 if the attributes decide.
+  /// How many results it gives; 0 if the call decides.
   int outputs = 1;
   /// Whether it draws from the random stream.
   bool random = false;
+  /// Whether the size of a result can depend on the values of the inputs, which the host must then read.
+  bool sized_by_data = false;
   /// Calls the op. Optional inputs that were left out are undefined tensors, and the fallbacks are filled in.
   Outputs (*run)(Inputs, const Attrs&);
   std::vector<Sample> samples;
   /// The shape and the dtype of a result, from those of the inputs.
   ResultRules result = {};
+  /// Whether it reads the elements of a device's tensors on the host.
+  bool by_host = false;
+  /// False if ONNX has no way to express it.
+  bool exports = true;
+  /// For `vmap`, from `batching.hpp`. Without it, the ops that the op is composed of are batched, or else it is looped.
+  BatchRule batch = nullptr;
 
   /// What holds for the input at that position of a call. Those of `one_or_more` share the last entry.
   const InputSpec& input(size_t position) const { return position < inputs.size() ? inputs[position] : inputs.back(); }

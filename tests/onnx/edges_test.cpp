@@ -70,6 +70,13 @@ TEST_CASE("a scale that leaves the shape as it is interpolates nothing") {
   CHECK(same(result_of("Resize", 19, {x, {}, tensor({1.2F})}, {{"mode", "linear"}}), x));
 }
 
+TEST_CASE("Col2Im adds the blocks where they overlap, and drops what lies in the padding") {
+  const Tensor columns = reshape(tensor({1.F, 2.F, 4.F, 8.F, 16.F, 32.F}), {1, 2, 3});
+  const auto sizes = [](int64_t rows, int64_t cols) { return tensor({rows, cols}); };
+  CHECK(same(result_of("Col2Im", 18, {columns, sizes(1, 3), sizes(1, 2)}, {{"pads", Ints{0, 1, 0, 0}}}),
+             reshape(tensor({10.F, 20.F, 32.F}), {1, 1, 1, 3})));
+}
+
 TEST_CASE("BatchNormalization takes a vector for a batch with one channel") {
   const std::vector<Tensor> inputs{tensor({1.F, 5.F}), tensor({3.F}), tensor({10.F}), tensor({1.F}), tensor({16.F})};
   CHECK(same(result_of("BatchNormalization", 15, inputs, {{"epsilon", 0.0}}), tensor({10.F, 13.F})));
@@ -105,11 +112,17 @@ TEST_CASE("in Einsum an axis of size 1 broadcasts, and no other") {
   CHECK(same(einsum("ij,ij->", {column, row}), tensor(55.F)));
   CHECK(same(einsum("ij,ij,ij->i", {column, row, matrix}), tensor({8.F, 180.F})));
   CHECK(same(einsum("ij,jk->ik", {column, ones({0, 3})}), zeros({2, 3})));
-  CHECK(throws<ShapeError>([&] { einsum("ij,ij->", {ones({2, 3}), ones({3, 2})}); }, {"does not broadcast"}));
+  CHECK(throws<IoError>([&] { einsum("ij,ij->", {ones({2, 3}), ones({3, 2})}); }, {"does not broadcast"}));
 }
 
 TEST_CASE("a bound of Clip with one element is a scalar") {
   CHECK(same(result_of("Clip", 13, {tensor(5.F), zeros({1}), ones({1})}), tensor(1.F)));
+}
+
+TEST_CASE("a scattered mean of integers is rounded down, and its total cannot overflow") {
+  const Tensors inputs{tensor({int64_t{-3}, INT64_MAX}), tensor({int64_t{0}, int64_t{-1}}),
+                       tensor({int64_t{0}, INT64_MAX - 1})};
+  CHECK(same(result_of("ScatterElements", 29, inputs, {{"reduction", "mean"}}), tensor({int64_t{-2}, INT64_MAX - 1})));
 }
 
 TEST_CASE("Compress passes over the conditions beyond the axis") {

@@ -35,8 +35,18 @@ void check_round_trip(const OnnxFolder& folder, const Call& call, const Tensors&
     return;
   }
   const auto [graph, feeds] = graph_of(call, inputs, expected.size(), free_sizes);
-  if (free_sizes && is_among(call.row.name, "cumprod cummin cummax logcumsumexp linear_scan")) {
+  if (!call.row.exports) {
+    CHECK(throws<OnnxUnsupportedError>([&, &graph = graph] { write_onnx(folder.file, graph); }, {call.row.name}));
+    return;
+  }
+  if (free_sizes && (is_among(call.row.name, "cumprod cummin cummax logcumsumexp linear_scan") ||
+                     is_among(call.row.name, "cumargmin cumargmax segment_cumsum segment_cummin segment_cummax"))) {
     CHECK(throws<OnnxUnsupportedError>([&, &graph = graph] { write_onnx(folder.file, graph); }, {"free size"}));
+    return;
+  }
+  // Its recursion is written out frame by frame.
+  if (free_sizes && call.is("ctc_loss")) {
+    CHECK(throws<OnnxUnsupportedError>([&, &graph = graph] { write_onnx(folder.file, graph); }, {"ctc_loss"}));
     return;
   }
   // Which axes go then depends on the feed, and ONNX's checker wants the rank of each output.

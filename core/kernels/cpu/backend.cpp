@@ -7,6 +7,7 @@
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
 #include <subgrad/core/kernels/cpu/index/gather.hpp>
+#include <subgrad/core/kernels/cpu/index/resample.hpp>
 #include <subgrad/core/kernels/cpu/index/sort.hpp>
 #include <subgrad/core/kernels/cpu/linalg/dot.hpp>
 #include <subgrad/core/kernels/cpu/linalg/matmul.hpp>
@@ -91,7 +92,7 @@ void run(const CheckRange& kernel, Arrays /*out*/, Arrays in) {
 }
 
 void run(const Gather& kernel, Arrays out, Arrays in) { gather(out[0], in[0], in[1], kernel.axis); }
-void run(const Scatter& kernel, Arrays out, Arrays in) { scatter_add(out[0], in[0], in[1], kernel.axis); }
+void run(const Scatter& kernel, Arrays out, Arrays in) { scatter(kernel, out[0], in[0], in[1]); }
 void run(const Sort& kernel, Arrays out, Arrays in) { order_rows(out[0], in[0], kernel.descending); }
 void run(const Matmul& /*kernel*/, Arrays out, Arrays in) { matmul(out[0], in[0], in[1], if_present(in[2])); }
 void run(const Random& kernel, Arrays out, Arrays /*in*/) { fill_random(kernel, out[0]); }
@@ -153,6 +154,8 @@ void run(const MaxPool& kernel, Arrays out, Arrays in) { pool_max(kernel.window,
 void run(const WeightedPool& kernel, Arrays out, Arrays in) {
   (kernel.adjoint ? pool_spread : pool_collect)(kernel.window, {kernel.weights, in[1].data, in[2].data}, out[0], in[0]);
 }
+
+void run(const Resample& kernel, Arrays out, Arrays in) { resample(kernel, out[0], in); }
 
 void run(const Update& kernel, Arrays out, Arrays in) {
   for (size_t i = 0; i < out.size() / outputs_of_update; ++i) {

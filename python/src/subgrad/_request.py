@@ -71,9 +71,19 @@ def is_floating(dtype: str) -> bool:
 
 def is_operand(op: str, place: int, dtype: str) -> bool:
     """Whether an input takes part in promotion, as indices, labels, masks and conditions do not."""
-    if (op, place) in (("cross_entropy", 1), ("attention", 3)):
+    if (op, place) in (("cross_entropy", 1), ("weighted_cross_entropy", 1), ("attention", 3)):
         return is_floating(dtype)
-    return (op, place) not in (("where", 0), ("one_hot", 0), ("take", 1), ("take_along_axis", 1), ("scatter_add", 1))
+    if (op, place) in (("nll_loss", 1), ("cosine_embedding_loss", 2)) or (op == "ctc_loss" and place > 0):
+        return False
+    if op in ("take_at", "index_put"):
+        return place < (1 if op == "take_at" else 2)
+    if op.startswith(("take", "scatter", "segment_", "masked_")) or op in (
+        "index_add",
+        "compress",
+        "repeat_interleave",
+    ):
+        return place != 1
+    return (op, place) not in (("where", 0), ("one_hot", 0), ("bincount", 0), ("nonzero", 0))
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
