@@ -64,7 +64,7 @@ void print_line(const OpRow& row) {
 }
 
 void print_table_row(const OpRow& row) {
-  constexpr const char* dtypes[] = {"any", "numbers", "floats"};
+  constexpr const char* dtypes[] = {"any", "numbers", "floats", "integers", "integers, bool"};
   std::cout << "| `" << row.name << '(' << inputs_of(row) << ")` | ";
   for (const AttrSpec& attr : row.attrs) {
     std::cout << (&attr == row.attrs.data() ? "`" : "<br>`") << declaration_of(attr) << "` (" << values_of(attr) << ')';

@@ -15,11 +15,31 @@ struct Counterpart {
 };
 
 /// Functions of one tensor. A line here is all that the import and the export need.
-inline constexpr Counterpart plain_functions[] = {
-    {"abs", "Abs"},         {"neg", "Neg"},          {"sign", "Sign"}, {"sqrt", "Sqrt"}, {"reciprocal", "Reciprocal"},
-    {"exp", "Exp"},         {"log", "Log"},          {"sin", "Sin"},   {"cos", "Cos"},   {"asin", "Asin"},
-    {"acos", "Acos"},       {"atan", "Atan"},        {"tanh", "Tanh"}, {"erf", "Erf"},   {"relu", "Relu"},
-    {"sigmoid", "Sigmoid"}, {"softplus", "Softplus"}};
+inline constexpr Counterpart plain_functions[] = {{"abs", "Abs"},
+                                                  {"neg", "Neg"},
+                                                  {"sign", "Sign"},
+                                                  {"sqrt", "Sqrt"},
+                                                  {"reciprocal", "Reciprocal"},
+                                                  {"exp", "Exp"},
+                                                  {"log", "Log"},
+                                                  {"sin", "Sin"},
+                                                  {"cos", "Cos"},
+                                                  {"asin", "Asin"},
+                                                  {"acos", "Acos"},
+                                                  {"atan", "Atan"},
+                                                  {"tanh", "Tanh"},
+                                                  {"erf", "Erf"},
+                                                  {"relu", "Relu"},
+                                                  {"sigmoid", "Sigmoid"},
+                                                  {"softplus", "Softplus"},
+                                                  {"tan", "Tan"},
+                                                  {"sinh", "Sinh"},
+                                                  {"cosh", "Cosh"},
+                                                  {"asinh", "Asinh"},
+                                                  {"acosh", "Acosh"},
+                                                  {"atanh", "Atanh"},
+                                                  {"softsign", "Softsign"},
+                                                  {"hardswish", "HardSwish"}};
 
 /// Those that need more than the name, such as a cast or a rule of broadcasting.
 inline constexpr Counterpart other_counterparts[] = {{"floor", "Floor"},     {"ceil", "Ceil"},

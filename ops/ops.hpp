@@ -4,12 +4,15 @@
 
 #include <subgrad/ops/elementwise/activations.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
+#include <subgrad/ops/elementwise/bitwise.hpp>
 #include <subgrad/ops/elementwise/division.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/elementwise/minimum.hpp>
 #include <subgrad/ops/elementwise/piecewise.hpp>
 #include <subgrad/ops/elementwise/power.hpp>
+#include <subgrad/ops/elementwise/rectifiers.hpp>
+#include <subgrad/ops/elementwise/special.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/index/scatter.hpp>
 #include <subgrad/ops/index/segments.hpp>

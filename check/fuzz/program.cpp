@@ -100,6 +100,10 @@ class Author {
         first.inputs.size() == 2 && rounding_of(first) == Rounding::pointwise && has_integer_form(first);
     if (options.is_hard && is_arithmetic && is_floating(dtype)) dtype = draw_dtype();
     for (int tries = 0; tries < 8 && !allows(first, dtype); ++tries) dtype = draw_dtype();
+    const bool takes_only_integers = !contains(first.dtypes, DType::float32);
+    for (int tries = 0; tries < 64 && takes_only_integers && !(contains(first.dtypes, dtype) && allows(first, dtype));
+         ++tries)
+      dtype = draw_.one_of(options_.dtypes);
     const Shape shape = options.is_hard ? draw_hard_shape(draw_, first) : draw_shape(draw_, recipe_of(first));
     const Tensor start = draw_values(draw_, shape, dtype, options_);
     name_of_value(start);

@@ -239,6 +239,24 @@ const std::vector<Recipe>& recipes() {
       {{"minimum", "maximum"}, 0, extreme_of_pair},
       {{"pow"}, 0, power},
       {{"leaky_relu"}, 0, [](Draft& d) { d.attrs.set("slope", eighths(d.draw)); }},
+      {{"atan2", "hypot", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"},
+       0,
+       second_operand},
+      {{"softmin", "glu"}, 1},
+      {{"elu", "celu"}, 0, [](Draft& d) { d.attrs.set("alpha", static_cast<double>(d.draw.between(1, 16)) / 8); }},
+      {{"softshrink", "hardshrink"},
+       0,
+       [](Draft& d) { d.attrs.set("lambda", static_cast<double>(d.draw.between(0, 4)) / 2); }},
+      {{"threshold"},
+       0,
+       [](Draft& d) {
+         d.attrs = {{"limit", d.draw.between(-2, 2)}, {"value", eighths(d.draw)}};
+       }},
+      {{"hardtanh"},
+       0,
+       [](Draft& d) {
+         d.attrs = {{"min", d.draw.between(-2, 0)}, {"max", d.draw.between(1, 2)}};
+       }},
       {{"clamp"},
        0,
        [](Draft& d) {

@@ -15,6 +15,8 @@ bool is_among(std::string_view op, std::string_view list) {
 constexpr std::string_view exact_ops =
     " neg abs sign floor ceil round relu clamp nan_to_num minimum maximum where"
     " equal not_equal less less_equal greater greater_equal logical_and logical_or logical_not isnan isinf isfinite"
+    " bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift"
+    " hardtanh relu6 hardshrink threshold"
     " any all reduce_min reduce_max argmin argmax cummin cummax max_pool2d sort topk searchsorted one_hot"
     " reshape permute transpose squeeze unsqueeze broadcast_to slice flip detach shape contiguous channels_last clone"
     " diagonal diag_embed diag"
@@ -24,7 +26,9 @@ constexpr std::string_view exact_ops =
     " flatten roll repeat_interleave meshgrid"
     " max_pool adaptive_max_pool pad_with pixel_shuffle pixel_unshuffle"
     " zeros ones full zeros_like ones_like full_like arange eye ";
-constexpr std::string_view pointwise_ops = " add sub mul div floor_divide remainder fmod pow leaky_relu gelu ";
+constexpr std::string_view pointwise_ops =
+    " add sub mul div floor_divide remainder fmod pow leaky_relu gelu"
+    " atan2 hypot elu celu softshrink glu ";
 
 std::string_view ops_with(Trait trait) {
   switch (trait) {
@@ -33,18 +37,20 @@ std::string_view ops_with(Trait trait) {
              " segment_min segment_max segment_cummin segment_cummax cumargmin cumargmax masked_min masked_max nanmin"
              " nanmax median nanmedian quantile nanquantile scatter_reduce nonzero unique"
              " leaky_relu clamp sign norm attention logical_and logical_or logical_not any all cast"
-             " max_pool adaptive_max_pool ";
+             " max_pool adaptive_max_pool"
+             " hardtanh relu6 hardsigmoid hardswish softshrink hardshrink threshold prelu elu celu selu ";
     case Trait::composite:
       return " gelu silu softmax log_softmax var stddev norm attention layer_norm rms_norm batch_norm cross_entropy"
              " binary_cross_entropy_with_logits prod cumprod linear_scan conv1d conv2d floor_divide remainder"
              " leaky_relu conv3d conv_transpose1d conv_transpose2d conv_transpose3d interpolate grid_sample group_norm"
-             " quantile nanquantile"
+             " quantile nanquantile prelu mish softsign hardswish glu softmin lerp atan2 hypot lgamma digamma polygamma"
              " instance_norm huber_loss smooth_l1_loss cosine_similarity cosine_embedding_loss nll_loss kl_div ctc_loss"
              " weighted_cross_entropy binary_cross_entropy weighted_binary_cross_entropy_with_logits ";
     case Trait::has_identity:
       return " sum prod any all cumsum cumprod matmul wide_matmul linear concat ";
     case Trait::log_domain:
-      return " logaddexp logsumexp logcumsumexp softmax log_softmax cross_entropy binary_cross_entropy_with_logits ";
+      return " logaddexp logsumexp logcumsumexp softmax softmin log_softmax cross_entropy "
+             "binary_cross_entropy_with_logits ";
     case Trait::multiplies:
       return " prod cumprod linear_scan ";
     case Trait::divides:
@@ -52,13 +58,15 @@ std::string_view ops_with(Trait trait) {
     case Trait::absolute_value:
       return " sigmoid silu gelu softplus logaddexp logsumexp logcumsumexp log_softmax cross_entropy"
              " binary_cross_entropy_with_logits weighted_cross_entropy weighted_binary_cross_entropy_with_logits"
+             " erfc mish log_sigmoid tanhshrink hardsigmoid hardswish glu lgamma digamma"
              " binary_cross_entropy ctc_loss cosine_similarity cosine_embedding_loss ";
     case Trait::absolute_slope:
-      return " tanh expm1 softmax ";
+      return " tanh expm1 softmax softmin softsign elu celu selu ";
     case Trait::kinked:
       break;
   }
-  return " relu leaky_relu abs clamp norm stddev l1_loss cosine_embedding_loss ";
+  return " relu leaky_relu abs clamp norm stddev l1_loss cosine_embedding_loss"
+         " hypot hardtanh relu6 hardsigmoid hardswish softshrink hardshrink threshold prelu elu selu ";
 }
 
 double size_along(const Tensor& x, int64_t axis) { return x.rank() > 0 ? static_cast<double>(x.size(axis)) : 1; }
@@ -105,6 +113,8 @@ double offset_of(const StepCall& call) { return magnitude(call.inputs[0] * inver
 
 Rounding rounding_of(const OpRow& row) {
   if (is_among(row.name, exact_ops)) return Rounding::none;
+  // Their zeros are differences of larger terms.
+  if (is_among(row.name, " lgamma digamma ")) return Rounding::blended;
   const bool is_function = row.inputs.size() == 1 && row.attrs.empty() && !row.by_host;
   return is_function || is_among(row.name, pointwise_ops) ? Rounding::pointwise : Rounding::blended;
 }

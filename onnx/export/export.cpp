@@ -10,8 +10,8 @@ namespace {
 const Export* find_export(const std::string& op) {
   static const Exports all = [] {
     Exports exports;
-    for (const auto family : {math_exports, reduction_exports, shape_exports, index_exports, creation_exports,
-                              layer_exports, spatial_exports, linalg_exports}) {
+    for (const auto family : {math_exports, activation_exports, reduction_exports, shape_exports, index_exports,
+                              creation_exports, layer_exports, spatial_exports, linalg_exports}) {
       for (const Export& entry : family()) exports.push_back(entry);
     }
     return exports;

@@ -78,22 +78,74 @@ Symbol log1p(const Call& c) {
   return where(node("Or", {equal(u, 1), equal(u, HUGE_VAL)}), x, node("Log", {u}) * (x / (u - 1)));
 }
 
-Symbol leaky_relu(const Call& c) {
-  const Symbol x = c[0];
-  const double slope = c.attrs.real("slope");
-  // An attribute is a float32.
-  return c.work == DType::float64 ? where(x > 0, x, x * slope) : node("LeakyRelu", {x}, {{"alpha", slope}});
+Symbol atan2(const Call& c) {
+  const Symbol y = c[0];
+  const Symbol x = c[1];
+  // The reciprocal shows the sign of a zero.
+  const auto is_negative = [](const Symbol& v) { return v + node("Reciprocal", {v}) < 0; };
+  const Symbol rise = node("Abs", {y});
+  const Symbol run = node("Abs", {x});
+  const Symbol acute = node("Atan", {where(equal(rise, run), node("Sign", {rise}), rise / run)});
+  const Symbol angle = where(is_negative(x), -acute + std::numbers::pi, acute);
+  return where(is_negative(y), -angle, angle);
 }
 
-Symbol gelu(const Call& c) {
+Symbol hypot(const Call& c) {
+  const Symbol a = node("Abs", {c[0]});
+  const Symbol b = node("Abs", {c[1]});
+  const Symbol larger = node("Max", {a, b});
+  const Symbol ratio = where(equal(a, b), a.like(1), node("Min", {a, b}) / larger);
+  return larger * node("Sqrt", {ratio * ratio + 1});
+}
+
+Symbol lerp(const Call& c) {
+  const Symbol weight = c[2];
+  const Symbol span = c[1] - c[0];
+  return where(weight < 0.5, c[0] + weight * span, c[1] + (weight - 1) * span);
+}
+
+// This opset has no nodes for the bits of signed integers, so they are written in arithmetic.
+
+/// The value of each bit but the sign, and then `last`, if there is one.
+Symbol bit_values(const Symbol& x, std::optional<int64_t> last = std::nullopt) {
+  Ints values;
+  for (int64_t bit = 0; bit + 1 < 8 * item_size(x.dtype); ++bit) values.push_back(int64_t{1} << bit);
+  if (last) values.push_back(*last);
+  return cast(x.ints(values), x.dtype);
+}
+
+int64_t sign_bit(DType dtype) { return dtype == DType::int32 ? INT32_MIN : INT64_MIN; }
+
+Symbol bitwise(const Call& c) {
   const Symbol x = c[0];
-  const Symbol step = c.attrs.flag("approximate")
-                          ? node("Tanh", {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)})
-                          : node("Erf", {x / std::numbers::sqrt2});
-  return x * (step + 1) * 0.5;
+  const Symbol y = c[1];
+  if (c.fact(0).dtype == DType::boolean && c.fact(1).dtype == DType::boolean)
+    return node(c.is("bitwise_and") ? "And" : c.is("bitwise_or") ? "Or" : "Xor", {c.raw(0), c.raw(1)});
+  const Symbol values = bit_values(x);
+  const auto sign_of = [&](const Symbol& v) { return where(v < 0, v.like(sign_bit(c.work)), v.like(0)); };
+  const auto bits_of = [&](const Symbol& v) {
+    return node("Mod", {unsqueeze(v - sign_of(v), {-1}) / values, v.like(2)});
+  };
+  const Symbol both = node("ReduceSum", {bits_of(x) * bits_of(y) * values, x.ints({-1})}, {{"keepdims", 0}}) +
+                      where(y < 0, sign_of(x), x.like(0));
+  return c.is("bitwise_and") ? both : x - both + (c.is("bitwise_or") ? y : y - both);
+}
+
+Symbol shift(const Call& c) {
+  const Symbol x = c[0];
+  const Symbol count = c[1];
+  const bool left = c.is("bitwise_left_shift");
+  // A shift to the right by one less than the width leaves only the sign.
+  const auto most = static_cast<double>(8 * item_size(c.work) - (left ? 1 : 2));
+  const Symbol empties = node("Or", {count<0, count> most});
+  const Symbol factor = node("Gather", {bit_values(x, sign_bit(c.work)), where(empties, count.like(0), count)});
+  if (left) return where(empties, x.like(0), x * factor);
+  return where(empties, where(x < 0, x.like(-1), x.like(0)), (x - node("Mod", {x, factor})) / factor);
 }
 
 }  // namespace
+
+Symbol exp_less_one(const Symbol& x) { return node("Tanh", {x * 0.5}) * (node("Exp", {x}) + 1); }
 
 Symbol log_add_exp(const Symbol& x, const Symbol& y) {
   // Like infinities have no difference.
@@ -116,13 +168,19 @@ Exports math_exports() {
       {"rsqrt", wide, [](const Call& c) { return node("Reciprocal", {node("Sqrt", {c[0]})}); }},
       {"clamp", direct, clamp, "min max"},
       {"nan_to_num", wide, nan_to_num},
-      // Unlike exp(x) - 1, this is accurate near 0.
-      {"expm1", wide, [](const Call& c) { return node("Tanh", {c[0] * 0.5}) * (node("Exp", {c[0]}) + 1); }},
+      {"expm1", wide, [](const Call& c) { return exp_less_one(c[0]); }},
       {"log1p", wide, log1p},
       {"logaddexp", wide, [](const Call& c) { return log_add_exp(c[0], c[1]); }},
-      {"leaky_relu", direct, leaky_relu},
-      {"silu", wide, [](const Call& c) { return c[0] * node("Sigmoid", {c[0]}); }},
-      {"gelu", wide, gelu},
+      {"log2", wide, [](const Call& c) { return node("Log", {c[0]}) / std::numbers::ln2; }},
+      {"log10", wide, [](const Call& c) { return node("Log", {c[0]}) / std::numbers::ln10; }},
+      {"erfc", wide, [](const Call& c) { return -node("Erf", {c[0]}) + 1; }},
+      {"atan2", wide, atan2},
+      {"hypot", wide, hypot},
+      {"lerp", wide, lerp},
+      {"bitwise_and bitwise_or bitwise_xor", wide, bitwise},
+      {"bitwise_not", wide,
+       [](const Call& c) { return c.fact().dtype == DType::boolean ? negated(c.raw(0)) : c[0].like(-1) - c[0]; }},
+      {"bitwise_left_shift bitwise_right_shift", wide, shift},
   };
   for (const Counterpart& function : plain_functions) exports.emplace_back(function.ours, direct, renamed);
   return exports;

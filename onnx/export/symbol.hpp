@@ -57,6 +57,8 @@ Symbol sizes(const Symbol& x, int64_t first = 0, int64_t last = max_rank);
 Symbol size(const Symbol& x, int64_t axis);
 /// 0 to short of `stop`.
 Symbol iota(const Symbol& stop);
+/// Unlike exp(x) - 1, this is accurate near 0.
+Symbol exp_less_one(const Symbol& x);
 Symbol log_add_exp(const Symbol& x, const Symbol& y);
 
 /// The other side of an operator: a symbol, or a number that takes the dtype of the first.
@@ -131,6 +133,7 @@ struct Export {
 using Exports = std::vector<Export>;
 
 Exports math_exports();
+Exports activation_exports();
 Exports reduction_exports();
 Exports shape_exports();
 Exports index_exports();

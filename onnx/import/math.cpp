@@ -76,19 +76,20 @@ Value is_inf(const Node& n) {
   return equal(n[0], negative ? -HUGE_VAL : positive ? HUGE_VAL : std::nan(""));
 }
 
-Value hard_sigmoid(Value x, double alpha, double beta) {
-  return call("clamp", {x * alpha + beta}, {{"min", 0}, {"max", 1}});
+Value hard_sigmoid(const Node& n) {
+  const double alpha = n.real("alpha", 0.2F);
+  const double beta = n.real("beta", 0.5);
+  if (alpha == 1.0F / 6 && beta == 0.5) return call("hardsigmoid", {n[0]});
+  return call("clamp", {n[0] * alpha + beta}, {{"min", 0}, {"max", 1}});
 }
 
-/// x above 0, and else alpha (exp(x / width) - 1). The side not taken must not overflow, or its gradient would be NaN.
-Value elu(Value x, double alpha, double width = 1) {
-  const Value below = call("clamp", {x}, {{"max", 0}});
-  return where(x > 0, x, call("expm1", {width == 1 ? below : below / width}) * alpha);
-}
+Value elu(const Node& n) { return call(n.is("Elu") ? "elu" : "celu", {n[0]}, {{"alpha", n.real("alpha", 1)}}); }
 
 Value selu(const Node& n) {
   const bool first = n.opset < 6;
-  return elu(n[0], n.real("alpha", first ? 1.6732F : 1.6732632F)) * n.real("gamma", first ? 1.0507F : 1.050701F);
+  if (!first && !n.has("alpha") && !n.has("gamma")) return call("selu", {n[0]});
+  const double alpha = n.real("alpha", first ? 1.6732F : 1.6732632F);
+  return call("elu", {n[0]}, {{"alpha", alpha}}) * n.real("gamma", first ? 1.0507F : 1.050701F);
 }
 
 Value prelu(const Node& n) {
@@ -104,21 +105,9 @@ Value shrink(const Node& n) {
   return cast(where(x < -edge, x + bias, where(x > edge, x - bias, 0)), n[0].dtype());
 }
 
-/// Computed in float64, where the plain formulas lose nothing that float32 could show.
-Value hyperbolic(const Node& n) {
-  const Value x = cast(n[0], DType::float64);
-  const auto log1p = [](Value y) { return call("log1p", {y}); };
-  const auto result = [&](Value y) { return cast(y, n[0].dtype()); };
-  if (n.is("Sinh")) return result((call("expm1", {x}) - call("expm1", {x * -1})) * 0.5);
-  if (n.is("Cosh")) return result((call("exp", {x}) + call("exp", {x * -1})) * 0.5);
-  if (n.is("Atanh")) return result((log1p(x) - log1p(x * -1)) * 0.5);
-  if (n.is("Acosh")) return result(log1p(x - 1 + call("sqrt", {x - 1}) * call("sqrt", {x + 1})));
-  // Past this the square would overflow, and the 1 beside it has long been lost.
-  const Value a = where(x < 0, x * -1, x);
-  const Value near = call("clamp", {a}, {{"max", 1e100}});
-  const Value y = where(a > 1e100, call("log", {maximum(a, 1)}) + std::log(2.0),
-                        log1p(near + near * near / (call("sqrt", {near * near + 1}) + 1)));
-  return result(where(x < 0, y * -1, y));
+Value bit_shift(const Node& n) {
+  return binary(n.choice("direction", "LEFT RIGHT") == "LEFT" ? "bitwise_left_shift" : "bitwise_right_shift", n[0],
+                n[1]);
 }
 
 }  // namespace
@@ -141,15 +130,17 @@ Translations math_translations() {
       {"Where", [](const Node& n) { return where(n[0], n[1], n[2]); }},
       {"Cast", [](const Node& n) { return cast(n[0], dtype_of_code(n.get<int64_t>("to"))); }},
       {"CastLike", [](const Node& n) { return cast(n[0], n[1].dtype()); }, {.first_setting = 1}},
-      {"Tan", [](const Node& n) { return call("sin", {n[0]}) / call("cos", {n[0]}); }, widens},
-      {"Sinh Cosh Asinh Acosh Atanh", hyperbolic},
+      {"BitwiseAnd", [](const Node& n) { return binary("bitwise_and", n[0], n[1]); }},
+      {"BitwiseOr", [](const Node& n) { return binary("bitwise_or", n[0], n[1]); }},
+      {"BitwiseXor", [](const Node& n) { return binary("bitwise_xor", n[0], n[1]); }},
+      {"BitwiseNot", [](const Node& n) { return call("bitwise_not", {n[0]}); }},
+      {"BitShift", bit_shift},
       {"LeakyRelu",
        [](const Node& n) {
          return call("leaky_relu", {n[0]}, {{"slope", n.real("alpha", 0.01F)}});
        }},
       {"PRelu", prelu},
-      {"Elu", [](const Node& n) { return elu(n[0], n.real("alpha", 1)); }, widens},
-      {"Celu", [](const Node& n) { return elu(n[0], n.real("alpha", 1), n.real("alpha", 1)); }, widens},
+      {"Elu Celu", elu},
       {"Selu", selu, widens},
       {"Gelu",
        [](const Node& n) {
@@ -161,11 +152,8 @@ Translations math_translations() {
          return alpha == 1 ? call("silu", {n[0]}) : n[0] * call("sigmoid", {n[0] * alpha});
        },
        widens},
-      {"Mish", [](const Node& n) { return n[0] * call("tanh", {call("softplus", {n[0]})}); }, widens},
-      {"Softsign", [](const Node& n) { return n[0] / (call("abs", {n[0]}) + 1); }, widens},
-      {"HardSigmoid", [](const Node& n) { return hard_sigmoid(n[0], n.real("alpha", 0.2F), n.real("beta", 0.5)); },
-       widens},
-      {"HardSwish", [](const Node& n) { return n[0] * hard_sigmoid(n[0], 1.0 / 6, 0.5); }, widens},
+      {"Mish", [](const Node& n) { return call("mish", {n[0]}); }},
+      {"HardSigmoid", hard_sigmoid, widens},
       {"ThresholdedRelu", [](const Node& n) { return where(n[0] > n.real("alpha", 1), n[0], 0); }, widens},
       {"Shrink", shrink, widens},
   };

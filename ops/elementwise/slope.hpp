@@ -17,6 +17,7 @@ struct Derivatives {
 };
 
 extern const Derivatives exp_derivatives;
+extern const Derivatives tanh_derivatives;
 extern const Derivatives softplus_derivatives;
 
 /// g times the slope at `x`, in the dtype of `g`, as one recorded op.

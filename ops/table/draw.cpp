@@ -18,6 +18,7 @@ Tensor draw_values(const Shape& shape, DType dtype, Domain domain, bool ties) {
     if (!is_floating(dtype)) return randint(dtype == DType::uint8 ? 0 : -1, 2, shape, dtype);
     return ties ? randint(-1, 2, shape, dtype) * 0.5 : cast(rand(shape, DType::float64) * 1.8 - 0.9, dtype);
   }
+  if (domain == Domain::above_one) return draw_values(shape, dtype, Domain::positive, ties) + 1;
   const int64_t most = ties ? 2 : 9;
   if (domain == Domain::positive || domain == Domain::nonzero) {
     Tensor sizes = is_whole ? randint(1, most + 1, shape, dtype) : cast(rand(shape, DType::float64) * 2 + 0.5, dtype);

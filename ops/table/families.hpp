@@ -13,7 +13,10 @@ namespace subgrad::detail {
 [[gnu::cold]] std::vector<OpRow> piecewise_rows();
 [[gnu::cold]] std::vector<OpRow> minimum_rows();
 [[gnu::cold]] std::vector<OpRow> function_rows();
+[[gnu::cold]] std::vector<OpRow> special_rows();
 [[gnu::cold]] std::vector<OpRow> activation_rows();
+[[gnu::cold]] std::vector<OpRow> rectifier_rows();
+[[gnu::cold]] std::vector<OpRow> bitwise_rows();
 [[gnu::cold]] std::vector<OpRow> softmax_rows();
 [[gnu::cold]] std::vector<OpRow> logic_rows();
 [[gnu::cold]] std::vector<OpRow> reduce_rows();

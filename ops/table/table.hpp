@@ -17,6 +17,7 @@ namespace subgrad::detail {
 enum class Domain : uint8_t {
   real,         ///< any value
   positive,     ///< above zero
+  above_one,    ///< above 1
   nonzero,      ///< away from zero
   probability,  ///< from 0 to 1
   sine,         ///< between -1 and 1
@@ -27,7 +28,12 @@ enum class Domain : uint8_t {
 };
 
 /// The dtypes that an op takes, in the inputs that are neither conditions nor indices. Others are a `DTypeError`.
-enum class DTypes : uint8_t { all, numbers, floats };
+enum class DTypes : uint8_t { all, numbers, floats, integers, integers_and_bool };
+
+constexpr bool contains(DTypes set, DType dtype) {
+  if (is_floating(dtype)) return set != DTypes::integers && set != DTypes::integers_and_bool;
+  return set != DTypes::floats && (dtype != DType::boolean || set == DTypes::all || set == DTypes::integers_and_bool);
+}
 
 struct InputSpec {
   enum class Count : uint8_t { one, optional, one_or_more };

@@ -8,8 +8,8 @@
 namespace subgrad::test {
 namespace {
 
-Tensor softsign(const Tensor& x) {
-  detail::ComposedOp op("softsign", {x});
+Tensor squash(const Tensor& x) {
+  detail::ComposedOp op("squash", {x});
   return op.result(x / (1 + abs(x)));
 }
 
@@ -24,7 +24,7 @@ std::optional<detail::OpParts> parts_of(const detail::OpRow& row, const detail::
 }
 
 TEST_CASE("the parts of a composed op compute it, for any size and rank") {
-  const auto parts = parts_of(detail::floating_row("softsign", "", detail::run_unary<softsign>), std::nullopt);
+  const auto parts = parts_of(detail::floating_row("squash", "", detail::run_unary<squash>), std::nullopt);
   REQUIRE(parts);
   detail::Values values{{"x", tensor({-3.F, 0.F, 1.F})}};
   for (const auto& [name, constant] : parts->constants) values[name] = constant;

@@ -477,7 +477,11 @@ ELEMENTS: list[tuple[str, tuple[str, ...], Callable[[Gap], Tensor | bool]]] = [
     ("`sign` of a NaN, and so the slope of a 1-norm there", ("sign", "norm"), nan_sign),
     ("The gradient of an element that lost to an extreme", ("reduce_min", "reduce_max"), lost_to_extreme),
     ("`prod` and `cumprod` with an infinity, a NaN or an overflow", ("prod", "cumprod"), special_product),
-    ("`gelu`, `silu` of an infinity", ("gelu", "silu"), lambda gap: gap.x.isinf() & gap.theirs.isnan()),
+    (
+        "`gelu`, `silu` of an infinity",
+        ("gelu", "silu", "mish", "hardswish", "softsign"),
+        lambda gap: gap.x.isinf() & gap.theirs.isnan(),
+    ),
     ("The negative tail of `gelu`", ("gelu",), gelu_tail),
     ("A NaN or an infinity that `attention` hides", ("attention",), hidden_specials),
     ("The gradient of `logaddexp` of like infinities", ("logaddexp",), like_infinities),

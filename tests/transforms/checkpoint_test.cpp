@@ -69,6 +69,8 @@ void check_under_checkpoint(const detail::OpRow& row, const detail::Sample& samp
     } else if (domain == detail::Domain::matrix) {
       const detail::PartialCall call{row, {sample.shapes.size(), detail::TensorType{DType::float64}}, sample.attrs};
       inputs.push_back(variables.emplace_back(variable(row.input(inputs.size()).draw(call, shape))));
+    } else if (!contains(row.dtypes, DType::float64)) {
+      inputs.push_back(draw.integers(shape, 1, 7, DType::int64));
     } else {
       inputs.push_back(variables.emplace_back(variable(draw.integers(shape, 1, 7, DType::float64) / 8)));
     }

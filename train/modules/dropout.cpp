@@ -7,7 +7,9 @@ namespace subgrad {
 
 Dropout::Dropout(double p) : p_(detail::SettingsOf("Dropout").probability("p", p)) {}
 
-Tensor Dropout::operator()(const Tensor& x) const { return training() && p_ > 0 ? dropout(x, p_) : x; }
+Tensor Dropout::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) { return training() && p_ > 0 ? dropout(x, p_) : x; });
+}
 
 std::string Dropout::settings() const { return detail::text(p_); }
 

@@ -1,5 +1,7 @@
 #include <subgrad/autograd/grad.hpp>
+#include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/linear.hpp>
 #include <subgrad/train/modules/setup.hpp>
@@ -15,7 +17,9 @@ Linear::Linear(int64_t inputs, int64_t outputs, const LinearOptions& options) {
   if (options.bias) bias = scaled_parameter({outputs}, inputs);
 }
 
-Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+Tensor Linear::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) { return linear(x, weight, bias); });
+}
 
 void Linear::name_parts(Parts& parts) {
   parts.parameter("weight", weight);
@@ -26,30 +30,48 @@ std::string Linear::settings() const {
   return text(weight.size(1), ", ", weight.size(0), bias.defined() ? "" : ", no bias");
 }
 
-Embedding::Embedding(int64_t rows, int64_t width, const EmbeddingOptions& options) {
+Embedding::Embedding(int64_t rows, int64_t width, const EmbeddingOptions& options) : options_(options) {
   const SettingsOf check("Embedding");
+  if (options.max_norm) check.not_negative("max_norm", *options.max_norm);
+  if (!(options.norm_type > 0)) check.refuse("norm_type must be above 0, not ", options.norm_type);
   const Tensor values = randn({check.at_least("rows", rows, 0), check.at_least("width", width, 0)});
   if (const auto index = options.padding_index) {
     if (*index < -rows || *index >= rows) {
       check.refuse("padding_index ", *index, " is out of range for ", rows, " rows");
     }
-    padding_ = *index < 0 ? *index + rows : *index;
-    assign(values[*padding_], 0);
+    options_.padding_index = *index < 0 ? *index + rows : *index;
+    assign(values[*options_.padding_index], 0);
   }
   weight = variable(values);
 }
 
-Tensor Embedding::operator()(const Tensor& indices) const {
-  Tensor y = take(weight, indices, 0);
-  if (!padding_ || !y.requires_grad()) return y;
-  const Tensor wide = unsqueeze(cast(indices, DType::int64), -1);
-  return where(logical_or(wide == *padding_, wide == *padding_ - weight.size(0)), detach(y), y);
+void Embedding::limit_norms(const Tensor& indices) const {
+  const NoGrad no_grad;
+  const Tensor rows = reshape(indices, {indices.numel()});
+  const Tensor norms = norm(widened(weight), 1, {.p = options_.norm_type});
+  const Tensor uses = scatter_add(zeros_like(norms), rows, ones_like(rows, norms.dtype()), 0);
+  const Tensor too_long = logical_and(uses > 0, norms > *options_.max_norm);
+  // The margin is PyTorch's.
+  mul_in_place(weight, unsqueeze(where(too_long, *options_.max_norm / (norms + 1e-7), 1), 1));
+}
+
+Tensor Embedding::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& indices) {
+    if (options_.max_norm) limit_norms(indices);
+    Tensor y = take(weight, indices, 0);
+    const std::optional<int64_t> padding = options_.padding_index;
+    if (!padding || !y.requires_grad()) return y;
+    const Tensor wide = unsqueeze(cast(indices, DType::int64), -1);
+    return where(logical_or(wide == *padding, wide == *padding - weight.size(0)), detach(y), y);
+  });
 }
 
 void Embedding::name_parts(Parts& parts) { parts.parameter("weight", weight); }
 
 std::string Embedding::settings() const {
-  return text(weight.size(0), ", ", weight.size(1), padding_ ? text(", padding index ", *padding_) : "");
+  return text(weight.size(0), ", ", weight.size(1),
+              options_.padding_index ? text(", padding index ", *options_.padding_index) : "",
+              options_.max_norm ? text(", max norm ", *options_.max_norm) : "");
 }
 
 }  // namespace subgrad

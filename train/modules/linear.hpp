@@ -25,6 +25,10 @@ class Linear : public Module {
 struct EmbeddingOptions {
   /// This row starts as zeros and gets no gradient.
   std::optional<int64_t> padding_index = std::nullopt;
+  /// Each row that is looked up and whose norm is above this is first scaled down to it, in `weight` itself.
+  std::optional<double> max_norm = std::nullopt;
+  /// The p of that norm.
+  double norm_type = 2;
 };
 
 /// A table of vectors: integer indices [...] give [..., width].
@@ -40,7 +44,9 @@ class Embedding : public Module {
   std::string settings() const override;
 
  private:
-  std::optional<int64_t> padding_;  // counted from the front
+  void limit_norms(const Tensor& indices) const;
+
+  EmbeddingOptions options_;  // with the padding index counted from the front
 };
 
 }  // namespace subgrad

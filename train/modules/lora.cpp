@@ -33,9 +33,11 @@ LoraLinear::LoraLinear(Linear layer, const LoraOptions& options)
   base.freeze();
 }
 
-Tensor LoraLinear::operator()(const Tensor& x) const {
-  const Tensor y = base(x);
-  return cast(y + lora_b(lora_a(dropout_(x)) * scale_), y.dtype());
+Tensor LoraLinear::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    const Tensor y = base(x);
+    return cast(y + lora_b(lora_a(dropout_(x)) * scale_), y.dtype());
+  });
 }
 
 Linear LoraLinear::merged() const {

@@ -12,6 +12,13 @@ namespace subgrad {
 
 using namespace detail;
 
+/// One of the two is set.
+struct detail::HookBody {
+  std::function<void(Tensor&)> before;
+  std::function<void(const Tensor&, Tensor&)> after;
+  bool is_removed = false;
+};
+
 namespace {
 
 void check_parameter(const Part& part) {
@@ -103,6 +110,37 @@ void Module::clear_grad() const {
   for (const Tensor& parameter : parameters()) {
     if (parameter.has_grad()) parameter.clear_grad();
   }
+}
+
+void ForwardHook::remove() const {
+  if (const std::shared_ptr<HookBody> body = body_.lock()) body->is_removed = true;
+}
+
+ForwardHook Module::before_forward(std::function<void(Tensor&)> hook) { return add_hook({std::move(hook), {}}); }
+
+ForwardHook Module::after_forward(std::function<void(const Tensor&, Tensor&)> hook) {
+  return add_hook({{}, std::move(hook)});
+}
+
+ForwardHook Module::add_hook(HookBody body) {
+  if (!body.before && !body.after) fail<ValueError>("the forward hook is an empty function");
+  std::erase_if(hooks_, [](const auto& hook) { return hook->is_removed; });
+  ForwardHook handle;
+  handle.body_ = hooks_.emplace_back(std::make_shared<HookBody>(std::move(body)));
+  return handle;
+}
+
+Tensor Module::run_hooks(Tensor x, const std::function<Tensor(const Tensor&)>& forward) const {
+  // A hook may add another, which then waits for the next pass.
+  const std::vector<std::shared_ptr<HookBody>> hooks = hooks_;
+  for (const auto& hook : hooks) {
+    if (hook->before && !hook->is_removed) hook->before(x);
+  }
+  Tensor y = forward(x);
+  for (const auto& hook : hooks) {
+    if (hook->after && !hook->is_removed) hook->after(x, y);
+  }
+  return y;
 }
 
 void detail::unshare(Module& copy, const Module& original, std::optional<DType> dtype, std::optional<Device> device) {

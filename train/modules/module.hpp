@@ -3,7 +3,9 @@
 #include <subgrad/io/named_tensors.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,7 +18,19 @@ class Parts;
 
 namespace detail {
 class PartList;
+struct HookBody;
 }  // namespace detail
+
+/// A hook on a module. The hook stays when this goes, until `remove` takes it off the module and off all its copies.
+class ForwardHook {
+ public:
+  void remove() const;
+
+ private:
+  friend class Module;
+
+  std::weak_ptr<detail::HookBody> body_;
+};
 
 /// The base of every layer and model. Derive from it, hold layers and tensors as ordinary members, list them in
 /// `name_parts`, and write the forward pass as `operator() const`.
@@ -51,6 +65,12 @@ class Module {
   void unfreeze();
   void clear_grad() const;
 
+  /// Calls `hook` before each forward pass, with the first input. Rebinding `x` replaces that input. Hooks run in the
+  /// order in which they were added. A module of your own runs them if its `operator()` goes through `hooked`.
+  ForwardHook before_forward(std::function<void(Tensor& x)> hook);
+  /// Likewise after each pass, with the first input and the first output. Rebinding `y` replaces that output.
+  ForwardHook after_forward(std::function<void(const Tensor& x, Tensor& y)> hook);
+
  protected:
   Module() = default;
   Module(const Module&) = default;
@@ -64,10 +84,20 @@ class Module {
   /// What the summary prints after the type, such as "784, 10". If it is empty, the module's own tensors are listed.
   virtual std::string settings() const { return {}; }
 
+  /// `forward(x)`, between this module's hooks: `return hooked(x, [&](const Tensor& x) { return ...; });`.
+  template <class F>
+  Tensor hooked(const Tensor& x, const F& forward) const {
+    return hooks_.empty() ? forward(x) : run_hooks(x, std::cref(forward));
+  }
+
  private:
   friend class detail::PartList;
 
+  ForwardHook add_hook(detail::HookBody body);
+  Tensor run_hooks(Tensor x, const std::function<Tensor(const Tensor&)>& forward) const;
+
   bool training_ = true;
+  std::vector<std::shared_ptr<detail::HookBody>> hooks_;
 };
 
 /// What a module names its members to. An undefined tensor, such as a bias that is turned off, is passed over.

@@ -77,15 +77,16 @@ Tensor score_offsets(const AttentionMasks& masks, const Tensor& q, const Tensor&
   return offsets;
 }
 
+/// Where query i would see a key after key i.
+Tensor later_keys(const Tensor& q, const Tensor& k) {
+  return triu(logical_not(zeros_of({{q, 2}, {k, 2}}, DType::boolean, q.device())), {.diagonal = 1});
+}
+
 /// The softmax that the `attention` op never stores.
-Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionMasks& masks) {
+Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& hiding) {
   Tensor scores = matmul(q / std::sqrt(static_cast<double>(q.size(-1))), transpose(k));
-  if (const Tensor offsets = score_offsets(masks, q, k); offsets.defined()) scores = scores + offsets;
-  if (masks.causal) {
-    const Tensor pairs = logical_not(zeros_of({{q, 2}, {k, 2}}, DType::boolean, q.device()));
-    scores = where(triu(pairs, {.diagonal = 1}), hidden, scores);
-  }
-  return weights_from_scores(scores);
+  if (hiding.mask.defined()) scores = scores + hiding.mask;
+  return weights_from_scores(hiding.causal ? where(later_keys(q, k), hidden, scores) : scores);
 }
 
 }  // namespace
@@ -94,7 +95,8 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const Multi
     : out_proj(check.at_least("width", width, 1), width, {.bias = false}),
       heads_(check.at_least("heads", heads, 1)),
       dropout_(check.probability("dropout", options.dropout)),
-      batch_first_(options.batch_first) {
+      batch_first_(options.batch_first),
+      add_zero_attn_(options.add_zero_attn) {
   if (width % heads != 0) check.refuse(heads, " heads do not divide the width ", width);
   const int64_t key_width = check.at_least("key_width", options.key_width.value_or(width), 1);
   const int64_t value_width = check.at_least("value_width", options.value_width.value_or(width), 1);
@@ -108,6 +110,11 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const Multi
   if (options.bias) {
     in_proj_bias = variable(zeros({3 * width}));
     out_proj.bias = variable(zeros({width}));
+  }
+  if (options.add_bias_kv) {
+    const double deviation = 1 / std::sqrt(static_cast<double>(width));
+    bias_k = variable(randn({1, 1, width}) * deviation);
+    bias_v = variable(randn({1, 1, width}) * deviation);
   }
 }
 
@@ -136,20 +143,51 @@ std::vector<Tensor> MultiheadAttention::project(const std::vector<Tensor>& input
   return projected;
 }
 
-Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+/// Appends the extra keys, and perhaps values, to what `project` gave. The `mask` of the result is ready to be added to
+/// the scores.
+AttentionMasks MultiheadAttention::append_keys(std::vector<Tensor>& projected, const AttentionMasks& masks) const {
+  const Tensor q = projected[0];
+  Tensor offsets = score_offsets(masks, q, projected[1]);
+  const int64_t extra = (bias_k.defined() ? 1 : 0) + (add_zero_attn_ ? 1 : 0);
+  if (extra == 0) return {masks.causal, offsets};
+
+  if (masks.causal) {
+    const Tensor later = later_keys(q, projected[1]);
+    offsets = offsets.defined() ? where(later, hidden, offsets) : additive(later, q.dtype());
+  }
+  if (offsets.defined()) {
+    Ints after = Ints::filled(offsets.shape().size(), 0);
+    after.back() = extra;
+    offsets = pad(offsets, Ints::filled(after.size(), 0), after);
+  }
+  for (size_t i = 1; i < projected.size(); ++i) {
+    const Tensor blank = zeros_of({{q, 0}, heads_, 1, q.size(3)}, q.dtype(), q.device());
+    std::vector<Tensor> parts{projected[i]};
+    if (bias_k.defined()) parts.push_back(blank + cast(reshape(i == 1 ? bias_k : bias_v, {heads_, 1, -1}), q.dtype()));
+    if (add_zero_attn_) parts.push_back(blank);
+    projected[i] = concat(parts, 2);
+  }
+  return {false, offsets};
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& input, const Tensor& key, const Tensor& value,
                                       const AttentionMasks& masks) const {
-  const std::vector<Tensor> projected = project({query, key, value});
-  const Tensor &q = projected[0], &k = projected[1], &v = projected[2];
-  const Tensor mixed = training() && dropout_ > 0
-                           ? matmul(dropout(attention_weights(q, k, masks), dropout_), v)
-                           : attention(q, k, v, {.causal = masks.causal, .mask = score_offsets(masks, q, k)});
-  const Tensor by_position = permute(mixed, query.rank() == 3 && !batch_first_ ? Ints{2, 0, 1, 3} : Ints{0, 2, 1, 3});
-  return out_proj(reshape_to(by_position, leading_sizes(query, query.rank())));
+  return hooked(input, [&](const Tensor& query) {
+    std::vector<Tensor> projected = project({query, key, value});
+    const AttentionMasks added = append_keys(projected, masks);
+    const AttentionOptions hiding{.causal = added.causal, .mask = added.mask};
+    const Tensor &q = projected[0], &k = projected[1], &v = projected[2];
+    const Tensor mixed = training() && dropout_ > 0 ? matmul(dropout(attention_weights(q, k, hiding), dropout_), v)
+                                                    : attention(q, k, v, hiding);
+    const Tensor by_position = permute(mixed, query.rank() == 3 && !batch_first_ ? Ints{2, 0, 1, 3} : Ints{0, 2, 1, 3});
+    return out_proj(reshape_to(by_position, leading_sizes(query, query.rank())));
+  });
 }
 
 Tensor MultiheadAttention::weights(const Tensor& query, const Tensor& key, const AttentionMasks& masks) const {
-  const std::vector<Tensor> projected = project({query, key});
-  const Tensor all = attention_weights(projected[0], projected[1], masks);
+  std::vector<Tensor> projected = project({query, key});
+  const AttentionMasks added = append_keys(projected, masks);
+  const Tensor all = attention_weights(projected[0], projected[1], {.causal = added.causal, .mask = added.mask});
   return query.rank() == 3 ? all : squeeze(all, 0);
 }
 
@@ -159,12 +197,15 @@ void MultiheadAttention::name_parts(Parts& parts) {
   parts.parameter("k_proj_weight", k_proj_weight);
   parts.parameter("v_proj_weight", v_proj_weight);
   parts.parameter("in_proj_bias", in_proj_bias);
+  parts.parameter("bias_k", bias_k);
+  parts.parameter("bias_v", bias_v);
   parts.module("out_proj", out_proj);
 }
 
 std::string MultiheadAttention::settings() const {
   return text(out_proj.weight.size(1), ", ", heads_, dropout_ > 0 ? text(", dropout ", dropout_) : "",
-              in_proj_bias.defined() ? "" : ", no bias", batch_first_ ? ", batch first" : "");
+              in_proj_bias.defined() ? "" : ", no bias", batch_first_ ? ", batch first" : "",
+              bias_k.defined() ? ", key and value biases" : "", add_zero_attn_ ? ", zero key" : "");
 }
 
 }  // namespace subgrad

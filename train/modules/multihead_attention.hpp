@@ -13,6 +13,10 @@ struct MultiheadAttentionOptions {
   std::optional<int64_t> value_width = std::nullopt;
   /// Inputs and outputs are [batch, length, width] in place of [length, batch, width].
   bool batch_first = false;
+  /// Appends a learnt key and value to those of each sequence. No mask hides them.
+  bool add_bias_kv = false;
+  /// Likewise appends a key and a value of zeros, after those.
+  bool add_zero_attn = false;
 };
 
 /// Which keys a query may not see; all three apply together. As in PyTorch's module, and unlike in the `attention` op,
@@ -45,6 +49,8 @@ class MultiheadAttention : public Module {
   Tensor k_proj_weight;
   Tensor v_proj_weight;
   Tensor in_proj_bias;  // [3 * width], or undefined
+  Tensor bias_k;        // [1, 1, width], or undefined
+  Tensor bias_v;
   Linear out_proj;
 
  protected:
@@ -53,10 +59,12 @@ class MultiheadAttention : public Module {
 
  private:
   std::vector<Tensor> project(const std::vector<Tensor>& inputs) const;
+  AttentionMasks append_keys(std::vector<Tensor>& projected, const AttentionMasks& masks) const;
 
   int64_t heads_;
   double dropout_;
   bool batch_first_;
+  bool add_zero_attn_;
 };
 
 }  // namespace subgrad

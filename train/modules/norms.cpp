@@ -55,9 +55,11 @@ LayerNorm::LayerNorm(const Shape& sizes, const LayerNormOptions& options)
   if (options.affine && options.bias) bias = variable(zeros(sizes));
 }
 
-Tensor LayerNorm::operator()(const Tensor& x) const {
-  const auto rows = [&](const Tensor& each) { return merged(each, sizes_, "LayerNorm"); };
-  return shaped_like(layer_norm(rows(x), rows(weight), rows(bias), {.eps = eps_}), x);
+Tensor LayerNorm::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    const auto rows = [&](const Tensor& each) { return merged(each, sizes_, "LayerNorm"); };
+    return shaped_like(layer_norm(rows(x), rows(weight), rows(bias), {.eps = eps_}), x);
+  });
 }
 
 void LayerNorm::name_parts(Parts& parts) {
@@ -72,9 +74,11 @@ RMSNorm::RMSNorm(const Shape& sizes, const RMSNormOptions& options)
   if (options.affine) weight = variable(ones(sizes));
 }
 
-Tensor RMSNorm::operator()(const Tensor& x) const {
-  const double eps = eps_.value_or(epsilon_of(compute_dtype(floating_dtype(x.dtype()))));
-  return shaped_like(rms_norm(merged(x, sizes_, "RMSNorm"), merged(weight, sizes_, "RMSNorm"), {.eps = eps}), x);
+Tensor RMSNorm::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    const double eps = eps_.value_or(epsilon_of(compute_dtype(floating_dtype(x.dtype()))));
+    return shaped_like(rms_norm(merged(x, sizes_, "RMSNorm"), merged(weight, sizes_, "RMSNorm"), {.eps = eps}), x);
+  });
 }
 
 void RMSNorm::name_parts(Parts& parts) { parts.parameter("weight", weight); }
@@ -97,19 +101,21 @@ BatchNorm::BatchNorm(int64_t channels, const BatchNormLayerOptions& options)
   }
 }
 
-Tensor BatchNorm::operator()(const Tensor& x) const {
-  require_channels(x, channels_, "BatchNorm");
-  const bool tracks = running_mean.defined();
-  if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
+Tensor BatchNorm::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    require_channels(x, channels_, "BatchNorm");
+    const bool tracks = running_mean.defined();
+    if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
 
-  const int64_t count = x.numel() / std::max<int64_t>(channels_, 1);
-  if (count == 1) {
-    fail<ShapeError>("BatchNorm: a variance needs more than one value in a channel, but the input has shape ",
-                     x.shape(), "; use a larger batch, or eval mode");
-  }
-  const NormalizedBatch batch = normalize_batch(x, weight, bias, eps_);
-  if (tracks && !is_recomputing()) track(batch.mean, batch.var, count);
-  return batch.y;
+    const int64_t count = x.numel() / std::max<int64_t>(channels_, 1);
+    if (count == 1) {
+      fail<ShapeError>("BatchNorm: a variance needs more than one value in a channel, but the input has shape ",
+                       x.shape(), "; use a larger batch, or eval mode");
+    }
+    const NormalizedBatch batch = normalize_batch(x, weight, bias, eps_);
+    if (tracks && !is_recomputing()) track(batch.mean, batch.var, count);
+    return batch.y;
+  });
 }
 
 void BatchNorm::track(const Tensor& mean, const Tensor& var, int64_t count) const {
@@ -145,9 +151,11 @@ GroupNorm::GroupNorm(int64_t groups, int64_t channels, const GroupNormOptions& o
   }
 }
 
-Tensor GroupNorm::operator()(const Tensor& x) const {
-  require_channels(x, channels_, "GroupNorm");
-  return group_norm(x, groups_, weight, bias, {.eps = eps_});
+Tensor GroupNorm::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    require_channels(x, channels_, "GroupNorm");
+    return group_norm(x, groups_, weight, bias, {.eps = eps_});
+  });
 }
 
 void GroupNorm::name_parts(Parts& parts) {
@@ -172,13 +180,15 @@ InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options)
   }
 }
 
-Tensor InstanceNorm::operator()(const Tensor& x) const {
-  require_channels(x, channels_, "InstanceNorm");
-  const bool tracks = running_mean.defined();
-  if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
-  Tensor y = instance_norm(x, weight, bias, {.eps = eps_});
-  if (tracks && !is_recomputing() && x.numel() > 0) track(x);
-  return y;
+Tensor InstanceNorm::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    require_channels(x, channels_, "InstanceNorm");
+    const bool tracks = running_mean.defined();
+    if (tracks && !training()) return batch_norm(x, running_mean, running_var, weight, bias, {.eps = eps_});
+    Tensor y = instance_norm(x, weight, bias, {.eps = eps_});
+    if (tracks && !is_recomputing() && x.numel() > 0) track(x);
+    return y;
+  });
 }
 
 void InstanceNorm::track(const Tensor& x) const {

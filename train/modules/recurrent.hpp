@@ -12,6 +12,10 @@ struct RecurrentOptions {
   /// Of the output of each layer but the last, in training.
   double dropout = 0;
   bool bidirectional = false;
+  /// For `LSTM` only. If above 0, each hidden state is projected to this width, which the output then has too.
+  int64_t proj_size = 0;
+  /// For `RNN` only, which then applies relu in place of tanh.
+  bool relu = false;
 };
 
 /// The parameters of one layer in one direction, named `weight_ih_l0`, `bias_hh_l1_reverse` and so on.
@@ -20,6 +24,7 @@ struct RecurrentWeights {
   Tensor weight_hh;  // [gates * width, width]
   Tensor bias_ih;    // [gates * width], or undefined
   Tensor bias_hh;
+  Tensor weight_hr = {};  // [proj_size, width], or undefined
 };
 
 namespace detail {
@@ -30,16 +35,17 @@ class RecurrentLayer : public Module {
   std::vector<RecurrentWeights> weights;
 
  protected:
-  enum class Cell : uint8_t { gru, lstm };
+  enum class Cell : uint8_t { rnn, gru, lstm };
 
   RecurrentLayer(Cell cell, int64_t inputs, int64_t width, const RecurrentOptions& options);
-  /// The output, followed by the last values of the `states`.
-  std::vector<Tensor> run(const Tensor& x, const std::vector<Tensor>& states) const;
+  /// The output, followed by the last values of the `states`. `lengths` may be undefined.
+  std::vector<Tensor> run(const Tensor& x, const Tensor& lengths, const std::vector<Tensor>& states) const;
   void name_parts(Parts& parts) override;
   std::string settings() const override;
 
  private:
-  const char* name() const { return cell_ == Cell::gru ? "GRU" : "LSTM"; }
+  std::vector<Tensor> run_layers(const Tensor& x, const Tensor& lengths, const std::vector<Tensor>& states) const;
+  const char* name() const { return cell_ == Cell::rnn ? "RNN" : cell_ == Cell::gru ? "GRU" : "LSTM"; }
   int64_t directions() const { return options_.bidirectional ? 2 : 1; }
 
   Cell cell_;
@@ -48,8 +54,25 @@ class RecurrentLayer : public Module {
 
 }  // namespace detail
 
-// Both take [length, batch, inputs] and give [length, batch, directions * width]. A state is
+// All take [length, batch, inputs] and give [length, batch, directions * width]. A state is
 // [layers * directions, batch, width], and zeros if it is left out. So may the batch axis be, from all of them.
+//
+// `with_lengths` stands for PyTorch's packed sequences. It takes the integer `lengths` [batch], in any order, and reads
+// only that many steps of each sequence. The output is 0 after them, and the last state is that of the last step read.
+
+/// Elman's network: each hidden state is the tanh of a linear function of the input and the state before.
+class RNN : public detail::RecurrentLayer {
+ public:
+  struct Result {
+    Tensor output;
+    Tensor hidden;
+  };
+
+  RNN(int64_t inputs, int64_t width, const RecurrentOptions& options = {})
+      : RecurrentLayer(Cell::rnn, inputs, width, options) {}
+  Result operator()(const Tensor& x, const Tensor& hidden = {}) const;
+  Result with_lengths(const Tensor& x, const Tensor& lengths, const Tensor& hidden = {}) const;
+};
 
 /// Gated recurrent units, with the gates in the order reset, update, new.
 class GRU : public detail::RecurrentLayer {
@@ -62,6 +85,7 @@ class GRU : public detail::RecurrentLayer {
   GRU(int64_t inputs, int64_t width, const RecurrentOptions& options = {})
       : RecurrentLayer(Cell::gru, inputs, width, options) {}
   Result operator()(const Tensor& x, const Tensor& hidden = {}) const;
+  Result with_lengths(const Tensor& x, const Tensor& lengths, const Tensor& hidden = {}) const;
 };
 
 /// Long short-term memory, with the gates in the order input, forget, cell, output.
@@ -76,6 +100,7 @@ class LSTM : public detail::RecurrentLayer {
   LSTM(int64_t inputs, int64_t width, const RecurrentOptions& options = {})
       : RecurrentLayer(Cell::lstm, inputs, width, options) {}
   Result operator()(const Tensor& x, const Tensor& hidden = {}, const Tensor& cell = {}) const;
+  Result with_lengths(const Tensor& x, const Tensor& lengths, const Tensor& hidden = {}, const Tensor& cell = {}) const;
 };
 
 }  // namespace subgrad

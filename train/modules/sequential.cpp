@@ -21,10 +21,12 @@ Sequential::Sequential(std::initializer_list<Layer> layers) {
   for (const Layer& layer : layers) add(layer);
 }
 
-Tensor Sequential::operator()(const Tensor& x) const {
-  Tensor y = x;
-  for (const Layer& layer : layers_) y = layer(y);
-  return y;
+Tensor Sequential::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    Tensor y = x;
+    for (const Layer& layer : layers_) y = layer(y);
+    return y;
+  });
 }
 
 void Sequential::add(Layer layer) { add(std::to_string(size()), std::move(layer)); }

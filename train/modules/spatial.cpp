@@ -109,9 +109,11 @@ std::string ConvTransposeLayer::settings() const {
               unusual("groups", options_.groups, 1), bias.defined() ? "" : ", no bias");
 }
 
-Tensor Conv2d::operator()(const Tensor& x) const {
-  const bool moves = channels_last_ && x.rank() == 4 && !is_channels_last(x);
-  return conv2d(moves ? channels_last(x) : x, weight, bias, options_);
+Tensor Conv2d::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    const bool moves = channels_last_ && x.rank() == 4 && !is_channels_last(x);
+    return conv2d(moves ? channels_last(x) : x, weight, bias, options_);
+  });
 }
 
 std::string Conv2d::settings() const { return ConvLayer::settings() + (channels_last_ ? ", channels last" : ""); }
@@ -131,10 +133,12 @@ std::string detail::pool_settings(const PerAxis& kernel, const AvgPoolOptions& o
   return slide_settings(kernel, options) + (options.count_include_pad ? "" : ", padding not counted");
 }
 
-Tensor Flatten::operator()(const Tensor& x) const {
-  if (x.rank() < 2) fail<ShapeError>("Flatten: the input needs a batch axis and another, but has shape ", x.shape());
-  // -1 would be ambiguous for an empty batch.
-  return reshape_to(x, {{x, 0}, numel(Shape(std::span<const int64_t>(x.shape().begin() + 1, x.shape().end())))});
+Tensor Flatten::operator()(const Tensor& input) const {
+  return hooked(input, [&](const Tensor& x) {
+    if (x.rank() < 2) fail<ShapeError>("Flatten: the input needs a batch axis and another, but has shape ", x.shape());
+    // -1 would be ambiguous for an empty batch.
+    return reshape_to(x, {{x, 0}, numel(Shape(std::span<const int64_t>(x.shape().begin() + 1, x.shape().end())))});
+  });
 }
 
 }  // namespace subgrad

@@ -82,7 +82,9 @@ class Conv1d : public detail::ConvLayer {
  public:
   Conv1d(int64_t channels, int64_t filters, const PerAxis& kernel, const ConvLayerOptions& options = {})
       : ConvLayer(1, channels, filters, kernel, options) {}
-  Tensor operator()(const Tensor& x) const { return conv1d(x, weight, bias, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return conv1d(x, weight, bias, options_); });
+  }
 };
 
 /// `conv2d` of [batch, channels, height, width], with the members `weight` and `bias`.
@@ -106,7 +108,9 @@ class Conv3d : public detail::ConvLayer {
  public:
   Conv3d(int64_t channels, int64_t filters, const PerAxis& kernel, const ConvLayerOptions& options = {})
       : ConvLayer(3, channels, filters, kernel, options) {}
-  Tensor operator()(const Tensor& x) const { return conv3d(x, weight, bias, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return conv3d(x, weight, bias, options_); });
+  }
 };
 
 /// `conv_transpose1d`, with the members `weight` and `bias`.
@@ -115,7 +119,9 @@ class ConvTranspose1d : public detail::ConvTransposeLayer {
   ConvTranspose1d(int64_t channels, int64_t filters, const PerAxis& kernel,
                   const ConvTransposeLayerOptions& options = {})
       : ConvTransposeLayer(1, channels, filters, kernel, options) {}
-  Tensor operator()(const Tensor& x) const { return conv_transpose1d(x, weight, bias, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return conv_transpose1d(x, weight, bias, options_); });
+  }
 };
 
 /// `conv_transpose2d`, with the members `weight` and `bias`.
@@ -124,7 +130,9 @@ class ConvTranspose2d : public detail::ConvTransposeLayer {
   ConvTranspose2d(int64_t channels, int64_t filters, const PerAxis& kernel,
                   const ConvTransposeLayerOptions& options = {})
       : ConvTransposeLayer(2, channels, filters, kernel, options) {}
-  Tensor operator()(const Tensor& x) const { return conv_transpose2d(x, weight, bias, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return conv_transpose2d(x, weight, bias, options_); });
+  }
 };
 
 /// `conv_transpose3d`, with the members `weight` and `bias`.
@@ -133,7 +141,9 @@ class ConvTranspose3d : public detail::ConvTransposeLayer {
   ConvTranspose3d(int64_t channels, int64_t filters, const PerAxis& kernel,
                   const ConvTransposeLayerOptions& options = {})
       : ConvTransposeLayer(3, channels, filters, kernel, options) {}
-  Tensor operator()(const Tensor& x) const { return conv_transpose3d(x, weight, bias, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return conv_transpose3d(x, weight, bias, options_); });
+  }
 };
 
 /// A copy, with the same tensors, in which each `Conv2d` gives its input the layout of `channels_last`. Its images then
@@ -148,37 +158,49 @@ template <detail::ModuleType M>
 class MaxPool1d : public detail::PoolLayer<MaxPoolOptions> {
  public:
   explicit MaxPool1d(PerAxis kernel, MaxPoolOptions options = {}) : PoolLayer(std::move(kernel), std::move(options)) {}
-  Tensor operator()(const Tensor& x) const { return max_pool1d(x, kernel_, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return max_pool1d(x, kernel_, options_); });
+  }
 };
 
 class MaxPool2d : public detail::PoolLayer<MaxPoolOptions> {
  public:
   explicit MaxPool2d(PerAxis kernel, MaxPoolOptions options = {}) : PoolLayer(std::move(kernel), std::move(options)) {}
-  Tensor operator()(const Tensor& x) const { return max_pool2d(x, kernel_, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return max_pool2d(x, kernel_, options_); });
+  }
 };
 
 class MaxPool3d : public detail::PoolLayer<MaxPoolOptions> {
  public:
   explicit MaxPool3d(PerAxis kernel, MaxPoolOptions options = {}) : PoolLayer(std::move(kernel), std::move(options)) {}
-  Tensor operator()(const Tensor& x) const { return max_pool3d(x, kernel_, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return max_pool3d(x, kernel_, options_); });
+  }
 };
 
 class AvgPool1d : public detail::PoolLayer<AvgPoolOptions> {
  public:
   explicit AvgPool1d(PerAxis kernel, AvgPoolOptions options = {}) : PoolLayer(std::move(kernel), std::move(options)) {}
-  Tensor operator()(const Tensor& x) const { return avg_pool1d(x, kernel_, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return avg_pool1d(x, kernel_, options_); });
+  }
 };
 
 class AvgPool2d : public detail::PoolLayer<AvgPoolOptions> {
  public:
   explicit AvgPool2d(PerAxis kernel, AvgPoolOptions options = {}) : PoolLayer(std::move(kernel), std::move(options)) {}
-  Tensor operator()(const Tensor& x) const { return avg_pool2d(x, kernel_, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return avg_pool2d(x, kernel_, options_); });
+  }
 };
 
 class AvgPool3d : public detail::PoolLayer<AvgPoolOptions> {
  public:
   explicit AvgPool3d(PerAxis kernel, AvgPoolOptions options = {}) : PoolLayer(std::move(kernel), std::move(options)) {}
-  Tensor operator()(const Tensor& x) const { return avg_pool3d(x, kernel_, options_); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, [&](const Tensor& x) { return avg_pool3d(x, kernel_, options_); });
+  }
 };
 
 /// Merges every axis after the first into one.

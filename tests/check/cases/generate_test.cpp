@@ -97,6 +97,7 @@ TEST_CASE_METHOD(Generating, "the samples of every op in the table give valid ca
         attrs += text(attrs.empty() ? "\"" : ", \"", attr.name, "\": [", quote, to_string(attr.value), quote, "]");
       }
       grids += text(grids.empty() ? "" : ", ", R"({"op": ")", row.name, R"(", "attrs": {)", attrs, "}",
+                    contains(row.dtypes, DType::float32) ? "" : R"(, "dtypes": ["int32"])",
                     row.inputs.empty() ? "" : R"(, "values": ["uniform", "ties"], "shapes": [[)" + shapes + "]]", "}");
     }
   }

@@ -21,6 +21,26 @@ Real exact_gelu(Real x) {
   return weighted(x, std::erfc(a) / 2 * (1 - missed));
 }
 
+/// Near 0 the difference cancels even in a long double, so there it comes from Lambert's continued fraction.
+Real exact_tanhshrink(Real x) {
+  if (!(std::abs(x) < 1)) return x - std::tanh(x);
+  Real rest = 0;
+  for (int k = 41; k >= 3; k -= 2) rest = x * x / (k + rest);
+  return x * (rest / (1 + rest));
+}
+
+Real exact_softplus(Real x) { return std::max(x, Real{0}) + std::log1p(std::exp(-std::abs(x))); }
+
+/// By Newton's method, which approaches from below.
+Real exact_erfinv(Real x) {
+  const Real size = std::abs(x);
+  if (!(size < 1)) return size == 1 ? x * inf : nan;
+  Real y = 0;
+  for (int step = 0; step < 50; ++step)
+    y += (size < 0.5 ? size - std::erf(y) : std::erfc(y) - (1 - size)) * std::exp(y * y) * std::sqrt(pi) / 2;
+  return std::copysign(y, x);
+}
+
 struct Unary {
   const char* name;
   Tensor (*op)(const Tensor&);
@@ -44,10 +64,29 @@ const Unary functions[] = {
     {"reciprocal", reciprocal, [](Real x) { return 1 / x; }, 4},
     {"sigmoid", sigmoid, exact_sigmoid, 760},
     {"silu", silu, [](Real x) { return weighted(x, exact_sigmoid(x)); }, 760},
-    {"softplus", softplus, [](Real x) { return std::max(x, Real{0}) + std::log1p(std::exp(-std::abs(x))); }, 760},
+    {"softplus", softplus, exact_softplus, 760},
     {"gelu", [](const Tensor& x) { return gelu(x); }, exact_gelu, 40},
     {"approximate gelu", [](const Tensor& x) { return gelu(x, {.approximate = true}); },
      [](Real x) { return weighted(x, exact_sigmoid(std::sqrt(8 / pi) * (x + 0.044715L * x * x * x))); }, 23},
+    {"tan", tan, [](Real x) { return std::tan(x); }, 2e6},
+    {"log2", log2, [](Real x) { return std::log2(x); }, 8},
+    {"log10", log10, [](Real x) { return std::log10(x); }, 8},
+    {"sinh", sinh, [](Real x) { return std::sinh(x); }, 720},
+    {"cosh", cosh, [](Real x) { return std::cosh(x); }, 720},
+    {"asinh", asinh, [](Real x) { return std::asinh(x); }, 20},
+    {"acosh", acosh, [](Real x) { return std::acosh(x); }, 20},
+    {"atanh", atanh, [](Real x) { return std::atanh(x); }, 1.01},
+    {"erfc", erfc, [](Real x) { return std::erfc(x); }, 28},
+    {"erfinv", erfinv, exact_erfinv, 1.01},
+    {"elu", [](const Tensor& x) { return elu(x); }, [](Real x) { return x > 0 ? x : std::expm1(x); }, 50},
+    {"selu", selu, [](Real x) { return 1.0507009873554804934L * (x > 0 ? x : 1.6732632423543772848L * std::expm1(x)); },
+     50},
+    {"mish", mish, [](Real x) { return weighted(x, std::tanh(exact_softplus(x))); }, 760},
+    {"softsign", softsign, [](Real x) { return std::isinf(x) ? std::copysign(1.0L, x) : x / (1 + std::abs(x)); }, 20},
+    {"log_sigmoid", log_sigmoid, [](Real x) { return x == inf ? 0 : -exact_softplus(-x); }, 760},
+    {"tanhshrink", tanhshrink, exact_tanhshrink, 22},
+    {"hardsigmoid", hardsigmoid, [](Real x) { return std::clamp(x + 3, 0.0L, 6.0L) / 6; }, 4},
+    {"hardswish", hardswish, [](Real x) { return weighted(x, std::clamp(x + 3, 0.0L, 6.0L) / 6); }, 4},
 };
 
 /// The specials, both signs in every binade, and sweeps out to `reach` and to fractions of it.
@@ -102,12 +141,15 @@ TEST_CASE("each function takes every dtype, length and layout") {
   }
 }
 
-TEST_CASE("sin and cos keep their digits next to their zeros") {
+const Unary& function(std::string_view name) { return *std::ranges::find(functions, name, &Unary::name); }
+
+TEST_CASE("sin, cos and tan keep their digits next to their zeros") {
   Reals angles;
   for (Real turns = 1; turns < 4e6; turns = std::ceil(turns * 1.002)) angles.push_back(turns * pi / 2);
   const Tensor x = tensor_of(angles, {std::ssize(angles)}, GENERATE(DType::float32, DType::float64));
   CHECK(is_accurate(functions[2], x));
   CHECK(is_accurate(functions[3], x));
+  CHECK(is_accurate(function("tan"), x));
 }
 
 TEST_CASE("asin and acos keep their digits next to -1 and 1, in value and in slope") {
@@ -120,6 +162,79 @@ TEST_CASE("asin and acos keep their digits next to -1 and 1, in value and in slo
   const Reals slopes = reference::map(x, [](Real v) { return 1 / std::sqrt(std::fma(-v, v, 1)); });
   CHECK(has_gradient(functions[4].op, x, ones_like(x), accurately(slopes, x.shape(), dtype)));
   CHECK(has_gradient(functions[5].op, x, -ones_like(x), accurately(slopes, x.shape(), dtype)));
+}
+
+TEST_CASE("erfinv, atanh and acosh keep their digits next to 1") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  Reals values;
+  for (Real gap = ulp(0.5, dtype); gap < 1; gap *= 1.1L) values.insert(values.end(), {1 - gap, gap - 1, 1 + gap});
+  for (const char* name : {"erfinv", "atanh", "acosh"}) {
+    CAPTURE(name, dtype);
+    CHECK(is_accurate(function(name), tensor_of(values, {std::ssize(values)}, dtype)));
+  }
+}
+
+TEST_CASE("atan2 and hypot are within 4 ULP, and have the special values of C") {
+  const DType dtype = GENERATE(from_range(float_dtypes));
+  // The first few are the specials.
+  const Tensor all = whole_range(dtype, 10);
+  const Tensor x = concat({slice(all, 0, 0, 14), all(Slice{14, std::nullopt, 67})});
+  const Tensor y = unsqueeze(x, 1);
+  const Shape shape{x.numel(), x.numel()};
+  const Reals xs = values_of(x, shape);
+  Reals angles = values_of(y, shape);
+  Reals radii = angles;
+  for (size_t i = 0; i < xs.size(); ++i) {
+    angles[i] = std::atan2(angles[i], xs[i]);
+    radii[i] = std::hypot(radii[i], xs[i]);
+  }
+  CHECK(computes([&] { return atan2(y, x); }, accurately(angles, shape, dtype)));
+  CHECK(computes([&] { return hypot(y, x); }, accurately(radii, shape, dtype)));
+}
+
+/// Within `ulps` at the size of each value, or of `least` if that is more.
+Expected within_ulps_above(const Reals& values, double ulps, Real least, DType dtype) {
+  std::vector<double> slack;
+  for (const Real value : values) slack.push_back(ulps * ulp(std::max(std::abs(value), least), dtype));
+  return {values, slack, {std::ssize(values)}, dtype};
+}
+
+TEST_CASE("lgamma is within 8 ULP above 0, and below 0 within 8 ULP of 8 or more") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const Tensor sizes = abs(whole_range(dtype, 30));
+  const auto exact = [](Real x) { return std::lgamma(x); };
+  CHECK(computes([&] { return lgamma(sizes); }, within_ulps(reference::map(sizes, exact), 8, sizes.shape(), dtype)));
+  CHECK(computes([&] { return lgamma(-sizes); }, within_ulps_above(reference::map(-sizes, exact), 8, 8, dtype)));
+}
+
+/// The defining sum over the poles, up to where three terms of its asymptotic end are exact.
+Real exact_polygamma(Real x, int n) {
+  Real sum = 0;
+  for (; x < 1000; x += 1) sum += std::pow(x, -n - 1);
+  const Real first = n == 0 ? -std::log(x) : std::pow(x, -n) / n;
+  const Real rest = 0.5L + (n + 1) / (12 * x) * (1 - (n + 2) * (n + 3) / (60 * x * x));
+  return (n % 2 == 0 ? -1 : 1) * std::tgamma(n + 1.0L) * (sum + first + rest * std::pow(x, -n - 1));
+}
+
+TEST_CASE("above 0, polygamma of order n is within 8 + 2 n ULP, and digamma within 8 ULP of 2 or more") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const int n = GENERATE(0, 1, 2, 7);
+  const Tensor x = abs(whole_range(dtype, 30)(Slice{10, std::nullopt, 23}));
+  const Reals exact = reference::map(x, [&](Real v) { return exact_polygamma(v, n); });
+  CAPTURE(dtype, n);
+  CHECK(computes([&] { return polygamma(x, n); }, within_ulps_above(exact, 8 + 2 * n, n == 0 ? 2 : 0, dtype)));
+}
+
+TEST_CASE("below 0, the error of polygamma goes with the term of the nearest pole") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const int n = GENERATE(0, 1, 2);
+  const Tensor x = linspace(-20.001, -0.0001, 301, dtype);
+  const Reals exact = reference::map(x, [&](Real v) { return exact_polygamma(v, n); });
+  std::vector<double> slack;
+  for (const Real v : values_of(x))
+    slack.push_back((8 + 2 * n) * ulp(std::tgamma(n + 1.0L) * std::pow(std::abs(v - std::round(v)), -n - 1), dtype));
+  CAPTURE(dtype, n);
+  CHECK(computes([&] { return polygamma(x, n); }, Expected(exact, slack, x.shape(), dtype)));
 }
 
 TEST_CASE("gelu is within 4 ULP where its roundings add up most") {

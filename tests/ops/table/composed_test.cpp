@@ -31,7 +31,7 @@ TEST_CASE("the composed forms put NaNs and infinities where the kernels do") {
     if (call.row.random || call.sample.shapes.empty() || call.domain(0) != Domain::real) return;
     for (int trial = 0; trial < 4; ++trial) {
       Tensors inputs = call.inputs(Values::tied);
-      inputs[0] = call.draw.tensor(inputs[0].shape(), DType::float64, Fill::specials);
+      inputs[0] = call.draw.tensor(inputs[0].shape(), call.taken(DType::float64), Fill::specials);
       CAPTURE(inputs[0]);
       check_all_close(composed([&] { return call(inputs); }), call(inputs));
     }

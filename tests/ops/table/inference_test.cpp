@@ -37,8 +37,7 @@ TEST_CASE("every row draws inputs that its op takes, and infers the dtype and sh
     const bool exact = !call.row.sized_by_data && !call.is("arange") &&
                        !((call.is("minimum") || call.is("maximum")) && call.sample.attrs.has("axis"));
     for (const DType dtype : all_dtypes) {
-      if (call.row.dtypes == detail::DTypes::floats && !is_floating(dtype)) continue;
-      if (call.row.dtypes == detail::DTypes::numbers && dtype == DType::boolean) continue;
+      if (!contains(call.row.dtypes, dtype)) continue;
       if (call.is("multinomial") && dtype == DType::boolean) continue;  // too few of its weights may be true
       for (const bool ties : {false, true}) {
         CAPTURE(dtype, ties);

@@ -118,7 +118,8 @@ inline bool is_one_of(const Call& call, std::initializer_list<std::string_view> 
 
 /// What is lost where a probability under the smallest normal float32 counts as 0, as the manual says it may.
 inline double flushed_at(const Call& call, const Point& point) {
-  if (!is_one_of(call, {"softmax", "log_softmax", "logsumexp", "cross_entropy", "weighted_cross_entropy", "attention"}))
+  if (!is_one_of(call, {"softmax", "softmin", "log_softmax", "logsumexp", "cross_entropy", "weighted_cross_entropy",
+                        "attention"}))
     return 0;
   const auto size = [](const Tensor& x) { return std::max(1.0, reduce_max(abs(x)).item<double>()); };
   double loss = 32 * FLT_MIN * size(point.upstream[0]);
@@ -129,8 +130,8 @@ inline double flushed_at(const Call& call, const Point& point) {
 /// Whether a layer's sums of upstream gradients, times its weight or its values, can overflow float32. The manual
 /// leaves that out.
 inline bool overflows_inside(const Call& call, const Point& wide) {
-  if (!is_one_of(call, {"softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm", "group_norm", "instance_norm",
-                        "attention"}))
+  if (!is_one_of(call, {"softmax", "softmin", "log_softmax", "layer_norm", "rms_norm", "batch_norm", "group_norm",
+                        "instance_norm", "attention"}))
     return false;
   const size_t factor = call.is("attention") ? 2 : call.is("batch_norm") ? 3 : 1;
   const double size = factor < wide.inputs.size() ? reduce_max(abs(wide.inputs[factor])).item<double>() : 1;

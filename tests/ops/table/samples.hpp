@@ -37,6 +37,7 @@ struct Call {
   Tensors inputs(Values values, DType dtype = DType::float64) const { return inputs(sample.shapes, values, dtype); }
   Tensors inputs(const std::vector<Shape>& shapes, Values values, DType dtype) const {
     detail::PrivateStream stream({.seed = draw.bits()});
+    dtype = taken(dtype);
     Tensors all;
     for (const Shape& shape : shapes) {
       const auto own = row.input(all.size()).draw;
@@ -44,6 +45,12 @@ struct Call {
                                    : input(shape, domain(all.size()), values, dtype));
     }
     return all;
+  }
+
+  /// `dtype`, or if that is a float and the op takes none, an integer of its width.
+  DType taken(DType dtype) const {
+    if (!is_floating(dtype) || contains(row.dtypes, dtype)) return dtype;
+    return dtype == DType::float64 ? DType::int64 : DType::int32;
   }
 
   /// The call before it runs.
@@ -63,6 +70,7 @@ struct Call {
     const bool whole = values == Values::tied || values == Values::small;
     const Real size = whole ? std::max<Real>(std::abs(any), 1) : std::abs(any) + 0.25;
     if (kind == Domain::probability) return whole ? any != 0 : std::abs(any) / 2;
+    if (kind == Domain::above_one) return size + 1;
     if (kind == Domain::sine) return any / 4;
     return kind == Domain::positive ? size : kind == Domain::nonzero ? std::copysign(size, any) : any;
   }

@@ -9,8 +9,6 @@
 namespace subgrad::test {
 namespace {
 
-using detail::DTypes;
-
 TEST_CASE("every op has a name of its own, a summary and samples") {
   std::set<std::string> names;
   for (const detail::OpFamily& family : detail::op_families()) {
@@ -34,20 +32,22 @@ Tensor narrowed(const Tensor& x, DType dtype) {
 
 void check_dtype(const Call& call, DType dtype) {
   CAPTURE(dtype);
-  const Tensors inputs = call.inputs(is_floating(dtype) ? Values::eighths : Values::small, dtype);
+  Tensors inputs = call.inputs(is_floating(dtype) ? Values::eighths : Values::small, dtype);
   Tensors wide = inputs;
   bool takes_values = false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (call.domain(i) == Domain::condition || call.domain(i) == Domain::index) continue;
-    wide[i] = cast(inputs[i], DType::float64);
+    wide[i] = cast(inputs[i], call.taken(DType::float64));
+    inputs[i] = cast(inputs[i], dtype);
     takes_values = true;
   }
   if (!takes_values) return;
-  if (call.row.dtypes == DTypes::floats ? !is_floating(dtype)
-                                        : call.row.dtypes == DTypes::numbers && dtype == DType::boolean) {
+  if (!contains(call.row.dtypes, dtype)) {
     CHECK_THROWS_AS(call(inputs), DTypeError);
     return;
   }
+  // True has all its bits set, so the integer like it is -1.
+  if (call.is("bitwise_not") && dtype == DType::boolean) wide[0] = -wide[0];
   const Tensors actual = results_and_gradients(call, inputs);
   const Tensors expected = results_and_gradients(call, wide);
   // Other dtypes may draw other random numbers.

@@ -115,6 +115,58 @@ def recurrent() -> None:
     case("lstm_dropped", nn.LSTM(3, 2, 2, dropout=1), [real(3, 3)], lstm)
 
 
+def recurrent_options() -> None:
+    def flat(output: Tensor, last: Tensor | tuple[Tensor, Tensor]) -> Sequence[Tensor]:
+        return [output, *(last if isinstance(last, tuple) else [last])]
+
+    def plain(m: nn.Module, *inputs: Tensor) -> Sequence[Tensor]:
+        return flat(*m(*inputs))
+
+    def packed(m: nn.RNNBase, x: Tensor, lengths: Tensor, *state: Tensor) -> Sequence[Tensor]:
+        sequences = nn.utils.rnn.pack_padded_sequence(x, lengths, m.batch_first, enforce_sorted=False)
+        output, last = m(sequences, state[0] if len(state) == 1 else state or None)
+        return flat(nn.utils.rnn.pad_packed_sequence(output, m.batch_first, total_length=4)[0], last)
+
+    lengths = torch.tensor([2, 4, 1])
+    case("rnn", nn.RNN(3, 2), [real(4, 2, 3)], plain)
+    deep = nn.RNN(3, 2, 2, nonlinearity="relu", batch_first=True, bidirectional=True)
+    case("rnn_relu", deep, [real(2, 3, 3), real(4, 2, 2)], plain)
+    case("rnn_packed", nn.RNN(2, 2, bidirectional=True), [real(4, 3, 2), lengths, real(2, 3, 2)], packed)
+    case("gru_packed", nn.GRU(2, 2, batch_first=True), [real(3, 4, 2), lengths], packed)
+    projected = nn.LSTM(2, 3, 2, bidirectional=True, proj_size=2)
+    case("lstm_packed", projected, [real(4, 3, 2), lengths, real(4, 3, 2), real(4, 3, 3)], packed)
+    case("lstm_projected", nn.LSTM(2, 3, proj_size=1), [real(3, 2)], plain)
+
+
+def transformers() -> None:
+    later = torch.ones(3, 3, dtype=torch.bool).triu(1)
+    padding = torch.tensor([[0, 0, 1], [0, 1, 0]], dtype=torch.bool)
+
+    def extended(m: nn.Module, x: Tensor, padding: Tensor | None = None) -> Sequence[Tensor]:
+        return m(x, x, x, padding, attn_mask=later, average_attn_weights=False)
+
+    def encode(m: nn.Module, x: Tensor, padding: Tensor) -> Sequence[Tensor]:
+        return [m(x, src_key_padding_mask=padding)]
+
+    def decode(m: nn.Module, x: Tensor, memory: Tensor, padding: Tensor) -> Sequence[Tensor]:
+        return [m(x, memory, later, memory_key_padding_mask=padding)]
+
+    case("prelu", nn.PReLU(3), [real(2, 3, 2)])
+    limited = nn.Embedding(5, 3, max_norm=1.2, norm_type=1)
+    case("embedding_limited", limited, [torch.tensor([[3, 0], [1, 3]])], lambda m, x: [m(x), m.weight.clone()])
+    both = nn.MultiheadAttention(4, 2, add_bias_kv=True, add_zero_attn=True)
+    case("attention_extra_keys", both, [real(3, 2, 4), padding], extended)
+    case("attention_zero_key", nn.MultiheadAttention(4, 2, add_zero_attn=True), [real(3, 4)], extended)
+    case("encoder_layer", nn.TransformerEncoderLayer(4, 2, 3, 0, nn.PReLU()), [real(3, 2, 4), padding], encode)
+    case("encoder_dropped", nn.TransformerEncoderLayer(4, 2, 3, 1), [real(3, 2, 4), padding], encode)
+    case("decoder_layer", nn.TransformerDecoderLayer(4, 2, 3, 0), [real(3, 2, 4), real(3, 2, 4), padding], decode)
+    modern = (4, 2, 3, 0.1, "gelu", 0.1, True, True, False)
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(*modern), 2, nn.LayerNorm(4), enable_nested_tensor=False)
+    case("encoder", encoder.eval(), [real(2, 3, 4), padding], encode)
+    decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(*modern), 2)
+    case("decoder", decoder.eval(), [real(2, 3, 4), real(2, 3, 4), padding], decode)
+
+
 class Tied(nn.Module):
     """A list of blocks, a parameter and a buffer of its own, and a head that is tied to the embedding."""
 
@@ -219,6 +271,8 @@ def main() -> None:
     folder = Path(__file__).parent
     save_file(first_values(), folder / "first_values.safetensors")
     spatial_layers()
+    recurrent_options()
+    transformers()
     save_file(tensors, folder / "expected.safetensors", orders)
 
 

@@ -173,6 +173,74 @@ TEST_CASE("GRU and LSTM match PyTorch") {
   check("lstm_dropped", LSTM(3, 2, {.layers = 2, .dropout = 1}), lstm);
 }
 
+TEST_CASE("RNN, projections and sequences of several lengths match PyTorch") {
+  const auto plain = [](const auto& module, const Tensors& x) {
+    const auto [output, hidden] = module(x[0], optional(x, 1));
+    return Tensors{output, hidden};
+  };
+  const auto packed = [](const auto& module, const Tensors& x) {
+    const auto [output, hidden] = module.with_lengths(x[0], x[1], optional(x, 2));
+    return Tensors{output, hidden};
+  };
+  const auto packed_lstm = [](const LSTM& module, const Tensors& x) {
+    const auto [output, hidden, cell] = module.with_lengths(x[0], x[1], optional(x, 2), optional(x, 3));
+    return Tensors{output, hidden, cell};
+  };
+  check("rnn", RNN(3, 2), plain);
+  check("rnn_relu", RNN(3, 2, {.layers = 2, .batch_first = true, .bidirectional = true, .relu = true}), plain);
+  check("rnn_packed", RNN(2, 2, {.bidirectional = true}), packed);
+  check("gru_packed", GRU(2, 2, {.batch_first = true}), packed);
+  check("lstm_packed", LSTM(2, 3, {.layers = 2, .bidirectional = true, .proj_size = 2}), packed_lstm);
+  check("lstm_projected", LSTM(2, 3, {.proj_size = 1}), [](const LSTM& module, const Tensors& x) {
+    const auto [output, hidden, cell] = module(x[0]);
+    return Tensors{output, hidden, cell};
+  });
+}
+
+TEST_CASE("a recurrent layer never reads its padding, and refuses lengths and options that do not fit") {
+  const GRU gru(1, 2);
+  const Tensor first = ones({1, 2, 2});
+  const auto [output, hidden] = gru.with_lengths(tensor({{{1.F}, {NAN}}, {{NAN}, {NAN}}}), tensor({1, 0}), first);
+  CHECK(same(detach(hidden[0][1]), first[0][1]));
+  CHECK(all(isfinite(grad(sum(output), {gru.weights[0].weight_ih})[0])).item<bool>());
+  CHECK(throws<ShapeError>([&] { gru.with_lengths(ones({3, 2, 1}), tensor({1})); }, {"GRU", "lengths", "[2]"}));
+  CHECK(throws<DTypeError>([&] { gru.with_lengths(ones({3, 2, 1}), ones({2})); }, {"lengths", "float32"}));
+  CHECK(throws<ValueError>([] { GRU(1, 2, {.proj_size = 1}); }, {"only LSTM"}));
+  CHECK(throws<ValueError>([] { LSTM(1, 2, {.proj_size = 2}); }, {"proj_size", "below"}));
+  CHECK(throws<ValueError>([] { LSTM(1, 2, {.relu = true}); }, {"only RNN"}));
+}
+
+TEST_CASE("PReLU, a limited Embedding and attention with extra keys match PyTorch") {
+  check("prelu", PReLU(3));
+  check("embedding_limited", Embedding(5, 3, {.max_norm = 1.2, .norm_type = 1}),
+        [](const Embedding& module, const Tensors& x) {
+          const Tensor y = module(x[0]);
+          return Tensors{y, clone(module.weight)};
+        });
+  const auto extended = [](const MultiheadAttention& module, const Tensors& x) {
+    const AttentionMasks masks{.causal = true, .key_padding = optional(x, 1)};
+    return Tensors{module(x[0], masks), module.weights(x[0], x[0], masks)};
+  };
+  check("attention_extra_keys", MultiheadAttention(4, 2, {.add_bias_kv = true, .add_zero_attn = true}), extended);
+  check("attention_zero_key", MultiheadAttention(4, 2, {.add_zero_attn = true}), extended);
+}
+
+TEST_CASE("transformer layers and their stacks match PyTorch") {
+  const auto encode = [](const auto& module, const Tensors& x) { return Tensors{module(x[0], {.key_padding = x[1]})}; };
+  const auto decode = [](const auto& module, const Tensors& x) {
+    return Tensors{module(x[0], x[1], {.causal = true}, {.key_padding = x[2]})};
+  };
+  const TransformerLayerOptions plain{.feedforward = 3, .dropout = 0};
+  const TransformerLayerOptions modern{
+      .feedforward = 3, .activation = gelu, .eps = 0.1, .batch_first = true, .norm_first = true, .bias = false};
+  check("encoder_layer", TransformerEncoderLayer(4, 2, {.feedforward = 3, .dropout = 0, .activation = PReLU()}),
+        encode);
+  check("encoder_dropped", TransformerEncoderLayer(4, 2, {.feedforward = 3, .dropout = 1}), encode);
+  check("decoder_layer", TransformerDecoderLayer(4, 2, plain), decode);
+  check("encoder", in_eval(TransformerEncoder({4, 2, modern}, 2, LayerNorm(4))), encode);
+  check("decoder", in_eval(TransformerDecoder({4, 2, modern}, 2)), decode);
+}
+
 TEST_CASE("nested and tied modules match PyTorch") {
   Sequential inner;
   inner.add("flat", Flatten());

@@ -42,6 +42,10 @@ MapLoop function_loop(Elementwise op, DType compute);
 template <Isa>
 MapLoop activation_loop(Elementwise op, DType compute);
 template <Isa>
+MapLoop rectifier_loop(Elementwise op, DType compute);
+template <Isa>
+MapLoop special_loop(Elementwise op, DType compute);
+template <Isa>
 MapLoop slope_loop(Elementwise op, DType compute);
 template <Isa>
 MapLoop statistic_loop(Elementwise op, DType compute);

@@ -16,8 +16,9 @@ template <Isa isa>
 MapKernel find_kernel(Elementwise op, DType compute) {
   // Each family, with the work of its loops.
   constexpr std::pair<MapLoop (*)(Elementwise, DType), int64_t> families[] = {
-      {arithmetic_loop<isa>, 1}, {algebra_loop<isa>, 1},   {function_loop<isa>, 4}, {activation_loop<isa>, 4},
-      {slope_loop<isa>, 2},      {statistic_loop<isa>, 1}, {division_loop, 32}};
+      {arithmetic_loop<isa>, 1}, {algebra_loop<isa>, 1}, {function_loop<isa>, 4},
+      {activation_loop<isa>, 4}, {slope_loop<isa>, 2},   {statistic_loop<isa>, 1},
+      {rectifier_loop<isa>, 1},  {special_loop<isa>, 8}, {division_loop, 32}};
   const bool sums_exponentials =
       op == Elementwise::shifted_exp || op == Elementwise::lesser_exp || op == Elementwise::weighted_exp;
   const bool takes_result = op >= Elementwise::exp_gradient && op <= Elementwise::rsqrt_gradient;

@@ -81,6 +81,53 @@ Batch<T> gelu_tanh_gradient(Batch<T> x, Batch<T> g) {
   return logistic_gradient(x, stretch, root.value(), g);
 }
 
+// The loops of the rarer activations call them, which saves three copies of each.
+
+template <class T>
+[[gnu::noinline]] Batch<T> elu(Batch<T> x, Batch<T> scale, Batch<T> depth, Batch<T> width) {
+  return xsimd::select(x > splat<T>(0), x * scale, depth * vector_expm1(x / width));
+}
+
+/// g times `above` where x is above 0, and else times `below` e^exponent.
+template <class T>
+[[gnu::noinline]] Batch<T> elu_gradient(Batch<T> x, Batch<T> above, Batch<T> below, Batch<T> exponent, Batch<T> g) {
+  const Batch<T> root = vector_exp(exponent * splat<T>(0.5));
+  return xsimd::select(x > splat<T>(0), g * above, g * root * (root * below));
+}
+
+// With e = e^x, tanh(softplus(x)) is e (e + 2) / d, or 1 - 2 / d, for d = e (e + 2) + 2. It is 1 from x = 21 on.
+
+template <class T>
+[[gnu::noinline]] Batch<T> mish(Batch<T> x) {
+  const Batch<T> two = splat<T>(2);
+  const Batch<T> t = at_least(at_most(x, 21), -decay_limit<T>);
+  const Exponential<T> power(t);
+  const Batch<T> e = power.value();
+  const Batch<T> share = t / mul_add(e, e + two, two);
+  return xsimd::select(x > splat<T>(0), mul_add(share, splat<T>(-2), x), power.times(share * (e + two)));
+}
+
+template <class T>
+[[gnu::noinline]] Batch<T> mish_gradient(Batch<T> x, Batch<T> g) {
+  const Batch<T> two = splat<T>(2);
+  const Batch<T> t = at_least(at_most(x, 21), -2 * decay_limit<T>);
+  const Batch<T> root = Exponential<T>(t * splat<T>(0.5)).value();
+  const Batch<T> e = root * root;
+  const Batch<T> share = splat<T>(1) / mul_add(e, e + two, two);
+  const Batch<T> rest = root * share * mul_add(t * splat<T>(4), (e + splat<T>(1)) * share, e + two);
+  return xsimd::select(x < splat<T>(0), g * root * rest, g * xsimd::select(x > t, splat<T>(1), root * rest));
+}
+
+template <class T>
+[[gnu::noinline]] Batch<T> log_sigmoid(Batch<T> x) {
+  return at_most(x, 0) - softplus_excess(x);
+}
+
+template <class T>
+[[gnu::noinline]] Batch<T> log_sigmoid_gradient(Batch<T> x, Batch<T> g) {
+  return times_sigmoid(-x, g);
+}
+
 template <class T>
 Batch<T> binary_loss(Batch<T> x, Batch<T> target) {
   const Batch<T> miss = xsimd::select(x > splat<T>(0), splat<T>(1) - target, target);
@@ -121,6 +168,24 @@ MapLoop activation_loop<this_isa>(Elementwise op, DType compute) {
       return float_loop<2>(compute, [](auto x, auto g) { return gelu_gradient(x, g); });
     case Elementwise::gelu_tanh_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return gelu_tanh_gradient(x, g); });
+    case Elementwise::elu:
+      return float_loop<4>(compute,
+                           [](auto x, auto scale, auto depth, auto width) { return elu(x, scale, depth, width); });
+    case Elementwise::mish:
+      return float_loop<1>(compute, [](auto x) { return mish(x); });
+    case Elementwise::log_sigmoid:
+      return float_loop<1>(compute, [](auto x) { return log_sigmoid(x); });
+    case Elementwise::elu_gradient:
+      return float_loop<4>(
+          compute, []<class B>(B x, B slope, B width, B g) { return elu_gradient(x, B(1.F), slope, x / width, g); });
+    case Elementwise::selu_gradient:
+      return float_loop<2>(compute, []<class T>(Batch<T> x, Batch<T> g) {
+        return elu_gradient(x, splat<T>(selu_scale), splat<T>(selu_depth), x, g);
+      });
+    case Elementwise::mish_gradient:
+      return float_loop<2>(compute, [](auto x, auto g) { return mish_gradient(x, g); });
+    case Elementwise::log_sigmoid_gradient:
+      return float_loop<2>(compute, [](auto x, auto g) { return log_sigmoid_gradient(x, g); });
     case Elementwise::binary_loss:
       return float_loop<2>(compute, [](auto x, auto target) { return binary_loss(x, target); });
     case Elementwise::binary_loss_gradient:

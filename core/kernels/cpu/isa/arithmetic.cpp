@@ -51,6 +51,28 @@ int64_t pass_extreme(void* destination, const MapInput* inputs, int64_t count) {
   return static_cast<int64_t>(first_lane(fold_lanes<Sum>(hits)));
 }
 
+/// It starts from the nearer end, so that both ends are exact.
+template <class T>
+Batch<T> lerp(Batch<T> start, Batch<T> end, Batch<T> weight) {
+  const auto is_early = weight < Batch<T>(T{0.5});
+  return xsimd::select(is_early, start, end) + xsimd::select(is_early, weight, weight - Batch<T>(T{1})) * (end - start);
+}
+
+template <class T>
+Batch<T> shifted(Batch<T> x, Batch<T> count, bool left) {
+  using Bits = Raw<std::make_unsigned_t<T>>;
+  constexpr int last = 8 * sizeof(T) - 1;
+  const auto places = __builtin_bit_cast(Bits, raw(count));
+  if (left) return from_raw<T>(places > last ? Bits{} : __builtin_bit_cast(Bits, raw(x)) << (places & last));
+  return from_raw<T>(raw(x) >> (places > last ? Raw<T>{} + last : raw(count)));
+}
+
+/// The loop over `f` of two batches of int32 or int64.
+template <class F>
+MapLoop integer_loop(DType compute, F /*f*/) {
+  return compute == DType::int32 ? map_with<int32_t, F, 0, 1> : map_with<int64_t, F, 0, 1>;
+}
+
 template <class F>
 MapLoop extreme_loop(DType compute) {
   using Combine = decltype([](auto x, auto y) { return F::combine(x, y); });
@@ -87,6 +109,18 @@ MapLoop arithmetic_loop<this_isa>(Elementwise op, DType compute) {
       return number_loop<3>(compute, []<class T>(Batch<T> condition, Batch<T> x, Batch<T> y) {
         return from_raw<T>(raw(condition) != 0 ? raw(x) : raw(y));
       });
+    case Elementwise::bitwise_and:
+      return integer_loop(compute, [](auto x, auto y) { return x & y; });
+    case Elementwise::bitwise_or:
+      return integer_loop(compute, [](auto x, auto y) { return x | y; });
+    case Elementwise::bitwise_xor:
+      return integer_loop(compute, [](auto x, auto y) { return x ^ y; });
+    case Elementwise::left_shift:
+      return integer_loop(compute, [](auto x, auto count) { return shifted(x, count, true); });
+    case Elementwise::right_shift:
+      return integer_loop(compute, [](auto x, auto count) { return shifted(x, count, false); });
+    case Elementwise::lerp:
+      return float_loop<3>(compute, [](auto start, auto end, auto weight) { return lerp(start, end, weight); });
     case Elementwise::div:
       return float_loop<2>(compute, [](auto x, auto y) { return x / y; });
     case Elementwise::pass_positive:

@@ -59,6 +59,13 @@ Batch<T> sigmoid_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
                     [&] { return times_bell(x, 1, g); });
 }
 
+/// The larger factor goes first, so that the product stays in range on its way.
+template <class T>
+[[gnu::noinline]] Batch<T> gate_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
+  const auto y_is_larger = xsimd::abs(y) > xsimd::abs(g);
+  return times_bell(x, 1, xsimd::select(y_is_larger, y, g)) * xsimd::select(y_is_larger, g, y);
+}
+
 /// Each step moves the upstream gradient the same way, so none overflows unless the last does.
 template <class T>
 Batch<T> rsqrt_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
@@ -131,6 +138,8 @@ MapLoop slope_loop<this_isa>(Elementwise op, DType compute) {
       return float_loop<3>(compute, [](auto x, auto y, auto g) { return tanh_gradient(x, y, g); });
     case Elementwise::sigmoid_gradient:
       return float_loop<3>(compute, [](auto x, auto y, auto g) { return sigmoid_gradient(x, y, g); });
+    case Elementwise::gate_gradient:
+      return float_loop<3>(compute, [](auto x, auto y, auto g) { return gate_gradient(x, y, g); });
     case Elementwise::erf_gradient:
       return float_loop<2>(compute, [](auto x, auto g) { return erf_gradient(x, g); });
     case Elementwise::atan_gradient:

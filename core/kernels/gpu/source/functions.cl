@@ -107,6 +107,87 @@ INLINE T times_gelu_slope(T x, T g) {
   return g * root * (root * peak * x * (1 - u * (1 - u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u))))));
 }
 
+INLINE T times_selu_slope(T x, T g) {
+  return x > 0 ? g * REAL(1.0507009873554805) : g * exp(x / 2) * (exp(x / 2) * REAL(1.7580993408473768));
+}
+
+// With e = e^x, tanh(softplus(x)) is e (e + 2) / (e (e + 2) + 2).
+INLINE T times_mish_slope(T x, T g) {
+  const T root = exp(x / 2);
+  const T e = root * root;
+  const T share = 1 / fma(e, e + 2, (T)2);
+  const T rest = root * share * fma(4 * x, (e + 1) * share, e + 2);
+  return x < 0 ? g * root * rest : g * (root * rest);
+}
+
+// `slope` is sinh or cosh of x. Where that has overflowed, it is applied in two halves.
+INLINE T times_growth(T x, T slope, T g) {
+  if (fabs(slope) != INF || fabs(x) == INF) return g * slope;
+  const T root = g == 0 ? 0 : exp(fabs(x) / 2);
+  return g * root * copysign(root / 2, slope);
+}
+
+INLINE T hard_step(T x) { return (x < -3 ? 0 : x > 3 ? 6 : x + 3) * REAL(0.16666666666666666); }
+
+// x - tanh(x). Near 0 it comes from Lambert's continued fraction of tanh, in which nothing cancels.
+INLINE T less_its_tanh(T x) {
+  if (!(fabs(x) < REAL(1.5))) return x - tanh(x);
+  T rest = 0;
+  for (int k = T_BITS == 64 ? 23 : 13; k >= 3; k -= 2) rest = x * x / (k + rest);
+  return x * (rest / (1 + rest));
+}
+
+// Winitzki's closed form, corrected by the Taylor series of the inverse.
+INLINE T inverse_erf(T x) {
+  const T size = fabs(x);
+  if (size == 1) return x * INF;
+  const T slope_at_zero = REAL(0.886226925452758);
+  const T w = -log((1 - size) * (1 + size));
+  const T b = REAL(4.330746750799873) - w / 2;
+  const T c = w / REAL(0.147);
+  T y = size < REAL(0.05) ? size * slope_at_zero : sqrt(c / (sqrt(b * b + c) + b));
+  for (int step = 0; step < T_BITS / 32; ++step) {
+    const T d = (size < REAL(0.5) ? size - erf(y) : erfc(y) - (1 - size)) * exp(y * y) * slope_at_zero;
+    y += d * (1 + d * (y + d * ((4 * y * y + 1) / 3 + d * y * (12 * y * y + 7) / 6)));
+  }
+  return copysign(y, x);
+}
+
+// These three follow cpu/isa/gamma.hpp, which explains them.
+INLINE T times_ratios(T term, T at, int count) {
+  for (int k = 1; k <= count; ++k) term = term / at * k;
+  return term;
+}
+
+INLINE T sum_of_poles(T x, int n, T g) {
+  T sum = 0;
+  T at = x;
+  for (int k = 1; at < (T_BITS == 64 ? 10 : 5) + 2 * n; at = x + k++) sum += times_ratios(g / at, at, n);
+  const T bernoulli[] = {(T)1 / 6, (T)-1 / 30, (T)1 / 42, (T)-1 / 30, (T)5 / 66, (T)-691 / 2730, (T)7 / 6, (T)-3617 / 510};
+  const T first = n == 0 ? -log(at) : times_ratios(g / at, at, n - 1);
+  const T second = n == 0 ? 1 / at : first / at * n;
+  T term = second / at * (n + 1) / 2;
+  T rest = 0;
+  EACH(k, T_BITS / 8) {
+    rest += term * bernoulli[k];
+    term *= (T)((n + 2 * k + 2) * (n + 2 * k + 3)) / ((2 * k + 3) * (2 * k + 4)) / (at * at);
+  }
+  return sum + (first + (second / 2 + rest));
+}
+
+INLINE T times_polygamma(T x, int n, T g) {
+  const T weight = n == 0 ? 1 : g;
+  const T sign = n % 2 == 0 ? -1 : 1;
+  T sum = sum_of_poles(x < 0 ? 1 - x : x, n, weight);
+  if (x < 0) {
+    const T offset = x == -INF ? 0 : rint(x) - x;
+    if (offset == 0 && n % 2 == 0) return INF - INF;
+    sum = sum_of_poles(offset > 0 ? 1 - offset : 0 - offset, n, weight) +
+          sign * sum_of_poles(offset > 0 ? offset : 1 + offset, n, weight) - sign * sum;
+  }
+  return sum * (n == 0 ? sign * g : sign);
+}
+
 #if T_BITS == 64
 #define SMALLEST_NORMAL 0x1p-1022
 #else

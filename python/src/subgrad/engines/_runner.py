@@ -13,7 +13,9 @@ _INTEGERS = names("bool uint8 int8 int16 int32 int64")
 
 # These give float32 for integers.
 _FRACTIONAL = names("""div sqrt rsqrt reciprocal logaddexp exp expm1 log log1p sin cos asin acos atan tanh erf
-    leaky_relu sigmoid silu softplus gelu softmax log_softmax mean logsumexp var stddev norm logcumsumexp mse_loss
+    log2 log10 tan atan2 hypot sinh cosh asinh acosh atanh erfc erfinv lgamma digamma polygamma lerp elu celu selu mish
+    softsign log_sigmoid tanhshrink glu softmin hardtanh relu6 hardsigmoid hardswish softshrink hardshrink threshold
+    prelu leaky_relu sigmoid silu softplus gelu softmax log_softmax mean logsumexp var stddev norm logcumsumexp mse_loss
     l1_loss huber_loss smooth_l1_loss cosine_similarity cosine_embedding_loss kl_div binary_cross_entropy
     weighted_binary_cross_entropy_with_logits binary_cross_entropy_with_logits""")
 

@@ -22,11 +22,13 @@ TEST_CASE("every element-wise function gives the CPU's values, at zeros, infinit
   const Tensor x = along(1), y = along(2), z = along(3), w = flip(contiguous(flip(z, 0)), 1) * 0 + 1;
   for (int code = 0; code < static_cast<int>(Elementwise::count); ++code) {
     const auto op = static_cast<Elementwise>(code);
-    if (is_floating(dtype) ? op == Elementwise::integer_power : op > Elementwise::integer_power) continue;
+    const bool for_integers = op >= Elementwise::bitwise_and && op <= Elementwise::integer_power;
+    if (is_floating(dtype) ? for_integers : op > Elementwise::integer_power) continue;
     CAPTURE(dtype, code);
     // Some inputs must be what the others make.
     Tensors in{x, y, z, contiguous(nan_to_num(w))};
-    if (op == Elementwise::pow_gradient) in[1] = tensor_of({3}, {}, dtype);
+    if (op == Elementwise::softshrink) in[1] = abs(y);
+    if (op == Elementwise::pow_gradient || op == Elementwise::polygamma) in[1] = tensor_of({3}, {}, dtype);
     if (op == Elementwise::exp_gradient) in[1] = exp(x);
     if (op == Elementwise::tanh_gradient) in[1] = tanh(x);
     if (op == Elementwise::sigmoid_gradient) in[1] = sigmoid(x);
