@@ -60,8 +60,7 @@ void add_exportable(Step step, const Prepared& prepared) {
   const auto is_taken = [&](const std::string& name) {
     return prepared.graph.contains(name) || prepared.facts.contains(name);
   };
-  const OpRow* const row = find_op(step.op);
-  const bool needs_parts = find_export(step.op) == nullptr && row != nullptr && row->exports;
+  const bool needs_parts = find_export(step.op) == nullptr && step_op(step.op).exports;
   std::optional<OpParts> parts =
       needs_parts ? parts_of(step, partial_call(step, prepared.facts), is_taken) : std::nullopt;
   if (!parts) return prepared.steps.push_back(std::move(step));
