@@ -27,9 +27,26 @@ Tensor cofactors_from_svd(const Tensor& a) {
   return cast(determinant(u) * determinant(vh) * matmul(u * others, vh), a.dtype());
 }
 
+struct Adjugate {
+  Tensor matrix;
+  Tensor determinant;
+};
+
+/// Faddeev and LeVerrier's sums never divide by an element. They cancel, but for a matrix that is small or 0.
+Adjugate adjugate_by_sums(const Tensor& a) {
+  const int64_t n = a.size(0);
+  const Tensor identity = eye(n, a.dtype());
+  Adjugate result{identity, ones({}, a.dtype())};
+  for (int64_t step = 1; step <= n; ++step) {
+    const Tensor product = matmul(a, result.matrix);
+    result.determinant = matrix_trace(product) / static_cast<double>(step);
+    if (step < n) result.matrix = result.determinant * identity - product;
+  }
+  return result;
+}
+
 /// For one matrix, in a form that is exact all around it, and so has every derivative. Two constant rotations move what
-/// is nearly singular into a corner. The Schur complement there takes Faddeev and LeVerrier's sums, which never divide
-/// by an element.
+/// is nearly singular into a corner, whose Schur complement is never inverted at the scale of the rest.
 Tensor cofactors_by_blocks(const Tensor& a) {
   const auto [u, s, vh] = svd(detach(a));
   const Tensor turned = matmul(transpose(u), matmul(a, transpose(vh)));
@@ -42,14 +59,10 @@ Tensor cofactors_by_blocks(const Tensor& a) {
   const Tensor right = matmul(inverse, turned(head, tail));
   const Tensor corner = turned(tail, tail) - matmul(turned(tail, head), right);
 
+  const auto [adjugate, coefficient] = rest <= 3 || rank == 0
+                                           ? adjugate_by_sums(corner)
+                                           : Adjugate{transpose(cofactors_by_blocks(corner)), determinant(corner)};
   const Tensor identity = eye(rest, a.dtype());
-  Tensor adjugate = identity;
-  Tensor coefficient = ones({}, a.dtype());
-  for (int64_t step = 1; step <= rest; ++step) {
-    const Tensor product = matmul(corner, adjugate);
-    coefficient = matrix_trace(product) / static_cast<double>(step);
-    if (step < rest) adjugate = coefficient * identity - product;
-  }
   const Tensor columns = concat({-right, identity}, 0);
   const Tensor rows = concat({-matmul(turned(tail, head), inverse), identity}, 1);
   const Tensor whole = coefficient * pad(inverse, {0, 0}, {rest, rest}) + matmul(matmul(columns, adjugate), rows);

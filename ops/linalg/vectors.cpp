@@ -90,13 +90,13 @@ MaybeShape embedded_shape(const PartialCall& call) {
 }
 
 template <Tensor (*F)(const Tensor&, const DiagonalOptions&)>
-OpRow offset_row(const char* name, const char* summary, std::vector<Sample> samples, ResultRules result) {
+OpRow offset_row(const char* name, const char* summary, const std::vector<Sample>& samples, ResultRules result) {
   return {.name = name,
           .summary = summary,
           .inputs = {{"x"}},
           .attrs = {attr("offset", 0)},
           .run = [](Inputs x, const Attrs& a) -> Outputs { return {F(x[0], {a.integer("offset")})}; },
-          .samples = std::move(samples),
+          .samples = samples,
           .result = result};
 }
 

@@ -157,6 +157,25 @@ TEST_CASE("decompositions give back their matrices, under the stated signs") {
   CHECK_THAT(qr(a * 1e200).r / 1e200, near(r));
 }
 
+TEST_CASE("svd gives back matrices whose singular values repeat many times") {
+  Draw draw(1);
+  for (int64_t n = 17; n < 60; ++n) {
+    CAPTURE(n);
+    const Tensor values = draw.integers({n}, 0, 2, f64);
+    const Tensor a = matmul(qr(noise({2 * n, n})).q * values, qr(noise({n, n})).q);
+    const auto [u, s, vh] = svd(a);
+    CHECK_THAT(s, near(sort(values, 0, {.descending = true}).values));
+    CHECK_THAT(matmul(u * s, vh), near(a));
+  }
+}
+
+TEST_CASE("det has one gradient with and without a graph, at singular values of many sizes") {
+  const Tensor a = variable(matmul(noise({30, 30}) * exp(linspace(7, -7, 30, f64)), qr(noise({30, 30})).q));
+  const Tensor plain = grad(det(a), {a})[0];
+  const Tensor size = reduce_max(abs(plain));
+  CHECK_THAT(grad(det(a), {a}, {.create_graph = true})[0] / size, near(plain / size, 1e-7));
+}
+
 TEST_CASE("smooth losses get their gradients at repeated eigenvalues") {
   const DType dtype = GENERATE(DType::float32, f64);
   const double tolerance = dtype == f64 ? 1e-11 : 1e-5;

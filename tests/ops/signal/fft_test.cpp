@@ -58,6 +58,11 @@ TEST_CASE("stft is the rfft of each frame") {
   CHECK_THAT(real(ellipsis, 0), near(rfft(take(x, abs(arange(-32, 32)), -1) * window).real));
 }
 
+TEST_CASE("a quarter turn leaks nothing into a result") {
+  const ComplexPair y = rfft(tensor({0.0, 1.0, 0.0, 0.0}));
+  CHECK(same(y.real, tensor({1.0, 0.0, -1.0})));
+}
+
 TEST_CASE("a transform says what is wrong with its arguments") {
   const Tensor x = ones({2, 3});
   CHECK(throws<ShapeError>([&] { fft(x, x[0]); }, {"fft", "[2, 3]", "imaginary part [3]"}));

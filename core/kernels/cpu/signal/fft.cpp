@@ -25,7 +25,10 @@ bool is_smooth(int64_t n) {
   return n == 1;
 }
 
+/// Exact at the quarter turns, so that an element never leaks into a result that does not hold it.
 Complex root(int64_t k, int64_t n) {
+  constexpr Complex quarters[] = {{1, 0}, {0, -1}, {-1, 0}, {0, 1}};
+  if (4 * k % n == 0) return quarters[4 * k / n];
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n));
 }
 
@@ -34,7 +37,7 @@ Table roots_of(int64_t n, int64_t count) {
   constexpr int64_t block = 16;
   Table roots(count);
   for (int64_t k = 0; k < count; ++k)
-    roots[k] = k < block || k % block == 0 ? root(k, n) : roots[k - k % block] * roots[k % block];
+    roots[k] = k < block || k % block == 0 || 4 * k % n == 0 ? root(k, n) : roots[k - k % block] * roots[k % block];
   return roots;
 }
 
