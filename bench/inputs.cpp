@@ -30,6 +30,15 @@ Inputs model_inputs(Op model) {
   return inputs;
 }
 
+Inputs per_example_inputs(const Sizes& sizes) {
+  Inputs inputs{{}, {{sizes[0], sizes[1]}, examples_seed}, labels_of({sizes[0]}, sizes.back())};
+  for (size_t i = 2; i < sizes.size(); ++i) {
+    for (const Sizes& shape : {Sizes{sizes[i], sizes[i - 1]}, Sizes{sizes[i]}})
+      inputs.operands.push_back(Draw::weights(shape, inputs.operands.size()));
+  }
+  return inputs;
+}
+
 }  // namespace
 
 Draw Draw::weights(const Sizes& shape, uint32_t seed) {
@@ -52,8 +61,14 @@ Array Draw::array() const {
 Inputs random_inputs(const Workload& workload) {
   if (workload.is_published()) return published_inputs(workload);
   if (workload.is_model()) return model_inputs(workload.op);
-  const bool has_signs = workload.op == Op::conv || workload.op == Op::attention;
+  if (workload.is_per_example()) return per_example_inputs(workload.shapes[0]);
+  // The operand holds the logarithms of the length, the signal and the noise.
+  if (workload.op == Op::gaussian_process) return {{{{3}, 0, -1, 0}}, {workload.shapes[0], examples_seed, -3, 3}, {}};
+  const bool has_signs = workload.op == Op::conv || workload.op == Op::attention || workload.is_special();
   Inputs inputs;
+  if (workload.op == Op::segment_sum || workload.op == Op::segment_max)
+    inputs.labels = labels_of({workload.shapes[0][0]}, workload.length);
+  if (workload.op == Op::stft) inputs.examples = {{workload.length}, examples_seed};
   for (const Sizes& shape : workload.shapes) {
     const auto seed = static_cast<uint32_t>(inputs.operands.size());
     inputs.operands.push_back({shape, seed, has_signs ? -1.F : 0.F, workload.is_floating() ? 1.F : 100.F});

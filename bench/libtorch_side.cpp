@@ -61,6 +61,53 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
   // clang-format on
 }
 
+Tensor marginal_likelihood(const Tensor& settings, const Tensor& x) {
+  const Tensor kernel = at::exp(2 * settings[1] - 0.5 * at::square(at::cdist(x, x) / settings[0].exp()));
+  const Tensor factor = at::linalg_cholesky(kernel + at::exp(2 * settings[2]) * at::eye(x.size(0), x.options()));
+  const Tensor whitened = at::linalg_solve_triangular(factor, x.sum(1, true).sin(), false);
+  return at::mean(0.5 * whitened.squeeze(1).square() + factor.diagonal().log());
+}
+
+/// libtorch has no vmap.
+Tensor per_example_gradients(std::vector<Tensor> weights, const Tensor& xs, const Tensor& labels) {
+  for (Tensor& weight : weights) weight = weight.detach().requires_grad_();
+  const auto gradients = [&](Tensor x, const Tensor& label) {
+    for (size_t i = 0; i < weights.size(); i += 2) x = at::linear(i > 0 ? x.relu() : x, weights[i], weights[i + 1]);
+    return torch::autograd::grad({at::cross_entropy_loss(x, label)}, weights);
+  };
+  return stacked_gradients(xs, labels, gradients, [](const std::vector<Tensor>& each) { return at::stack(each); });
+}
+
+/// As PyTorch Geometric spells them.
+Tensor segments(const Tensor& x, const Tensor& ids, int64_t count, bool takes_maxima) {
+  Sizes shape = x.sizes().vec();
+  shape[0] = count;
+  Sizes column(shape.size(), 1);
+  column[0] = -1;
+  const Tensor index = ids.view(column).expand_as(x);
+  return takes_maxima ? x.new_full(shape, -INFINITY).scatter_reduce_(0, index, x, "amax")
+                      : x.new_zeros(shape).scatter_add_(0, index, x);
+}
+
+Tensor compute_special(const Workload& workload, const std::vector<Tensor>& x, const Tensor& examples,
+                       const Tensor& labels) {
+  const int64_t number = workload.length;
+  const std::vector factors(2, static_cast<double>(number));
+  // clang-format off
+  switch (workload.op) {
+    case Op::segment_sum:
+    case Op::segment_max: return segments(x[0], labels, number, workload.op == Op::segment_max);
+    case Op::stft: return at::real(at::stft(x[0], number, {}, {}, examples, true, "reflect", false, true, true));
+    case Op::nearest: return at::upsample_nearest2d(x[0], std::nullopt, factors);
+    case Op::bilinear: return at::upsample_bilinear2d(x[0], std::nullopt, false, factors);
+    case Op::conv_transpose: return at::conv_transpose2d(x[0], x[1], {}, workload.stride, (x[1].size(2) - 1) / 2);
+    case Op::einsum: return at::einsum(workload.equation, x);
+    case Op::gaussian_process: return marginal_likelihood(x[0], examples);
+    default: return per_example_gradients(x, examples, labels);
+  }
+  // clang-format on
+}
+
 struct Libtorch {
   using Tensor = at::Tensor;
   using Optimizer = std::unique_ptr<torch::optim::Optimizer>;
@@ -82,6 +129,7 @@ struct Libtorch {
   static constexpr auto draw = bench::draw;
   static constexpr auto to_array = bench::to_array;
   static constexpr auto compute = bench::compute;
+  static constexpr auto compute_special = bench::compute_special;
   static Sizes shape_of(In x) { return x.sizes().vec(); }
   static Tensor variable(In x) { return x.detach().requires_grad_(); }
   static Tensor contiguous(In x) { return x.contiguous(); }

@@ -28,7 +28,8 @@ std::unique_ptr<Side> make_side(Runner runner, const Workload& workload, const I
 
 bool applies(Runner runner, const Workload& workload) {
   if (runner == Runner::plain) return workload.has_limit();
-  if (runner >= Runner::pytorch) return !workload.is_llama() && workload.op != Op::mobilenet_v2;
+  if (runner >= Runner::pytorch)
+    return !workload.is_special() && !workload.is_llama() && workload.op != Op::mobilenet_v2;
   return runner < Runner::plain || workload.has_images();
 }
 

@@ -53,6 +53,19 @@ Tensor model_logits(Op model, const std::vector<Tensor>& p, Tensor x) {
   return Ops::linear(x, p[next + 2], p[next + 3]);
 }
 
+/// Takes the `gradients` of one example after another, stacks each weight's, and returns those of the first.
+template <class Tensor>
+Tensor stacked_gradients(const Tensor& xs, const Tensor& labels, const auto& gradients, const auto& stack) {
+  std::vector<std::vector<Tensor>> by_weight;
+  for (int64_t example = 0; example < xs.size(0); ++example) {
+    const std::vector<Tensor> own = gradients(xs[example], labels[example]);
+    by_weight.resize(own.size());
+    for (size_t i = 0; i < own.size(); ++i) by_weight[i].push_back(own[i]);
+  }
+  for (std::vector<Tensor>& each : by_weight) each = {stack(each)};
+  return by_weight[0][0];
+}
+
 /// Multiplies and adds by turns.
 template <class Tensor>
 Tensor chain(const std::vector<Tensor>& x, int64_t length) {

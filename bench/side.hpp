@@ -63,7 +63,7 @@ struct Draw {
 struct Inputs {
   /// For a small model, its parameters.
   std::vector<Draw> operands;
-  /// A model's batch, and its labels.
+  /// What takes no gradient: a model's batch and its labels, or else a window and the ids of segments.
   Draw examples;
   Draw labels;
 };

@@ -49,6 +49,43 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
   // clang-format on
 }
 
+Tensor marginal_likelihood(const Tensor& settings, const Tensor& x) {
+  const Tensor kernel = sg::exp(2 * settings[1] - 0.5 * sg::square(sg::cdist(x, x) / sg::exp(settings[0])));
+  const Tensor factor = sg::cholesky(kernel + sg::exp(2 * settings[2]) * sg::eye(x.size(0), x.dtype()));
+  return sg::mean(0.5 * sg::square(sg::solve_triangular(factor, sg::sin(sg::sum(x, 1)))) +
+                  sg::log(sg::diagonal(factor)));
+}
+
+/// Computes the gradients of all weights, and returns those of the first.
+Tensor per_example_gradients(std::vector<Tensor> weights, const Tensor& xs, const Tensor& labels, bool loops) {
+  for (Tensor& weight : weights) weight = sg::variable(weight);
+  const auto gradients = [&](Tensor x, const Tensor& label) {
+    for (size_t i = 0; i < weights.size(); i += 2) x = sg::linear(i > 0 ? sg::relu(x) : x, weights[i], weights[i + 1]);
+    return sg::grad(sg::cross_entropy(x, label), weights);
+  };
+  if (!loops) return sg::vmap(gradients)(xs, labels).front();
+  return stacked_gradients(xs, labels, gradients, [](const std::vector<Tensor>& each) { return sg::stack(each); });
+}
+
+Tensor compute_special(const Workload& workload, const std::vector<Tensor>& x, const Tensor& examples,
+                       const Tensor& labels) {
+  const int64_t number = workload.length;
+  const auto factor = static_cast<double>(number);
+  // clang-format off
+  switch (workload.op) {
+    case Op::segment_sum: return sg::segment_sum(x[0], labels, number);
+    case Op::segment_max: return sg::segment_max(x[0], labels, number);
+    case Op::stft: return sg::stft(x[0], number, {.window = examples}).real;
+    case Op::nearest: return sg::interpolate(x[0], {.scale_factor = factor});
+    case Op::bilinear: return sg::interpolate(x[0], {.scale_factor = factor, .mode = sg::Interpolation::linear});
+    case Op::conv_transpose: return sg::conv_transpose2d(x[0], x[1], {.stride = workload.stride, .padding = (x[1].size(2) - 1) / 2});
+    case Op::einsum: return sg::einsum(workload.equation, x);
+    case Op::gaussian_process: return marginal_likelihood(x[0], examples);
+    default: return per_example_gradients(x, examples, labels, workload.op == Op::per_example_loop);
+  }
+  // clang-format on
+}
+
 struct Subgrad {
   using Tensor = sg::Tensor;
   using Optimizer = std::unique_ptr<sg::Optimizer>;
@@ -62,6 +99,7 @@ struct Subgrad {
   static constexpr auto draw = bench::draw;
   static constexpr auto to_array = bench::to_array;
   static constexpr auto compute = bench::compute;
+  static constexpr auto compute_special = bench::compute_special;
   static Sizes shape_of(In x) { return x.shape().to_vector(); }
   static Tensor variable(In x) { return sg::variable(x); }
   static Tensor contiguous(In x) { return sg::contiguous(x); }

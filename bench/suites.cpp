@@ -34,6 +34,21 @@ constexpr const char* convolutions = R"(
 constexpr const char* other_layers = R"(
     attention:4x9x128x64  attention:1x12x1024x64  attention:1x8x4096x64  attention:1x4x2048x128  gelu:512x3072  gelu:64x1024)";
 
+constexpr const char* special_ops = R"(
+    gaussian_process:1000x3  gaussian_process:1000x3:float64
+    segment_sum:200000x64:5000  segment_sum:2000000:1000  segment_max:200000x64:5000  segment_max:2000000:1000
+    einsum:8x12x128x64,8x12x128x64:bhid,bhjd=bhij  einsum:256x64,32x64x64,256x64:bi,oij,bj=bo
+    einsum:16x32x8x24,24x8x48:abcd,dce=aeb  einsum:4096x256,4096x256:ij,ij=i
+    stft:16x16000:400  stft:4x220500:2048  stft:160000:512)";
+
+constexpr const char* upsampling = R"(
+    nearest:8x64x64x64:2  bilinear:8x64x64x64:2  bilinear:16x3x112x112:2  bilinear:2x21x32x32:8
+    conv_transpose:8x128x32x32:128x64x2x2s2  conv_transpose:16x256x8x8:256x128x4x4s2
+    conv_transpose:16x64x32x32:64x3x4x4s2  conv_transpose:8x64x28x28:64x32x3x3s2)";
+
+constexpr const char* per_example = R"(
+    per_example:256x20x64x64x5  per_example_loop:256x20x64x64x5  per_example:64x784x256x10  per_example_loop:64x784x256x10)";
+
 constexpr const char* image_models = "resnet18:1x224 resnet18:16x224 mobilenet_v2:1x224 mobilenet_v2:16x224";
 constexpr const char* language_models = "lora:4x128 prompt:1x128 decode:1x128";
 constexpr const char* half_layers =
@@ -112,6 +127,9 @@ std::vector<Suite> cpu_suites() {
       {"training", "Tiny ops and training steps", parse_all(small_steps), pair, true},
       {"conv", "Convolutions", parse_all(convolutions), in_both_layouts()},
       {"layers", "Attention and GELU", parse_all(other_layers), pair},
+      {"special", "Gaussian processes, segments, einsum and stft", parse_all(special_ops), pair},
+      {"upsampling", "Interpolation and transposed convolutions", parse_all(upsampling), in_both_layouts()},
+      {"vmap", "Per-example gradients, by vmap and by a loop", parse_all(per_example), pair},
       {"models", "Published models", parse_all(models), in_both_layouts(), true},
       {"bfloat16", "Layers and models in bfloat16", parse_all(half_layers + (' ' + models), ":bfloat16"),
        peer_has_bfloat16() ? std::vector{Runner::subgrad, Runner::libtorch, Runner::plain}

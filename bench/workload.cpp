@@ -1,6 +1,7 @@
 #include <charconv>
 #include <map>
 #include <numeric>
+#include <regex>
 #include <sstream>
 #include <stdexcept>
 
@@ -41,6 +42,17 @@ Op parse_op(const std::string& name) {
                                       {"conv", Op::conv},
                                       {"attention", Op::attention},
                                       {"gelu", Op::gelu},
+                                      {"segment_sum", Op::segment_sum},
+                                      {"segment_max", Op::segment_max},
+                                      {"stft", Op::stft},
+                                      {"nearest", Op::nearest},
+                                      {"bilinear", Op::bilinear},
+                                      {"conv_transpose", Op::conv_transpose},
+                                      {"einsum", Op::einsum},
+                                      {"gaussian_process", Op::gaussian_process},
+                                      {"per_example", Op::per_example},
+                                      {"per_example_loop", Op::per_example_loop},
+
                                       {"chain", Op::chain},
                                       {"mlp", Op::mlp},
                                       {"cnn", Op::cnn},
@@ -62,7 +74,8 @@ Op parse_op(const std::string& name) {
 Workload parse_workload(const std::string& spec) {
   const std::vector<std::string> fields = split(spec, ':');
   Workload workload{spec, parse_op(fields[0])};
-  const bool has_one_shape = workload.is_published() || workload.op == Op::attention || workload.op == Op::gelu;
+  const bool has_one_shape = workload.is_published() || workload.op == Op::attention || workload.op == Op::gelu ||
+                             workload.op == Op::gaussian_process || workload.is_per_example();
   const size_t required = has_one_shape ? 2 : workload.is_model() ? 1 : 3;
   if (fields.size() != required && (required == 1 || fields.size() != required + 1)) {
     throw std::invalid_argument("'" + spec + "' has none of these forms:\n" + workload_forms);
@@ -75,17 +88,25 @@ Workload parse_workload(const std::string& spec) {
     workload.transposed.push_back(transposed);
     workload.shapes.push_back(parse_integers(field.substr(0, field.size() - (transposed ? 1 : 0)), 'x'));
   };
-  add_operand(fields[1]);
+  for (const std::string& shape : split(fields[1], ',')) add_operand(shape);
+  if (workload.shapes.size() > 1 && workload.op != Op::einsum)
+    throw std::invalid_argument("'" + spec + "': only einsum takes a list of shapes");
   if (has_one_shape) {
-    if (workload.is_published() && workload.shapes[0].size() != 2)
+    if ((workload.is_published() || workload.op == Op::gaussian_process) && workload.shapes[0].size() != 2)
       throw std::invalid_argument("'" + spec + "': a model takes two sizes");
+    if (workload.is_per_example() && workload.shapes[0].size() < 3)
+      throw std::invalid_argument("'" + spec + "': an MLP takes a batch and two widths or more");
     workload.shapes = std::vector(workload.op == Op::attention ? 3 : 1, workload.shapes[0]);
-  } else if (workload.op == Op::conv) {
+  } else if (workload.op == Op::einsum) {
+    if (!std::regex_match(fields[2], std::regex("[a-z,]+=[a-z]*")))
+      throw std::invalid_argument("'" + spec + "': an equation has the form ij,jk=ik");
+    workload.equation = std::regex_replace(fields[2], std::regex("="), "->");
+  } else if (workload.op == Op::conv || workload.op == Op::conv_transpose) {
     const std::vector<std::string> parts = split(fields[2], 's');
     add_operand(parts[0]);
     if (parts.size() > 1) workload.stride = parse_integers(parts[1], ',').front();
-  } else if (workload.op == Op::chain) {
-    workload.shapes = std::vector(3, workload.shapes[0]);
+  } else if (workload.op == Op::chain || workload.is_special()) {
+    if (workload.op == Op::chain) workload.shapes = std::vector(3, workload.shapes[0]);
     workload.length = parse_integers(fields[2], ',').front();
   } else if (workload.op >= Op::minimum) {
     add_operand(fields[2]);
