@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/autograd/engine/nan_check.hpp>
 #include <subgrad/autograd/engine/node.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/sweep.hpp>
@@ -36,6 +37,8 @@ Seed checked_seed(const char* caller, const Tensor& y, const Tensor& grad_output
   if (grad_output.requires_grad()) {
     fail<DTypeError>(caller, ": grad_output is ", grad_output.dtype(), ", but the result is ", y.dtype(), "; cast it");
   }
+  // The sweep is the one to name a NaN in it.
+  const ScopedValue<bool> unchecked(checks_nans, false);
   return {y, converted(grad_output, y.dtype())};
 }
 

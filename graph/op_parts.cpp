@@ -51,7 +51,7 @@ class PartRecorder final : Observer {
     Outputs results;
     {
       // A control step is no op itself, so its calls are the outermost ones.
-      const ScopedValue<int> one_deeper(op_depth, find_op(step_.op) != nullptr ? -1 : 0);
+      const ScopedValue<int> one_deeper(op_depth, find_control_step(step_.op) != nullptr ? 0 : -1);
       results = run_op(call.row, inputs, call.attrs);
     }
     for (const Tensor& result : results) parts_.results.push_back(final_name(tracer_.name_for(result)));

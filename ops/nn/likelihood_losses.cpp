@@ -167,7 +167,8 @@ Tensor nll_loss(const Tensor& log_probs, const Tensor& target, const NllOptions&
   return op.result(cast(losses, dtype));
 }
 
-Tensor detail::weighted_cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+Tensor weighted_cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  if (!options.weight.defined()) return cross_entropy(logits, target, options);
   if (autocast_widens({logits, target, options.weight}))
     return weighted_cross_entropy(as_float32(logits), target, options);
   const double smoothing = options.label_smoothing;

@@ -51,10 +51,7 @@ struct WeightedBinaryLossOptions {
 Tensor weighted_binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                                  const WeightedBinaryLossOptions& options);
 
-namespace detail {
-
-/// `cross_entropy` with `options.weight`.
+/// What `cross_entropy` calls if it is given `options.weight`, and so the op that a graph or a case then names.
 Tensor weighted_cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options);
 
-}  // namespace detail
 }  // namespace subgrad

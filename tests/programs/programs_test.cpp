@@ -12,7 +12,8 @@
 namespace subgrad::test {
 namespace {
 
-constexpr uint64_t default_count = 400;
+// Each op starts three programs.
+const uint64_t default_count = 3 * detail::fuzzable_ops().size();
 
 TEST_CASE("random programs agree with float64 on each ISA, step by step and as a whole") {
   for (const uint64_t seed : program_seeds(default_count)) {

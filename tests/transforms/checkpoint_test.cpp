@@ -64,11 +64,13 @@ void check_under_checkpoint(const detail::OpRow& row, const detail::Sample& samp
   Tensors variables = {variable(tensor(0.))};
   for (const Shape& shape : sample.shapes) {
     const detail::Domain domain = row.input(inputs.size()).domain;
-    if (domain == detail::Domain::index || domain == detail::Domain::condition) {
+    if (const auto own = row.input(inputs.size()).draw) {
+      detail::PartialCall call{row, {}, detail::with_defaults(row, sample.attrs)};
+      for (const Shape& each : sample.shapes) call.inputs.emplace_back(detail::TensorType{DType::float64, each});
+      const Tensor x = own(call, shape);
+      inputs.push_back(domain == detail::Domain::matrix ? variables.emplace_back(variable(x)) : x);
+    } else if (domain == detail::Domain::index || domain == detail::Domain::condition) {
       inputs.push_back(draw.integers(shape, 0, 1, domain == detail::Domain::index ? DType::int64 : DType::boolean));
-    } else if (domain == detail::Domain::matrix) {
-      const detail::PartialCall call{row, {sample.shapes.size(), detail::TensorType{DType::float64}}, sample.attrs};
-      inputs.push_back(variables.emplace_back(variable(row.input(inputs.size()).draw(call, shape))));
     } else if (!contains(row.dtypes, DType::float64)) {
       inputs.push_back(draw.integers(shape, 1, 7, DType::int64));
     } else {
