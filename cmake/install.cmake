@@ -7,6 +7,12 @@ include(GNUInstallDirs)
 set(subgrad_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/subgrad)
 set(subgrad_origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
 
+install(CODE "set(subgrad_binary_dir \"${PROJECT_BINARY_DIR}\")
+              set(subgrad_linker \"${CMAKE_LINKER}\")
+              set(subgrad_ar \"${CMAKE_AR}\")
+              set(subgrad_strip \"${CMAKE_STRIP}\")")
+install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/compact_archive.cmake)
+
 # Installs a library as an export of its own, so that only those who ask for a component need its dependencies.
 # REQUIRES and LIBS are what else a pkg-config user links.
 function(subgrad_install_library target)
@@ -17,9 +23,9 @@ function(subgrad_install_library target)
   install(TARGETS ${target} EXPORT ${name}-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   if(NOT BUILD_SHARED_LIBS AND CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_STRIP
      AND NOT IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR} AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_CXX_FLAGS MATCHES "-g|-flto")
-    # The names that no linker needs are a twentieth of an archive.
-    install(CODE "execute_process(COMMAND \"${CMAKE_STRIP}\" --strip-unneeded
-                  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:${target}>\")")
+    install(CODE "subgrad_compact_archive(
+                    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:${target}>\"
+                    \"$<TARGET_OBJECTS:${target}>;$<GENEX_EVAL:$<TARGET_PROPERTY:${target},SOURCES>>\")")
   endif()
   install(EXPORT ${name}-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
 

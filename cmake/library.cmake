@@ -52,16 +52,14 @@ target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_eigen>)
 set_source_files_properties(core/kernels/cpu/linalg/eigen_factors.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_DEFINITIONS "Eigen=Eigen_subgrad;EIGEN_DONT_PARALLELIZE;EIGEN_NO_DEBUG")
 
-# The time of the code that tests, describes, reports or does linear algebra goes into the ops and kernels that it calls.
-# So it is compiled for size, but for the checker's own arithmetic and the parts that large files and runs go through.
+# Most sources only string kernels and ops together, so they are compiled for size. These are not: the core and the tape,
+# the ops whose tiny calls count, and what large files, runs and the checker's own arithmetic go through.
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   set(subgrad_cold_sources ${subgrad_sources})
-  list(FILTER subgrad_cold_sources INCLUDE REGEX "^(check|graph|ops/(table|linalg|signal)|train/report)/")
-  list(FILTER subgrad_cold_sources EXCLUDE REGEX "/(compare|reals|hull|json|tensor_json|execute|graph_run|table|matmul)\\.cpp$")
+  foreach(hot "^(core|autograd|train/(optim|data))/" "^ops/elementwise/(arithmetic|functions|map|minimum|slope)\\."
+              "^ops/(shape/(copies|views)|reduce/(extremes|reduction|scan|sum)|index/resample)\\."
+              "/(compare|reals|hull|json|tensor_json|safetensors_json|execute|graph_run|table|matmul)\\.")
+    list(FILTER subgrad_cold_sources EXCLUDE REGEX ${hot})
+  endforeach()
   set_source_files_properties(${subgrad_cold_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
-  # So are these ops, which only string kernels and other ops together.
-  set(subgrad_composed_sources ${subgrad_sources})
-  list(FILTER subgrad_composed_sources INCLUDE REGEX
-       "^ops/.*/(fold_at|scatter|segments|segment_scans|select|masked|quantile|rearrange)\\.cpp$")
-  set_source_files_properties(${subgrad_composed_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()
