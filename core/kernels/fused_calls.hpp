@@ -170,9 +170,11 @@ struct WeightedPool {
 
 /// out <- x, starts, places, weights. Multiplies each line along the middle axis of `x` by a sparse matrix. Element i
 /// of the new line is the sum of weights[k] * line[places[k]], for k from starts[i] to short of starts[i + 1]. All are
-/// contiguous; `starts` and `places` are int64, and the rest are floats.
+/// contiguous; `starts` and `places` are int64, and the rest are floats. Three more inputs are a second matrix, for the
+/// axis of `next_size` that comes next.
 struct Resample {
   AroundAxis shape;
+  int64_t next_size = 0;
 };
 
 /// An optimizer's rule. Its statistics come in the order given here; those in brackets may be absent, which turns that

@@ -201,7 +201,7 @@ Tensor fold_at(Tensor x, const Tensor& index, const Tensor& source, const Foldin
   // In float64 a total of integers cannot wrap, and a product of narrower floats seldom leaves the range.
   const bool is_wide = is_floating(given) ? fold == Fold::product : is_mean;
   const DType compute = is_wide ? DType::float64 : compute_dtype(dtype);
-  const Tensor checked = checked_indices(index, x.shape(), how.axis);
+  const Tensor checked = how.self == Self::identity ? index : checked_indices(index, x.shape(), how.axis);
 
   const bool keeps_x = fold != Fold::sum && includes_self && op.is_recorded();
   Tensor totals = keeps_x ? copy_of(x, compute) : taken_over(x, compute);

@@ -14,7 +14,7 @@ Tensor put_at(Tensor x, const Tensor& index, const Tensor& source, size_t axis);
 enum class Self : uint8_t {
   included,
   left_out,
-  identity,  ///< left out too, but it is untracked and holds the identity already, which saves a pass
+  identity,  ///< left out too, but it is untracked and holds the identity already, and the indices have been checked
 };
 
 struct Folding {

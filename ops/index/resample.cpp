@@ -107,6 +107,21 @@ struct Resampling {
   int64_t new_size(const AxisMap& map) const { return adjoint ? input[map.axis] : map.size; }
 };
 
+/// Both axes of `x` [batch, rows, cols, channels] in one call, or nothing if the kernel does not suit it.
+std::optional<Tensor> resampled_images(const Resampling& how, const Tensor& x) {
+  const kernels::Resample kernel{around_axis(x.shape(), 1), x.size(2)};
+  const bool has_both = how.maps.size() == 2 && how.maps[0].axis == 2 && how.maps[1].axis == 3;
+  if (!has_both || x.size(3) < 16 || !supports(kernel)) return std::nullopt;
+  const SparseMatrix down(how.maps[0], how.input[2], how.adjoint);
+  const SparseMatrix across(how.maps[1], how.input[3], how.adjoint);
+  if (std::max(down.width, across.width) > longest_narrow_sum) return std::nullopt;
+  Tensor y = uninitialized({x.size(0), down.rows(), across.rows(), x.size(3)}, x.dtype());
+  launch(kernel, {y},
+         {x, down.starts, down.places, dense(down.weights, x.dtype()), across.starts, across.places,
+          dense(across.weights, x.dtype())});
+  return y;
+}
+
 Tensor run(const Resampling& how, const Tensor& x) {
   Shape shape = x.shape();
   for (const AxisMap& map : how.maps) shape[map.axis] = how.new_size(map);
@@ -117,6 +132,8 @@ Tensor run(const Resampling& how, const Tensor& x) {
     return map.axis + 1 == shape.size() ? 1 : shape[map.axis] < x.shape()[map.axis] ? 0 : 2;
   };
   Tensor y = dense(last ? permute(x, {0, 2, 3, 1}) : x, compute_dtype(x.dtype()));
+  if (const std::optional<Tensor> images = last ? resampled_images(how, y) : std::nullopt)
+    return view_of(dense(*images, x.dtype()), Layout::channels_last(shape));
   for (int stage = 0; stage < 3; ++stage) {
     for (const AxisMap& map : how.maps) {
       if (turn(map) != stage) continue;

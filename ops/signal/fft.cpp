@@ -161,7 +161,22 @@ Tensor reflected(const Tensor& x, int64_t width) {
   return concat({flip(slice(x, -1, 1, width + 1), -1), x, flip(slice(x, -1, length - 1 - width, length - 1), -1)}, -1);
 }
 
-/// A view [..., frames, n] of the last axis. The frames overlap, so their gradients are added by their indices.
+/// Adds frames [..., count, n] that start `hop` apart into a signal of `length`. Piece j of frame i lands on piece i +
+/// j, so rows that are each shifted by one more piece have only to be summed. The fewer of i and j make the rows.
+Tensor overlap_added(const Tensor& frames, int64_t hop, int64_t length) {
+  const Shape batch = infer::without(infer::without(frames.shape(), -1), -1);
+  const int64_t count = frames.size(-2);
+  const int64_t pieces = (frames.size(-1) - 1) / hop + 1;
+  const int64_t rows = std::min(count, pieces);
+  const int64_t total = count + pieces - 1;
+  Tensor x = reshape(resized(frames, frames.rank() - 1, pieces * hop), infer::joined(batch, {count, pieces, hop}));
+  if (pieces < count) x = transpose(x, -3, -2);
+  x = reshape(resized(x, x.rank() - 2, total + 1), infer::joined(batch, {rows * (total + 1) * hop}));
+  x = reshape(slice(x, -1, 0, rows * total * hop), infer::joined(batch, {rows, total * hop}));
+  return resized(sum(x, -2), std::ssize(batch), length);
+}
+
+/// A view [..., frames, n] of the last axis.
 Tensor frames_of(const Tensor& x, int64_t n, int64_t hop) {
   Op op("frames", {x});
   op.repeat_by([=](const std::vector<Tensor>& inputs) { return std::vector{frames_of(inputs[0], n, hop)}; });
@@ -171,9 +186,7 @@ Tensor frames_of(const Tensor& x, int64_t n, int64_t hop) {
   const Layout layout(infer::joined(batch, {count, n}),
                       infer::joined(infer::without(x.strides(), -1), {count > 1 ? hop * step : 0, step}));
   return op.record(view_of(x, layout), [=](const Backward& b) {
-    const Shape flat = infer::joined(batch, {count * n});
-    const Tensor places = reshape(unsqueeze(arange(count) * hop, 1) + arange(n), {-1});
-    return scatter_add(zeros(b.spec().shape, b.spec().dtype), broadcast_to(places, flat), reshape(b.grad(), flat), -1);
+    return overlap_added(b.grad(), count > 1 ? hop : n, b.spec().shape.back());
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/conv/conv.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
@@ -28,6 +29,7 @@
 #include <subgrad/core/kernels/launch.hpp>
 
 #include <algorithm>
+#include <atomic>
 
 namespace subgrad::detail::kernels {
 namespace cpu {
@@ -37,9 +39,25 @@ using Arrays = std::span<const Array>;
 
 const Array* if_present(const Array& array) { return array.present() ? &array : nullptr; }
 
+/// It may deny that they do, if a difference wraps. It has no branch, so it takes vectors.
+bool surely_lie_between(std::span<const int64_t> indices, uint64_t low, uint64_t high) {
+  std::atomic<uint64_t> all = 0;
+  parallel_for(std::ssize(indices), 1, [&](int64_t begin, int64_t end) {
+    uint64_t signs = 0;
+    for (const uint64_t index : indices.subspan(begin, end - begin)) signs |= (index - low) | (high - index);
+    all |= signs;
+  });
+  return all >> 63U == 0;
+}
+
 template <class T>
 void check_range(const CheckRange& check, const Array& dense) {
   const std::span elements(reinterpret_cast<const T*>(dense.data), static_cast<size_t>(dense.numel()));
+  if constexpr (std::is_same_v<T, int64_t>) {
+    const T low = check.low.as<T>();
+    const T high = check.high.as<T>();
+    if (dense.numel() > 256 && low <= high && surely_lie_between(elements, low, high)) return;
+  }
   const auto inside = [low = check.low.as<T>(), high = check.high.as<T>()](T x) { return x >= low && x <= high; };
   if (const auto found = std::ranges::find_if_not(elements, inside); found != elements.end())
     check.fail(*found, check.details);

@@ -9,10 +9,12 @@ const Tensor none = tensor(std::vector<int64_t>{});
 
 TEST_CASE("a segment reduction is the reduction of its rows, in value and in gradient") {
   Draw draw(1);
-  // Rows that are folded in order, by elements, by groups from a counting sort, and by groups from a comparison sort.
-  for (const auto [rows, cols, count] : {std::array<int64_t, 3>{9, 20, 4}, {70, 3, 6}, {300, 37, 9}, {40, 16, 700}}) {
+  // Rows that are folded in order, by elements, by groups from a counting sort, by groups from a comparison sort, and
+  // in pieces.
+  for (const auto [rows, cols, count] :
+       {std::array<int64_t, 3>{9, 20, 4}, {70, 3, 6}, {300, 37, 9}, {40, 16, 700}, {33001, 3, 5}}) {
     for (const DType dtype : {DType::float32, DType::float64, DType::int8, DType::int64}) {
-      const Tensor x = draw.tensor({rows, cols}, dtype, rows == 300 ? Fill::ties : Fill::specials);
+      const Tensor x = draw.tensor({rows, cols}, dtype, rows >= 300 ? Fill::ties : Fill::specials);
       const Tensor ids = draw.integers({rows}, 1, std::min<int64_t>(count - 1, 12));
       CAPTURE(rows, dtype);
       const auto one_by_one = [&, count = count](const Tensor& v, auto reduce) {
@@ -48,6 +50,20 @@ TEST_CASE("segment reductions have the same bits at any thread count") {
   const Tensor ids = draw.integers({6000}, 0, 99);
   CHECK(ignores_thread_count([&] { return segment_mean(x, ids, 100); }));
   CHECK(ignores_thread_count([&] { return segment_max(x, ids, 100); }));
+  const Tensor many = draw.integers({x.numel()}, 0, 99);
+  CHECK(ignores_thread_count([&] { return segment_sum(flatten(x), many, 100); }));
+}
+
+TEST_CASE("a long scatter keeps what it does not hit, and finds a bad index anywhere") {
+  const Tensor x = tensor({-0.F, 2.F, 9.F});
+  const Tensor index = full({100'000}, -2, DType::int64);
+  const Tensor ones = full({100'000}, 1.F);
+  CHECK(same(scatter_add(x, index, ones, 0), tensor({-0.F, 100'002.F, 9.F})));
+  CHECK(same(scatter_reduce(x, index, ones, 0, ScatterReduction::max), x));
+  for (const int64_t bad : {int64_t{3}, int64_t{-4}, INT64_MAX, INT64_MIN}) {
+    assign(index[99'998], bad);
+    CHECK(throws<ValueError>([&] { scatter_add(x, index, ones, 0); }, {std::to_string(bad).c_str()}));
+  }
 }
 
 TEST_CASE("an empty segment has the identity, and its gradient goes nowhere") {

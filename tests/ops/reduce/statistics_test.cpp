@@ -119,6 +119,16 @@ TEST_CASE("norm does not overflow or underflow on its way") {
   CHECK(computes([&] { return norm(x, 1, {.p = 3000}); }, close_to({4 * unit, 4}, {2}, dtype, 0)));
 }
 
+TEST_CASE("a few norms that leave the range are found among many that do not") {
+  const Tensor x = tile(tensor({3.F, 4.F}, {1, 2, 1}), {30, 1, 40});
+  const Tensor scales = ones({30, 1, 40});
+  assign(scales(7, 0, 31), 0x1p100);
+  assign(scales(8, 0, 2), 0);
+  assign(scales(29, 0, 39), 0x1p-100);
+  CHECK(same(norm(x * scales, 1, {.keepdims = true}), 5 * scales));
+  CHECK(same(norm(flip(x * scales, 0), 1, {.keepdims = true}), flip(5 * scales, 0)));
+}
+
 TEST_CASE("the gradient of norm is 0 at the origin and at zero elements") {
   const double p = GENERATE(from_range(powers));
   CAPTURE(p);

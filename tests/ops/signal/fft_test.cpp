@@ -58,6 +58,16 @@ TEST_CASE("stft is the rfft of each frame") {
   CHECK_THAT(real(ellipsis, 0), near(rfft(take(x, abs(arange(-32, 32)), -1) * window).real));
 }
 
+TEST_CASE("the gradient of stft adds up its frames, however they overlap") {
+  const Tensor x = variable(Draw(2).tensor({2, 41}, f64, Fill::noise));
+  for (const auto& [n, hop] : {std::pair{8, 3}, {8, 8}, {6, 11}, {37, 1}, {40, 500}}) {
+    const Tensor places = unsqueeze(arange((41 - n) / hop + 1) * hop, 1) + arange(n);
+    const Tensor y = stft(x, n, {.hop = hop, .center = false}).imag;
+    const GradOptions upstream{.grad_output = Draw(3).tensor(y.shape(), f64, Fill::noise)};
+    CHECK_THAT(grad(y, {x}, upstream)[0], near(grad(transpose(rfft(take(x, places, 1)).imag), {x}, upstream)[0]));
+  }
+}
+
 TEST_CASE("a quarter turn leaks nothing into a result") {
   const ComplexPair y = rfft(tensor({0.0, 1.0, 0.0, 0.0}));
   CHECK(same(y.real, tensor({1.0, 0.0, -1.0})));

@@ -6,6 +6,7 @@
 #include <subgrad/core/kernels/cpu/memory/copy.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile_walk.hpp>
 #include <subgrad/core/kernels/cpu/scratch.hpp>
+#include <subgrad/core/kernels/window.hpp>
 
 #include <algorithm>
 #include <array>
@@ -36,24 +37,28 @@ void for_each_pair(std::span<const Tile> tiles, IndexedAxis axis, Each each, Eac
   const Tile indexed = tiles[1];
   const Tile index = tiles[2];
   const bool whole_rows = index.col_stride == 0 && plain.col_stride == 1 && indexed.col_stride == 1 && plain.cols >= 16;
+  const bool is_one_line =
+      index.col_stride == 1 && plain.col_stride == 1 && indexed.col_stride == 0 && axis.stride == 1;
   for (int64_t row = 0; row < plain.rows; ++row) {
     T* const first = reinterpret_cast<T*>(plain.at(row, 0));
     T* const second = reinterpret_cast<T*>(indexed.at(row, 0));
     const auto* const indices = reinterpret_cast<const int64_t*>(index.at(row, 0));
     if (whole_rows) {
       each_row(first, second + axis.offset(*indices), plain.cols);
-      continue;
-    }
-    for (int64_t col = 0; col < plain.cols; ++col) {
-      each(first[col * plain.col_stride],
-           second[col * indexed.col_stride + axis.offset(indices[col * index.col_stride])]);
+    } else if (is_one_line) {
+      for (int64_t col = 0; col < plain.cols; ++col) each(first[col], second[axis.place(indices[col])]);
+    } else {
+      for (int64_t col = 0; col < plain.cols; ++col) {
+        each(first[col * plain.col_stride],
+             second[col * indexed.col_stride + axis.offset(indices[col * index.col_stride])]);
+      }
     }
   }
 }
 
-MapLoop loop_of(Fold fold, DType dtype) {
+MapKernel kernel_of(Fold fold, DType dtype) {
   constexpr Elementwise ops[] = {Elementwise::add, Elementwise::minimum, Elementwise::maximum, Elementwise::mul};
-  return map_kernel(ops[static_cast<int>(fold)], dtype).loop;
+  return map_kernel(ops[static_cast<int>(fold)], dtype);
 }
 
 /// What that loop gives for one pair: integers wrap, a NaN wins an extreme, and -0 is below +0.
@@ -109,7 +114,7 @@ TileLoop tile_loop(std::optional<Fold> fold, DType dtype) {
 void scatter_in_order(const Scatter& kernel, const Array& out, const Array& source, const Array& index) {
   const Layout first_slice = out.layout->narrowed(kernel.axis, 1);
   const Array arrays[] = {source, {out.data, out.dtype, &first_slice}, index};
-  const MapLoop loop = kernel.fold ? loop_of(*kernel.fold, out.dtype) : nullptr;
+  const MapLoop loop = kernel.fold ? kernel_of(*kernel.fold, out.dtype).loop : nullptr;
   const TileLoop run = tile_loop(kernel.fold, out.dtype);
   TileWalk(arrays).run_in_order(parallel_grain, [&](std::span<const Tile> tiles) {
     run(tiles, {out, kernel.axis}, loop);
@@ -192,7 +197,7 @@ void scatter_rows(const Scatter& kernel, const Array& out, const Array& source, 
   };
   const bool adds_widely = kernel.fold == Fold::sum && out.dtype == DType::float32;
   const AddRowsLoop add_rows = on_active_isa([](auto isa) { return add_rows_loop<isa>(); });
-  const MapLoop loop = loop_of(kernel.fold.value(), out.dtype);
+  const MapLoop loop = kernel_of(kernel.fold.value(), out.dtype).loop;
   parallel_for(count, 2 * cols, [&](int64_t begin, int64_t end) {
     ScratchVector<const float*> rows;
     while (begin < end && !starts_group(begin)) ++begin;
@@ -208,6 +213,33 @@ void scatter_rows(const Scatter& kernel, const Array& out, const Array& source, 
   });
 }
 
+/// Cuts the source into `pieces` along the axis, so that threads can fold each into a twin of `out`. A piece of a sum
+/// starts from nothing, and one of an extreme from `out`, which may count twice.
+void scatter_in_pieces(const Scatter& kernel, const Array& out, const Array& source, const Array& index,
+                       int64_t pieces) {
+  const size_t axis = kernel.axis;
+  const int64_t length = ceil_div(source.shape()[axis], pieces);
+  const bool adds = kernel.fold == Fold::sum;
+  const Temporary twins({pieces, out.numel()}, out.dtype);
+  const Layout one(out.shape());
+  const auto twin = [&](int64_t i) { return twins.array().viewed(one, i * out.numel()); };
+  parallel_for(pieces, source.numel() / pieces, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Interval own = piece(i, length, source.shape()[axis]);
+      const Layout cuts[] = {source.layout->narrowed(axis, own.size()), index.layout->narrowed(axis, own.size())};
+      const Array values = source.viewed(cuts[0], own.begin * cuts[0].strides()[axis]);
+      const Array places = index.viewed(cuts[1], own.begin * cuts[1].strides()[axis]);
+      adds ? fill(twin(i), -0.0) : copy(twin(i), out);
+      adds&& out.dtype == DType::float32 ? scatter_add_widely(twin(i), values, places, axis)
+                                         : scatter_in_order(kernel, twin(i), values, places);
+    }
+  });
+  for (int64_t i = 0; i < pieces; ++i) {
+    const Array inputs[] = {out, twin(i)};
+    map(kernel_of(kernel.fold.value(), out.dtype), out, inputs);
+  }
+}
+
 void scatter_lines(const Scatter& kernel, const Array& out, const Array& source, const Array& index) {
   const size_t axis = kernel.axis;
   const int64_t count = source.shape()[axis];
@@ -219,6 +251,10 @@ void scatter_lines(const Scatter& kernel, const Array& out, const Array& source,
   // Grouping pays if the rows are long, or if a twin would be huge beside the source.
   if (moves_rows && (whole.inner >= 16 || (adds_widely && whole.size > 256 * count)))
     return scatter_rows(kernel, out, source, index, whole.inner);
+  // The pieces depend on the sizes alone, and are few enough to be added in float32.
+  const int64_t pieces =
+      std::min({source.numel() / parallel_grain, source.numel() / (16 * out.numel()), count / 32, int64_t{16}});
+  if (pieces > 1 && kernel.fold != Fold::product) return scatter_in_pieces(kernel, out, source, index, pieces);
   adds_widely ? scatter_add_widely(out, source, index, axis) : scatter_in_order(kernel, out, source, index);
 }
 

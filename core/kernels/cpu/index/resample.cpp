@@ -2,6 +2,7 @@
 
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/cpu/index/resample.hpp>
+#include <subgrad/core/kernels/cpu/scratch.hpp>
 
 #include <algorithm>
 
@@ -60,12 +61,35 @@ void resample_across(const SparseMatrix<T>& matrix, int64_t row, T* __restrict o
 }
 
 template <class T>
-void resample_as(AroundAxis shape, const Array& result, std::span<const Array> inputs) {
-  const SparseMatrix<T> matrix{inputs[1].numel() - 1, shape.size, reinterpret_cast<const int64_t*>(inputs[1].data),
-                               reinterpret_cast<const int64_t*>(inputs[2].data),
-                               reinterpret_cast<const T*>(inputs[3].data)};
+SparseMatrix<T> matrix_in(std::span<const Array> arrays, int64_t cols) {
+  return {arrays[0].numel() - 1, cols, reinterpret_cast<const int64_t*>(arrays[0].data),
+          reinterpret_cast<const int64_t*>(arrays[1].data), reinterpret_cast<const T*>(arrays[2].data)};
+}
+
+/// Both axes of images in one pass, so that only one row lies between the two.
+template <class T>
+void resample_images(const SparseMatrix<T>& down, const SparseMatrix<T>& across, AroundAxis shape, T* out, const T* x) {
+  const int64_t channels = shape.inner / across.cols;
+  const int64_t new_row = across.rows * channels;
+  parallel_for(shape.outer * down.rows, shape.inner + new_row, [&](int64_t begin, int64_t end) {
+    ScratchVector<T> between(shape.inner);
+    for (int64_t index = begin; index < end; ++index) {
+      resample_across(down, index % down.rows, between.data(), x + index / down.rows * down.cols * shape.inner,
+                      shape.inner, shape.inner);
+      for (int64_t col = 0; col < across.rows; ++col)
+        resample_across(across, col, out + index * new_row + col * channels, between.data(), channels, channels);
+    }
+  });
+}
+
+template <class T>
+void resample_as(const Resample& kernel, const Array& result, std::span<const Array> inputs) {
+  const AroundAxis shape = kernel.shape;
+  const SparseMatrix<T> matrix = matrix_in<T>(inputs.subspan(1), shape.size);
   T* const out = reinterpret_cast<T*>(result.data);
   const T* const x = reinterpret_cast<const T*>(inputs[0].data);
+  if (kernel.next_size > 0)
+    return resample_images(matrix, matrix_in<T>(inputs.subspan(4), kernel.next_size), shape, out, x);
   const int64_t work = matrix.rows + matrix.starts[matrix.rows];
   if (shape.inner == 1) {
     constexpr int together = 8;
@@ -94,7 +118,7 @@ void resample_as(AroundAxis shape, const Array& result, std::span<const Array> i
 }  // namespace
 
 void resample(const Resample& kernel, const Array& out, std::span<const Array> inputs) {
-  (out.dtype == DType::float32 ? resample_as<float> : resample_as<double>)(kernel.shape, out, inputs);
+  (out.dtype == DType::float32 ? resample_as<float> : resample_as<double>)(kernel, out, inputs);
 }
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -1,6 +1,6 @@
 // Stockham's FFT, written as for one line. `V` is a vector of doubles with a line in each lane.
 
-#include <subgrad/core/kernels/cpu/isa/simd.hpp>
+#include <subgrad/core/kernels/cpu/isa/square.hpp>
 #include <subgrad/core/kernels/cpu/signal/fft.hpp>
 
 namespace subgrad::detail::kernels::cpu {
@@ -176,12 +176,54 @@ class Lines {
     return __builtin_convertvector(each, V);
   }
 
-  static void load(FftLines lines, V* to, int64_t step, int64_t count, double sign, const double* window) {
-    const auto load_as = [&]<class T>(T) {
-      for (int64_t i = 0; i < count; ++i) {
-        const V x = gathered<T>(lines, i * lines.step, std::make_index_sequence<width>());
-        to[i * step] = x * (window != nullptr ? window[i] : sign);
+  template <class T>
+  static T* element(const FftLines& lines, int lane, int64_t i) {
+    return reinterpret_cast<T*>(lines.starts[lane]) + i * lines.step;
+  }
+  /// Whether the elements that the lanes have in one place are a vector in memory.
+  template <class T>
+  static bool lie_side_by_side(const FftLines& lines) {
+    bool all = true;
+    for (int lane = 1; lane < width; ++lane) all = all && element<T>(lines, lane, 0) == element<T>(lines, 0, 0) + lane;
+    return all;
+  }
+  template <class T>
+  static V widened(const T* from) {
+    Raw<T, width> each;
+    std::memcpy(&each, from, sizeof(each));
+    return __builtin_convertvector(each, V);
+  }
+  template <class T>
+  static void put(T* to, V x) {
+    const auto each = __builtin_convertvector(x, Raw<T, width>);
+    std::memcpy(to, &each, sizeof(each));
+  }
+
+  /// Goes through whole squares of `count` vectors that it gets from `get(first, i)`, and hands their transposes to
+  /// `give(first, i, vector)`. Returns how many that covers.
+  template <class Get, class Give>
+  static int64_t by_squares(int64_t count, Get get, Give give) {
+    int64_t first = 0;
+    if constexpr (width > 1) {
+      for (; first + width <= count; first += width) {
+        Batch<double> square[width];
+        for (int i = 0; i < width; ++i) square[i] = from_raw<double>(get(first, i));
+        transpose_square<double>(square);
+        for (int i = 0; i < width; ++i) give(first, i, raw(square[i]));
       }
+    }
+    return first;
+  }
+
+  static void load(FftLines lines, V* to, int64_t step, int64_t count, double sign, const double* window) {
+    const auto give = [=](int64_t first, int64_t i, V x) {
+      to[(first + i) * step] = x * (window != nullptr ? window[first + i] : sign);
+    };
+    const auto load_as = [&]<class T>(T) {
+      const auto get = [&](int64_t first, int lane) { return widened(element<T>(lines, lane, first)); };
+      const bool are_vectors = lie_side_by_side<T>(lines);
+      for (int64_t i = lines.step == 1 ? by_squares(count, get, give) : 0; i < count; ++i)
+        give(0, i, are_vectors ? get(i, 0) : gathered<T>(lines, i * lines.step, std::make_index_sequence<width>()));
     };
     if (lines.is_present) return lines.is_float32 ? load_as(0.F) : load_as(0.0);
     for (int64_t i = 0; i < count; ++i) to[i * step] = V{};
@@ -189,11 +231,16 @@ class Lines {
 
   /// Adding 0 makes +0 of -0.
   static void store(FftLines lines, const V* from, int64_t step, int64_t count, double scale) {
+    const auto get = [=](int64_t first, int64_t i) -> V { return from[(first + i) * step] * scale + 0.0; };
     const auto store_as = [&]<class T>(T) {
-      for (int64_t i = 0; i < count; ++i) {
-        const V x = from[i * step] * scale + 0.0;
-        const auto each = __builtin_convertvector(x, Raw<T, width>);
-        for (int lane = 0; lane < width; ++lane) reinterpret_cast<T*>(lines.starts[lane])[i * lines.step] = each[lane];
+      const auto give = [&](int64_t first, int lane, V x) { put(element<T>(lines, lane, first), x); };
+      if (lie_side_by_side<T>(lines)) {
+        for (int64_t i = 0; i < count; ++i) give(i, 0, get(0, i));
+        return;
+      }
+      for (int64_t i = lines.step == 1 ? by_squares(count, get, give) : 0; i < count; ++i) {
+        const auto each = __builtin_convertvector(get(0, i), Raw<T, width>);
+        for (int lane = 0; lane < width; ++lane) *element<T>(lines, lane, i) = each[lane];
       }
     };
     lines.is_float32 ? store_as(0.F) : store_as(0.0);

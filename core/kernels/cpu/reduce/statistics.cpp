@@ -1,6 +1,7 @@
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
+#include <subgrad/core/kernels/cpu/scratch.hpp>
 
 #include <algorithm>
 #include <cfloat>
@@ -37,10 +38,25 @@ void take_excess(const Array& out, std::span<const Array> inputs, AxisSet axes) 
   }
 }
 
+constexpr DType wide = DType::float64;
+
+/// Euclidean norms, from the squares of the elements divided by the largest magnitude.
+void scaled_norms(const Array& out, const Array& x, AxisSet axes) {
+  const Temporary scales(out.shape(), wide);
+  const std::span<double> scale = elements_of<double>(scales);
+  const std::span<double> norms = elements_of<double>(out);
+  reduce({Fold::max, wide}, scales, x, axes);
+  reduce({Fold::min, wide}, out, x, axes);
+  for (size_t i = 0; i < norms.size(); ++i) scale[i] = std::max(std::abs(scale[i]), std::abs(norms[i]));
+  const Array inputs[] = {x, scales};
+  map_sum(map_kernel(Elementwise::scaled_square, wide), out, inputs, x.shape(), axes);
+  for (size_t i = 0; i < norms.size(); ++i)
+    norms[i] = scale[i] > 0 && std::isfinite(scale[i]) ? scale[i] * std::sqrt(norms[i]) : scale[i];
+}
+
 }  // namespace
 
 void euclidean_norm(const EuclideanNorm& kernel, const Array& out, const Array& x) {
-  constexpr DType wide = DType::float64;
   const AxisSet axes = kernel.axes;
   map_sum(map_kernel(Elementwise::square, kernel.compute), out, {&x, 1}, x.shape(), axes);
 
@@ -48,25 +64,28 @@ void euclidean_norm(const EuclideanNorm& kernel, const Array& out, const Array& 
   const std::span<double> totals = elements_of<double>(out);
   const double least =
       (kernel.compute == wide ? DBL_MIN : FLT_MIN) * static_cast<double>(reduced_count(x.shape(), axes));
-  const auto serves = [&](double total) { return (total >= least) & (total <= DBL_MAX); };
-  if (std::ranges::count_if(totals, serves) == out.numel()) {
-    map(map_kernel(Elementwise::sqrt, wide), out, {&out, 1});
+  ScratchVector<int64_t> others;
+  for (int64_t i = 0; i < out.numel(); ++i) {
+    if (!(totals[i] >= least && totals[i] <= DBL_MAX)) others.push_back(i);
+  }
+  map(map_kernel(Elementwise::sqrt, wide), out, {&out, 1});
+
+  // A few, such as the zeros among the distances of a set to itself, are not worth three more passes over all.
+  if (std::ssize(others) > out.numel() / 256) {
+    const Temporary norms(out.shape(), wide);
+    scaled_norms(norms, x, axes);
+    for (const int64_t i : others) totals[i] = elements_of<double>(norms)[i];
     return;
   }
-
-  // The others come from the squares of the elements divided by the largest magnitude.
-  const Temporary scales(out.shape(), wide);
-  const Temporary scaled(out.shape(), wide);
-  const std::span<double> scale = elements_of<double>(scales);
-  const std::span<double> other = elements_of<double>(scaled);
-  reduce({Fold::max, wide}, scales, x, axes);
-  reduce({Fold::min, wide}, scaled, x, axes);
-  for (size_t i = 0; i < totals.size(); ++i) scale[i] = std::max(std::abs(scale[i]), std::abs(other[i]));
-  const Array inputs[] = {x, scales};
-  map_sum(map_kernel(Elementwise::scaled_square, wide), scaled, inputs, x.shape(), axes);
-  for (size_t i = 0; i < totals.size(); ++i) {
-    const double norm = scale[i] > 0 && std::isfinite(scale[i]) ? scale[i] * std::sqrt(other[i]) : scale[i];
-    totals[i] = serves(totals[i]) ? std::sqrt(totals[i]) : norm;
+  Layout line = *x.layout;
+  for (size_t axis = 0; axis < line.rank(); ++axis) line = axes.has(axis) ? line : line.narrowed(axis, 1);
+  const Layout one(Shape::filled(line.rank(), 1));
+  for (const int64_t i : others) {
+    int64_t offset = 0;
+    int64_t rest = i;
+    for (size_t axis = line.rank(); axis-- > 0; rest /= out.shape()[axis])
+      offset += rest % out.shape()[axis] * line.strides()[axis];
+    scaled_norms(out.viewed(one, i), x.viewed(line, offset), axes);
   }
 }
 
