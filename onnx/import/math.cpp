@@ -76,6 +76,15 @@ Value is_inf(const Node& n) {
   return equal(n[0], negative ? -HUGE_VAL : positive ? HUGE_VAL : std::nan(""));
 }
 
+Value gelu(const Node& n) {
+  return call("gelu", {n[0]}, {{"approximate", n.choice("approximate", "none tanh") == "tanh"}});
+}
+
+Value swish(const Node& n) {
+  const double alpha = n.real("alpha", 1);
+  return alpha == 1 ? call("silu", {n[0]}) : n[0] * call("sigmoid", {n[0] * alpha});
+}
+
 Value hard_sigmoid(const Node& n) {
   const double alpha = n.real("alpha", 0.2F);
   const double beta = n.real("beta", 0.5);
@@ -142,16 +151,12 @@ Translations math_translations() {
       {"PRelu", prelu},
       {"Elu Celu", elu},
       {"Selu", selu, widens},
-      {"Gelu",
-       [](const Node& n) {
-         return call("gelu", {n[0]}, {{"approximate", n.choice("approximate", "none tanh") == "tanh"}});
-       }},
-      {"Swish",
-       [](const Node& n) {
-         const double alpha = n.real("alpha", 1);
-         return alpha == 1 ? call("silu", {n[0]}) : n[0] * call("sigmoid", {n[0] * alpha});
-       },
-       widens},
+      {"Gelu", gelu},
+      {"GeGLU", [](const Node& n) { return gelu(n) * n[1]; }, widens},
+      {"Swish", swish, widens},
+      {"SwiGLU", [](const Node& n) { return swish(n) * n[1]; }, widens},
+      {"Log1p", [](const Node& n) { return call("log1p", {n[0]}); }},
+      {"Expm1", [](const Node& n) { return call("expm1", {n[0]}); }},
       {"Mish", [](const Node& n) { return call("mish", {n[0]}); }},
       {"HardSigmoid", hard_sigmoid, widens},
       {"ThresholdedRelu", [](const Node& n) { return where(n[0] > n.real("alpha", 1), n[0], 0); }, widens},

@@ -108,6 +108,10 @@ Translations reduction_translations() {
       {"ReduceSumSquare ReduceLogSum", reduce, widens},
       {"ArgMin ArgMax", arg_extreme},
       {"CumSum CumProd", scan},
+      {"LogCumSumExp",
+       [](const Node& n) {
+         return call("logcumsumexp", {n[0]}, {{"axis", n.integer("axis", 0)}});
+       }},
       {"Softmax LogSoftmax Hardmax", softmax_node},
       {"TopK", top_k},
       {"GlobalAveragePool GlobalMaxPool GlobalLpPool", global_pool},
