@@ -52,7 +52,14 @@ def to_array(y: Any) -> Array:
     return array.view(ml_dtypes.bfloat16) if y.element_type == ov.Type.bf16 else array
 
 
-@refusals("[Nn]ot supported", "[Uu]nsupported", "does(n't| not) support", "No conversion rule", "Not Implemented")
+@refusals(
+    "[Nn]ot supported",
+    "[Uu]nsupported",
+    "does(n't| not) support",
+    "No conversion rule",
+    "Not Implemented",
+    "type must be",
+)
 def answer(request: Request) -> Reply:
     if computes_in_int64(request):
         raise Unsupported("OpenVINO computes int64 in int32")
