@@ -25,7 +25,7 @@
 #ifdef BY_KEYS
 #define OWN_ROWS KEYS
 #define PASSING_ROWS QUERIES
-#define FIRST_SEEN(own) ((own) - DIAGONAL)
+#define FIRST_SEEN(own) ((own)-DIAGONAL)
 #define LAST_SEEN(own) (QUERIES - 1)
 #define MASK_AT(own, passing) MASK(passing, own)
 #else

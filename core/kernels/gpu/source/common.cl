@@ -7,7 +7,8 @@
 
 // n / d for an n that is not negative. A 32-bit one is multiplied by the reciprocal that `Program::divisor` made.
 INLINE idx index_quotient(idx n, idx d, i64 reciprocal) {
-  return sizeof(idx) == 8 ? n / d : (idx)((u32_high_product((u32)n, (u32)reciprocal) + (u32)n) >> (u32)(reciprocal >> 32));
+  return sizeof(idx) == 8 ? n / d
+                          : (idx)((u32_high_product((u32)n, (u32)reciprocal) + (u32)n) >> (u32)(reciprocal >> 32));
 }
 INLINE idx index_modulo(idx n, idx d, i64 reciprocal) { return n - index_quotient(n, d, reciprocal) * d; }
 

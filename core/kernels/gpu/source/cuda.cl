@@ -31,13 +31,33 @@ typedef double f64;
 
 // Single instructions for functions of common.cl.
 #define HAS_FLOAT16_CONVERSIONS
-INLINE f32 f16_to_f32(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
-INLINE u16 f32_to_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INLINE f32 f16_to_f32(u16 x) {
+  f32 y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+INLINE u16 f32_to_f16(f32 x) {
+  u16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
 #if __CUDA_ARCH__ >= 800
 #define HAS_NEWER_INSTRUCTIONS
-INLINE u16 f32_to_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
-INLINE f32 f32_lesser(f32 x, f32 y) { f32 z; asm("min.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z; }
-INLINE f32 f32_greater(f32 x, f32 y) { f32 z; asm("max.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z; }
+INLINE u16 f32_to_bf16(f32 x) {
+  u16 y;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+INLINE f32 f32_lesser(f32 x, f32 y) {
+  f32 z;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y));
+  return z;
+}
+INLINE f32 f32_greater(f32 x, f32 y) {
+  f32 z;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y));
+  return z;
+}
 #endif
 
 #define u32_ones(x) __popc(x)

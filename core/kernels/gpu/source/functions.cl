@@ -163,7 +163,8 @@ INLINE T sum_of_poles(T x, int n, T g) {
   T sum = 0;
   T at = x;
   for (int k = 1; at < (T_BITS == 64 ? 10 : 5) + 2 * n; at = x + k++) sum += times_ratios(g / at, at, n);
-  const T bernoulli[] = {(T)1 / 6, (T)-1 / 30, (T)1 / 42, (T)-1 / 30, (T)5 / 66, (T)-691 / 2730, (T)7 / 6, (T)-3617 / 510};
+  const T bernoulli[] = {(T)1 / 6,  (T)-1 / 30,     (T)1 / 42, (T)-1 / 30,
+                         (T)5 / 66, (T)-691 / 2730, (T)7 / 6,  (T)-3617 / 510};
   const T first = n == 0 ? -log(at) : times_ratios(g / at, at, n - 1);
   const T second = n == 0 ? 1 / at : first / at * n;
   T term = second / at * (n + 1) / 2;

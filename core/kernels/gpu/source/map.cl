@@ -8,8 +8,7 @@
 KERNEL run(PARAMETERS) {
 #if ROUNDS * PACK > 1
   if (GROUP_ID < PACKED_GROUPS) {
-    INPUTS(DECLARE_PACKS) RARE_INPUTS(DECLARE_PACKS) OUTPUT(DECLARE_PACKS)
-    EACH(round, ROUNDS) {
+    INPUTS(DECLARE_PACKS) RARE_INPUTS(DECLARE_PACKS) OUTPUT(DECLARE_PACKS) EACH(round, ROUNDS) {
       const idx first = FIRST_OF_ROUND;
       INPUTS(LOAD_PACK)
     }
@@ -20,16 +19,15 @@ KERNEL run(PARAMETERS) {
       is_rare |= IS_RARE;
     }
     if (is_rare) EACH(round, ROUNDS) {
-      const idx first = FIRST_OF_ROUND;
-      RARE_INPUTS(LOAD_PACK)
-    }
+        const idx first = FIRST_OF_ROUND;
+        RARE_INPUTS(LOAD_PACK)
+      }
 #endif
     EACH(round, ROUNDS) {
       const idx first = FIRST_OF_ROUND;
       EACH(e, PACK) {
         const idx i = first + e;
-        INPUTS(UNPACK) RARE_INPUTS(UNPACK)
-        const T value = EXPRESSION;
+        INPUTS(UNPACK) RARE_INPUTS(UNPACK) const T value = EXPRESSION;
         OUTPUT(REPACK)
       }
       OUTPUT(STORE_PACK)
@@ -43,7 +41,6 @@ KERNEL run(PARAMETERS) {
   const idx i = first;
   const int e = 0;
   if (i >= COUNT) return;
-  INPUTS(LOAD_ONE) RARE_INPUTS(LOAD_ONE)
-  const T value = EXPRESSION;
+  INPUTS(LOAD_ONE) RARE_INPUTS(LOAD_ONE) const T value = EXPRESSION;
   OUTPUT(STORE_ONE)
 }

@@ -56,7 +56,7 @@ INLINE u32 inside_pack(idx j, idx length) {
 
 // The column of an item's pack k of a tile. Where that is past the end, the first pack is read in its place, so that no
 // branch comes between the loads.
-#define COLUMN(tile, k) ((((tile) * ITEMS + (k)) * LANES + lane) * PACK - lead)
+#define COLUMN(tile, k) ((((tile)*ITEMS + (k)) * LANES + lane) * PACK - lead)
 #define SAFE_COLUMN(tile, k) (COLUMN(tile, k) < LENGTH ? COLUMN(tile, k) : -lead)
 
 #define READ_TILE(tile)                                         \
@@ -84,7 +84,7 @@ INLINE u32 inside_pack(idx j, idx length) {
   T weights[PACK];                             \
   READ_WEIGHTS(weights, SAFE_COLUMN(tile, k)); \
   EACH(e, PACK) {                              \
-    ADD_TO_COLUMN(k * PACK + e);               \
+    ADD_TO_COLUMN(k* PACK + e);                \
     g[k * PACK + e] *= weights[e];             \
   }
 #else
@@ -133,9 +133,7 @@ KERNEL run(PARAMETERS) {
     for (idx tile = split; tile < (HELD ? 1 : TILES); tile += HELD ? 1 : SPLITS) {
       READ_TILE(tile);
       u32 counted = inside;
-      EACH(k, ITEMS) {
-        counted &= ~((1u << PLACE_OF_LABEL(COLUMN(tile, k)) & WHOLE_PACK) << k * PACK);
-      }
+      EACH(k, ITEMS) { counted &= ~((1u << PLACE_OF_LABEL(COLUMN(tile, k)) & WHOLE_PACK) << k * PACK); }
       if (counted != 0) {
         const Summary some = summary_of_some(row, x, g, counted);
         sums = HELD ? some : merged(sums, some);
@@ -170,9 +168,7 @@ KERNEL run(PARAMETERS) {
         READ_WEIGHTS(weights, SAFE_COLUMN(tile, k));
         READ_BIASES(biases, SAFE_COLUMN(tile, k));
         const int label = PLACE_OF_LABEL(COLUMN(tile, k));
-        EACH(e, PACK) {
-          results[e] = result(row, x[k * PACK + e], g[k * PACK + e], weights[e], biases[e], e == label);
-        }
+        EACH(e, PACK) { results[e] = result(row, x[k * PACK + e], g[k * PACK + e], weights[e], biases[e], e == label); }
         WRITE_OUT(results, inside >> k * PACK & WHOLE_PACK, OFFSET(index, COLUMN(tile, k)));
       }
     }

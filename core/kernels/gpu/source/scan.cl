@@ -1,6 +1,6 @@
 // The running fold along each of LINES lines of LENGTH elements. A group goes through its chunk in tiles of BATCH
-// elements for each work-item. Where groups share a line, either reduce.cl has left the total of each chunk in PARTIALS,
-// or a chunk is one tile, and the groups tell one another their totals through the CHAIN.
+// elements for each work-item. Where groups share a line, either reduce.cl has left the total of each chunk in
+// PARTIALS, or a chunk is one tile, and the groups tell one another their totals through the CHAIN.
 
 // Gives the fold of what the earlier items of the line brought, and sets `all` to that of every item. Those in one warp
 // scan by doubling, and then each item goes through the warps' totals.

@@ -8,7 +8,7 @@
 
 // Scores of a half type are read so fast that the exact exp would be the limit. This one adds a rounding of x.
 #ifdef SCORES_ARE_HALVES
-#define EXP(x) quick_exp2((x) * 1.4426950408889634f)
+#define EXP(x) quick_exp2((x)*1.4426950408889634f)
 #else
 #define EXP(x) exp(x)
 #endif

@@ -30,7 +30,7 @@
     }                                                               \
   }
 
-#define FILL_PACK(values, value) EACH(n, PACK) (values)[n] = value
+#define FILL_PACK(values, value) EACH(n, PACK)(values)[n] = value
 
 #define WHOLE_PACK ((1u << PACK) - 1)
 

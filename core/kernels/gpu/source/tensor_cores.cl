@@ -70,7 +70,8 @@ INLINE void load_matrices(u32* exchange, u32* pairs, const Chunk* tile, int plac
 
 /// c [16, 8] += a [16, 16] times the transpose of b [8, 16].
 INLINE void multiply_matrices(u32* exchange, f32* c, const u32* a, const u32* b) {
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." HALF "." HALF ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." HALF "." HALF
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
                "{%8, %9}, {%0, %1, %2, %3};"
                : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
