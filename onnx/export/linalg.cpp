@@ -40,7 +40,7 @@ Symbol diagonal(const Call& c) {
 Symbol diag_embed(const Call& c) {
   const Symbol x = c[0];
   const Symbol places = iota(size(x, -1));
-  const Symbol square = where(equal(trailing(places, 1), places), unsqueeze(x, {-2}), x.like(0));
+  Symbol square = where(equal(trailing(places, 1), places), unsqueeze(x, {-2}), x.like(0));
   const int64_t offset = c.attrs.integer("offset");
   if (offset == 0) return square;
   const int64_t rank = c.fact().rank() + 1;

@@ -62,7 +62,7 @@ Shape slopes_shape(int64_t count, const Tensor& x) {
 }
 
 Tensor prelu_gradient(const Backward& b) {
-  const Tensor x = b.input(0);
+  const Tensor& x = b.input(0);
   const Tensor& g = b.grad();
   if (b.index() == 0) {
     const Tensor slopes = reshape(b.input(1), slopes_shape(b.input(1).numel(), x));

@@ -367,7 +367,7 @@ TEST_CASE("jacobian takes functions that vmap would refuse") {
       [](const Tensor& v) { return manual_seed(1), dropout(v * v, 0.5); },
       [](const Tensor& v) { return sqrt(v * arange(10) * v); },
       [](const Tensor& v) {
-        const Tensor y = v * 3;
+        Tensor y = v * 3;
         on_grad(y, [](const Tensor& g) { return clamp(g, 0., 0.5); });
         return y;
       },
