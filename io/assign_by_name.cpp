@@ -89,8 +89,12 @@ LoadReport assign_by_name(const NamedTensors& targets, const NamedTensors& value
   return load("assign_by_name", targets, InMemory{values}, options);
 }
 
+LoadReport SafetensorsFile::load_into(const NamedTensors& targets, const LoadOptions& options) const {
+  return load("load_safetensors", targets, *this, options);
+}
+
 LoadReport load_safetensors(const NamedTensors& targets, const std::string& path, const LoadOptions& options) {
-  return load("load_safetensors", targets, SafetensorsFile(path), options);
+  return SafetensorsFile(path).load_into(targets, options);
 }
 
 }  // namespace subgrad

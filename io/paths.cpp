@@ -43,6 +43,7 @@ std::string path_beside(const std::string& document, const std::string& relative
   if (!lies_in(path, own) && !lies_in(path, linked)) {
     fail<IoError>(in_quotes(relative), " lies outside the folder of this file; a tensor file must be in or below it");
   }
+  if (fs::is_directory(path, error)) fail<IoError>(in_quotes(relative), " is not a regular file");
   return path;
 }
 

@@ -1,6 +1,8 @@
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/io/model_folder.hpp>
 #include <subgrad/io/safetensors.hpp>
 #include <subgrad/io/safetensors_json.hpp>
+#include <subgrad/io/safetensors_shards.hpp>
 
 #include <algorithm>
 
@@ -9,27 +11,35 @@ namespace subgrad {
 using namespace detail;
 
 SafetensorsFile::SafetensorsFile(const std::string& path, const SafetensorsOptions& options)
-    : content_(std::make_shared<Content>(path, options)) {}
+    : content_(std::make_shared<Content>(TensorFile("read_safetensors", weights_at(path)), options)) {}
 
-const Metadata& SafetensorsFile::metadata() const { return content_->header.metadata; }
-const std::vector<std::string>& SafetensorsFile::names() const { return content_->header.names; }
-bool SafetensorsFile::contains(std::string_view name) const { return content_->header.entries.contains(name); }
+SafetensorsFile SafetensorsFile::in_memory(std::span<const std::byte> bytes, const SafetensorsOptions& options) {
+  const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  SafetensorsFile file;
+  file.content_ = std::make_shared<Content>(TensorFile("read_safetensors", "the bytes in memory", content), options);
+  return file;
+}
+
+const Metadata& SafetensorsFile::metadata() const { return content_->metadata; }
+const std::vector<std::string>& SafetensorsFile::names() const { return content_->names; }
+bool SafetensorsFile::contains(std::string_view name) const { return content_->places.contains(name); }
 DType SafetensorsFile::dtype(std::string_view name) const { return content_->stored(name).dtype; }
 
 const Shape& SafetensorsFile::shape(std::string_view name) const {
-  return content_->header.entry(content_->file, name).shape;
+  return content_->shard_of(name).header.entries.find(name)->second.shape;
 }
 
 Tensor SafetensorsFile::read(std::string_view name) const {
+  const TensorFile& file = content_->shard_of(name).file;
   const StoredTensor stored = content_->stored(name);
-  content_->file.require_within(stored.bytes(), content_->max_bytes);
-  return content_->file.read(stored);
+  file.require_within(stored.bytes(), content_->max_bytes);
+  return file.read(stored);
 }
 
 NamedTensors SafetensorsFile::read_all() const {
   int64_t bytes = 0;
   for (const std::string& name : names()) bytes += content_->stored(name).bytes();
-  content_->file.require_within(bytes, content_->max_bytes);
+  if (bytes > 0) content_->shards.front().file.require_within(bytes, content_->max_bytes);
   NamedTensors tensors;
   for (const std::string& name : names()) tensors.add(name, read(name));
   return tensors;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,7 +33,10 @@ struct SafetensorsOptions {
 /// have dtypes that subgrad lacks. Several threads may read at once.
 class SafetensorsFile {
  public:
+  /// `path` may also be the `.index.json` of a sharded model, or a folder with either, as `model_folder` takes one.
   explicit SafetensorsFile(const std::string& path, const SafetensorsOptions& options = {});
+  /// A whole file in memory, which must outlive this and its copies.
+  static SafetensorsFile in_memory(std::span<const std::byte> bytes, const SafetensorsOptions& options = {});
 
   const Metadata& metadata() const;
   /// In the order of the header, which is the order that `write_safetensors` was given.
@@ -43,10 +47,15 @@ class SafetensorsFile {
 
   Tensor read(std::string_view name) const;
   NamedTensors read_all() const;
+  /// What `load_safetensors` does.
+  LoadReport load_into(const NamedTensors& targets, const LoadOptions& options = {}) const;
 
  private:
   friend class detail::TensorSource;
   struct Content;
+
+  SafetensorsFile() = default;
+
   std::shared_ptr<const Content> content_;
 };
 

@@ -87,16 +87,15 @@ int64_t header_length(const TensorFile& file, int64_t max_header_bytes) {
 
 }  // namespace
 
-const SafetensorsEntry& SafetensorsHeader::entry(const TensorFile& file, std::string_view name) const {
-  const auto found = entries.find(name);
-  if (found != entries.end()) return found->second;
-  if (names.empty()) file.refuse("has no tensor ", in_quotes(name), ", nor any other");
+std::string lacking(std::string_view name, const std::vector<std::string>& names) {
   const std::vector<std::string_view> known(names.begin(), names.end());
-  file.refuse("has no tensor ", in_quotes(name), "; the nearest is ", in_quotes(nearest_word(name, known)));
+  return text("has no tensor ", in_quotes(name),
+              known.empty() ? ", nor any other" : "; the nearest is " + in_quotes(nearest_word(name, known)));
 }
 
 StoredTensor SafetensorsHeader::stored(const TensorFile& file, std::string_view name) const {
-  const SafetensorsEntry& found = entry(file, name);
+  if (!entries.contains(name)) file.refuse(lacking(name, names));
+  const SafetensorsEntry& found = entries.find(name)->second;
   const std::optional<DType> dtype = our_dtype(found.dtype);
   if (!dtype) {
     file.refuse("has the tensor ", in_quotes(name), " with the dtype ", in_quotes(found.dtype),

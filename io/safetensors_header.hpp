@@ -18,11 +18,12 @@ struct SafetensorsHeader {
   std::map<std::string, SafetensorsEntry, std::less<>> entries;
   int64_t data_start = 0;
 
-  /// `file` refuses a name that is not there.
-  const SafetensorsEntry& entry(const TensorFile& file, std::string_view name) const;
-  /// The same, and also a dtype that subgrad lacks.
+  /// `file` refuses a name that is not there, and a dtype that subgrad lacks.
   StoredTensor stored(const TensorFile& file, std::string_view name) const;
 };
+
+/// The words for a file of those `names` that is asked for another.
+std::string lacking(std::string_view name, const std::vector<std::string>& names);
 
 /// Reads the header, and checks that its tensors cover the rest of the file exactly.
 SafetensorsHeader read_safetensors_header(const TensorFile& file, int64_t max_header_bytes);
@@ -35,16 +36,3 @@ NamedTensors parse_safetensors(const std::string& label, std::string_view bytes)
 std::string_view safetensors_dtype(DType dtype);
 
 }  // namespace subgrad::detail
-
-struct subgrad::SafetensorsFile::Content {
-  Content(const std::string& path, const SafetensorsOptions& options)
-      : file("read_safetensors", path),
-        header(detail::read_safetensors_header(file, options.max_header_bytes)),
-        max_bytes(options.max_bytes) {}
-
-  detail::StoredTensor stored(std::string_view name) const { return header.stored(file, name); }
-
-  detail::TensorFile file;
-  detail::SafetensorsHeader header;
-  int64_t max_bytes;
-};

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <filesystem>
 
 namespace subgrad::detail {
 namespace {
@@ -30,6 +31,20 @@ std::string_view kind_of_file(std::string_view start) {
   if (start.starts_with("\x1f\x8b")) return "gzipped; unpack it first";
   if (start.starts_with("version https://git-lfs")) return "a Git LFS pointer; fetch the file with `git lfs pull`";
   return "";
+}
+
+std::string shell_word(const std::string& words) {
+  std::string quoted = "'";
+  for (const char letter : words) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + '\'';
+}
+
+/// The command that writes the tensors of PyTorch's pickle beside it. They are cloned, since tied ones share memory.
+std::string conversion_of(const std::filesystem::path& path) {
+  return "python -c 'import sys, torch, safetensors.torch as s; d = torch.load(sys.argv[1], \"cpu\", "
+         "weights_only=True); "
+         "s.save_file({k: v.contiguous().clone() for k, v in d.get(\"state_dict\", d).items()}, sys.argv[2])' " +
+         shell_word(path) + ' ' + shell_word(std::filesystem::path(path).replace_extension(".safetensors"));
 }
 
 template <class Word>
@@ -109,7 +124,9 @@ void TensorFile::read_into(const Tensor& x, const StoredTensor& stored, int64_t 
 
 void TensorFile::refuse_format(std::string_view format) const {
   const std::string_view kind = kind_of_file(bytes(0, 32));
-  refuse("is not a ", format, " file", kind.empty() ? "" : ": it is ", kind);
+  const bool converts = file_ && kind.find("pickle") != std::string_view::npos && !path_.ends_with(".npz");
+  refuse("is not a ", format, " file", kind.empty() ? "" : ": it is ", kind,
+         converts ? ":\n  " + conversion_of(path_) : "");
 }
 
 void TensorFile::require_within(int64_t bytes, int64_t max_bytes) const {

@@ -32,6 +32,7 @@ class TensorFile {
   TensorFile(const char* reader, std::string label, std::string_view content)
       : reader_(reader), path_(std::move(label)), content_(content), size_(std::ssize(content)) {}
 
+  const std::string& path() const { return path_; }
   int64_t size() const { return size_; }
   /// Up to `count` bytes: fewer at the end of the file.
   std::string bytes(int64_t offset, int64_t count) const;

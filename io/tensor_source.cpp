@@ -1,5 +1,5 @@
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/io/safetensors_header.hpp>
+#include <subgrad/io/safetensors_shards.hpp>
 #include <subgrad/io/tensor_source.hpp>
 
 namespace subgrad::detail {
@@ -8,7 +8,7 @@ TensorSource::TensorSource(Tensor elements)
     : elements_(std::move(elements)), stored_{.dtype = elements_.dtype(), .shape = elements_.shape()} {}
 
 TensorSource::TensorSource(const SafetensorsFile& file, std::string_view name)
-    : file_(file.content_, &file.content_->file), stored_(file.content_->stored(name)) {}
+    : file_(file.content_, &file.content_->shard_of(name).file), stored_(file.content_->stored(name)) {}
 
 Tensor TensorSource::copy_on(Device device) const {
   if (is_in_file() && device.is_cpu()) return read();

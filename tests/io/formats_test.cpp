@@ -121,7 +121,7 @@ TEST_CASE("a file of another kind is called what it is") {
   CHECK(refused_as_safetensors(content_of(sample("int8.npy")), "it is a .npy file"));
   const ScratchFolder folder;
   CHECK(throws<IoError>([&] { read_npy(folder.path("none")); }, {"none", "No such file"}));
-  CHECK(throws<IoError>([&] { read_safetensors(folder.path(".")); }, {"not a regular file"}));
+  CHECK(throws<IoError>([&] { read_npy(folder.path(".")); }, {"not a regular file"}));
   // The length of this header, 0x280, has the bytes that a pickle starts with.
   CHECK(read_safetensors(folder.write("x", safetensors_bytes("{}" + std::string(638, ' ')))).empty());
 }

@@ -1,0 +1,86 @@
+// Published weights: shards, folders, the Hugging Face cache, and memory.
+
+#include <cstdlib>
+
+#include "support/scratch_folder.hpp"
+#include "support/support.hpp"
+
+namespace subgrad::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Two shards and their index, laid out as `hf download` leaves them.
+struct Cache : ScratchFolder {
+  Cache() {
+    for (const char* name : {"blobs", "refs", "snapshots/new", "snapshots/old"})
+      fs::create_directories(model + '/' + name);
+    write_safetensors(model + "/blobs/1", {{"b", tensor({1.F, 2.F})}, {"unlisted", ones({1})}}, {{"format", "pt"}});
+    write_safetensors(model + "/blobs/2", {{"a", tensor(3)}});
+    write_index(R"({"metadata": {}, "weight_map": {"a": "2.safetensors", "b": "1.safetensors"}})");
+    std::ofstream(model + "/refs/main") << "new\n";
+    fs::create_symlink("../../blobs/0", index);
+    for (const std::string blob : {"1", "2"})
+      fs::create_symlink("../../blobs/" + blob, model + "/snapshots/new/" + blob + ".safetensors");
+  }
+  void write_index(const std::string& json) const { std::ofstream(model + "/blobs/0") << json; }
+
+  std::string model = path("models--owner--name");
+  std::string index = model + "/snapshots/new/model.safetensors.index.json";
+};
+
+TEST_CASE_METHOD(Cache, "shards read as one file, by their index, their folder or their place in the cache") {
+  for (const std::string& place : {index, model + "/snapshots/new/", model}) {
+    const SafetensorsFile file(place);
+    CHECK(file.names() == std::vector<std::string>{"b", "a"});
+    CHECK(file.metadata().at("format") == "pt");
+    const NamedTensors targets{{"a", zeros({})}, {"b", zeros({2}, DType::bfloat16)}};
+    load_safetensors(targets, place);
+    CHECK(same(targets["a"] + targets["b"], tensor({4.F, 5.F})));
+    CHECK(throws<IoError>([&] { file.read("c"); }, {"no tensor \"c\""}));
+  }
+  setenv("HF_HUB_CACHE", path("").c_str(), 1);
+  CHECK(fs::equivalent(model_folder("owner/name"), model + "/snapshots/new"));
+  CHECK(throws<IoError>([] { model_folder("owner/other"); }, {"owner/other", "cache"}));
+  unsetenv("HF_HUB_CACHE");
+  fs::remove(model + "/refs/main");
+  CHECK(throws<IoError>([&] { model_folder(model); }, {"2 revisions"}));
+}
+
+TEST_CASE_METHOD(Cache, "an index that cannot be followed says why") {
+  write_safetensors(path("outside"), {{"a", ones({1})}});
+  for (const auto& [json, cause] : {std::pair{R"({"weight_map": {"a": "3.safetensors"}})", "3.safetensors"},
+                                    {R"({"weight_map": {"a": "1.safetensors"}})", "lacks it"},
+                                    {R"({"weight_map": {"a": "../../../outside"}})", "outside the folder"},
+                                    {R"({"weight_map": {"a": 1}})", "weight_map"},
+                                    {"{", "weight_map"}}) {
+    write_index(json);
+    CHECK(throws<IoError>([&] { read_safetensors(model); }, {"index.json", cause}));
+  }
+}
+
+TEST_CASE("a folder of pickles gets the command that converts them, with its name quoted") {
+  const ScratchFolder folder;
+  CHECK(throws<IoError>([&] { read_safetensors(folder.path("")); }, {"without a safetensors file"}));
+  folder.write("it's $(x).pt", "PK\x03\x04 and the rest of an archive");
+  CHECK(throws<IoError>([&] { read_safetensors(folder.path("")); },
+                        {"torch.load", "it'\\''s $(x).pt' '", "(x).safetensors'"}));
+  write_safetensors(folder.path("a.safetensors"), {{"x", ones({1})}});
+  CHECK(read_safetensors(folder.path("")).size() == 1);
+  write_safetensors(folder.path("b.safetensors"), {});
+  CHECK(throws<IoError>([&] { read_safetensors(folder.path("")); }, {"a.safetensors", "b.safetensors"}));
+}
+
+TEST_CASE("weights load from memory") {
+  const ScratchFolder folder;
+  write_safetensors(folder.path("w"), {{"weight", tensor({{1.F, 2.F}})}, {"bias", tensor({3.F})}});
+  const std::string bytes = content_of(folder.path("w"));
+  const Linear layer(2, 1);
+  SafetensorsFile::in_memory(std::as_bytes(std::span(bytes))).load_into(layer.state());
+  CHECK(same(layer(ones({2})), tensor({6.F})));
+  CHECK(throws<IoError>([&] { SafetensorsFile::in_memory(std::as_bytes(std::span(bytes)).first(bytes.size() - 1)); },
+                        {"in memory", "cut off"}));
+}
+
+}  // namespace
+}  // namespace subgrad::test
