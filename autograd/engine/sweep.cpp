@@ -219,6 +219,9 @@ class Sweep {
         [&](SweepObserver& observer) { observer.on_gradient(base.reader, node, base.output, values, &region); });
     Tensor& total = slot(base.position, base.output);
     if (grad_enabled()) return region_terms_[&total].add(std::move(region), std::move(values));
+    // A hook expects the whole gradient.
+    const bool may_stay_rows = states_[base.position].collects && node.find_metadata() == nullptr;
+    if (may_stay_rows && static_cast<Variable&>(tape_.node(base.position)).collect_rows(region, values)) return;
     accumulate(total, whole, region, values);
   }
 

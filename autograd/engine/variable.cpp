@@ -3,22 +3,83 @@
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/launch.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
 namespace subgrad {
 namespace detail {
+namespace {
+
+/// The ids, repeated along the other axes of `shape`.
+Tensor as_column(const Tensor& ids, const Shape& shape) {
+  Strides strides = Strides::filled(shape.size(), 0);
+  strides[0] = 1;
+  return view_of(ids, Layout(shape, strides));
+}
+
+Tensor with_rows(const Spec& whole, Tensor total, std::span<const GradientRows> terms) {
+  const DefaultDevice device(whole.device);
+  for (const auto& [ids, values] : terms)
+    accumulate(total, whole, {Layout(whole.shape), 0, as_column(ids, values.shape())}, values);
+  return dense(total, whole.dtype);
+}
+
+}  // namespace
 
 void Variable::collect(Tensor gradient) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
+  write_out_rows();
+  rows_.clear();
   add_gradient(gradient_, std::move(gradient));
   // Optimizers write to gradients, so each variable's must be its own.
   if (!is_exclusive(gradient_)) gradient_ = copy_of(gradient_, gradient_.dtype());
 }
 
-Tensor Variable::gradient() const {
+bool Variable::collect_rows(const Region& region, const Tensor& values) {
+  const Spec& whole = outputs[0];
+  if (!keeps_rows_ || !region.index.defined() || region.axis != 0 || region.index.numel() != values.size(0) ||
+      region.layout.shape() != whole.shape || !region.layout.is_contiguous()) {
+    return false;
+  }
   const std::lock_guard lock(mutex_);
+  if (frozen_) return true;
+  if (gradient_.defined() && rows_.empty()) return false;
+  // The caller may write to its indices, and the sweep's gradient may be shared.
+  const Tensor ids = copy_of(region.index, DType::int64);
+  rows_.push_back({view_of(ids, Layout(Shape{ids.numel()})), copy_of(values, whole.dtype)});
+  are_merged_ = false;
+  if (gradient_.defined()) gradient_ = with_rows(whole, std::move(gradient_), {&rows_.back(), 1});
+  return true;
+}
+
+void Variable::write_out_rows() {
+  if (!gradient_.defined() && !rows_.empty()) gradient_ = with_rows(outputs[0], {}, rows_);
+}
+
+std::optional<GradientRows> Variable::rows(FunctionRef<GradientRows(const std::vector<GradientRows>&)> merge) {
+  const std::lock_guard lock(mutex_);
+  if (rows_.empty()) return std::nullopt;
+  if (!are_merged_) rows_ = {merge(rows_)};
+  are_merged_ = true;
+  if (gradient_.defined()) {
+    // Whoever asked for the whole may have written to it.
+    const auto& [ids, values] = rows_[0];
+    launch(kernels::Gather{0}, {values}, {gradient_, as_column(ids, values.shape())});
+    gradient_ = {};
+  }
+  return rows_[0];
+}
+
+Tensor Variable::gradient() {
+  const std::lock_guard lock(mutex_);
+  write_out_rows();
   return gradient_;
+}
+
+bool Variable::has_gradient() const {
+  const std::lock_guard lock(mutex_);
+  return gradient_.defined() || !rows_.empty();
 }
 
 void Variable::set_frozen(bool frozen) {
@@ -28,12 +89,14 @@ void Variable::set_frozen(bool frozen) {
   }
   const std::lock_guard lock(mutex_);
   gradient_ = {};
+  rows_.clear();
   frozen_ = frozen;
 }
 
 void Variable::set_gradient(Tensor gradient) {
   const std::lock_guard lock(mutex_);
   gradient_ = std::move(gradient);
+  rows_.clear();
 }
 
 }  // namespace detail
@@ -95,7 +158,7 @@ Tensor Tensor::grad() const {
 
 bool Tensor::has_grad() const {
   const detail::Variable* const collector = find_collector(*this);
-  return collector != nullptr && collector->gradient().defined();
+  return collector != nullptr && collector->has_gradient();
 }
 
 void Tensor::clear_grad() const { variable_of(*this, "clear_grad").set_gradient({}); }

@@ -31,6 +31,7 @@
 #include <subgrad/graph/graph_file.hpp>
 #include <subgrad/graph/trace.hpp>
 #include <subgrad/io/idx.hpp>
+#include <subgrad/io/model_folder.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/npy.hpp>
 #include <subgrad/io/safetensors.hpp>
@@ -38,11 +39,14 @@
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/checkpoint.hpp>
 #include <subgrad/train/data/data_loader.hpp>
+#include <subgrad/train/language/linear_cross_entropy.hpp>
+#include <subgrad/train/language/sampling.hpp>
 #include <subgrad/train/modules/modules.hpp>
 #include <subgrad/train/optim/clip.hpp>
 #include <subgrad/train/optim/loss_scaler.hpp>
 #include <subgrad/train/optim/optimizers.hpp>
 #include <subgrad/train/optim/schedule.hpp>
+#include <subgrad/train/optim/weight_average.hpp>
 #include <subgrad/train/report/metrics_log.hpp>
 #include <subgrad/train/report/plot.hpp>
 #include <subgrad/train/report/profiler.hpp>

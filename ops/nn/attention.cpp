@@ -9,11 +9,13 @@
 #include <subgrad/ops/nn/attention.hpp>
 #include <subgrad/ops/nn/layer_inputs.hpp>
 #include <subgrad/ops/nn/softmax.hpp>
+#include <subgrad/ops/random/random.hpp>
 #include <subgrad/ops/reduce/extremes.hpp>
 #include <subgrad/ops/reduce/sum.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/creation.hpp>
 #include <subgrad/ops/shape/join.hpp>
+#include <subgrad/ops/shape/rearrange.hpp>
 #include <subgrad/ops/shape/views.hpp>
 #include <subgrad/ops/table/rows.hpp>
 
@@ -60,13 +62,17 @@ struct Settings {
 
 Shape leading_axes(const Tensor& x) { return Shape(std::span<const int64_t>(x.shape()).first(x.shape().size() - 2)); }
 
+double scale_of(const Tensor& q, const AttentionOptions& options) {
+  return options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(q.size(-1)))));
+}
+
 Settings checked_settings(const Operands& in, DType dtype, const AttentionOptions& options) {
   if (in.q.rank() < 2 || in.k.rank() < 2 || in.v.rank() < 2 || in.q.size(-1) != in.k.size(-1) ||
       in.k.size(-2) != in.v.size(-2)) {
     fail<ShapeError>("q, k and v must be [..., queries, width], [..., keys, width] and [..., keys, any], not ",
                      in.q.shape(), ", ", in.k.shape(), " and ", in.v.shape());
   }
-  const double scale = options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(in.q.size(-1)))));
+  const double scale = scale_of(in.q, options);
   if (!std::isfinite(scale)) fail<ValueError>("the scale must be finite, not ", scale);
   if (in.q.rank() > 2 && in.k.rank() > 2 && in.k.size(-3) > 1 && in.q.size(-3) > in.k.size(-3)) {
     fail<ShapeError>("shapes ", in.q.shape(), " and ", in.k.shape(),
@@ -93,6 +99,12 @@ Tensor additive(const Tensor& given, DType compute) {
 }
 
 // In recorded ops.
+
+/// A query whose scores are all -inf sees no key, and gets zeros.
+Tensor weights_from_scores(const Tensor& scores) {
+  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
+  return where(blind, 0, softmax(where(blind, 0, scores)));
+}
 
 Tensor composed_weights(const Operands& in, const Settings& settings) {
   Tensor scores = matmul(cast(in.q, settings.compute), transpose(cast(in.k, settings.compute))) * settings.scale;
@@ -354,6 +366,34 @@ Shape with_heads(const Shape& shape, size_t count, const Shape& heads) {
   return result;
 }
 
+/// How many heads of `q` each head of `k` serves.
+int64_t checked_group(const Tensor& q, const Tensor& k, const Tensor& v) {
+  if (q.rank() < 3 || k.rank() < 3 || v.rank() < 3 || k.size(-3) != v.size(-3) ||
+      (k.size(-3) == 0 ? q.size(-3) : q.size(-3) % k.size(-3)) != 0) {
+    fail<ShapeError>(
+        "grouped heads need q, k and v [..., heads, length, width] in which k and v have as many heads, and that "
+        "number divides those of q, not ",
+        q.shape(), ", ", k.shape(), " and ", v.shape());
+  }
+  return k.size(-3) == 0 ? 1 : q.size(-3) / k.size(-3);
+}
+
+/// It is no op of its own, so a trace and `vmap` see the draw among its parts.
+Tensor attention_with_dropout(const Tensor& q, Tensor k, Tensor v, const AttentionOptions& options) {
+  const ErrorName name("attention");
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    fail<ValueError>("dropout must be from 0 to 1, not ", options.dropout);
+  if (const int64_t group = options.grouped ? checked_group(q, k, v) : 1; group != 1) {
+    k = repeat_interleave(k, group, -3);
+    v = repeat_interleave(v, group, -3);
+  }
+  const DType dtype = floating_result({q, k, v});
+  const Settings settings = checked_settings({q, k, v, options.mask}, dtype, options);
+  if (autocast_narrows({q, k, v})) return matmul(dropout(attention_weights(q, k, options), options.dropout), v);
+  const Tensor weights = attention_weights(cast(q, settings.compute), cast(k, settings.compute), options);
+  return cast(matmul(dropout(weights, options.dropout), cast(v, settings.compute)), dtype);
+}
+
 MaybeShape attention_shape(const PartialCall& call) {
   using infer::with;
   Shape from_keys = infer::broadcast(with(with(call.x(1), -1, 1), -2, 1), with(call.x(2), -2, 1));
@@ -369,12 +409,18 @@ DType attention_dtype(const PartialCall& call) {
 
 }  // namespace
 
-Tensor detail::weights_from_scores(const Tensor& scores) {
-  const Tensor blind = reduce_max(detach(scores), -1, {.keepdims = true}) == hidden;
-  return where(blind, 0, softmax(where(blind, 0, scores)));
+Tensor detail::attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
+  Tensor scores = matmul(q * scale_of(q, options), transpose(k));
+  if (const Tensor& mask = options.mask; mask.defined())
+    scores = mask.dtype() == DType::boolean ? where(mask, scores, hidden) : scores + mask;
+  const auto everywhere = [&] { return ones_like(scores, DType::boolean); };
+  if (options.causal) scores = where(tril(everywhere()), scores, hidden);
+  if (options.causal_from_end) scores = where(flip(triu(everywhere()), {-2, -1}), scores, hidden);
+  return weights_from_scores(scores);
 }
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
+  if (options.dropout != 0) return attention_with_dropout(q, k, v, options);
   if (autocast_narrows({q, k, v}))
     return attention(narrowed_for_autocast(q), narrowed_for_autocast(k), narrowed_for_autocast(v), options);
   const AttrList attrs = {{"causal", options.causal},
@@ -383,15 +429,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
                           {"grouped", options.grouped}};
   if (!options.grouped) return recorded_attention({q, k, v, options.mask}, options, attrs);
   ComposedOp op("attention", {q, k, v, options.mask}, attrs);
-  if (q.rank() < 3 || k.rank() < 3 || v.rank() < 3 || k.size(-3) != v.size(-3) ||
-      (k.size(-3) == 0 ? q.size(-3) : q.size(-3) % k.size(-3)) != 0) {
-    fail<ShapeError>(
-        "grouped heads need q, k and v [..., heads, length, width] in which k and v have as many heads, and that "
-        "number divides those of q, not ",
-        q.shape(), ", ", k.shape(), " and ", v.shape());
-  }
   // Each group gets an axis of its own, along which the keys broadcast.
-  const int64_t group = k.size(-3) == 0 ? 1 : q.size(-3) / k.size(-3);
+  const int64_t group = checked_group(q, k, v);
   const auto in_groups = [&](const Tensor& x) {
     if (!x.defined() || x.rank() < 3) return x;
     if (x.size(-3) == 1) return unsqueeze(x, -3);

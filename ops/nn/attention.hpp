@@ -19,6 +19,8 @@ struct AttentionOptions {
   /// Grouped-query attention: `k` and `v` have fewer heads, on the axis before their last two, and each serves as many
   /// neighbouring heads of `q`.
   bool grouped = false;
+  /// The `dropout` of the weights, so set it only in training. Above 0, all the weights are stored.
+  double dropout = 0;
 };
 
 /// softmax(q k^T * scale + mask) v, for `q` [..., queries, width], `k` [..., keys, width] and `v` [..., keys, any].
@@ -28,9 +30,9 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
 
 namespace detail {
 
-/// The softmax of `scores` along the keys, in recorded ops. A query whose scores are all -inf sees no key: it gets
-/// zeros.
-Tensor weights_from_scores(const Tensor& scores);
+/// The softmax that `attention` never stores, in recorded ops that follow the free axes of a trace. The heads are not
+/// grouped.
+Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options);
 
 }  // namespace detail
 }  // namespace subgrad

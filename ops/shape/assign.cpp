@@ -2,6 +2,7 @@
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/placeholder.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
@@ -50,6 +51,7 @@ Tensor& update(const char* name, Tensor& x, const Tensor& updated) {
 }  // namespace
 
 void assign(const Tensor& x, const Operand& values) {
+  if (is_placeholder(x)) return;
   if (TraceWatch* const watch = TraceWatch::active) watch->on_write(x, values.tensor());
   const ErrorName name("assign");
   const TracePause unwatched;

@@ -1,3 +1,4 @@
+#include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -19,6 +20,25 @@ namespace subgrad {
 
 using namespace detail;
 
+namespace {
+
+constexpr int64_t most_workers = 1024;
+
+/// A copy on the host, so that a later write cannot change an epoch that has been saved halfway.
+Tensor checked_weights(const Tensor& given, int64_t size) {
+  if (given.shape() != Shape{size})
+    fail<ShapeError>("DataLoader: the weights must have shape ", Shape{size}, ", not ", given.shape());
+  Tensor weights = copy_of(on_host(given), DType::float64);
+  const std::span<const double> all(weights.data<double>(), size);
+  const auto bad = std::ranges::find_if(all, [](double weight) { return !(weight >= 0 && std::isfinite(weight)); });
+  if (bad != all.end())
+    fail<ValueError>("DataLoader: weight ", bad - all.begin(), " must be finite and 0 or more, not ", *bad);
+  if (size > 0 && std::ranges::max(all) == 0) fail<ValueError>("DataLoader: all the weights are 0");
+  return weights;
+}
+
+}  // namespace
+
 class DataLoader::Body {
  public:
   Body(ExampleSource source, const LoaderOptions& options) : source_(std::move(source)), options_(options) {
@@ -26,6 +46,9 @@ class DataLoader::Body {
     const auto [rank, count] = options.shard;
     check.at_least("batch_size", options.batch_size, 1);
     check.at_least("prefetch", options.prefetch, 0);
+    if (check.at_least("workers", options.workers, 1) > most_workers)
+      check.refuse("workers must be at most ", most_workers, ", not ", options.workers);
+    if (options.weights.defined()) options_.weights = checked_weights(options.weights, size());
     check.at_least("the shard's count", count, 1);
     if (rank < 0 || rank >= count) check.refuse("the shard's rank is ", rank, "; use 0 to ", count - 1);
     if (__builtin_mul_overflow(options.batch_size, count, &whole_batch_)) {
@@ -36,6 +59,7 @@ class DataLoader::Body {
   int64_t size() const { return source_.size; }
   const LoaderOptions& options() const { return options_; }
   const LoaderPosition& position() const { return position_; }
+  bool is_weighted() const { return options_.weights.defined(); }
 
   int64_t steps_from(int64_t start) const {
     const int64_t left = size() - start;
@@ -57,9 +81,11 @@ class DataLoader::Body {
 
   /// The epoch must have a step left.
   Batch take() {
-    const DefaultDevice host{Device()};  // as it is on the thread that prefetches
-    if (options_.shuffle && !order_.defined()) order_ = shuffled_order();
-    Batch batch = options_.prefetch == 0 ? batch_at(position_.examples) : prefetched();
+    // As it is on the other threads.
+    const DefaultDevice host{Device()};
+    const Autocast as_written(DType::float32);
+    if ((options_.shuffle || is_weighted()) && !order_.defined()) order_ = random_order();
+    Batch batch = options_.prefetch == 0 ? batch_at(position_.examples, options_.workers) : prefetched();
     position_.examples += batch.total_size;
     return batch;
   }
@@ -67,17 +93,23 @@ class DataLoader::Body {
  private:
   uint64_t epoch_seed() const { return derived_seed(options_.seed, position_.epoch); }
 
-  Tensor shuffled_order() const {
+  Tensor random_order() const {
     PrivateStream stream({epoch_seed()});
-    return randperm(size());
+    return is_weighted() ? multinomial(options_.weights, size(), {.replacement = true}) : randperm(size());
   }
 
   Tensor indices_between(int64_t begin, int64_t end) const {
-    return options_.shuffle ? copy_of(slice(order_, 0, begin, end), DType::int64) : arange(begin, end);
+    return order_.defined() ? copy_of(slice(order_, 0, begin, end), DType::int64) : arange(begin, end);
+  }
+
+  /// An example that is drawn twice in an epoch is augmented in two ways, so its key is then its place in the epoch.
+  std::vector<Tensor> fields_between(int64_t begin, int64_t end, int64_t threads) const {
+    const Tensor indices = indices_between(begin, end);
+    return source_.gather({indices, is_weighted() ? arange(begin, end) : indices, epoch_seed(), threads});
   }
 
   /// This rank's part of the batch that starts `start` examples into the epoch. A short one is shared out evenly.
-  Batch batch_at(int64_t start) const {
+  Batch batch_at(int64_t start, int64_t threads) const {
     const NoGrad no_grad;
     const int64_t total = std::min(whole_batch_, size() - start);
     const Shard& shard = options_.shard;
@@ -86,11 +118,11 @@ class DataLoader::Body {
     };
     Batch batch{{}, indices_between(start_of(shard.rank), start_of(shard.rank + 1)), total};
     if (batch.size() > 0) {
-      batch.fields = source_.gather(batch.indices, epoch_seed());
+      batch.fields = fields_between(start_of(shard.rank), start_of(shard.rank + 1), threads);
     } else {
       // Only an example can tell the shapes and dtypes of the fields.
-      batch.fields = source_.gather(indices_between(start, start + 1), epoch_seed());
-      for (Tensor& field : batch.fields) field = slice(field, 0, 0, 0);
+      batch.fields = fields_between(start, start + 1, 1);
+      for (Tensor& field : batch.fields) field = field.rank() > 0 ? slice(field, 0, 0, 0) : field;
     }
     for (Tensor& field : batch.fields) field = to(field, options_.device.value_or(field.device()));
     return batch;
@@ -99,10 +131,12 @@ class DataLoader::Body {
   /// The thread stops at the end of the epoch, so that the data set is left alone between epochs.
   Batch prefetched() {
     if (!prefetcher_ || prefetcher_->is_inherited()) {
-      const auto make = [this, start = position_.examples](int64_t step) {
-        return batch_at(start + step * whole_batch_);
+      // The workers share the examples of a batch, and if they are more than those, several batches.
+      const int64_t teams = std::clamp<int64_t>(options_.workers / options_.batch_size, 1, options_.prefetch);
+      const auto make = [this, teams, start = position_.examples](int64_t step) {
+        return batch_at(start + step * whole_batch_, options_.workers / teams);
       };
-      prefetcher_.reset(new Prefetcher(make, steps_left(), options_.prefetch));
+      prefetcher_.reset(new Prefetcher(make, steps_left(), options_.prefetch, teams));
     }
     try {
       return prefetcher_->take();
@@ -129,10 +163,10 @@ const Tensor& Batch::operator[](int64_t field) const {
 }
 
 DataLoader::DataLoader(const std::vector<Tensor>& tensors, const LoaderOptions& options)
-    : body_(std::make_unique<Body>(rows_of(tensors), options)) {}
+    : body_(std::make_unique<Body>(rows_of(tensors, options.collate), options)) {}
 
 DataLoader::DataLoader(int64_t size, std::function<std::vector<Tensor>(int64_t)> get, const LoaderOptions& options)
-    : body_(std::make_unique<Body>(calls_of(size, std::move(get)), options)) {}
+    : body_(std::make_unique<Body>(calls_of(size, std::move(get), options.collate), options)) {}
 
 DataLoader::DataLoader(DataLoader&&) noexcept = default;
 DataLoader& DataLoader::operator=(DataLoader&&) noexcept = default;
@@ -181,11 +215,13 @@ void DataLoader::seek(const LoaderPosition& position) {
 }
 
 NamedTensors DataLoader::state() const {
-  return {{"epoch", tensor(position().epoch)},
-          {"examples", tensor(position().examples)},
-          {"size", tensor(examples())},
-          {"shuffle", tensor(options().shuffle)},
-          {"seed", tensor(static_cast<int64_t>(options().seed))}};
+  NamedTensors state{{"epoch", tensor(position().epoch)},
+                     {"examples", tensor(position().examples)},
+                     {"size", tensor(examples())},
+                     {"shuffle", tensor(options().shuffle)},
+                     {"seed", tensor(static_cast<int64_t>(options().seed))}};
+  if (body_->is_weighted()) state.add("weighted", tensor(true));
+  return state;
 }
 
 std::function<void()> DataLoader::prepare_load(StateReader& reader) {
@@ -200,6 +236,9 @@ std::function<void()> DataLoader::prepare_load(StateReader& reader) {
   if (shuffle.defined() && shuffle.item<bool>() != options().shuffle) {
     reader.fault("shuffle", text("was saved as ", shuffle.item<bool>(), ", but is ", options().shuffle, " here"));
   }
+  const bool was_weighted = reader.has("weighted") && reader.tensor("weighted", {}, DType::boolean).defined();
+  if (was_weighted != body_->is_weighted())
+    reader.fault("weighted", text("was saved as ", was_weighted, ", but is ", !was_weighted, " here"));
   return [&self = *body_, saved, seed] { self.seek(saved, seed); };
 }
 

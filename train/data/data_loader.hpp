@@ -2,6 +2,7 @@
 
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/io/named_tensors.hpp>
+#include <subgrad/train/data/collate.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -40,6 +41,12 @@ struct LoaderOptions {
   Shard shard = {};
   /// Where the fields of a batch go; without one they stay where the data is. With `prefetch`, the thread sends them.
   std::optional<Device> device = std::nullopt;
+  /// The most threads that call a data set's `get` at once. The batches are the same at any value.
+  int64_t workers = 1;
+  /// Takes the place of stacking, so examples may differ in size. Its random draws follow from `seed` too.
+  Collate collate = {};
+  /// One weight for each example. An epoch then draws as many examples, with replacement and in proportion to these.
+  Tensor weights = {};
 };
 
 struct Batch {
@@ -65,7 +72,8 @@ struct LoaderPosition {
   friend bool operator==(const LoaderPosition&, const LoaderPosition&) = default;
 };
 
-/// Has `size()` examples. `get(i)` gives the fields of one, each with the same shape and dtype for every `i`.
+/// Has `size()` examples. `get(i)` gives the fields of one, each with the same shape and dtype for every `i` unless the
+/// loader has a `collate`.
 template <class T>
 concept Dataset = requires(T& data, int64_t index) {
   { data.size() } -> std::convertible_to<int64_t>;
@@ -80,7 +88,7 @@ class DataLoader {
 
   /// Example i is row i of each tensor.
   explicit DataLoader(const std::vector<Tensor>& tensors, const LoaderOptions& options = {});
-  /// Example i is `get(i)`. With `prefetch`, it is called on another thread, one call at a time.
+  /// Example i is `get(i)`. With `prefetch`, it is called on another thread. Only `workers` make calls overlap.
   DataLoader(int64_t size, std::function<std::vector<Tensor>(int64_t index)> get, const LoaderOptions& options = {});
   /// The loader keeps `data`, so move a large one in.
   template <Dataset Data>

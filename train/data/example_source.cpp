@@ -1,9 +1,14 @@
+#include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/split_mix.hpp>
+#include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/index/gather.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/data/example_source.hpp>
 #include <subgrad/train/settings.hpp>
+
+#include <atomic>
+#include <future>
 
 namespace subgrad::detail {
 namespace {
@@ -44,7 +49,8 @@ class Stacker {
   template <class E, class Trait>
   [[noreturn]] void differs(size_t field, const char* verb, const Trait& found, const Trait& first) const {
     fail<E>("DataLoader: field ", field, " of example ", indices_[row_], " ", verb, found, ", but that of example ",
-            indices_[0], " ", verb, first);
+            indices_[0], " ", verb, first,
+            std::is_same_v<E, ShapeError> ? "; to pad them, set collate to pad_collate()" : "");
   }
 
   std::vector<int64_t> indices_;
@@ -53,6 +59,37 @@ class Stacker {
   int64_t row_ = 0;
 };
 
+using Fields = std::vector<Tensor>;
+
+/// Copies of the examples `get(0)` to `get(count - 1)`. Of several exceptions, that of the first example is thrown.
+std::vector<Fields> examples_from(FunctionRef<Fields(int64_t)> get, int64_t count, int64_t threads) {
+  std::vector<Fields> examples(count);
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<int64_t> next = 0;
+  const auto work = [&] {
+    const ScopedValue<bool> alone(works_alone, works_alone || threads > 1);
+    const NoGrad no_grad;
+    for (int64_t i = 0; (i = next++) < count;) {
+      try {
+        for (const Tensor& field : get(i))
+          examples[i].push_back(field.defined() ? copy_of(field, field.dtype()) : field);
+      } catch (...) {
+        errors[i] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (int64_t thread = 1; thread < std::min(threads, count); ++thread)
+    others.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& other : others) other.get();
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  return examples;
+}
+
 }  // namespace
 
 uint64_t derived_seed(uint64_t seed, int64_t branch) {
@@ -60,7 +97,7 @@ uint64_t derived_seed(uint64_t seed, int64_t branch) {
   return scrambled(scrambled(seed + split_mix_step) + static_cast<uint64_t>(branch));
 }
 
-ExampleSource rows_of(const std::vector<Tensor>& tensors) {
+ExampleSource rows_of(const std::vector<Tensor>& tensors, const Collate& collate) {
   if (tensors.empty()) fail<ValueError>("DataLoader: the list of tensors is empty");
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!tensors[i].defined()) fail<ValueError>("DataLoader: tensor ", i, " is undefined");
@@ -70,26 +107,40 @@ ExampleSource rows_of(const std::vector<Tensor>& tensors) {
                        tensors[0].size(0));
     }
   }
-  const auto gather = [tensors](const Tensor& indices, uint64_t /*seed*/) {
-    std::vector<Tensor> fields;
+  const auto rows_at = [tensors](const Tensor& indices) {
+    Fields fields;
     fields.reserve(tensors.size());
     for (const Tensor& rows : tensors) fields.push_back(take(rows, to(indices, rows.device()), 0));
     return fields;
   };
-  return {tensors[0].size(0), gather};
+  if (collate)
+    return calls_of(
+        tensors[0].size(0), [=](int64_t i) { return rows_at(host_scalar(i, DType::int64)); }, collate);
+  return {tensors[0].size(0), [=](const BatchRequest& request) { return rows_at(request.indices); }};
 }
 
-ExampleSource calls_of(int64_t size, std::function<std::vector<Tensor>(int64_t)> get) {
+ExampleSource calls_of(int64_t size, std::function<std::vector<Tensor>(int64_t)> get, const Collate& collate) {
   const SettingsOf check("DataLoader");
   check.at_least("size", size, 0);
   if (!get) check.refuse("the function is empty");
-  auto gather = [get = std::move(get)](const Tensor& indices, uint64_t seed) {
-    Stacker stacker(indices.to_vector<int64_t>());
-    for (const int64_t index : stacker.indices()) {
-      PrivateStream stream({derived_seed(seed, index)});
-      stacker.add(get(index));
+  auto gather = [get = std::move(get), collate](const BatchRequest& request) {
+    Stacker stacker(request.indices.to_vector<int64_t>());
+    const std::vector<int64_t> keys = request.keys.to_vector<int64_t>();
+    const auto example = [&](int64_t i) {
+      PrivateStream stream({derived_seed(request.seed, keys[i])});
+      return get(stacker.indices()[i]);
+    };
+    if (!collate && request.threads == 1) {
+      for (int64_t i = 0; i < std::ssize(keys); ++i) stacker.add(example(i));
+      return stacker.fields();
     }
-    return stacker.fields();
+    const std::vector<Fields> examples = examples_from(example, std::ssize(keys), request.threads);
+    if (!collate) {
+      for (const Fields& fields : examples) stacker.add(fields);
+      return stacker.fields();
+    }
+    PrivateStream stream({derived_seed(request.seed, -1 - keys[0])});
+    return collate(examples);
   };
   return {size, std::move(gather)};
 }

@@ -6,17 +6,17 @@
 
 #include <condition_variable>
 #include <deque>
-#include <exception>
+#include <future>
 #include <mutex>
 #include <thread>
 
 namespace subgrad::detail {
 
-/// A thread that makes the batches `make(0)` to `make(count - 1)`, at most `depth` ahead, and stops at an exception.
+/// Threads that make the batches `make(0)` to `make(count - 1)`, at most `depth` ahead, and stop at an exception.
 class Prefetcher {
  public:
-  Prefetcher(std::function<Batch(int64_t)> make, int64_t count, int64_t depth);
-  /// Waits for the batch in the making.
+  Prefetcher(std::function<Batch(int64_t)> make, int64_t count, int64_t depth, int64_t threads);
+  /// Waits for the batches in the making.
   ~Prefetcher();
 
   /// The next batch, or the exception that took its place. Call it `count` times at most.
@@ -26,15 +26,20 @@ class Prefetcher {
   bool is_inherited() const { return getpid() != process_; }
 
  private:
-  void run(const std::function<Batch(int64_t)>& make, int64_t count, int64_t depth);
+  void run();
+  void stop();
 
+  std::function<Batch(int64_t)> make_;
+  int64_t count_;
+  int64_t depth_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Batch> ready_;
-  std::exception_ptr error_;
+  /// The batches that have been begun and not yet taken, in order.
+  std::deque<std::future<Batch>> ahead_;
+  int64_t begun_ = 0;
   bool stopping_ = false;
   pid_t process_ = getpid();
-  std::thread thread_;
+  std::vector<std::thread> threads_;
 };
 
 /// An inherited one is left as it is, since its destructor would wait for a thread that does not exist.

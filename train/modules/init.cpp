@@ -1,4 +1,5 @@
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/placeholder.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/init.hpp>
 #include <subgrad/train/settings.hpp>
@@ -22,11 +23,11 @@ class Filling : public SettingsOf {
   void uniform(double low, double high) const {
     if (!std::isfinite(high - low) || low > high)
       refuse("the bounds must be finite and in order, not ", low, " and ", high);
-    assign(x_, rand(x_.shape(), compute_dtype(x_.dtype())) * (high - low) + low);
+    if (!is_placeholder(x_)) assign(x_, rand(x_.shape(), compute_dtype(x_.dtype())) * (high - low) + low);
   }
   void normal(double mean, double stddev) const {
     not_negative("stddev", stddev);
-    assign(x_, randn(x_.shape(), compute_dtype(x_.dtype())) * stddev + mean);
+    if (!is_placeholder(x_)) assign(x_, randn(x_.shape(), compute_dtype(x_.dtype())) * stddev + mean);
   }
 
   /// The fan-in for axis 1, and the fan-out for axis 0.
@@ -82,6 +83,7 @@ void init_truncated_normal(const Tensor& x, const TruncatedNormalInitOptions& op
   if (!(low <= high)) filling.refuse("the bounds must be in order, not ", options.low, " and ", options.high);
   if (low > 30 || high < -30)
     filling.refuse("the mean ", options.mean, " is more than 30 deviations outside the bounds");
+  if (is_placeholder(x)) return;
   // Not every device has float64.
   const DefaultDevice host{Device()};
   const Tensor z = -low > high ? -truncated_draws(x.shape(), -high, -low) : truncated_draws(x.shape(), low, high);
@@ -112,7 +114,7 @@ void init_orthogonal(const Tensor& weight, const GainOptions& options) {
   const Filling filling("init_orthogonal", weight);
   const int64_t columns = filling.fan(1);
   const int64_t rows = weight.size(0);
-  if (weight.numel() == 0) return;
+  if (weight.numel() == 0 || is_placeholder(weight)) return;
   const auto [q, r] = qr(randn({std::max(rows, columns), std::min(rows, columns)}, compute_dtype(weight.dtype())));
   // With the diagonal of r made positive, every orthogonal matrix is as likely as any other.
   const Tensor tall = where(diagonal(r) < 0, -q, q) * options.gain;

@@ -1,6 +1,8 @@
+#include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/placeholder.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/modules/linear.hpp>
@@ -34,15 +36,15 @@ Embedding::Embedding(int64_t rows, int64_t width, const EmbeddingOptions& option
   const SettingsOf check("Embedding");
   if (options.max_norm) check.not_negative("max_norm", *options.max_norm);
   if (!(options.norm_type > 0)) check.refuse("norm_type must be above 0, not ", options.norm_type);
-  const Tensor values = randn({check.at_least("rows", rows, 0), check.at_least("width", width, 0)});
+  const Shape shape{check.at_least("rows", rows, 0), check.at_least("width", width, 0)};
+  weight = drawn_parameter(shape, [&] { return randn(shape); });
   if (const auto index = options.padding_index) {
     if (*index < -rows || *index >= rows) {
       check.refuse("padding_index ", *index, " is out of range for ", rows, " rows");
     }
     options_.padding_index = *index < 0 ? *index + rows : *index;
-    assign(values[*options_.padding_index], 0);
+    if (!is_placeholder(weight)) assign(detach(weight)[*options_.padding_index], 0);
   }
-  weight = variable(values);
 }
 
 void Embedding::limit_norms(const Tensor& indices) const {
@@ -58,6 +60,7 @@ void Embedding::limit_norms(const Tensor& indices) const {
 Tensor Embedding::operator()(const Tensor& input) const {
   return hooked(input, [&](const Tensor& indices) {
     if (options_.max_norm) limit_norms(indices);
+    if (options_.sparse && is_variable(weight)) variable_behind(weight).keep_rows_apart();
     Tensor y = take(weight, indices, 0);
     const std::optional<int64_t> padding = options_.padding_index;
     if (!padding || !y.requires_grad()) return y;
@@ -71,7 +74,7 @@ void Embedding::name_parts(Parts& parts) { parts.parameter("weight", weight); }
 std::string Embedding::settings() const {
   return text(weight.size(0), ", ", weight.size(1),
               options_.padding_index ? text(", padding index ", *options_.padding_index) : "",
-              options_.max_norm ? text(", max norm ", *options_.max_norm) : "");
+              options_.max_norm ? text(", max norm ", *options_.max_norm) : "", options_.sparse ? ", sparse" : "");
 }
 
 }  // namespace subgrad

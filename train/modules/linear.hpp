@@ -29,6 +29,8 @@ struct EmbeddingOptions {
   std::optional<double> max_norm = std::nullopt;
   /// The p of that norm.
   double norm_type = 2;
+  /// The gradient is kept as the rows that were looked up, and an optimizer updates only those and their statistics.
+  bool sparse = false;
 };
 
 /// A table of vectors: integer indices [...] give [..., width].

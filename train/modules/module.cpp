@@ -1,6 +1,7 @@
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/placeholder.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/modules/part_list.hpp>
 
@@ -41,9 +42,17 @@ NamedTensors distinct(const Module& module, PartKind kind) {
   return found;
 }
 
+Tensor copied(const Tensor& x, DType dtype, Device device) {
+  // A broadcast tensor travels as the elements that it stores, and a placeholder stays one.
+  const Tensor stored = view_of(x, layout_of(x).without_repeats());
+  Tensor values = uninitialized(is_placeholder(x) ? stored.shape() : x.shape(), dtype, device);
+  copy_into(values, stored.numel() < x.numel() ? copy_on(device, stored) : x);
+  return is_placeholder(x) ? view_of(values, layout_of(values).broadcast(x.shape())) : values;
+}
+
 Tensor duplicate(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
   Tensor values =
-      device ? copy_on(*device, x) : copy_of(x, is_floating(x.dtype()) ? dtype.value_or(x.dtype()) : x.dtype());
+      copied(x, is_floating(x.dtype()) ? dtype.value_or(x.dtype()) : x.dtype(), device.value_or(x.device()));
   if (!is_variable(x) && !is_frozen(x)) return values;
   Tensor leaf = variable(values);
   if (is_frozen(x)) freeze(leaf);

@@ -15,5 +15,6 @@
 #include <subgrad/train/modules/resizing.hpp>
 #include <subgrad/train/modules/rotary.hpp>
 #include <subgrad/train/modules/sequential.hpp>
+#include <subgrad/train/modules/skip_init.hpp>
 #include <subgrad/train/modules/spatial.hpp>
 #include <subgrad/train/modules/transformer.hpp>

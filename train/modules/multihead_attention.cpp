@@ -82,13 +82,6 @@ Tensor later_keys(const Tensor& q, const Tensor& k) {
   return triu(logical_not(zeros_of({{q, 2}, {k, 2}}, DType::boolean, q.device())), {.diagonal = 1});
 }
 
-/// The softmax that the `attention` op never stores.
-Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& hiding) {
-  Tensor scores = matmul(q / std::sqrt(static_cast<double>(q.size(-1))), transpose(k));
-  if (hiding.mask.defined()) scores = scores + hiding.mask;
-  return weights_from_scores(hiding.causal ? where(later_keys(q, k), hidden, scores) : scores);
-}
-
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options)
@@ -113,8 +106,9 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const Multi
   }
   if (options.add_bias_kv) {
     const double deviation = 1 / std::sqrt(static_cast<double>(width));
-    bias_k = variable(randn({1, 1, width}) * deviation);
-    bias_v = variable(randn({1, 1, width}) * deviation);
+    const auto draw = [&] { return randn({1, 1, width}) * deviation; };
+    bias_k = drawn_parameter({1, 1, width}, draw);
+    bias_v = drawn_parameter({1, 1, width}, draw);
   }
 }
 
@@ -175,10 +169,8 @@ Tensor MultiheadAttention::operator()(const Tensor& input, const Tensor& key, co
   return hooked(input, [&](const Tensor& query) {
     std::vector<Tensor> projected = project({query, key, value});
     const AttentionMasks added = append_keys(projected, masks);
-    const AttentionOptions hiding{.causal = added.causal, .mask = added.mask};
-    const Tensor &q = projected[0], &k = projected[1], &v = projected[2];
-    const Tensor mixed = training() && dropout_ > 0 ? matmul(dropout(attention_weights(q, k, hiding), dropout_), v)
-                                                    : attention(q, k, v, hiding);
+    const Tensor mixed = attention(projected[0], projected[1], projected[2],
+                                   {.causal = added.causal, .mask = added.mask, .dropout = training() ? dropout_ : 0});
     const Tensor by_position = permute(mixed, query.rank() == 3 && !batch_first_ ? Ints{2, 0, 1, 3} : Ints{0, 2, 1, 3});
     return out_proj(reshape_to(by_position, leading_sizes(query, query.rank())));
   });

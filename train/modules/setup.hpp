@@ -2,9 +2,13 @@
 
 // The first values of the layers' parameters.
 
+#include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/tensor.hpp>
 
 namespace subgrad::detail {
+
+/// The variable of `draw()`, or under `skip_init` a placeholder.
+Tensor drawn_parameter(const Shape& shape, FunctionRef<Tensor()> draw);
 
 /// A variable that is uniform between -`bound` and `bound`.
 Tensor uniform_parameter(const Shape& shape, double bound);

@@ -5,7 +5,9 @@
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
+#include <subgrad/ops/index/indices.hpp>
 #include <subgrad/ops/ops.hpp>
+#include <subgrad/train/optim/gradients.hpp>
 #include <subgrad/train/optim/method.hpp>
 #include <subgrad/train/optim/optimizers.hpp>
 #include <subgrad/train/settings.hpp>
@@ -75,6 +77,30 @@ struct StepCount {
     return {.on_device = sum};
   }
 };
+
+struct Operands {
+  Tensor target;
+  Tensor gradient;
+  std::array<Tensor, max_statistics> statistics;
+};
+
+/// One launch for all. `decision` is the condition, if the device is to decide.
+void run_update(const Update& update, std::vector<Operands> all, const Tensor& decision, const StepCount& steps) {
+  std::vector<kernels::Array> outputs;
+  std::vector<kernels::Array> inputs;
+  for (auto& [target, gradient, statistics] : all) {
+    gradient = dense(gradient, target.dtype());
+    if (!supports(update)) {
+      composed_update(update, target, gradient, statistics);
+    } else if (target.numel() > 0) {
+      inputs.emplace_back(gradient);
+      outputs.insert(outputs.end(), {target, statistics[0], statistics[1], statistics[2]});
+    }
+  }
+  if (outputs.empty()) return;
+  inputs.insert(inputs.end(), {decision, steps.on_device});
+  kernels::launch({update, outputs, inputs});
+}
 
 class FusedMethod final : public Method {
  public:
@@ -198,32 +224,43 @@ class FusedMethod final : public Method {
     const StepCount steps = device_decides ? before.plus(condition) : StepCount{before.read() + 1};
     if (!device_decides) update = update.at_step(steps.on_host);
 
-    const auto run = [&](std::span<const size_t> some) {
-      std::vector<Tensor> gradients;
-      std::vector<kernels::Array> outputs;
-      for (const size_t i : some) {
-        const Tensor& target = records_[i].master.defined() ? records_[i].master : members[i].parameter;
-        const Tensor gradient = dense(members[i].parameter.grad(), target.dtype());
-        const auto& [first, second, third] = records_[i].statistics;
-        records_[i].steps = steps;
-        if (!supports(update)) {
-          composed_update(update, target, gradient, records_[i].statistics);
-        } else if (target.numel() > 0) {
-          gradients.push_back(gradient);
-          outputs.insert(outputs.end(), {target, first, second, third});
-        }
+    const Tensor decision = device_decides ? condition : Tensor();
+    std::vector<Operands> plain;
+    for (const size_t i : batch) {
+      const Tensor& parameter = members[i].parameter;
+      Record& record = records_[i];
+      record.steps = steps;
+      if (const std::optional<GradientRows> rows = gradient_rows(parameter)) {
+        update_rows(update, parameter, record, *rows, decision);
+      } else if (record.master.defined()) {
+        // One at a time, so that only one widened gradient exists.
+        run_update(update, {{record.master, parameter.grad(), record.statistics}}, decision, steps);
+        copy_into(parameter, record.master);
+      } else {
+        plain.push_back({parameter, parameter.grad(), record.statistics});
       }
-      if (outputs.empty()) return;
-      std::vector<kernels::Array> inputs(gradients.begin(), gradients.end());
-      inputs.insert(inputs.end(), {device_decides ? condition : Tensor(), steps.on_device});
-      kernels::launch({update, outputs, inputs});
-    };
-    if (!needs_master(members[batch[0]].parameter)) return run(batch);
-    // One at a time, so that only one widened gradient exists.
-    for (const size_t& i : batch) {
-      run({&i, 1});
-      copy_into(members[i].parameter, records_[i].master);
     }
+    run_update(update, std::move(plain), decision, steps);
+  }
+
+  /// Updates copies of the rows, and puts them back.
+  static void update_rows(const Update& update, const Tensor& parameter, const Record& record, const GradientRows& rows,
+                          const Tensor& decision) {
+    if (rows.values.numel() == 0) return;
+    const ComposedOp unobserved("update", {parameter});
+    const auto rows_of = [&](const Tensor& x) { return x.defined() ? take(x, rows.ids, 0) : x; };
+    const auto& [first, second, third] = record.statistics;
+    const Operands few{rows_of(record.master.defined() ? record.master : parameter),
+                       rows.values,
+                       {rows_of(first), rows_of(second), rows_of(third)}};
+    run_update(update, {few}, decision, record.steps);
+    const Tensor places = broadcast_to(along_axis(rows.ids, parameter.shape().size(), 0), rows.values.shape());
+    const auto put = [&](const Tensor& x, const Tensor& values) {
+      if (x.defined()) launch(kernels::Scatter{0, std::nullopt}, {x}, {dense(values, x.dtype()), places});
+    };
+    put(parameter, few.target);
+    put(record.master, few.target);
+    for (size_t s = 0; s < max_statistics; ++s) put(record.statistics[s], few.statistics[s]);
   }
 
   const char* name_;

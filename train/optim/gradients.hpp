@@ -1,28 +1,24 @@
 #pragma once
 
-// What clipping and loss scaling share.
+// What the optimizers, clipping and loss scaling share.
 
+#include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/core/launch.hpp>
 
-#include <unordered_set>
 #include <vector>
 
 namespace subgrad::detail {
 
+/// The gradient of a sparse embedding's weight, with each row once. Nothing for any other gradient.
+std::optional<GradientRows> gradient_rows(const Tensor& parameter);
+
+/// The elements that a parameter's gradient stores, to read or to overwrite: all of them, or only its rows.
+Tensor stored_gradient(const Tensor& parameter);
+
 /// Those of the parameters that have one, and a repeated parameter's once.
-inline std::vector<Tensor> distinct_gradients(const std::vector<Tensor>& parameters) {
-  std::vector<Tensor> gradients;
-  std::unordered_set<const TensorBody*> seen;
-  for (const Tensor& parameter : parameters) {
-    if (parameter.has_grad() && seen.insert(&body_of(parameter)).second) gradients.push_back(parameter.grad());
-  }
-  return gradients;
-}
+std::vector<Tensor> distinct_gradients(const std::vector<Tensor>& parameters);
 
 /// gradient = op(gradient, number)
-inline void combine_in_place(kernels::Elementwise op, const Tensor& gradient, const Tensor& number) {
-  declare_write(gradient);
-  launch(kernels::Map{op, compute_dtype(gradient.dtype())}, {gradient}, {gradient, number});
-}
+void combine_in_place(kernels::Elementwise op, const Tensor& gradient, const Tensor& number);
 
 }  // namespace subgrad::detail

@@ -44,7 +44,7 @@ Tensor LossScaler::unscale(const std::vector<Tensor>& parameters) {
   Tensor finite = filled({}, true, DType::boolean);
   for (const Tensor& parameter : parameters) {
     if (!parameter.has_grad()) continue;
-    const Tensor gradient = parameter.grad();
+    const Tensor gradient = stored_gradient(parameter);
     if (round_.unscaled.insert(&body_of(parameter)).second)
       combine_in_place(kernels::Elementwise::div, gradient, to(round_.scale, gradient.device()));
     finite = logical_and(finite, to(all(isfinite(gradient)), finite.device()));

@@ -3,6 +3,7 @@
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/descriptor.hpp>
+#include <subgrad/train/report/event_file.hpp>
 #include <subgrad/train/report/metrics_log.hpp>
 
 #include <fcntl.h>
@@ -45,8 +46,9 @@ Table& held(const std::unique_ptr<Table>& table) {
 
 class MetricsLog::Table {
  public:
-  Table(std::string path, const std::vector<std::string>& names, std::optional<int64_t> resume_from)
+  Table(std::string path, const std::vector<std::string>& names, const MetricsLogOptions& options)
       : path_(std::move(path)) {
+    const std::optional<int64_t> resume_from = options.resume_from;
     for (const std::string& name : names) {
       if (name.empty() || name == "step" || !columns_.emplace(name, columns_.size()).second) {
         fail<ValueError>("MetricsLog: the name \"", name, "\" is empty, or is that of another column");
@@ -58,6 +60,7 @@ class MetricsLog::Table {
     require(static_cast<bool>(file_));
     if (resume_from) resume(*resume_from);
     if (size_ == 0) append(header_);
+    if (!options.tensorboard.empty()) events_.emplace(options.tensorboard, resume_from.value_or(0));
   }
 
   size_t column_of(std::string_view name) const {
@@ -79,6 +82,7 @@ class MetricsLog::Table {
     std::string line = std::to_string(step);
     for (const std::string& cell : cells) line.append(",").append(cell);
     append(line + '\n');
+    if (events_) events_->add(step, metrics);
   }
 
   /// Visits the whole rows until `keep` returns false, and returns where the last that it kept ends.
@@ -161,10 +165,11 @@ class MetricsLog::Table {
   std::string header_ = "step";
   Descriptor file_;
   int64_t size_ = 0;
+  std::optional<EventFile> events_;
 };
 
 MetricsLog::MetricsLog(const std::string& path, const std::vector<std::string>& names, const MetricsLogOptions& options)
-    : table_(std::make_unique<Table>(path, names, options.resume_from)) {}
+    : table_(std::make_unique<Table>(path, names, options)) {}
 MetricsLog::MetricsLog(MetricsLog&&) noexcept = default;
 MetricsLog& MetricsLog::operator=(MetricsLog&&) noexcept = default;
 MetricsLog::~MetricsLog() = default;

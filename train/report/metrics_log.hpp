@@ -15,6 +15,8 @@ struct MetricsLogOptions {
   /// Continues the file from a checkpoint: rows of earlier steps stay, and the first row of this step or a later one
   /// goes, with all after it. Without it, the file starts anew.
   std::optional<int64_t> resume_from = {};
+  /// A folder in which each row also goes to a new event file, for `tensorboard --logdir`. Empty for none.
+  std::string tensorboard = {};
 };
 
 /// Writes metrics as CSV: a column `step`, then one for each name. A row is in the file as soon as `add` returns.

@@ -1,3 +1,7 @@
+#include <subgrad/io/tensor_file.hpp>
+#include <subgrad/train/report/event_file.hpp>
+
+#include <bit>
 #include <locale>
 
 #include "support/scratch_folder.hpp"
@@ -18,6 +22,28 @@ TEST_CASE("each row of metrics is in the file at once, with exact numbers") {
   CHECK(content_of(path) == "step,loss,accuracy\n0,0.30000000000000004,\n1,nan,-inf\n");
   CHECK_THROWS_AS(MetricsLog(path, {"a", "a"}), ValueError);
   CHECK_THROWS_AS(MetricsLog(folder.path("no/m.csv"), {"a"}), IoError);
+}
+
+TEST_CASE("each row is also an event for TensorBoard, after one that voids the steps from there on") {
+  CHECK(detail::crc32c("123456789") == 0xe3069283U);
+  const ScratchFolder folder;
+  MetricsLog(folder.path("m.csv"), {"a"}, {.resume_from = 300, .tensorboard = folder.path("events")})
+      .add(300, {{"a", 1}});
+  const std::string file = content_of(std::filesystem::directory_iterator(folder.path("events"))->path());
+  std::vector<std::string> events;
+  for (std::string_view rest = file; !rest.empty();) {
+    const uint64_t length = detail::from_little_endian(rest.substr(0, 8));
+    const std::string_view event = rest.substr(12, length);
+    CHECK(std::rotl(static_cast<uint32_t>(detail::from_little_endian(rest.substr(12 + length, 4)) - 0xa282ead8U), 15) ==
+          detail::crc32c(event));
+    events.emplace_back(event.substr(9));  // without the time
+    rest.remove_prefix(16 + length);
+  }
+  using namespace std::string_literals;
+  CHECK(events == std::vector{"\x10\0\x1a\rbrain.Event:2"s, "\x10\xac\x02:\x02\b\x01"s,
+                              "\x10\xac\x02*\n\n\b\n\001a\x15\0\0\x80?"s});
+  CHECK(throws<IoError>([&] { MetricsLog(folder.path("n.csv"), {"a"}, {.tensorboard = folder.path("m.csv")}); },
+                        {"tfevents"}));
 }
 
 TEST_CASE("the names of metrics stay text in a spreadsheet") {
