@@ -30,6 +30,7 @@ elseif(NOT ${CMAKE_PROJECT_NAME}_VERSION AND CMAKE_PROJECT_VERSION STREQUAL PROJ
 endif()
 set(SUBGRAD_MPI ${subgrad_components} CACHE STRING "Build the MPI component: ON, OFF, or AUTO for if MPI is found")
 set(SUBGRAD_ONNX ${subgrad_components} CACHE STRING "Build the ONNX component: ON, OFF, or AUTO for if it is found")
+set(SUBGRAD_IMAGES ${subgrad_components} CACHE STRING "Build the component for images: ON, OFF, or AUTO for if libjpeg and libpng are found")
 set(SUBGRAD_CUDA AUTO CACHE STRING "Build the CUDA driver: ON, OFF, or AUTO for if the toolkit is found")
 set(SUBGRAD_OPENCL AUTO CACHE STRING "Build the OpenCL driver: ON, OFF, or AUTO for if its headers and CLBlast's are found")
 
@@ -48,6 +49,7 @@ include(cmake/kernels.cmake)
 include(cmake/devices.cmake)
 include(cmake/mpi.cmake)
 include(cmake/onnx.cmake)
+include(cmake/images.cmake)
 if(TARGET subgrad_avx2)
   # clang-tidy and editors then see each per-ISA file once, as compiled for AVX2.
   set_target_properties(subgrad_sse2 subgrad_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -1,6 +1,6 @@
 # The `subgrad` library: every source in the layer folders, but for the per-ISA loops and the optional components.
 
-set(subgrad_layers core autograd ops io transforms graph train check onnx)
+set(subgrad_layers core autograd ops io transforms graph train check onnx images)
 
 # Includes are spelled <subgrad/core/tensor.hpp>, so the build tree links each layer under a subgrad/ of its own.
 set(subgrad_include_dirs ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
@@ -11,7 +11,7 @@ foreach(layer IN LISTS subgrad_layers)
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/*.cpp)
   list(APPEND subgrad_sources ${layer_sources})
 endforeach()
-list(FILTER subgrad_sources EXCLUDE REGEX "^(core/kernels/cpu/isa|core/kernels/gpu|train/mpi|onnx)/")
+list(FILTER subgrad_sources EXCLUDE REGEX "^(core/kernels/cpu/isa|core/kernels/gpu|train/mpi|onnx|images)/")
 
 # A header that has moved since a release stays includable under its old path, through a one-line forward.
 set(subgrad_forwards_dir ${PROJECT_BINARY_DIR}/forwards)

@@ -25,7 +25,7 @@ if(TARGET ops_tests AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   get_directory_property(programs DIRECTORY tests BUILDSYSTEM_TARGETS)
   list(FILTER programs INCLUDE REGEX "_tests$")
   # The components' tests have flags of their own.
-  list(FILTER programs EXCLUDE REGEX "^(ops|mpi|onnx)_")
+  list(FILTER programs EXCLUDE REGEX "^(ops|mpi|onnx|images|published)_")
   foreach(program IN LISTS programs)
     target_precompile_headers(${program} REUSE_FROM ops_tests)
   endforeach()

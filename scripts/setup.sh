@@ -23,7 +23,7 @@ for group; do
       has_header omp.h || want libomp-dev
       ;;
     components)
-      want libonnx-dev libprotobuf-dev
+      want libonnx-dev libprotobuf-dev libjpeg-dev libpng-dev libpcre2-dev
       has mpicxx || want libopenmpi-dev openmpi-bin
       ;;
     opencl) want pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev ;;

@@ -26,6 +26,9 @@ struct AxisMap {
 /// ceil((i + 1) * n / size).
 AxisMap area_map(const Shape& shape, size_t axis, int64_t size);
 
+/// That of `interpolate` with `antialias`, from one size above 0 to another.
+AxisMap antialiased_map(size_t axis, int64_t from, int64_t to, bool is_cubic);
+
 /// Floating `x` under maps of different axes, recorded under `name` and rounded once. A tap of weight 0 is not read.
 /// The result is channels-last if `x` is.
 Tensor resample(const char* name, const Tensor& x, const std::vector<AxisMap>& maps);

@@ -112,7 +112,7 @@ AxisMap plain_map(const Resize& r, bool is_cubic, bool align_corners) {
 }
 
 /// Taps beyond the ends are left out, and the rest are scaled to a sum of 1.
-AxisMap antialiased_map(const Resize& r, bool is_cubic) {
+AxisMap widened_map(const Resize& r, bool is_cubic) {
   return {r.axis, r.to, [=](int64_t position, AddTap add) {
             const double at = (static_cast<double>(position) + 0.5) * r.step - 0.5;
             const double width = std::max(r.step, 1.0);
@@ -173,6 +173,10 @@ MaybeShape shuffled_shape(const PartialCall& call) {
 
 }  // namespace
 
+AxisMap detail::antialiased_map(size_t axis, int64_t from, int64_t to, bool is_cubic) {
+  return widened_map({axis, from, to, static_cast<double>(from) / static_cast<double>(to)}, is_cubic);
+}
+
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   const auto unless_empty = [](const Ints& list) { return list.empty() ? std::nullopt : std::optional(list); };
   ComposedOp op("interpolate", {x},
@@ -196,7 +200,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     } else if (mode == Interpolation::area) {
       maps.push_back(area_map(x.shape(), resize.axis, resize.to));
     } else {
-      maps.push_back(options.antialias ? antialiased_map(resize, is_cubic)
+      maps.push_back(options.antialias ? widened_map(resize, is_cubic)
                                        : plain_map(resize, is_cubic, options.align_corners));
     }
   }

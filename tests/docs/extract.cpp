@@ -30,8 +30,11 @@ class Extractor {
     if (blocks.empty()) return {};
     const std::string test = definitions_ + "TEST_CASE(" + literal("the examples of " + path_) +
                              ") {\nsubgrad::docs::Reader reader;\n" + body_ + std::string(scopes_, '}') + "}\n";
-    const bool needs_onnx = contains(result_.includes, "<subgrad/onnx.hpp>");
-    result_.test = needs_onnx ? "#ifdef SUBGRAD_HAS_ONNX\n" + test + "#endif\n" : test;
+    result_.test = test;
+    for (const auto& [header, macro] : {std::pair{"<subgrad/onnx.hpp>", "ONNX"}, {"<subgrad/images.hpp>", "IMAGES"}}) {
+      if (contains(result_.includes, header))
+        result_.test = std::string("#ifdef SUBGRAD_HAS_") + macro + '\n' + result_.test + "#endif\n";
+    }
     return result_;
   }
 

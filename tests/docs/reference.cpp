@@ -37,6 +37,7 @@ const Part parts[] = {
     {"Files", "See [Files](files.md).", {"io/"}},
     {"Graphs", "See [Graphs](graphs.md).", {"graph/", "autograd/attrs.", "ops/table/"}},
     {"ONNX", "Include `<subgrad/onnx.hpp>`; see [ONNX](onnx.md).", {"onnx/"}},
+    {"Images", "Include `<subgrad/images.hpp>`; see [Image files](image-files.md).", {"images/"}},
     {"MPI", "Include `<subgrad/mpi.hpp>`; see [MPI](distributed.md).", {"train/mpi/group.", "train/mpi/"}},
     {"Other libraries",
      "Include `<subgrad/catch2.hpp>`, `<subgrad/dlpack.hpp>` or `<subgrad/eigen.hpp>`.",

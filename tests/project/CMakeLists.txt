@@ -51,7 +51,8 @@ endif()
 add_script_test(installed_package check_install BUILD=${PROJECT_BINARY_DIR} CONFIG=$<CONFIG>
                 WORK=${CMAKE_CURRENT_BINARY_DIR}/installed "GENERATOR=${CMAKE_GENERATOR}" CXX=${CMAKE_CXX_COMPILER}
                 "CXX_FLAGS=${CMAKE_CXX_FLAGS}" HAS_CLI=$<TARGET_EXISTS:subgrad_cli>
-                HAS_MPI=$<TARGET_EXISTS:subgrad_mpi> HAS_ONNX=$<TARGET_EXISTS:subgrad_onnx>)
+                HAS_MPI=$<TARGET_EXISTS:subgrad_mpi> HAS_ONNX=$<TARGET_EXISTS:subgrad_onnx>
+                HAS_IMAGES=$<TARGET_EXISTS:subgrad_images>)
 set_tests_properties(installed_package PROPERTIES ENVIRONMENT "${mpi_environment}" FIXTURES_SETUP install)
 
 find_path(SUBGRAD_DLPACK_HEADERS dlpack/dlpack.h)

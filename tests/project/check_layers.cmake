@@ -4,8 +4,8 @@ cmake_minimum_required(VERSION 3.24)
 
 # Each folder and its height. A folder comes before the one that holds it.
 set(folders core/base core/kernels/cpu core/kernels/gpu core/kernels core autograd ops io transforms graph train check onnx
-            include cli)
-set(heights 0 2 2 1 3 4 5 6 6 7 8 8 9 10 11)
+            images include cli)
+set(heights 0 2 2 1 3 4 5 6 6 7 8 8 9 9 10 11)
 
 # Sets <prefix>_folder and <prefix>_height for a path from the root. Anything outside the layers is above them all.
 function(locate path prefix)

@@ -1,0 +1,23 @@
+# The optional `subgrad::images` library. The core never links it.
+
+if(SUBGRAD_IMAGES STREQUAL "AUTO")
+  set(subgrad_images_search QUIET)
+elseif(SUBGRAD_IMAGES)
+  set(subgrad_images_search REQUIRED)
+else()
+  return()
+endif()
+find_package(JPEG ${subgrad_images_search})
+find_package(PNG 1.6.32 ${subgrad_images_search})
+if(NOT JPEG_FOUND OR NOT PNG_FOUND)
+  message(STATUS "libjpeg-turbo or libpng was not found, so subgrad is built without its component for images")
+  return()
+endif()
+
+file(GLOB subgrad_images_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/images/*.cpp)
+add_library(subgrad_images ${subgrad_images_sources})
+add_library(subgrad::images ALIAS subgrad_images)
+set_target_properties(subgrad_images PROPERTIES EXPORT_NAME images POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
+subgrad_warnings(subgrad_images)
+target_compile_options(subgrad_images PRIVATE -ffp-contract=off)
+target_link_libraries(subgrad_images PUBLIC subgrad::subgrad PRIVATE JPEG::JPEG PNG::PNG)
