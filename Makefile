@@ -26,7 +26,7 @@ run_tests = OMP_WAIT_POLICY=passive ctest --preset $(1) --parallel $(JOBS) --no-
 fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
 fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 
-.PHONY: help demo test sanitize python engines program matrix gpu-kit deb lint bench clean
+.PHONY: help demo test sanitize python engines models program matrix gpu-kit deb lint bench clean
 .NOTPARALLEL:
 
 help:
@@ -35,6 +35,7 @@ help:
 	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
 	@echo 'make python    test the Python package, and fuzz PyTorch through it'
 	@echo 'make engines   install seven other engines outside the tree, and replay the cases on each'
+	@echo 'make models    fetch three published models, and hold the examples against timm, Transformers and PEFT'
 	@echo 'make matrix    test other compilers, processors and dependencies, the devices at length, and the packages'
 	@echo 'make gpu-kit   pack the tests and the benchmark of devices for a machine with a card and nothing else'
 	@echo 'make deb       build a Debian package'
@@ -65,6 +66,13 @@ python: program
 
 engines: program
 	@scripts/engines.sh build/release/cli/subgrad '$(ENGINES)' $(ARGS)
+
+models:
+	@scripts/setup.sh build components python
+	@$(call configure,release)
+	@$(call build,release) --target classify chat finetune model_probe
+	@python=$$(scripts/venv.sh models) && "$$python" -m pytest -s tests/models $(ARGS) && \
+	  "$$python" bench/image_pipeline.py build/release/tests/examples/model_probe
 
 program:
 	@scripts/setup.sh build components python

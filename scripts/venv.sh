@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: venv.sh lint | test | engines
+# Usage: venv.sh lint | test | engines | models
 # Prints the Python of that environment in the user's cache, which it makes or brings up to date if need be.
 # $SUBGRAD_PYTHON takes its place: a Python that already has the package and what the job needs.
 set -eu
@@ -9,7 +9,8 @@ case ${1:-} in
   lint) extras='' tools='ruff mypy' ;;
   test) extras='[pytorch,jax,onnxruntime]' tools=pytest ;;
   engines) extras='[pytorch,jax,tensorflow,tflite,paddle,onnxruntime,openvino]' tools=pytest ;;
-  *) echo 'usage: venv.sh lint | test | engines' >&2 && exit 2 ;;
+  models) extras='[pytorch,onnxruntime]' tools='pytest peft scikit-learn tensorboard timm transformers' ;;
+  *) echo 'usage: venv.sh lint | test | engines | models' >&2 && exit 2 ;;
 esac
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/subgrad/python-$1

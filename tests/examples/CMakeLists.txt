@@ -29,3 +29,19 @@ string(JOIN "\n" pytorch_output "^step 0: loss 1.003801" "step 50: loss -0.40749
        "f.2.5. is 0.610385, give or take 0.026378" "f.7.5. is 0.859084, give or take 0.026378"
        "f.12.0. is -1.460924, give or take 0.662610\n$")
 set_tests_properties(gaussian_process_matches_pytorch PROPERTIES PASS_REGULAR_EXPRESSION "${pytorch_output}")
+
+# The programs for published models, on small stand-ins. "make models" runs them on the real ones, with tests/models.
+if(TARGET classify AND TARGET chat AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(published_tests published_test.cpp)
+  subgrad_warnings(published_tests)
+  target_link_libraries(published_tests PRIVATE test_support language_models subgrad::images subgrad::onnx)
+  target_include_directories(published_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_compile_definitions(published_tests PRIVATE EXAMPLES_DIR="$<TARGET_FILE_DIR:chat>")
+  add_dependencies(published_tests classify chat finetune)
+  add_test(NAME examples.published COMMAND published_tests)
+
+  add_executable(model_probe ../models/probe.cpp)
+  subgrad_warnings(model_probe)
+  target_link_libraries(model_probe PRIVATE language_models subgrad::images)
+  target_include_directories(model_probe PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+endif()

@@ -1,0 +1,255 @@
+// Fine-tunes a ResNet of timm on a folder of images, or names the class of an image. Stop a run at any time, and start
+// it again with --resume.
+
+#include <subgrad/onnx.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <thread>
+
+#include "published.hpp"
+#include "resnet_model.hpp"
+
+namespace sg = subgrad;
+using namespace examples;
+
+namespace {
+
+constexpr const char* usual_model = "timm/resnet18.a1_in1k";
+
+struct Settings {
+  std::string folder;
+  std::string validation;
+  std::vector<std::string> images;
+  std::string model = usual_model;
+  std::string out = "classify-run";
+  std::string device = "cpu";
+  std::optional<int64_t> side;
+  int64_t batch = 32;
+  int64_t epochs = 5;
+  int64_t until = 1000000000;
+  int64_t workers = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+  int64_t top = 3;
+  double rate = 1e-3;
+  double least_area = 0.5;
+  uint64_t seed = 0;
+  bool balance = false;
+  bool head_only = false;
+  bool flips = true;
+  bool resume = false;
+  bool bf16 = false;
+
+  sg::DType precision() const { return bf16 ? sg::DType::bfloat16 : sg::DType::float32; }
+};
+
+using Entries = std::vector<sg::ImageFolder::Entry>;
+
+struct Images {
+  std::vector<std::string> classes;
+  Entries training, validation;
+};
+
+sg::ImageFolder listed(const std::string& folder, const std::vector<std::string>& classes) {
+  sg::ImageFolder found(folder, {.classes = classes});
+  if (!found.skipped().empty()) {
+    std::cerr << "classify: " << found.skipped().size()
+              << " files are left out, since they are not named as a JPEG or a PNG or lie in no class, such as "
+              << found.skipped()[0] << '\n';
+  }
+  return found;
+}
+
+/// Without a folder for validation, every tenth image of each class serves, from its second on.
+Images find_images(const Settings& settings) {
+  std::string training = settings.folder;
+  std::string validation = settings.validation;
+  if (std::filesystem::is_directory(training + "/train")) {
+    for (const char* name : {"/val", "/valid", "/validation", "/test"}) {
+      if (validation.empty() && std::filesystem::is_directory(training + name)) validation = training + name;
+    }
+    // A folder of vehicles may have a class of that name, which then holds no classes itself.
+    const auto is_folder = [](const std::filesystem::directory_entry& entry) { return entry.is_directory(); };
+    if (std::ranges::any_of(std::filesystem::directory_iterator(training + "/train"), is_folder)) training += "/train";
+    if (training == settings.folder) validation = settings.validation;
+  }
+  const sg::ImageFolder all = listed(training, {});
+  if (all.classes().size() < 2)
+    throw sg::IoError("'" + training + "' has only one subfolder with images; it needs one for each class");
+  if (!validation.empty()) return {all.classes(), all.entries(), listed(validation, all.classes()).entries()};
+  Images images{all.classes(), {}, {}};
+  std::vector<int64_t> seen(all.classes().size());
+  for (const sg::ImageFolder::Entry& entry : all.entries())
+    (seen[entry.label]++ % 10 == 1 ? images.validation : images.training).push_back(entry);
+  if (images.validation.empty())
+    throw sg::IoError("'" + training + "' has only one image of each class, so none can be held out");
+  return images;
+}
+
+sg::DataLoader loader_of(const Entries& entries, std::function<sg::Tensor(const sg::Tensor&)> transform,
+                         const Settings& settings, sg::LoaderOptions options) {
+  options.batch_size = std::min(settings.batch, std::ssize(entries));
+  options.seed = settings.seed;
+  options.device = settings.device;
+  options.workers = settings.workers;
+  // On the CPU the model has all the cores, so batches are made between its steps.
+  options.prefetch = options.device->is_cpu() ? 0 : 2;
+  const auto get = [&entries, transform = std::move(transform)](int64_t i) -> std::vector<sg::Tensor> {
+    return {transform(sg::read_image(entries[i].path)), sg::tensor(entries[i].label)};
+  };
+  return {std::ssize(entries), get, options};
+}
+
+sg::DataLoader training_loader(const Entries& entries, const ResNetConfig& config, const Settings& settings) {
+  sg::LoaderOptions options{.shuffle = true, .drop_last = true};
+  if (settings.balance) {
+    std::vector<int64_t> labels;
+    for (const sg::ImageFolder::Entry& entry : entries) labels.push_back(entry.label);
+    options.weights = 1.0 / sg::bincount(sg::tensor(labels))[sg::tensor(labels)];
+  }
+  const auto augmented = [&](const sg::Tensor& image) {
+    const sg::Tensor crop =
+        sg::random_resized_crop(image, config.side, {.least_area = settings.least_area, .mode = config.mode()});
+    return sg::normalize_image(settings.flips ? sg::random_flip(crop) : crop, config.mean, config.deviation);
+  };
+  return loader_of(entries, augmented, settings, options);
+}
+
+double accuracy(const ResNet& model, const Entries& entries, const ResNetConfig& config, const Settings& settings) {
+  const sg::NoGrad no_grad;
+  const sg::Autocast precision(settings.precision());
+  const auto prepared = [&](const sg::Tensor& image) { return config.prepared(image); };
+  sg::Tensor right = sg::zeros({});
+  for (const sg::Batch& batch : loader_of(entries, prepared, settings, {}))
+    right = right + sg::sum(sg::argmax(model(sg::channels_last(batch[0])), 1) == batch[1]);
+  return right.item<double>() / static_cast<double>(entries.size());
+}
+
+/// The folder becomes a model that this program and timm can load.
+void save_model(const ResNet& model, const ResNetConfig& config, const std::string& folder) {
+  ResNet copy = sg::to(model, "cpu");
+  copy.eval();
+  sg::write_safetensors(folder + "/model.safetensors", copy.state());
+  write_json(folder + "/config.json", config.json());
+  const sg::Tensor example = sg::zeros({2, 3, config.side, config.side});
+  sg::write_onnx(folder + "/model.onnx", sg::trace(copy, {{"images", example}},
+                                                   {.free_axes = {{"images", 0, "batch"}}, .outputs = {"logits"}}));
+}
+
+void train(const Settings& settings) {
+  const std::string folder = find_model(settings.model, usual_model);
+  const Images images = find_images(settings);
+  ResNetConfig config(folder);
+  ResNet model = load_resnet(folder, config, settings.device);
+  config.classes = images.classes;
+  config.side = settings.side.value_or(config.side);
+  if (settings.head_only) model.freeze();
+  sg::manual_seed(settings.seed);
+  model.head = sg::to(sg::Linear(model.head.weight.size(1), std::ssize(config.classes)), settings.device);
+
+  sg::DataLoader loader = training_loader(images.training, config, settings);
+  sg::AdamW optimizer(model.parameters(), {.learning_rate = settings.rate});
+  // The head starts from nothing, so it learns faster.
+  optimizer.add_group(model.head.parameters(), {.learning_rate = 10 * settings.rate});
+  const int64_t steps = settings.epochs * loader.steps_per_epoch();
+  optimizer.set_schedule(sg::warmup_schedule(steps / 10, sg::cosine_schedule(steps - steps / 10)));
+  sg::Checkpoint checkpoint = checkpoint_in(settings.out, settings.resume);
+  checkpoint.add("model", model).add("optimizer", optimizer).add("loader", loader);
+  sg::MetricsLogOptions log_options{.tensorboard = settings.out};
+  if (checkpoint.resume()) log_options.resume_from = optimizer.steps() + 1;
+  sg::MetricsLog log(settings.out + "/metrics.csv", {"loss", "accuracy"}, log_options);
+  std::cout << config.classes.size() << " classes, " << images.training.size() << " images, and "
+            << images.validation.size() << " for validation\n";
+
+  while (loader.epoch() < std::min(settings.epochs, settings.until)) {
+    sg::Progress progress(loader.steps_left(), {.label = "epoch " + std::to_string(loader.epoch() + 1)});
+    model.train(!settings.head_only);
+    sg::Tensor total = sg::zeros({});
+    for (const sg::Batch& batch : loader) {
+      optimizer.clear_grad();
+      const sg::Autocast precision(settings.precision());
+      const sg::Tensor loss = sg::cross_entropy(model(sg::channels_last(batch[0])), batch[1], {.label_smoothing = 0.1});
+      loss.backward();
+      optimizer.step();
+      total = total + sg::detach(loss);
+      progress.advance({{"loss", loss}});
+    }
+    model.eval();
+    const double share = accuracy(model, images.validation, config, settings);
+    std::printf("validation accuracy: %.1f%%\n", 100 * share);
+    log.add(optimizer.steps(),
+            {{"loss", total.item<double>() / static_cast<double>(loader.steps_per_epoch())}, {"accuracy", share}});
+    checkpoint.save();
+  }
+  save_model(model, config, settings.out);
+  std::cout << "the model is in " << settings.out << "; give that to \"classify predict\" as --model\n";
+}
+
+void predict(const Settings& settings) {
+  const std::string folder = find_model(settings.model, usual_model);
+  const ResNetConfig config(folder);
+  const ResNet model = load_resnet(folder, config, settings.device);
+  const sg::NoGrad no_grad;
+  const sg::Autocast precision(settings.precision());
+  for (const std::string& path : settings.images) {
+    const sg::Tensor image = sg::to(config.prepared(sg::read_image(path)), settings.device);
+    const sg::Tensor logits = model(sg::channels_last(image[sg::new_axis]))[0];
+    const auto [chances, labels] = sg::topk(sg::softmax(logits), std::min(settings.top, logits.numel()));
+    std::cout << path << ':';
+    for (int64_t i = 0; i < labels.numel(); ++i)
+      std::printf("%s %s %.1f%%", i > 0 ? "," : "", config.classes[labels[i].item<int64_t>()].c_str(),
+                  100 * chances[i].item<double>());
+    std::cout << '\n';
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  Settings settings;
+  const CLI::Range positive(1, 1000000000);
+  CLI::App app("Fine-tunes a ResNet of timm on your images, and predicts with it", "classify");
+  app.footer("Fetch the default model with\n  " + download_line(usual_model));
+  app.option_defaults()->always_capture_default();
+  app.require_subcommand(1);
+  CLI::App& training = *app.add_subcommand("train", "Fine-tune, and save the weights and an ONNX model");
+  CLI::App& predicting = *app.add_subcommand("predict", "Print the likeliest classes of each image");
+  training
+      .add_option("folder", settings.folder,
+                  "JPEG and PNG files in a subfolder for each class, or such folders named train and val")
+      ->required();
+  predicting.add_option("images", settings.images, "JPEG or PNG files")->required();
+  for (CLI::App* const command : {&training, &predicting}) {
+    command->add_option("--model", settings.model,
+                        "A folder with config.json and weights, or a name in the Hugging Face cache");
+    command->add_option("--device", settings.device,
+                        "Where to run: cpu, cuda, opencl, or one with a number, as in cuda:1");
+    command->add_flag("--bf16", settings.bf16, "Use mixed precision, with products in bfloat16");
+  }
+  predicting.add_option("--top", settings.top, "Classes to print")->check(positive);
+  training.add_option("--validation", settings.validation,
+                      "A folder of the same classes; else a tenth of the images is held out");
+  training.add_option("--out", settings.out, "Folder for the model, the checkpoint and the metrics");
+  training.add_flag("--resume", settings.resume, "Go on from the last whole epoch in that folder, if there is one");
+  training.add_option("--size", settings.side, "Pixels on a side; by default the model's")->check(CLI::Range(33, 4096));
+  training.add_option("--batch", settings.batch, "Images in a step")->check(positive);
+  training.add_option("--epochs", settings.epochs, "Epochs of the whole run")->check(CLI::Range(1, 1000000));
+  training.add_option("--until", settings.until, "Pause after this epoch")->check(positive);
+  training.add_option("--rate", settings.rate, "Highest learning rate; the new head's is ten times that");
+  training.add_option("--least-area", settings.least_area, "The smallest share of an image that a crop takes")
+      ->check(CLI::Range(0.001, 1.0));
+  training.add_flag("!--no-flip", settings.flips, "Never mirror an image");
+  training.add_flag("--balance", settings.balance, "Draw each class equally often");
+  training.add_flag("--head-only", settings.head_only, "Train only the new head, which is faster");
+  training.add_option("--workers", settings.workers, "Threads that read images");
+  training.add_option("--seed", settings.seed, "Seed of the head, the batches and the crops");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  training.parsed() ? train(settings) : predict(settings);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "classify: %s\n", error.what());
+  return 2;
+}
