@@ -60,6 +60,13 @@ TEST_CASE("the gamma functions have their poles") {
   CHECK(throws<ValueError>([&] { polygamma(x, 101); }, {"100"}));
 }
 
+TEST_CASE("an infinite gradient passes through digamma and polygamma with the sign of the slope") {
+  const Tensor x = variable(reals({0.3, 40, -1.25, -1.75}));
+  const auto under_infinity = [&](int order) { return grad(sum(polygamma(x, order) * inf), {x})[0]; };
+  CHECK(same(under_infinity(0), reals({inf, inf, inf, inf})));
+  CHECK(same(under_infinity(1), reals({-inf, -inf, inf, -inf})));
+}
+
 TEST_CASE("lgamma has derivatives of any order") {
   const Tensor x = variable(reals({0.3, 2, -1.25}));
   Tensor y = lgamma(x);

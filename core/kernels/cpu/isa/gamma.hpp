@@ -118,7 +118,9 @@ template <class T>
 Batch<T> vector_polygamma(Batch<T> x, int n, Batch<T> g) {
   const Batch<T> zero = splat<T>(0);
   const Batch<T> one = splat<T>(1);
-  const Batch<T> weight = n == 0 ? one : g;
+  // The terms have both signs, so an infinite g multiplies only their sum.
+  const auto is_inside = xsimd::abs(g) < splat<T>(n == 0 ? 0 : infinity<T>);
+  const Batch<T> weight = xsimd::select(is_inside, g, one);
   const Batch<T> sign = splat<T>(n % 2 == 0 ? -1 : 1);
   const auto negative = x < zero;
   Batch<T> sum = sum_of_poles(xsimd::select(negative, one - x, x), n, weight);
@@ -132,7 +134,7 @@ Batch<T> vector_polygamma(Batch<T> x, int n, Batch<T> g) {
     if (n % 2 == 0) reflected = xsimd::select(offset == zero, splat<T>(not_a_number), reflected);
     sum = xsimd::select(negative, reflected, sum);
   }
-  return sum * (n == 0 ? sign * g : sign);
+  return sum * xsimd::select(is_inside, sign, sign * g);
 }
 
 }  // namespace SUBGRAD_THIS_ISA

@@ -163,7 +163,8 @@ INLINE T sum_of_poles(T x, int n, T g) {
   T sum = 0;
   T at = x;
   for (int k = 1; at < (T_BITS == 64 ? 10 : 5) + 2 * n; at = x + k++) sum += times_ratios(g / at, at, n);
-  const T bernoulli[] = {(T)1 / 6, (T)-1 / 30, (T)1 / 42, (T)-1 / 30, (T)5 / 66, (T)-691 / 2730, (T)7 / 6, (T)-3617 / 510};
+  const T bernoulli[] = {(T)1 / 6,  (T)-1 / 30,     (T)1 / 42, (T)-1 / 30,
+                         (T)5 / 66, (T)-691 / 2730, (T)7 / 6,  (T)-3617 / 510};
   const T first = n == 0 ? -log(at) : times_ratios(g / at, at, n - 1);
   const T second = n == 0 ? 1 / at : first / at * n;
   T term = second / at * (n + 1) / 2;
@@ -176,7 +177,8 @@ INLINE T sum_of_poles(T x, int n, T g) {
 }
 
 INLINE T times_polygamma(T x, int n, T g) {
-  const T weight = n == 0 ? 1 : g;
+  const bool is_inside = n > 0 && fabs(g) < INF;
+  const T weight = is_inside ? g : 1;
   const T sign = n % 2 == 0 ? -1 : 1;
   T sum = sum_of_poles(x < 0 ? 1 - x : x, n, weight);
   if (x < 0) {
@@ -185,7 +187,7 @@ INLINE T times_polygamma(T x, int n, T g) {
     sum = sum_of_poles(offset > 0 ? 1 - offset : 0 - offset, n, weight) +
           sign * sum_of_poles(offset > 0 ? offset : 1 + offset, n, weight) - sign * sum;
   }
-  return sum * (n == 0 ? sign * g : sign);
+  return sum * (is_inside ? sign : sign * g);
 }
 
 #if T_BITS == 64
