@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/ops/shape/join.hpp>
 #include <subgrad/ops/shape/views.hpp>
@@ -26,11 +27,15 @@ int64_t checked(int64_t axis, const Shape& shape) {
 }
 
 /// The first example, in memory of its own, so that a view of it is told from a view of the batch. Without any, it is
-/// a stand-in that suits most ops: ones, or the index 0.
+/// a stand-in that suits most ops: ones, or the index 0. Square matrices have halves off their diagonal, which makes
+/// them positive definite.
 Tensor first_example(const Tensor& batch) {
   if (batch.size(0) > 0) return clone(batch[0]);
-  const Tensor stand_in =
-      filled(infer::without(batch.shape(), 0), is_floating(batch.dtype()) ? 1 : 0, batch.dtype(), batch.device());
+  const Shape shape = infer::without(batch.shape(), 0);
+  const bool floating = is_floating(batch.dtype());
+  Tensor stand_in = filled(shape, floating ? 1 : 0, batch.dtype(), batch.device());
+  if (floating && shape.size() >= 2 && batch.size(-1) == batch.size(-2))
+    stand_in = (stand_in + tril(triu(stand_in))) / 2;
   return batch.requires_grad() && grad_enabled() ? tracked_constant(stand_in) : stand_in;
 }
 

@@ -208,6 +208,12 @@ TEST_CASE("an empty batch gives empty results, and gradients of zero") {
   CHECK(same(grad(sum(results[0]), {w})[0], zeros_like(w)));
 }
 
+TEST_CASE("an empty batch of matrices is not taken for singular") {
+  const Tensor none = zeros({0, 2, 3, 3}, DType::float64);
+  const Tensor factors = vmap([](const Tensor& a) { return cholesky(inv(a)); })(none);
+  CHECK(same(factors, none));
+}
+
 TEST_CASE("each example has random draws of its own, which its gradient shares") {
   const Tensor w = variable(ones({64}));
   const Tensor shared = rand({64});
