@@ -129,15 +129,19 @@ class Kink {
     struct Total {
       double excess = 0;
       double size = 0;
+      double terms = 0;
     };
     std::map<std::pair<bool, double>, Total> totals;
     for (size_t i = 0; i < values.size(); ++i) {
       Total& total = totals[{std::isnan(values[i]), std::isnan(values[i]) ? 0 : values[i]}];
       total.excess += actual_[i] - shares[i];
       total.size += std::abs(actual_[i]) + std::abs(shares[i]);
+      ++total.terms;
     }
     return std::ranges::all_of(totals, [&](const auto& entry) {
-      return std::abs(entry.second.excess) <= slack_ + share_ * entry.second.size;
+      const Total& total = entry.second;
+      // The sum above rounds too, once for each term.
+      return std::abs(total.excess) <= slack_ + (share_ + total.terms * 0x1p-53) * total.size;
     });
   }
 

@@ -188,6 +188,15 @@ double hidden_gradient_terms(const StepCall& call) {
   if (op == "var")
     return 2 * size_of(call, 0) / std::max(1.0, terms_of(call, sum(call.inputs[0], call.step.attrs.axes())));
   if (op == "gelu") return 16;
+  // One half scales the slope of the sigmoid of the other.
+  if (op == "glu") return std::max(1.0, size_of(call, 0));
+  // The slopes of the straight pieces cancel in the gradient of an operand that is broadcast.
+  if (is_among(op, " huber_loss smooth_l1_loss ") && call.inputs[0].shape() != call.inputs[1].shape()) {
+    const Attrs attrs = with_defaults(call.row(), call.step.attrs);
+    const double slope = op == "huber_loss" ? std::min(attrs.real("delta"), size_of(call, 0) + size_of(call, 1)) : 1;
+    const int64_t losses = std::max({call.inputs[0].numel(), call.inputs[1].numel(), int64_t{1}});
+    return slope / (attrs.word("reduction") == "mean" ? static_cast<double>(losses) : 1);
+  }
   // The rule has three terms of that size.
   if (op.ends_with("_norm")) return 3 * gain_of(call) * weight_of(call) * (1 + offset_of(call));
   // The usual rule is exp(x - result), which has the rounding of the result in its exponent.

@@ -21,15 +21,28 @@ double allowed_share(DType dtype, double terms) {
   return share + epsilon_of(dtype) / 2 * (half_roundings + std::log2(std::max(terms, 1.0)) / 4);
 }
 
+/// From 0.5 to 1, of either sign.
+double drawn_error(Draw& draw) {
+  const double offset = draw.unit() - 0.5;
+  return offset + std::copysign(0.5, offset);
+}
+
 /// With `keeps_plain`, the numbers that any arithmetic is exact on stay as they are, so that no jump is crossed.
 Tensor perturbed(const Tensor& x, double share, bool keeps_plain, Draw& draw) {
   if (!is_float_tensor(x)) return x;
   std::vector<double> values = x.to_vector<double>();
   for (double& value : values) {
     if (keeps_plain && std::abs(value) <= 32 && std::floor(8 * value) == 8 * value) continue;
-    const double offset = draw.unit() - 0.5;
-    value *= 1 + share * (offset + std::copysign(0.5, offset));
+    value *= 1 + share * drawn_error(draw);
   }
+  return tensor(values, x.shape());
+}
+
+/// The errors of an orthogonal decomposition go with the largest element, so they reach the zeros of a matrix too.
+Tensor perturbed_as_whole(const Tensor& x, double share, Draw& draw) {
+  std::vector<double> values = x.to_vector<double>();
+  const double size = magnitude(x);
+  for (double& value : values) value += share * size * drawn_error(draw);
   return tensor(values, x.shape());
 }
 
@@ -137,6 +150,8 @@ void Reference::sample(OutcomePart part, Bound& bound, int count) {
       const bool keeps_plain = has_trait(call_.step.op, Trait::divides) || (call_.step.op == "pow" && i == 1);
       nearby.inputs[i] = perturbed(nearby.inputs[i], bound.share, keeps_plain, draw_);
     }
+    if (call_.step.op == "lstsq" || call_.step.op == "pinv")
+      nearby.inputs[0] = perturbed_as_whole(wide_.inputs[0], bound.share, draw_);
     if (!part.is_gradient) nearby.upstream.clear();
     for (Tensor& g : nearby.upstream) g = perturbed(g, bound.share, false, draw_);
     const std::vector<double> moved = part.of(run(nearby)).to_vector<double>();

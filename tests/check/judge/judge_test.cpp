@@ -1,4 +1,5 @@
 #include <subgrad/check/judge/conventions.hpp>
+#include <subgrad/check/judge/step_judge.hpp>
 
 #include "check/kernel_engines.hpp"
 
@@ -75,6 +76,37 @@ TEST_CASE("another tie rule passes only when asked to, and is named") {
   CHECK(note_for({2, 1, 0, 0}) == "failed");
   CHECK(fails_with(run_on(maximum_with(tensor({3.F, 0.F, 3.F, 3.F})), file, lenient),
                    {"\"all\", which gives no subgradient"}));
+}
+
+TEST_CASE("a tie of many elements may give all of its gradient to one") {
+  const Tensor x = zeros({5000}, DType::float64);
+  const Tensor upstream = tensor(0.53);
+  const Tensor to_first = where(arange(5000) == 0, upstream, x);
+  const Tensor to_two = 0.25 * to_first + 0.75 * flip(to_first);
+  CHECK(run_on(maximum_with(to_two), case_of("reduce_max", {x}, {}, upstream), lenient).passed());
+  CHECK(run_on(maximum_with(to_two * (1 + 1e-9)), case_of("reduce_max", {x}, {}, upstream), lenient).failed());
+}
+
+TEST_CASE("a gradient may have the rounding of terms that cancel in it, and no more") {
+  const auto passes = [](const std::string& op, const Tensors& inputs, const Tensor& upstream, const Tensor& error) {
+    const auto backward = [=](const KernelCall& call) {
+      Tensors gradients = own_backward(op)(call);
+      gradients[0] = gradients[0] + cast(error, gradients[0].dtype());
+      return gradients;
+    };
+    const detail::StepCall call{{op, {}, {"y"}, {}}, inputs, {upstream}};
+    KernelEngine engine = KernelEngine().add(op, own_kernel(op), backward);
+    return !detail::judge_alone(engine, call).is_wrong();
+  };
+  const Tensors gated{cast(tensor({10.F, 6.359375F}), DType::float16)};
+  CHECK(passes("glu", gated, ones({1}, DType::float16), tensor({0.F, 0.0025F})));
+  CHECK(!passes("glu", gated, ones({1}, DType::float16), tensor({0.F, 0.1F})));
+  const Tensors pair{tensor({3e-9F}), tensor({0.F, 2.F, -2.F})};
+  CHECK(passes("huber_loss", pair, tensor(1.F), tensor(-1e-9F)));
+  CHECK(!passes("huber_loss", pair, tensor(1.F), tensor(1e-5F)));
+  const Tensors system{tensor({{0.F, 1.F}, {0.03F, 3.F}}), tensor({{0.F}, {1.F}})};
+  CHECK(passes("lstsq", system, ones({2, 1}), tensor({{0.F, 0.03F}, {0.F, 0.F}})));
+  CHECK(!passes("lstsq", system, ones({2, 1}), tensor({{0.F, 5.F}, {0.F, 0.F}})));
 }
 
 TEST_CASE("the ties of an infinity norm share its gradient too") {
