@@ -34,6 +34,11 @@ def counted_from_start(name: str) -> Op:
     return lambda a, x, index, source: NATIVE[name](a, x, TORCH.indices(index, x.shape[a["axis"]]), source)
 
 
+def in_floats(name: str) -> Op:
+    """PyTorch keeps integers here, and so wraps a difference or drops the fraction of an attribute."""
+    return lambda a, *inputs: NATIVE[name](a, *(x if x.is_floating_point() else x.float() for x in inputs))
+
+
 OPS: dict[str, Op] = {
     **NATIVE,
     **{name: TORCH.over_no_axes(NATIVE[name]) for name in REDUCTIONS},
@@ -44,6 +49,8 @@ OPS: dict[str, Op] = {
     **{name: counted_from_start(name) for name in ("scatter", "scatter_add", "scatter_reduce", "index_add")},
     "one_hot": lambda a, index: NATIVE["one_hot"](a, TORCH.indices(index, a["classes"])),
     "cross_entropy": cross_entropy,
+    **{name: in_floats(name) for name in ("hardtanh", "threshold", "l1_loss")},
+    "stft": lambda a, x, window: NATIVE["stft"]({"hop": max(1, a["n_fft"] // 4)} | a, x, window),
 }
 
 GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
@@ -54,6 +61,8 @@ GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
     "not supported",
     "not differentiable with respect to",
     "do(es)? not support",
+    "FFT doesn't support tensors of type",
+    "Expected both inputs to be Half, Float or Double",
     "cannot be converted to type .* without overflow",
     "identity of a(min|max) on torch.bool",
     "must be either (a )?float",
@@ -62,6 +71,7 @@ GREETING = {"version": str(torch.__version__), "ops": list(OPS)}
     "of float, double, cfloat or cdouble types",
     "types other than float and double",
     "step must be greater than zero",
+    "input image .* smaller than kernel size",  # avg_pool3d does not count the padding
 )
 def answer(request: Request) -> Reply:
     varied = {*request.gradients, *(step.inputs[1] for step in request.steps if step.op == "grad")}

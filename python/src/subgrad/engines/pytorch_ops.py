@@ -303,8 +303,12 @@ def qr(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
     return q * signs[..., None, :], r * signs[..., None]
 
 
+def symmetric_part(x: Tensor) -> Tensor:
+    return ((x + x.mT) / 2).to(x.dtype)
+
+
 def eigh(a: Attrs, x: Tensor) -> tuple[Tensor, ...]:
-    values, vectors = torch.linalg.eigh((x + x.mT) / 2)
+    values, vectors = torch.linalg.eigh(symmetric_part(x))
     return values, vectors * leading_signs(vectors)
 
 
@@ -364,7 +368,7 @@ OPS: dict[str, Op] = {
     "outer": lambda a, x, y: x[..., None] * y[..., None, :],
     "cross": lambda a, *pair: torch.linalg.cross(*torch.broadcast_tensors(*pair), dim=a["axis"]),
     "cdist": lambda a, x, y: torch.cdist(x, y, a["p"]),
-    "cholesky": lambda a, x: torch.linalg.cholesky((x + x.mT) / 2, upper=a["upper"]),
+    "cholesky": lambda a, x: torch.linalg.cholesky(symmetric_part(x), upper=a["upper"]),
     "cholesky_solve": lambda a, b, factor: system(cholesky_solve)(a, factor, b),
     "solve_triangular": system(solve_triangular),
     "solve": system(lambda a, matrix, b: torch.linalg.solve(matrix, b)),
