@@ -5,6 +5,7 @@
 
 Each step is run in PyTorch on the inputs that it met in subgrad, so a last bit cannot cross a jump in a later step.
 Every difference must be one of pytorch_differences.py, each of which quotes its line in docs/pytorch.md.
+A call that has no counterpart in PyTorch is left out, and the last lines count those by op and reason.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_differences import DTYPES, ELEMENTS, REFUSALS, REWRITES, Attempt, Call, Gap, has_gradient
+from pytorch_differences import DTYPES, ELEMENTS, LACKS, REFUSALS, REWRITES, Attempt, Call, Gap, has_gradient
 from safetensors import safe_open
 from subgrad import Unsupported
 from subgrad.engines.pytorch_ops import OPS
@@ -51,6 +52,10 @@ def read_tensor(entry: dict[str, Any], stored: safe_open) -> Tensor:
     return torch.from_numpy(values).to(dtype).reshape(entry["shape"])
 
 
+def no_scan(*_: Any) -> Tensor:
+    raise Unsupported("PyTorch has no such op")
+
+
 def read_cases(path: Path) -> Iterator[Case]:
     large = Path(f"{path}.safetensors")
     stored = safe_open(large, "pt") if large.exists() else None
@@ -60,12 +65,15 @@ def read_cases(path: Path) -> Iterator[Case]:
             for key in ("inputs", "grad_outputs", "expected", "expected_grads")
         )
         step = case["steps"][0]
-        if step["op"] == "linear_scan":  # which PyTorch lacks
-            continue
         attrs = {name: float(v) if v in ("inf", "-inf") else v for name, v in step.get("attrs", {}).items()}
-        call = Call(step["op"], attrs, [given.get(name) for name in step.get("inputs", [])], OPS[step["op"]])
+        inputs = [given.get(name) for name in step.get("inputs", [])]
+        call = Call(step["op"], attrs, inputs, no_scan if step["op"] == "linear_scan" else OPS[step["op"]])
         gradients = {name: g for name, g in gradients.items() if has_gradient(call, int(name[1:]))}
         yield Case(case["name"], call, case["note"], upstream, results | gradients, case.get("error", ""))
+
+
+class Lacking(str):
+    """Says why PyTorch has no counterpart of a call."""
 
 
 def run(call: Call, case: Case) -> Tensors | str:
@@ -77,11 +85,15 @@ def run(call: Call, case: Case) -> Tensors | str:
         theirs = {f"y{i}": y for i, y in enumerate(results if isinstance(results, tuple) else [results])}
         seeds = [(theirs[name], g.to(theirs[name].dtype)) for name, g in case.upstream.items()]
         if variables:
-            ys, gs = zip(*seeds)
+            ys, gs = zip(*seeds, strict=True)
             gradients = torch.autograd.grad(ys, list(variables.values()), gs, materialize_grads=True)
-            theirs |= dict(zip(variables, gradients))
-    except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError, Unsupported) as error:
-        return str(error).splitlines()[0]
+            theirs |= dict(zip(variables, gradients, strict=True))
+    except Unsupported as error:
+        return Lacking(error)
+    except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError) as error:
+        message = str(error).splitlines()[0]
+        lines = [line for line, words in LACKS if words in message]
+        return Lacking(lines[0]) if lines else message
     return {name: x.detach() for name, x in theirs.items()}
 
 
@@ -94,16 +106,20 @@ def line_length(case: Case) -> int:
     call = case.call
     if call.op == "cross_entropy":
         return call.inputs[0].shape[:2][-1]
+    if call.op.startswith("segment_cum"):
+        return call.inputs[1].shape[-1]
     along_axis = "reverse" in call.attrs or call.op.endswith("softmax")
     return case.ours["y0"].shape[call.attrs["axis"]] if along_axis else 1
 
 
 def gain(call: Call) -> float:
     """By how much a norm scales its input up, and the rounding errors with it."""
-    if call.op not in ("layer_norm", "batch_norm") or call.inputs[0].numel() == 0:
+    if call.op not in ("layer_norm", "batch_norm", "group_norm", "instance_norm") or call.inputs[0].numel() == 0:
         return 1
     x = call.inputs[0].double()
-    axes = [-1] if call.op == "layer_norm" else [0, *range(2, x.dim())]
+    if call.op in ("group_norm", "instance_norm"):
+        x = x.reshape(len(x) * call.attrs.get("groups", x.shape[1]), -1)
+    axes = [0, *range(2, x.dim())] if call.op == "batch_norm" else [-1]
     variance = x.var(axes, correction=0) if call.attrs.get("training", True) else call.inputs[2].double()
     return max(1, magnitude((variance + 1e-5).rsqrt()))
 
@@ -136,7 +152,9 @@ def differing(case: Case, name: str, theirs: Tensor) -> Tensor:
     if not same.all():
         wide = theirs.double()
         same |= ours.isnan() & wide.isnan()
-        same |= wide.isfinite() & ((ours.double() - wide).abs() <= slack(case, name, wide))
+        # A large number that PyTorch gives at a pole must not widen the slack of the other elements.
+        allowed = slack(case, name, wide.where(rounded.isinf() | ours.isfinite(), 0))
+        same |= wide.isfinite() & ((ours.double() - wide).abs() <= allowed)
     if name[0] == "y" and case.rounding != "blended":
         same &= (ours != 0) | (rounded != 0) | (ours.signbit() == rounded.signbit())
     return ~same
@@ -144,13 +162,12 @@ def differing(case: Case, name: str, theirs: Tensor) -> Tensor:
 
 def gaps(case: Case, call: Call, theirs: Tensors | str) -> list[Gap] | str:
     if isinstance(theirs, str):
-        return f"PyTorch refuses: {theirs}"
+        return theirs if isinstance(theirs, Lacking) else f"PyTorch refuses: {theirs}"
     for name, ours in case.ours.items():
         if ours.shape != theirs[name].shape:
             return f"{name} has shape {list(ours.shape)}, in PyTorch {list(theirs[name].shape)}"
-    result, upstream = case.ours["y0"], case.upstream.get("y0")
     found = [
-        Gap(call, name, ours, theirs[name], differing(case, name, theirs[name]), result, upstream)
+        Gap(call, name, ours, theirs[name], differing(case, name, theirs[name]), case.ours["y0"], case.upstream)
         for name, ours in case.ours.items()
     ]
     return [gap for gap in found if gap.where.any()]
@@ -167,12 +184,12 @@ def summary(found: list[Gap] | str) -> str:
 
 
 def judge(case: Case) -> tuple[set[str], str]:
-    """The documented differences that the step shows, and whatever they leave unexplained."""
+    """The documented differences that the step shows, and whatever they leave unexplained, or what is `Lacking`."""
     call = case.call
     theirs = run(call, case)
     if case.error:
         if isinstance(theirs, str):
-            return set(), ""
+            return set(), theirs if isinstance(theirs, Lacking) else ""
         lines = {line for line, ops, kind, fits in REFUSALS if call.op in ops and kind == case.error and fits(call)}
         return lines, "" if lines else f"only subgrad refuses, with a {case.error} error"
 
@@ -236,16 +253,23 @@ def main() -> int:
     torch.set_num_threads(1)
 
     page = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
-    missing = [entry[0] for entry in (*DTYPES, *REFUSALS, *REWRITES, *ELEMENTS) if f"| {entry[0]} |" not in page]
+    missing = [
+        entry[0] for entry in (*DTYPES, *LACKS, *REFUSALS, *REWRITES, *ELEMENTS) if f"| {entry[0]} |" not in page
+    ]
     for line in missing:
         print(f"docs/pytorch.md has no line for: {line}")
 
     steps: Counter[str] = Counter()
     shown: Counter[str] = Counter()
+    left_out: Counter[str] = Counter()
     for number, case in enumerate(exported(args.program, args.first, args.programs)):
         if args.plant and not plant_fault(case, number):
             continue
         lines, unexplained = judge(case)
+        if isinstance(unexplained, Lacking):
+            left_out[f"{case.call.op}: {unexplained}"] += 1
+            steps["left out"] += 1
+            continue
         shown.update(lines)
         agreement = "refused by both" if case.error else "same"
         steps["unexplained" if unexplained else "documented" if lines else agreement] += 1
@@ -253,6 +277,8 @@ def main() -> int:
             print(f"{describe(case)}: {unexplained or 'the planted fault was missed'}")
     for line, count in shown.most_common():
         print(f"{count:7} {line}")
+    for reason, count in sorted(left_out.items()):
+        print(f"{count:7} left out, {reason}")
     print(f"PyTorch {torch.__version__}, {args.programs} programs, {steps.total()} steps: {dict(steps)}")
     return 1 if steps["unexplained"] or missing else 0
 

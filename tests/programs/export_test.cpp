@@ -4,6 +4,7 @@
 #include <subgrad/check/judge/op_traits.hpp>
 #include <subgrad/core/base/fail.hpp>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "programs/checks.hpp"
@@ -15,15 +16,17 @@ namespace {
 using detail::HeldCase;
 using detail::text;
 
-/// The step on inputs named by their place, so that one which it reads twice has two gradients.
+/// The step on inputs named by their place, so that one which it reads twice has two gradients. It spells out
+/// the default attributes and the inputs that are left out, as a request to an engine does.
 HeldCase named_by_place(const StepCall& call, uint64_t seed) {
   constexpr const char* roundings[] = {"none", "pointwise", "blended"};
   HeldCase held{.name = text("seed ", seed), .note = roundings[static_cast<int>(rounding_of(call.row()))]};
-  detail::Step step{call.step.op, {}, {"y0"}, call.step.attrs};
+  detail::Step step{call.step.op, {}, {"y0"}, with_defaults(call.row(), call.step.attrs)};
   for (const Tensor& x : call.inputs) {
     step.inputs.push_back(x.defined() ? text('x', step.inputs.size()) : "");
     if (x.defined()) held.inputs[step.inputs.back()] = x;
   }
+  step.inputs.resize(std::max(step.inputs.size(), call.row().inputs.size()));
   while (step.outputs.size() < call.upstream.size()) step.outputs.push_back(text('y', step.outputs.size()));
   held.steps = {step};
   return held;
