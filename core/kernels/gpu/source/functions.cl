@@ -177,7 +177,8 @@ INLINE T sum_of_poles(T x, int n, T g) {
 }
 
 INLINE T times_polygamma(T x, int n, T g) {
-  const T weight = n == 0 ? 1 : g;
+  const bool is_inside = n > 0 && fabs(g) < INF;
+  const T weight = is_inside ? g : 1;
   const T sign = n % 2 == 0 ? -1 : 1;
   T sum = sum_of_poles(x < 0 ? 1 - x : x, n, weight);
   if (x < 0) {
@@ -186,7 +187,7 @@ INLINE T times_polygamma(T x, int n, T g) {
     sum = sum_of_poles(offset > 0 ? 1 - offset : 0 - offset, n, weight) +
           sign * sum_of_poles(offset > 0 ? offset : 1 + offset, n, weight) - sign * sum;
   }
-  return sum * (n == 0 ? sign * g : sign);
+  return sum * (is_inside ? sign : sign * g);
 }
 
 #if T_BITS == 64
