@@ -111,7 +111,7 @@ struct Resampling {
 std::optional<Tensor> resampled_images(const Resampling& how, const Tensor& x) {
   const kernels::Resample kernel{around_axis(x.shape(), 1), x.size(2)};
   const bool has_both = how.maps.size() == 2 && how.maps[0].axis == 2 && how.maps[1].axis == 3;
-  if (!has_both || x.size(3) < 16 || !supports(kernel)) return std::nullopt;
+  if (!has_both || x.size(3) < 32 || !supports(kernel)) return std::nullopt;
   const SparseMatrix down(how.maps[0], how.input[2], how.adjoint);
   const SparseMatrix across(how.maps[1], how.input[3], how.adjoint);
   if (std::max(down.width, across.width) > longest_narrow_sum) return std::nullopt;

@@ -111,17 +111,18 @@ std::vector<Pass> passes_for(Transform transform, const Shape& shape, const Axes
   const Ints ascending = checked_axes(axes, shape).list();
   const Ints& list = axes.all() ? ascending : axes.list();
   if (list.empty()) fail<AxisError>("there is no axis of shape ", shape, " to transform");
-  if (options.lengths && options.lengths->size() != list.size())
-    fail<ValueError>("the lengths ", *options.lengths, " must be as many as the axes ", list);
+  const bool has_lengths = !options.lengths.empty();
+  if (has_lengths && options.lengths.size() != list.size())
+    fail<ValueError>("the lengths ", options.lengths, " must be as many as the axes ", list);
   std::vector<Pass> passes;
   for (size_t i = 0; i < list.size(); ++i) {
     const size_t axis = checked_axis(list[i], shape);
     const Transform own = i + 1 == list.size()    ? transform
                           : is_inverse(transform) ? Transform::inverse
                                                   : Transform::forward;
-    int64_t n = options.lengths ? (*options.lengths)[i] : shape[axis];
-    if (options.lengths || n != any_size) {
-      if (!options.lengths && own == Transform::to_real) n = 2 * (std::min(n, INT64_MAX / 2) - 1);
+    int64_t n = has_lengths ? options.lengths[i] : shape[axis];
+    if (has_lengths || n != any_size) {
+      if (!has_lengths && own == Transform::to_real) n = 2 * (std::min(n, INT64_MAX / 2) - 1);
       check_length(n);
     }
     passes.push_back({own, static_cast<int64_t>(axis), n, options.norm});
@@ -133,8 +134,9 @@ std::vector<Pass> passes_for(Transform transform, const Shape& shape, const Axes
 std::vector<Tensor> run_transform(Transform transform, const Tensor& real, const Tensor& imag, const Axes& axes,
                                   const FftOptions& options) {
   const Tensor inputs[] = {real, imag};
+  const std::optional<Ints> lengths = options.lengths.empty() ? std::nullopt : std::optional(options.lengths);
   ComposedOp op(name_for(transform), std::span(inputs).first(transform == Transform::from_real ? 1 : 2),
-                {{"axes", axes}, {"lengths", options.lengths}, {"norm", options.norm}});
+                {{"axes", axes}, {"lengths", lengths}, {"norm", options.norm}});
   const HostWork work({real, imag}, true);
   if (imag.defined() && imag.shape() != real.shape())
     fail<ShapeError>("the real part has shape ", real.shape(), ", but the imaginary part ", imag.shape());
@@ -191,8 +193,7 @@ Tensor frames_of(const Tensor& x, int64_t n, int64_t hop) {
 }
 
 FftOptions options_of(const Attrs& attrs) {
-  return {attrs.has("lengths") ? std::optional(attrs.integers("lengths")) : std::nullopt,
-          choice_of<FftNorm>(attrs, "norm")};
+  return {attrs.has("lengths") ? attrs.integers("lengths") : Ints(), choice_of<FftNorm>(attrs, "norm")};
 }
 
 template <Transform transform>

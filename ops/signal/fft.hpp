@@ -29,8 +29,9 @@ constexpr const char* name_of(FftNorm norm) {
 }
 
 struct FftOptions {
-  /// The length of the signal along each of the axes, to which the input is cut or padded with zeros.
-  std::optional<Ints> lengths = std::nullopt;
+  /// The length of the signal along each of the axes, to which the input is cut or padded with zeros. Empty for the
+  /// input's own.
+  Ints lengths = {};
   FftNorm norm = FftNorm::backward;
 };
 

@@ -32,7 +32,7 @@ TEST_CASE("a whole factor repeats every element equally often") {
 }
 
 TEST_CASE("the kernel that resamples gives what gathering gives, in both layouts and at any thread count") {
-  const Tensor x = variable(noise({3, GENERATE(7, 19), 37, 29}, DType::float32));
+  const Tensor x = variable(noise({3, GENERATE(7, 35), 37, 29}, DType::float32));
   const InterpolateOptions options =
       GENERATE(InterpolateOptions{.size = {80, 61}, .mode = cubic},
                InterpolateOptions{.size = {2, 40}, .mode = linear, .antialias = true},

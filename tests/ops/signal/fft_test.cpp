@@ -32,7 +32,7 @@ TEST_CASE("each transform matches the sum that defines it, at every short length
     CHECK_THAT(half.real, near(slice(matmul(cos(angles), x), 0, 0, n / 2 + 1)));
     CHECK_THAT(half.imag, near(slice(matmul(sin(angles), x), 0, 0, n / 2 + 1)));
     CHECK(same(half.imag[0], zeros({2}, f64)));
-    CHECK_THAT(irfft(half.real, half.imag, 0, {.lengths = Ints{n}}), near(x));
+    CHECK_THAT(irfft(half.real, half.imag, 0, {.lengths = {n}}), near(x));
   }
 }
 

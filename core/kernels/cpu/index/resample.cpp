@@ -41,6 +41,7 @@ void resample_across(const SparseMatrix<T>& matrix, int64_t row, T* __restrict o
   int64_t k = matrix.starts[row];
   const int64_t end = matrix.starts[row + 1];
   if (k == end) return std::fill(out, out + count, T{0});
+  if (end - k == 1 && matrix.weights[k] == 1) return void(std::copy_n(x + matrix.places[k] * pitch, count, out));
   const auto term = [&](int64_t tap) {
     return [source = x + matrix.places[tap] * pitch, weight = matrix.weights[tap]](int64_t i) {
       return weight * source[i];
