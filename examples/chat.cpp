@@ -121,11 +121,15 @@ void run(const Settings& settings) {
   std::optional<ChatFormat> format;
   if (!settings.raw) config.ends.push_back(format.emplace(folder, tokenizer).end_of_turn());
   std::vector<Message> messages;
-  if (std::filesystem::exists(settings.history)) messages = messages_in(Document(settings.history)["messages"]);
-  if (settings.system) {
-    std::erase_if(messages, [](const Message& message) { return message.role == "system"; });
-    messages.insert(messages.begin(), {"system", *settings.system});
+  Json history = Json::object();
+  if (std::filesystem::exists(settings.history) && !std::filesystem::is_empty(settings.history)) {
+    const Document saved(settings.history);
+    messages = messages_in(saved["messages"]);
+    history = saved.json();
   }
+  if (settings.system && messages.empty()) messages.push_back({"system", *settings.system});
+  if (settings.system && (messages[0].role != "system" || messages[0].content != *settings.system))
+    throw sg::ValueError("'" + settings.history + "' began with another system's message than --system");
   Llama model = load_llama(folder, settings.bf16 ? sg::DType::bfloat16 : sg::DType::float32, device);
   if (!settings.adapter.empty()) load_adapter(model, sg::model_folder(settings.adapter));
   Reader reader(model, device);
@@ -137,9 +141,10 @@ void run(const Settings& settings) {
     messages.push_back(
         {"assistant", continue_text(reader, format->encode(messages, true).tokens, config, tokenizer, settings)});
     if (settings.history.empty()) return;
-    Json saved;
-    for (const auto& [role, content] : messages) saved["messages"].push_back({{"role", role}, {"content", content}});
-    write_json(settings.history, saved);
+    Json& saved = history["messages"];
+    for (size_t i = saved.size(); i < messages.size(); ++i)
+      saved.push_back({{"role", messages[i].role}, {"content", messages[i].content}});
+    write_json(settings.history, history);
   });
 }
 
@@ -152,18 +157,23 @@ int main(int argc, char** argv) try {
   app.option_defaults()->always_capture_default();
   app.add_option("--model", settings.model,
                  "A folder with config.json, tokenizer.json and weights, or a name in the Hugging Face cache");
-  app.add_option("--adapter", settings.adapter, "A folder with a LoRA adapter, from finetune or PEFT");
+  app.add_option("--adapter", settings.adapter,
+                 "A folder with a LoRA adapter, from finetune or PEFT. The default model is then its own");
   app.add_option("--prompt", settings.prompt, "Answer this, and stop");
   CLI::Option* const raw = app.add_flag("--raw", settings.raw, "Continue the prompt as plain text");
   app.add_option("--system", settings.system, "The system's message, in place of the model's own")->excludes(raw);
   app.add_option("--history", settings.history, "A JSON file that keeps the conversation, and resumes it")
       ->excludes(raw);
   app.add_option("--tokens", settings.tokens, "The longest answer")->check(CLI::Range(1, 1 << 24));
-  app.add_option("--temperature", settings.sampling.temperature, "0 always takes the likeliest token")
-      ->check(CLI::Range(0.0, 100.0));
-  app.add_option("--top-k", settings.sampling.top_k, "Draw from only this many tokens")->check(CLI::Range(1, 1 << 24));
+  CLI::Option* const temperature =
+      app.add_option("--temperature", settings.sampling.temperature, "0 always takes the likeliest token")
+          ->check(CLI::Range(0.0, 100.0));
+  app.add_option("--top-k", settings.sampling.top_k, "Draw from only this many tokens")
+      ->check(CLI::Range(1, 1 << 24))
+      ->needs(temperature);
   app.add_option("--top-p", settings.sampling.top_p, "Draw from only this much of the probability")
-      ->check(CLI::Range(0.0, 1.0));
+      ->check(CLI::Range(0.0, 1.0))
+      ->needs(temperature);
   app.add_option("--seed", settings.seed, "Seed of the draws");
   app.add_option("--device", settings.device, "Where to run: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_flag("--bf16", settings.bf16, "Keep the weights in bfloat16, which halves the memory");
@@ -172,6 +182,10 @@ int main(int argc, char** argv) try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (!settings.adapter.empty() && app.count("--model") == 0) {
+    const Document config(sg::model_folder(settings.adapter) + "/adapter_config.json");
+    settings.model = config.get("base_model_name_or_path", settings.model);
   }
   run(settings);
 } catch (const std::exception& error) {

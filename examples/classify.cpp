@@ -60,19 +60,30 @@ sg::ImageFolder listed(const std::string& folder, const std::vector<std::string>
   return found;
 }
 
+/// The folders for training and for validation, if the images all lie in subfolders with such names. A class of
+/// vehicles may be called "train" too, but has others beside it.
+std::pair<std::string, std::string> splits_in(const std::string& folder) {
+  const sg::ImageFolder found(folder);
+  const std::vector<std::string> names{"train", "training", "val", "valid", "validation", "test", "testing"};
+  std::map<int64_t, std::string> labelled;
+  for (const auto& [path, label] : found.entries()) {
+    std::string name = found.classes()[label];
+    const std::filesystem::path split = std::filesystem::path(folder) / name;
+    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    const auto known = std::ranges::find(names, name);
+    if (known == names.end()) return {folder, ""};
+    if (std::filesystem::path(path).parent_path() != split) labelled[known - names.begin()] = split;
+  }
+  if (labelled.empty() || labelled.begin()->first > 1) return {folder, ""};
+  return {labelled.begin()->second, labelled.rbegin()->first > 1 ? labelled.upper_bound(1)->second : ""};
+}
+
 /// Without a folder for validation, every tenth image of each class serves, from its second on.
 Images find_images(const Settings& settings) {
-  std::string training = settings.folder;
-  std::string validation = settings.validation;
-  if (std::filesystem::is_directory(training + "/train")) {
-    for (const char* name : {"/val", "/valid", "/validation", "/test"}) {
-      if (validation.empty() && std::filesystem::is_directory(training + name)) validation = training + name;
-    }
-    // A folder of vehicles may have a class of that name, which then holds no classes itself.
-    const auto is_folder = [](const std::filesystem::directory_entry& entry) { return entry.is_directory(); };
-    if (std::ranges::any_of(std::filesystem::directory_iterator(training + "/train"), is_folder)) training += "/train";
-    if (training == settings.folder) validation = settings.validation;
-  }
+  auto [training, validation] = splits_in(settings.folder);
+  if (!settings.validation.empty()) validation = settings.validation;
+  std::cout << "training on " << training << ", and validating on "
+            << (validation.empty() ? "a tenth of it" : validation) << '\n';
   const sg::ImageFolder all = listed(training, {});
   if (all.classes().size() < 2)
     throw sg::IoError("'" + training + "' has only one subfolder with images; it needs one for each class");
@@ -84,6 +95,28 @@ Images find_images(const Settings& settings) {
   if (images.validation.empty())
     throw sg::IoError("'" + training + "' has only one image of each class, so none can be held out");
   return images;
+}
+
+/// Reads each image once, so that all the bad ones are named before any time goes into training.
+void check_files(const Images& images, const Settings& settings) {
+  Entries all = images.training;
+  all.insert(all.end(), images.validation.begin(), images.validation.end());
+  std::vector<std::string> errors(all.size());
+  const auto read = [&](int64_t i) {
+    try {
+      sg::read_image(all[i].path);
+    } catch (const sg::IoError& error) {
+      errors[i] = error.what();
+    }
+    return std::vector<sg::Tensor>();
+  };
+  sg::DataLoader loader(std::ssize(all), read, {.batch_size = 256, .workers = settings.workers});
+  sg::Progress progress(loader.steps_per_epoch(), {.label = "checking the files"});
+  for ([[maybe_unused]] const sg::Batch& batch : loader) progress.advance();
+  std::erase(errors, "");
+  for (const std::string& error : errors) std::cerr << error << '\n';
+  if (!errors.empty())
+    throw sg::IoError(std::to_string(errors.size()) + " images cannot be read; remove or convert them");
 }
 
 sg::DataLoader loader_of(const Entries& entries, std::function<sg::Tensor(const sg::Tensor&)> transform,
@@ -136,6 +169,21 @@ void save_model(const ResNet& model, const ResNetConfig& config, const std::stri
                                                    {.free_axes = {{"images", 0, "batch"}}, .outputs = {"logits"}}));
 }
 
+Json lasting(const Settings& settings, const ResNetConfig& config, const Images& images) {
+  return {{"the list of classes", config.classes},
+          {"the number of images", images.training.size()},
+          {"--model", settings.model},
+          {"--bf16", settings.bf16},
+          {"--size", config.side},
+          {"--batch", settings.batch},
+          {"--rate", settings.rate},
+          {"--least-area", settings.least_area},
+          {"--no-flip", !settings.flips},
+          {"--balance", settings.balance},
+          {"--head-only", settings.head_only},
+          {"--seed", settings.seed}};
+}
+
 void train(const Settings& settings) {
   const std::string folder = find_model(settings.model, usual_model);
   const Images images = find_images(settings);
@@ -153,13 +201,17 @@ void train(const Settings& settings) {
   optimizer.add_group(model.head.parameters(), {.learning_rate = 10 * settings.rate});
   const int64_t steps = settings.epochs * loader.steps_per_epoch();
   optimizer.set_schedule(sg::warmup_schedule(steps / 10, sg::cosine_schedule(steps - steps / 10)));
-  sg::Checkpoint checkpoint = checkpoint_in(settings.out, settings.resume);
+  sg::Checkpoint checkpoint = checkpoint_in(settings.out, settings.resume, lasting(settings, config, images));
   checkpoint.add("model", model).add("optimizer", optimizer).add("loader", loader);
   sg::MetricsLogOptions log_options{.tensorboard = settings.out};
   if (checkpoint.resume()) log_options.resume_from = optimizer.steps() + 1;
   sg::MetricsLog log(settings.out + "/metrics.csv", {"loss", "accuracy"}, log_options);
-  std::cout << config.classes.size() << " classes, " << images.training.size() << " images, and "
-            << images.validation.size() << " for validation\n";
+  std::cout << images.training.size() << " images, and " << images.validation.size() << " for validation, of "
+            << config.classes.size() << " classes:";
+  for (size_t i = 0; i < std::min<size_t>(config.classes.size(), 10); ++i)
+    std::cout << (i > 0 ? ", " : " ") << config.classes[i];
+  std::cout << (config.classes.size() > 10 ? " and more\n" : "\n");
+  if (optimizer.steps() == 0) check_files(images, settings);
 
   while (loader.epoch() < std::min(settings.epochs, settings.until)) {
     sg::Progress progress(loader.steps_left(), {.label = "epoch " + std::to_string(loader.epoch() + 1)});
@@ -174,11 +226,11 @@ void train(const Settings& settings) {
       total = total + sg::detach(loss);
       progress.advance({{"loss", loss}});
     }
+    const double mean_loss = finite_loss(total.item<double>() / static_cast<double>(loader.steps_per_epoch()));
     model.eval();
     const double share = accuracy(model, images.validation, config, settings);
     std::printf("validation accuracy: %.1f%%\n", 100 * share);
-    log.add(optimizer.steps(),
-            {{"loss", total.item<double>() / static_cast<double>(loader.steps_per_epoch())}, {"accuracy", share}});
+    log.add(optimizer.steps(), {{"loss", mean_loss}, {"accuracy", share}});
     checkpoint.save();
   }
   save_model(model, config, settings.out);
@@ -191,8 +243,16 @@ void predict(const Settings& settings) {
   const ResNet model = load_resnet(folder, config, settings.device);
   const sg::NoGrad no_grad;
   const sg::Autocast precision(settings.precision());
+  int unread = 0;
   for (const std::string& path : settings.images) {
-    const sg::Tensor image = sg::to(config.prepared(sg::read_image(path)), settings.device);
+    sg::Tensor image;
+    try {
+      image = sg::to(config.prepared(sg::read_image(path)), settings.device);
+    } catch (const sg::IoError& error) {
+      std::cerr << error.what() << '\n';
+      ++unread;
+      continue;
+    }
     const sg::Tensor logits = model(sg::channels_last(image[sg::new_axis]))[0];
     const auto [chances, labels] = sg::topk(sg::softmax(logits), std::min(settings.top, logits.numel()));
     std::cout << path << ':';
@@ -201,6 +261,7 @@ void predict(const Settings& settings) {
                   100 * chances[i].item<double>());
     std::cout << '\n';
   }
+  if (unread > 0) throw sg::IoError(std::to_string(unread) + " images cannot be read");
 }
 
 }  // namespace

@@ -70,6 +70,7 @@ Examples read_examples(const std::string& folder, const LlamaConfig& config, con
   std::string ending = std::filesystem::path(settings.data).extension();
   std::ranges::transform(ending, ending.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (ending != ".jsonl" && ending != ".ndjson" && ending != ".json") {
+    std::cout << "reading " << settings.data << " as plain text\n";
     try {
       add_text(content);
     } catch (const sg::ValueError& error) {
@@ -78,8 +79,11 @@ Examples read_examples(const std::string& folder, const LlamaConfig& config, con
     return examples;
   }
 
+  if (content.starts_with('[') || content.starts_with("{\n"))
+    throw sg::IoError("'" + settings.data + "' must have one JSON object on each line");
   std::optional<ChatFormat> format;
-  int too_long = 0;
+  int cut_off = 0;
+  int left_out = 0;
   std::istringstream lines(content);
   int64_t number = 0;
   for (std::string line; ++number, std::getline(lines, line);) {
@@ -98,11 +102,15 @@ Examples read_examples(const std::string& folder, const LlamaConfig& config, con
     }
     if (std::ranges::count(messages, "assistant", &Message::role) == 0) record.refuse("has no answer of the assistant");
     const ChatFormat::Encoded encoded = (format ? *format : format.emplace(folder, tokenizer)).encode(messages, false);
-    too_long += std::ssize(encoded.tokens) > settings.context + 2 ? 1 : 0;
+    const size_t before = examples.size();
     add_examples(encoded, true, settings.context, examples);
+    if (std::ssize(encoded.tokens) > settings.context + 2) ++(examples.size() > before ? cut_off : left_out);
   }
-  if (too_long > 0)
-    std::fprintf(stderr, "finetune: %d conversations are longer than --context, and are cut off\n", too_long);
+  if (cut_off + left_out > 0) {
+    std::fprintf(stderr,
+                 "finetune: --context cuts off %d conversations, and leaves out %d whose answers start beyond it\n",
+                 cut_off, left_out);
+  }
   return examples;
 }
 
@@ -135,6 +143,26 @@ double held_out_loss(Llama& model, const Examples& examples, const Settings& set
   return total / tokens;
 }
 
+Json lasting(const Settings& settings, const Examples& training) {
+  uint64_t checksum = 0;
+  for (const std::vector<sg::Tensor>& example : training) {
+    for (const int64_t token : example[0].to_vector<int64_t>()) checksum = checksum * 1000003 + token;
+  }
+  const auto& [lora, targets] = settings.adapter;
+  return {{"the checksum of the examples", checksum},
+          {"--model", settings.model},
+          {"--bf16", settings.bf16},
+          {"--targets", targets},
+          {"--rank", lora.rank},
+          {"--alpha", lora.alpha},
+          {"--dropout", lora.dropout},
+          {"--context", settings.context},
+          {"--batch", settings.batch},
+          {"--held-out", settings.held_out},
+          {"--rate", settings.rate},
+          {"--seed", settings.seed}};
+}
+
 void run(const Settings& settings) {
   const std::string folder = find_model(settings.model, usual_model);
   const LlamaConfig config(folder);
@@ -155,18 +183,15 @@ void run(const Settings& settings) {
   const int64_t warmup = settings.steps / 20;
   optimizer.set_schedule(sg::warmup_schedule(warmup, sg::cosine_schedule(settings.steps - warmup, 0.1)));
   sg::DataLoader loader = loader_of(training, settings, true);
-  double alpha = settings.adapter.lora.alpha;
 
-  sg::Checkpoint checkpoint = checkpoint_in(settings.out, settings.resume);
-  checkpoint.add("adapter", adapter).add("alpha", alpha).add("optimizer", optimizer).add("loader", loader);
+  sg::Checkpoint checkpoint = checkpoint_in(settings.out, settings.resume, lasting(settings, training));
+  checkpoint.add("adapter", adapter).add("optimizer", optimizer).add("loader", loader);
   sg::MetricsLogOptions log_options{.tensorboard = settings.out};
   if (checkpoint.resume()) log_options.resume_from = optimizer.steps() + 1;
-  if (alpha != settings.adapter.lora.alpha)
-    throw sg::ValueError("the run was started with --alpha " + std::to_string(alpha));
   sg::MetricsLog log(settings.out + "/metrics.csv", {"training", "held_out"}, log_options);
   std::cout << training.size() << " examples, and " << spared << " held out\n";
   const auto report = [&](std::vector<sg::Metric> metrics) {
-    metrics.push_back({"held_out", held_out_loss(model, held_out, settings)});
+    metrics.push_back({"held_out", finite_loss(held_out_loss(model, held_out, settings))});
     std::printf("step %d: held-out loss %.4f\n", static_cast<int>(optimizer.steps()), metrics.back().value);
     log.add(optimizer.steps(), metrics);
   };
@@ -213,7 +238,7 @@ int main(int argc, char** argv) try {
   app.add_option("--targets", settings.adapter.targets, "The projections to adapt, joined by commas")
       ->delimiter(',')
       ->allow_extra_args(false);
-  app.add_option("--rank", settings.adapter.lora.rank, "Rank of each update")->check(CLI::Range(1, 4096));
+  app.add_option("--rank", settings.adapter.lora.rank, "Rank of each update")->check(CLI::Range(1, most_rank));
   app.add_option("--alpha", settings.adapter.lora.alpha, "An update is multiplied by this over the rank");
   app.add_option("--dropout", settings.adapter.lora.dropout, "Dropout of the input of each update");
   app.add_option("--context", settings.context, "The most tokens in an example")->check(positive);

@@ -67,6 +67,9 @@ Decoded decode_png(std::string_view bytes, CheckSize check_size) {
   const int64_t height = png_get_image_height(png, info);
   const int64_t width = png_get_image_width(png, info);
   check_size(height, width);
+  // Deflate packs at most 1,032 bytes into one, and libpng would take the memory for two whole rows on trust.
+  if (height * png_get_rowbytes(png, info) / 1032 > bytes.size())
+    fail<IoError>("it is too short for its ", width, " x ", height, " pixels");
   int passes = 0;
   reader.run([&] {
     png_set_expand(png);

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/placeholder.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/io/pending_writes.hpp>
@@ -74,6 +75,7 @@ template <class Values>
 template <class Values>
 LoadReport load(const char* caller, const NamedTensors& targets, const Values& values, const LoadOptions& options) {
   const ErrorName name(caller);
+  if (skips_init) fail<ValueError>("a model has no memory inside skip_init; load it afterwards");
   LoadReport report;
   PendingWrites writes = match(targets, values, report);
   if (options.strict && !report.complete()) refuse(targets, values, report);

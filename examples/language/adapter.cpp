@@ -49,11 +49,19 @@ void load_adapter(Llama& model, const std::string& folder) {
   const Document config(folder + "/adapter_config.json");
   config.allow("peft_type", {"LORA"});
   config.allow("bias", {"none"});
-  for (const char* flag : {"use_dora", "use_qalora", "lora_bias", "fan_in_fan_out"}) config.allow(flag, {false});
+  for (const char* flag : {"lora_bias", "fan_in_fan_out"}) config.allow(flag, {false});
   for (const char* more :
        {"rank_pattern", "alpha_pattern", "modules_to_save", "layer_replication", "alora_invocation_tokens"})
     config.allow(more, {Json::object(), Json::array()});
-  Adapter adapter{{.rank = config["r"].integer(1, model.config.width), .alpha = config["lora_alpha"].as<double>()}, {}};
+  // The other starts also change the model's own weights.
+  config.allow("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
+  // PEFT names each further variant of LoRA in one of these ways.
+  for (const auto& setting : config.json().items()) {
+    const std::string& key = setting.key();
+    if ((key.starts_with("use_") && key != "use_rslora") || (key.ends_with("_config") && key != "eva_config"))
+      config.allow(key, {false, Json::object()});
+  }
+  Adapter adapter{{.rank = config["r"].integer(1, most_rank), .alpha = config["lora_alpha"].as<double>()}, {}};
   if (config.get("use_rslora", false)) adapter.lora.alpha *= std::sqrt(adapter.lora.rank);
   // The config may name its targets by a regular expression, so the tensors tell which they are.
   const sg::SafetensorsFile weights(folder + "/adapter_model.safetensors");

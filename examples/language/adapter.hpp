@@ -6,6 +6,8 @@
 
 namespace examples {
 
+inline constexpr int most_rank = 4096;
+
 struct Adapter {
   sg::LoraOptions lora;
   /// The ends of the names of the projections that it changes, such as "q_proj".

@@ -149,8 +149,10 @@ void Llama::name_parts(sg::Parts& parts) {
 }
 
 Llama load_llama(const std::string& folder, sg::DType dtype, sg::Device device) {
-  const LlamaConfig config(folder);
+  LlamaConfig config(folder);
   const sg::SafetensorsFile weights(folder);
+  // As in Transformers, a head that the file holds counts.
+  config.ties_head = config.ties_head && !weights.contains("lm_head.weight");
   const auto refuse = [&](const std::string& name) {
     throw sg::IoError("the weights in '" + folder + "' do not fit its config.json at \"" + name + '"');
   };
@@ -165,7 +167,7 @@ Llama load_llama(const std::string& folder, sg::DType dtype, sg::Device device) 
   Llama model = sg::skip_init(checked_outline, {.dtype = dtype, .device = device});
   const sg::LoadReport report = weights.load_into(model.state(), {.strict = false});
   for (const std::string& name : report.extra) {
-    if (name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq")) refuse(name);
+    if (!name.ends_with("rotary_emb.inv_freq")) refuse(name);
   }
   model.freeze();
   model.eval();

@@ -108,7 +108,8 @@ TEST_CASE_METHOD(Programs, "what chat cannot follow is refused by name") {
       {"tokenizer.json", "/normalizer/type", "NFC", "NFC"},
       {"tokenizer.json", "/pre_tokenizer/pretokenizers/0/type", "Metaspace", "Metaspace"},
       {"tokenizer_config.json", "/chat_template", "[INST]", "--raw"},
-      {"adapter/adapter_config.json", "/use_dora", true, "use_dora"}};
+      {"adapter/adapter_config.json", "/use_dora", true, "use_dora"},
+      {"adapter/adapter_config.json", "/init_lora_weights", "pissa", "pissa"}};
   for (const auto& [file, key, value, cause] : faults) {
     model_with(file, key, value);
     CHECK(mentions(run("chat --model model --adapter model/adapter --prompt a", 2), {cause}));
@@ -127,11 +128,14 @@ TEST_CASE_METHOD(Programs, "finetune learns, resumes to the same adapter, and ch
   run(command + "--out whole");
   run(command + "--out parts --until 50");
   CHECK(mentions(run(command + "--out parts", 2), {"--resume"}));
+  CHECK(mentions(run(command + "--out parts --resume --seed 4", 2), {"--seed was 0, and is 4"}));
   run(command + "--out parts --resume");
   for (const std::string name : {"/adapter_model.safetensors", "/metrics.csv"})
     CHECK(content_of(path("parts" + name)) == content_of(path("whole" + name)));
-  CHECK(run("chat --model model --adapter parts --prompt aaa --tokens 9") == "see\n");
+  CHECK(run("chat --adapter parts --prompt aaa --tokens 9") == "see\n");
 
+  CHECK(mentions(run("finetune data.jsonl --model model --out wild --steps 3 --rate 1e30", 2), {"not finite"}));
+  CHECK(mentions(run("finetune data.jsonl --model model --context 9", 2), {"leaves out 20"}));
   write("bad.jsonl", "{\"text\": \"a\"}\n{\"txt\": \"b\"}\n");
   CHECK(mentions(run("finetune bad.jsonl --model model", 2), {"line 2", "bad.jsonl"}));
   write("text.txt", std::string(900, 'b'));
@@ -145,24 +149,29 @@ TEST_CASE_METHOD(Programs, "classify learns a folder, resumes to the same weight
   manual_seed(1);
   write_safetensors(path("model/model.safetensors"), ResNet(ResNetConfig(path("model"))).state());
   for (const std::string name : {"dark", "light"}) {
-    std::filesystem::create_directories(path("images/" + name));
+    std::filesystem::create_directories(path("images/Train/" + name));
     for (int i = 0; i < 9; ++i)
-      write_image(path("images/" + name + '/' + std::to_string(i) + ".JPG"),
+      write_image(path("images/Train/" + name + '/' + std::to_string(i) + ".JPG"),
                   rand({3, 30 + i, 50}) * 0.5 + (name == "dark" ? 0 : 0.5));
   }
+  std::filesystem::create_directories(path("images/test"));
+  write_image(path("images/test/unlabelled.png"), zeros({4, 4}));
   const std::string command = "classify train images --model model --epochs 10 --batch 4 --balance --rate 1e-4 ";
   run(command + "--out whole --workers 1");
   run(command + "--out parts --workers 3 --until 3");
   run(command + "--out parts --workers 2 --resume");
   CHECK((content_of(path("parts/model.safetensors")) == content_of(path("whole/model.safetensors"))));
-  CHECK(mentions(run("classify predict images/dark/1.JPG images/light/1.JPG --model parts"),
+  CHECK(mentions(run("classify predict images/Train/dark/1.JPG images/Train/light/1.JPG --model parts"),
                  {"dark/1.JPG: dark", "light/1.JPG: light"}));
 
   const Tensor images = randn({3, 3, 40, 40});
   const Tensor logits = load_resnet(path("parts"), ResNetConfig(path("parts")), Device())(images);
   CHECK(same(read_onnx(path("parts/model.onnx")).run({{"images", images}})["logits"], about(logits, 1e-4)));
-  write("images/dark/0.JPG", content_of(path("images/dark/0.JPG")).substr(0, 700));
-  CHECK(mentions(run(command + "--out damaged", 2), {"dark/0.JPG"}));
+  write("images/Train/dark/0.JPG", content_of(path("images/Train/dark/0.JPG")).substr(0, 700));
+  write("images/Train/light/1.JPG", "");
+  CHECK(mentions(run(command + "--out damaged", 2), {"dark/0.JPG", "light/1.JPG", "2 images"}));
+  std::filesystem::rename(path("images/Train/dark"), path("images/Train/night"));
+  CHECK(mentions(run(command + "--out parts --resume", 2), {"classes was", "night"}));
 }
 
 }  // namespace

@@ -67,6 +67,10 @@ TEST_CASE("a huge stated size is refused before it is decoded") {
   std::string bytes = content_of(sample("plain.jpg"));
   bytes.replace(bytes.find("\xff\xc0") + 5, 4, "\xea\x60\xea\x60");
   CHECK(throws<IoError>([&] { decoded(bytes); }, {"60000 x 60000", "max_pixels"}));
+  // The header of one row of 2^28 pixels, with its checksum.
+  const std::string header("IHDR\x10\0\0\0\0\0\0\x01\x10\x06\0\0\x01\x63\x47\xe5\xb8", 21);
+  CHECK(throws<IoError>([&] { decoded(content_of(sample("alpha.png")).replace(12, 21, header)); },
+                        {"too short", "268435456 x 1"}));
   CHECK(throws<IoError>([] { read_image(sample("alpha.png"), {.max_pixels = 153}); }, {"alpha.png", "14 x 11"}));
   CHECK(throws<IoError>([] { read_image(sample("alpha.png"), {.max_file_bytes = 99}); }, {"max_file_bytes"}));
 }

@@ -48,7 +48,7 @@ def main():
     Image.fromarray(np.array([[0, 1, 256], [385, 386, 65535]], np.uint16)).save(FOLDER / "deep.png")
 
     for name, mode in (("linear", Image.Resampling.BILINEAR), ("cubic", Image.Resampling.BICUBIC)):
-        # Where the height shrinks far more than the width, Pillow's releases differ in which they resize first.
+        # Where the height loses over twice what the width does, Pillow's releases differ in which they resize first.
         for height, width in ((4, 5), (17, 9), (16, 23)):
             expected[f"{name}.{height}x{width}"] = planes(rgb.resize((width, height), mode))
     for height, width in ((4, 7), (14, 9)):

@@ -29,7 +29,7 @@ Tensor filter_logits(const Tensor& logits, const SamplingOptions& options) {
   const int64_t tokens = logits.size(-1);
   Tensor x = widened(logits);
   if (options.temperature == 0) return where(arange(tokens) == argmax(x, -1, {.keepdims = true}), x, -infinity);
-  x = x / options.temperature;
+  x = x / std::max<double>(options.temperature, std::numeric_limits<float>::min());
   const int64_t most = std::min(options.top_k.value_or(tokens), tokens);
   if (most == tokens && options.top_p == 1) return x;
 
@@ -46,6 +46,7 @@ Tensor filter_logits(const Tensor& logits, const SamplingOptions& options) {
 Tensor sample_tokens(const Tensor& logits, const SamplingOptions& options) {
   check_sampling("sample_tokens", logits, options);
   if (options.temperature == 0) return argmax(logits, -1);
+  const ErrorName name("sample_tokens");
   // With the largest at 0, a tiny temperature overflows nothing.
   const Tensor x = widened(detach(logits));
   return squeeze(multinomial(softmax(filter_logits(x - reduce_max(x, -1, {.keepdims = true}), options)), 1), -1);

@@ -27,7 +27,7 @@ TEST_CASE("sample_tokens draws the kept tokens in their proportions") {
   const Tensor logits = broadcast_to(log(tensor({0.1F, 0.4F, 0.2F, 0.3F})), {6000, 4});
   CHECK(
       same(bincount(sample_tokens(logits, {.top_p = 0.6})) / 6000, about(tensor({0.F, 4 / 7.F, 0.F, 3 / 7.F}), 0.015)));
-  CHECK(same(sample_tokens(tensor({1.F, 3e38F, 2.F}), {.temperature = 1e-9}), tensor(int64_t{1})));
+  CHECK(same(sample_tokens(tensor({1.F, 3e38F, 2.F}), {.temperature = 1e-50}), tensor(int64_t{1})));
   CHECK(same(sample_tokens(tensor({{1.F, 3.F, 3.F}}), {.temperature = 0}), tensor({int64_t{1}})));
 }
 
