@@ -57,7 +57,7 @@ Tensor upright(Tensor pixels, uint64_t orientation) {
 Tensor in_mode(const Tensor& pixels, ImageMode mode, int white) {
   if (mode == ImageMode::unchanged) return pixels;
   const int64_t channels = pixels.size(2);
-  const Tensor colours = slice(pixels, 2, 0, channels < 3 ? 1 : 3);
+  Tensor colours = slice(pixels, 2, 0, channels < 3 ? 1 : 3);
   if (mode == ImageMode::grey) {
     if (channels < 3) return colours;
     // In 65536ths, as Pillow has them.

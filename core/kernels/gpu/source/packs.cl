@@ -7,11 +7,13 @@
   typedef struct ALIGNED(PACK* bytes < 16 ? PACK * bytes : 16) { \
     stored at[PACK];                                             \
   } Pack_##stored;
-DEFINE_PACK(u8, 1)
-DEFINE_PACK(i8, 1) DEFINE_PACK(u16, 2) DEFINE_PACK(i16, 2) DEFINE_PACK(f32, 4) DEFINE_PACK(i32, 4) DEFINE_PACK(i64, 8)
+// clang-format off
+DEFINE_PACK(u8, 1) DEFINE_PACK(i8, 1) DEFINE_PACK(u16, 2) DEFINE_PACK(i16, 2)
+DEFINE_PACK(f32, 4) DEFINE_PACK(i32, 4) DEFINE_PACK(i64, 8)
 #ifdef HAS_FLOAT64
-    DEFINE_PACK(f64, 8)
+DEFINE_PACK(f64, 8)
 #endif
+// clang-format on
 
 #define DECLARE_PACKS(name, type, packing, stored, element, conversion) Pack_##stored packs_of_##name[ROUNDS];
 
