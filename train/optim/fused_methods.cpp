@@ -85,19 +85,21 @@ struct Operands {
 };
 
 /// One launch for all. `decision` is the condition, if the device is to decide.
-void run_update(const Update& update, std::vector<Operands> all, const Tensor& decision, const StepCount& steps) {
+void run_update(const Update& update, const std::vector<Operands>& all, const Tensor& decision,
+                const StepCount& steps) {
   std::vector<kernels::Array> outputs;
-  std::vector<kernels::Array> inputs;
-  for (auto& [target, gradient, statistics] : all) {
-    gradient = dense(gradient, target.dtype());
+  std::vector<Tensor> gradients;
+  for (const auto& [target, given, statistics] : all) {
+    const Tensor gradient = dense(given, target.dtype());
     if (!supports(update)) {
       composed_update(update, target, gradient, statistics);
     } else if (target.numel() > 0) {
-      inputs.emplace_back(gradient);
+      gradients.push_back(gradient);
       outputs.insert(outputs.end(), {target, statistics[0], statistics[1], statistics[2]});
     }
   }
   if (outputs.empty()) return;
+  std::vector<kernels::Array> inputs(gradients.begin(), gradients.end());
   inputs.insert(inputs.end(), {decision, steps.on_device});
   kernels::launch({update, outputs, inputs});
 }
@@ -240,7 +242,7 @@ class FusedMethod final : public Method {
         plain.push_back({parameter, parameter.grad(), record.statistics});
       }
     }
-    run_update(update, std::move(plain), decision, steps);
+    run_update(update, plain, decision, steps);
   }
 
   /// Updates copies of the rows, and puts them back.
