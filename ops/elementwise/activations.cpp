@@ -108,10 +108,15 @@ std::vector<Tensor> halves(const Tensor& x, int64_t axis) { return split(x, Ints
 /// The gradient of `gate` in `value` sigmoid(`gate`).
 Tensor gate_gradient(const Tensor& gate, const Tensor& value, const Tensor& g) {
   if (Backward::may_fuse()) return map(Elementwise::gate_gradient, g.dtype(), {gate, value, g});
-  // As in the loop, the larger factor goes first.
+  // As in the loop, the larger factor goes first, and far out two large ones each take the slope at half the gate.
   const Tensor is_larger = abs(value) > abs(g);
   const Tensor first = widened(where(is_larger, value, g));
-  return cast(times_slope(sigmoid_derivatives, gate, first) * where(is_larger, g, value), g.dtype());
+  const Tensor second = widened(where(is_larger, g, value));
+  const Tensor is_far = logical_and(abs(gate) > 80, abs(second) > 1);
+  const Tensor place = where(is_far, gate / 2, gate);
+  return cast(times_slope(sigmoid_derivatives, place, first) *
+                  where(is_far, times_slope(sigmoid_derivatives, place, second), second),
+              g.dtype());
 }
 
 MaybeShape glu_shape(const PartialCall& call) {

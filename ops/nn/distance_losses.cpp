@@ -1,3 +1,4 @@
+#include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
@@ -53,7 +54,7 @@ struct Vectors {
   Tensor directions;
 
   Vectors(const Tensor& given, const Shape& shape, DType dtype, int64_t axis, double eps) {
-    Tensor x = cast(given, compute_dtype(dtype));
+    Tensor x = cast(on_current_device(given), compute_dtype(dtype));
     if (x.rank() < -axis || x.size(axis) != shape.end()[axis]) x = broadcast_to(x, shape);
     lengths = norm(x, axis, {.keepdims = true});
     divisors = clamp(lengths, {.min = eps});

@@ -120,7 +120,7 @@ const char* expression_of(Elementwise op) {
     case hardswish_gradient: return "x >= 3 ? y : x <= -3 ? 0 : y * ((x + REAL(1.5)) / 3)";
     case leak_gradient: return "x > 0 ? 0 : x * y";
     case elu_gradient: return "x > 0 ? w : w * exp(x / z / 2) * (exp(x / z / 2) * y)";
-    case gate_gradient: return "fabs(y) > fabs(z) ? times_bell(x, 1, y) * z : times_bell(x, 1, z) * y";
+    case gate_gradient: return "times_bell_and(x, y, z)";
     case rsqrt_gradient: return "z * (REAL(-0.5) / sqrt(x)) / sqrt(x) / sqrt(x)";
     case divisor_gradient: return "-ratio_of_products(z, x, y, y)";
     case pow_gradient: return "y == 0 ? 0 : times_power(x, y - 1, lesser_power(x, y), y, z)";

@@ -110,6 +110,15 @@ TEST_CASE("an op whose rule can do with its result lets its input be overwritten
     CHECK(same(detach(grad(y, {x}, {.create_graph = create_graph})[0]), about(expected, 8 * ulp(1, dtype))));
 }
 
+TEST_CASE("the gradient of a gate keeps a slope that only two large factors bring back into range") {
+  for (const Real gate : {-150, 200}) {
+    const Real expected = 0x1p200L * std::exp(-std::abs(gate));
+    const auto gated = [](const Tensor& x) { return glu(concat({full({1}, 0x1p90), x})); };
+    CHECK(has_gradient(gated, tensor_of({gate}, {1}, DType::float32), full({1}, 0x1p110),
+                       within_ulps({expected}, 8, {1}, DType::float32)));
+  }
+}
+
 TEST_CASE("the slope of a power keeps its sign where the exponent is too large to take 1 from") {
   for (const DType dtype : {DType::float32, DType::float64}) {
     const Real least_even = 2 / detail::epsilon_of(dtype);

@@ -59,11 +59,16 @@ Batch<T> sigmoid_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
                     [&] { return times_bell(x, 1, g); });
 }
 
-/// The larger factor goes first, so that the product stays in range on its way.
+/// The larger factor goes first, so that the product stays in range on its way. Far out the slope is the square of that
+/// at x / 2, and two large factors each take one of those.
 template <class T>
 [[gnu::noinline]] Batch<T> gate_gradient(Batch<T> x, Batch<T> y, Batch<T> g) {
   const auto y_is_larger = xsimd::abs(y) > xsimd::abs(g);
-  return times_bell(x, 1, xsimd::select(y_is_larger, y, g)) * xsimd::select(y_is_larger, g, y);
+  const Batch<T> larger = xsimd::select(y_is_larger, y, g);
+  const Batch<T> smaller = xsimd::select(y_is_larger, g, y);
+  const auto is_near = (xsimd::abs(x) <= splat<T>(80)) | (xsimd::abs(smaller) <= splat<T>(1));
+  return fast_or<T>(is_near, times_bell(x, 1, larger) * smaller,
+                    [&] { return times_bell(x * T{0.5}, 1, y) * times_bell(x * T{0.5}, 1, g); });
 }
 
 /// Each step moves the upstream gradient the same way, so none overflows unless the last does.

@@ -84,6 +84,12 @@ INLINE T times_bell(T x, T scale, T g) {
   return g * factor * factor;
 }
 
+// That slope times two factors, in the order in which the CPU keeps the product in range.
+INLINE T times_bell_and(T x, T y, T g) {
+  if (fabs(x) > 80 && fabs(y) > 1 && fabs(g) > 1) return times_bell(x / 2, 1, y) * times_bell(x / 2, 1, g);
+  return fabs(y) > fabs(g) ? times_bell(x, 1, y) * g : times_bell(x, 1, g) * y;
+}
+
 INLINE T times_logistic(T x, T g) {
   const T root = half_decay(x);
   const T factor = x < 0 ? root : 1;
