@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: tidy.sh BUILD_DIR SOURCE...
 # Runs clang-tidy on sources of one folder. Nearly all of its time goes into the headers, so it first reads the sources as
-# one file. If that fails, be it for a finding or for two helpers of the same name, each source is judged alone.
+# one file. If that fails, be it for a finding or for two helpers of the same name, each half is judged in the same way.
 set -eu
 build=$1
 shift
@@ -23,7 +23,8 @@ together() {
   tidy --checks=-bugprone-suspicious-include "$@" "$first" >/dev/null 2>&1
 }
 
-[ $# -gt 1 ] && together "$@" && exit 0
-status=0
-for source; do tidy "$source" || status=1; done
-exit $status
+if [ $# -eq 1 ]; then
+  tidy "$1"
+else
+  together "$@" || echo "$@" | xargs -n $((($# + 1) / 2)) "$0" "$build"
+fi
