@@ -3,6 +3,7 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/hooks.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 
 namespace subgrad {
 
@@ -18,9 +19,11 @@ NodeMetadata& metadata_of(const Tensor& x, const char* caller) {
 HookHandle add_hook(const Tensor& x, const char* caller, Hook::Moment moment,
                     std::function<Tensor(const Tensor&)> call) {
   const std::shared_ptr<HookList>& list = metadata_of(x, caller).hooks;
-  const auto hook = std::make_shared<const Hook>(Hook{moment, body_of(x).output, std::move(call)});
+  const auto hook = std::make_shared<const Hook>(Hook{moment, body_of(x).output, std::move(call), is_variable(x)});
   const std::lock_guard lock(list->mutex);
   list->entries.push_back(hook);
+  // The hooks of other tensors are a part of the function that makes those, or else lie outside any plan.
+  if (hook->is_on_variable) stamp_setting(hook.get(), true);
   return {list, hook};
 }
 
@@ -36,7 +39,7 @@ void HookHandle::remove() const {
   const std::shared_ptr<const Hook> hook = hook_.lock();
   if (!list || !hook) return;
   const std::lock_guard lock(list->mutex);
-  std::erase(list->entries, hook);
+  if (std::erase(list->entries, hook) > 0 && hook->is_on_variable) stamp_setting(hook.get(), false);
 }
 
 HookHandle detail::add_gradient_hook(const Tensor& x, std::function<Tensor(const Tensor&)> hook) {

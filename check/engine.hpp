@@ -71,6 +71,18 @@ class SubgradEngine : public Engine {
   Device device_;
 };
 
+/// The same kernels under `compile`. Each request is captured and run on other values, and then replayed on its own.
+class CompiledEngine : public Engine {
+ public:
+  explicit CompiledEngine(Device device = {}) : device_(device) {}
+
+  EngineInfo info() const override;
+  EngineReply run(const EngineRequest& request) override;
+
+ private:
+  Device device_;
+};
+
 /// What a kernel of a `KernelEngine` is given. The tensors are contiguous and on the host.
 struct KernelCall {
   /// An optional input that is left out is undefined.

@@ -88,6 +88,7 @@ std::shared_ptr<Engine> start_engine(const EngineArguments& arguments) {
   if (!arguments.name.empty() && !arguments.command.empty())
     fail<ValueError>("give either --engine or a command after --");
   if (arguments.name == "subgrad") return std::make_shared<SubgradEngine>(current_device);
+  if (arguments.name == "compiled") return std::make_shared<CompiledEngine>(current_device);
   if (!current_device.is_cpu())
     fail<ValueError>("--device is for subgrad's own kernels; another engine chooses its own");
   if (arguments.name == "onnx") return require_onnx_translator();

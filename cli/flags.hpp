@@ -87,7 +87,7 @@ inline void add_python(CLI::App& command, EngineArguments& engine) {
 }
 
 inline constexpr const char* engine_help =
-    "pytorch, jax, tensorflow, tflite, paddle, onnxruntime, openvino, subgrad, or a Python file of your own";
+    "pytorch, jax, tensorflow, tflite, paddle, onnxruntime, openvino, subgrad, compiled, or a Python file of your own";
 
 inline void add_engine_name(CLI::App& command, EngineArguments& engine) {
   const auto check = [](const std::string& word) -> std::string { return word.empty() ? "the name is empty" : ""; };

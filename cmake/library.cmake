@@ -58,7 +58,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   set(subgrad_cold_sources ${subgrad_sources})
   foreach(hot "^(core|autograd|train/(optim|data))/" "^ops/elementwise/(arithmetic|functions|map|minimum|slope)\\."
               "^ops/(shape/(copies|views)|reduce/(extremes|reduction|scan|sum)|index/resample)\\."
-              "/(compare|reals|hull|json|tensor_json|safetensors_json|execute|graph_run|table|matmul)\\.")
+              "/(compare|reals|hull|json|tensor_json|safetensors_json|execute|executable|graph_run|table|matmul)\\.")
     list(FILTER subgrad_cold_sources EXCLUDE REGEX ${hot})
   endforeach()
   set_source_files_properties(${subgrad_cold_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)

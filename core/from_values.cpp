@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -12,6 +13,7 @@ Tensor tensor_from(const void* values, size_t count, DType dtype, const Shape& s
     fail<ShapeError>("tensor: shape ", shape, " takes ", numel(shape), " values, but there are ", count);
   }
   Tensor result = uninitialized(shape, dtype);
+  note_host_access(result, "tensor");
   const kernels::Array to = array_of(result);
   if (count > 0 && to.buffer != nullptr) {
     to.buffer->backend->upload(to, static_cast<const std::byte*>(values));

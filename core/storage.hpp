@@ -34,7 +34,7 @@ class Storage final : public Counted {
   const kernels::Buffer* buffer() const { return buffer_; }
   Device device() const { return buffer_ != nullptr ? device_of_buffer() : Device(); }
   /// If so, the caller can see it too, and another storage may overlap it.
-  bool is_borrowed() const { return source_ != Source::own; }
+  bool is_borrowed() const { return source_ >= Source::borrowed; }
   bool is_writable() const { return source_ != Source::borrowed_const; }
 
   /// Counts the writes in place, so that the tape can tell when a value that it saved has changed.
@@ -42,8 +42,17 @@ class Storage final : public Counted {
   /// Call it before the write: memory that was lent as const is a `ValueError`.
   void mark_written();
 
+  /// The references to it but for those of `WatchedStorage`s.
+  uint32_t owners() const { return references() - watchers_.load(std::memory_order_relaxed); }
+  /// A storage that a capture made has only an address. This gives it memory, if it is on a device; the host's pages
+  /// come as they are touched.
+  void commit();
+
  private:
-  enum class Source : uint8_t { own, borrowed, borrowed_const };
+  friend class WatchedStorage;
+  enum class Source : uint8_t { own, reserved, borrowed, borrowed_const };
+
+  static Ref<Storage> reserve(Device device, int64_t bytes);
 
   Storage(std::byte* data, size_t block_bytes, Source source)
       : data_(data), block_bytes_(block_bytes), source_(source) {}
@@ -55,6 +64,32 @@ class Storage final : public Counted {
   kernels::Buffer* buffer_ = nullptr;
   size_t block_bytes_;  // on a device, what it would be on the host
   Source source_;
+  std::atomic<uint32_t> watchers_{0};
+};
+
+/// A reference that keeps a storage alive, but does not count among its owners. So a plan can tell when the program has
+/// let go of a tensor.
+class WatchedStorage {
+ public:
+  WatchedStorage() = default;
+  explicit WatchedStorage(Storage* storage) : storage_(Ref<Storage>::share(storage)) {
+    if (storage != nullptr) ++storage->watchers_;
+  }
+  WatchedStorage(const WatchedStorage& other) : WatchedStorage(other.get()) {}
+  WatchedStorage(WatchedStorage&&) noexcept = default;
+  WatchedStorage& operator=(WatchedStorage other) noexcept {
+    std::swap(storage_, other.storage_);
+    return *this;
+  }
+  ~WatchedStorage() {
+    if (storage_) --storage_->watchers_;
+  }
+
+  Storage* get() const { return storage_.get(); }
+  Storage* operator->() const { return get(); }
+
+ private:
+  Ref<Storage> storage_;
 };
 
 }  // namespace subgrad::detail

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/axes.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
@@ -12,6 +13,7 @@ namespace {
 
 void note_read(const Tensor& x, const char* reader) {
   if (detail::TraceWatch* const watch = detail::TraceWatch::active) watch->on_read(x, reader);
+  detail::note_host_access(x, reader);
 }
 
 }  // namespace
@@ -25,11 +27,13 @@ void Tensor::fail_undefined() { fail<ValueError>("the tensor is undefined: it wa
 void Tensor::read_item(void* destination, DType dtype) const {
   if (numel() != 1) fail<ShapeError>("item: a tensor of shape ", shape(), " has ", numel(), " elements, not one");
   note_read(*this, "item");
+  const detail::CapturePause at_once;
   read_all(destination, dtype);
 }
 
 void Tensor::read_all(void* destination, DType dtype) const {
   note_read(*this, "to_vector");
+  const detail::CapturePause at_once;
   const detail::Layout row_major(shape());
   if (!device().is_cpu()) return detail::on_host(*this).read_all(destination, dtype);
   detail::launch(detail::kernels::Copy{}, {{static_cast<std::byte*>(destination), dtype, &row_major}}, {*this});

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -26,6 +27,8 @@ void note_copy(const Tensor& x) {
 
 /// Between the host and a device. Both are contiguous, with one dtype and one number of elements.
 void transfer(const Tensor& target, const Tensor& source) {
+  if (is_capturing())
+    return run_host_step({"transfer", [](const HostStep::Tensors& x) { transfer(x[0], x[1]); }}, {target}, {source});
   const kernels::Array to = array_of(target);
   const kernels::Array from = array_of(source);
   if (to.numel() == 0) return;
@@ -117,9 +120,18 @@ Tensor view_of(const Tensor& x, const Layout& layout, int64_t offset) {
   return TensorAccess::make(body.storage, data, body.dtype, layout);
 }
 
+std::byte* host_bytes(const Tensor& x) {
+  note_host_access(x, "code on the host");
+  return body_of(x).data;
+}
+
+DenseBytes::DenseBytes(const Tensor& x) : elements_(dense(on_host(x), x.dtype())) {
+  note_host_access(elements_, "code on the host");
+}
+
 bool is_overwritable(const Tensor& x) {
   const TensorBody& body = body_of(x);
-  return body.unique() && body.storage->unique() && !body.storage->is_borrowed() && body.layout.is_dense() &&
+  return body.unique() && body.storage->owners() == 1 && !body.storage->is_borrowed() && body.layout.is_dense() &&
          !body.history;
 }
 

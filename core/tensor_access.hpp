@@ -29,7 +29,7 @@ inline bool is_tracked(const Tensor& x) { return x.defined() && x.requires_grad(
 /// The description that kernels take. It is valid while `x` lives.
 inline kernels::Array array_of(const Tensor& x) {
   const TensorBody& body = body_of(x);
-  return {body.data, body.dtype, &body.layout, body.storage->buffer()};
+  return {body.data, body.dtype, &body.layout, body.storage->buffer(), body.storage.get()};
 }
 
 /// A contiguous tensor whose elements are not set.
@@ -67,10 +67,17 @@ inline bool is_exclusive(const Tensor& x) { return x.is_contiguous() && is_overw
 /// Checks that a kernel may overwrite `x`, as `assign` does, and counts the write. A variable needs `NoGrad`.
 void declare_write(const Tensor& x);
 
+/// The element at index zero of a tensor on the host, for code that reads or writes it without a kernel.
+std::byte* host_bytes(const Tensor& x);
+template <class T>
+T* elements_of(const Tensor& x) {
+  return reinterpret_cast<T*>(host_bytes(x));
+}
+
 /// The elements of a tensor as bytes on the host, in row-major order. They are copied only if they do not lie so.
 class DenseBytes {
  public:
-  explicit DenseBytes(const Tensor& x) : elements_(dense(on_host(x), x.dtype())) {}
+  explicit DenseBytes(const Tensor& x);
 
   /// Valid while this lives.
   std::string_view view() const {

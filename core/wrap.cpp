@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
@@ -70,6 +71,7 @@ Tensor wrap_buffer(const void* data, DType dtype, bool writable, const Shape& sh
 
 ForeignMemory lend(const Tensor& x) {
   if (TraceWatch* const watch = TraceWatch::active) watch->on_read(x, "another library");
+  note_host_access(x, "another library");
   const kernels::Array array = array_of(x);
   const bool writable = body_of(x).storage->is_writable();
   if (array.buffer == nullptr) return {Device(), array.data, 0, writable};

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/graph/control_steps.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/ops/table/rows.hpp>
@@ -176,6 +177,7 @@ size_t chosen_input(const Tensor& condition) {
   if (condition.dtype() != DType::boolean) fail<DTypeError>("if: the condition must be bool, not ", condition.dtype());
   if (condition.numel() != 1)
     fail<ShapeError>("if: the condition must have one element, not shape ", condition.shape());
+  const FixedReads fixed("if");
   return condition.item<bool>() ? 1 : 2;
 }
 

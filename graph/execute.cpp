@@ -2,6 +2,7 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/scoped_value.hpp>
 #include <subgrad/core/base/words.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/graph/control_steps.hpp>
@@ -88,6 +89,7 @@ Outputs LinkedCall::run(Inputs inputs, Attrs attrs) const {
   for (const auto& [name, x] : links) {
     // This read is part of the step, so a trace has nothing to refuse.
     const TracePause unwatched;
+    const FixedReads fixed(row.name);
     attrs.set(name, attr_from(row, name, x));
   }
   const ScopedValue<const LinkedCall*> announced(running, this);

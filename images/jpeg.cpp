@@ -60,9 +60,7 @@ class Guard : public jpeg_error_mgr {
   char message_[JMSG_LENGTH_MAX] = {};
 };
 
-JSAMPROW row_of(const Tensor& pixels, int64_t row) {
-  return reinterpret_cast<JSAMPROW>(body_of(pixels).data) + row * pixels.strides()[0];
-}
+JSAMPROW row_of(const Tensor& pixels, int64_t row) { return elements_of<JSAMPLE>(pixels) + row * pixels.strides()[0]; }
 
 /// The inks are stored inverted, as Photoshop writes them and Pillow reads them.
 Tensor from_cmyk(const Tensor& inks) {

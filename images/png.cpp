@@ -101,7 +101,7 @@ std::string encode_png(const Tensor& pixels) {
   image.format = formats[pixels.size(2) - 1];
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string bytes(size, '\0');
-  if (png_image_write_to_memory(&image, bytes.data(), &size, 0, body_of(pixels).data, 0, nullptr) == 0)
+  if (png_image_write_to_memory(&image, bytes.data(), &size, 0, host_bytes(pixels), 0, nullptr) == 0)
     throw IoError(image.message);
   bytes.resize(size);
   return bytes;

@@ -64,9 +64,7 @@ void filter_rows(const Filter& filter, int64_t channels, float* out, int64_t out
   }
 }
 
-uint8_t* row_of(const Tensor& pixels, int64_t row) {
-  return reinterpret_cast<uint8_t*>(body_of(pixels).data) + row * pixels.strides()[0];
-}
+uint8_t* row_of(const Tensor& pixels, int64_t row) { return elements_of<uint8_t>(pixels) + row * pixels.strides()[0]; }
 
 // These take [height, width, channels] whose rows have no gaps.
 

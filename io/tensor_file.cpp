@@ -58,7 +58,7 @@ void swap_bytes(std::byte* bytes, int64_t count) {
 }
 
 void make_native(const Tensor& x, bool big_endian) {
-  std::byte* data = body_of(x).data;
+  std::byte* data = host_bytes(x);
   const int64_t count = x.numel();
   if (x.dtype() == DType::boolean) {
     // A C++ bool with any other byte than 0 or 1 is neither true nor false.
@@ -118,7 +118,7 @@ Tensor TensorFile::read(const StoredTensor& stored) const {
 
 void TensorFile::read_into(const Tensor& x, const StoredTensor& stored, int64_t first) const {
   const int64_t item = item_size(stored.dtype);
-  fill(stored.offset + first * item, body_of(x).data, x.numel() * item);
+  fill(stored.offset + first * item, host_bytes(x), x.numel() * item);
   make_native(x, stored.big_endian);
 }
 

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/trace_watch.hpp>
@@ -63,6 +64,7 @@ void DeviceKernel::launch(int64_t items, std::initializer_list<KernelArgument> o
 }
 
 NativeBuffer native_buffer(const Tensor& x) {
+  note_host_access(x, "native_buffer");
   const kernels::Array array = array_of(x);
   if (array.buffer == nullptr) fail<DeviceError>("native_buffer: the tensor is on the CPU; use data<T>() there");
   note_read(x, "native_buffer");

@@ -32,10 +32,4 @@ class HostWork {
   DefaultDevice host_{Device()};
 };
 
-/// The elements of a tensor on the host that the op has just made, or only reads.
-template <class T>
-T* elements_of(const Tensor& x) {
-  return reinterpret_cast<T*>(body_of(x).data);
-}
-
 }  // namespace subgrad::detail

@@ -8,6 +8,7 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
@@ -24,8 +25,6 @@ namespace subgrad::detail {
 namespace {
 
 using Function = ListFunction;
-
-thread_local constinit bool recomputing = false;
 
 struct Digest {
   /// A saved value with more elements is only sampled, which keeps the cost for each op small and fixed.
@@ -56,13 +55,15 @@ struct Digest {
     *checksum = map(kernels::Elementwise::mul, DType::int64, {*checksum, factor});
     add_onto(*checksum, sum);
   }
+  /// A capture has no values, so there only the ops and their shapes are compared.
   void add_whole(const Tensor& x) {
+    if (is_capturing()) return;
     if (!x.device().is_cpu()) return add_on_device(x);
     const DenseBytes bytes(x);
     add(bytes.view().data(), bytes.view().size());
   }
   void add_sample(const Tensor& x) {
-    if (!x.defined()) return;
+    if (!x.defined() || is_capturing()) return;
     if (x.numel() <= sample_size || !x.device().is_cpu()) return add_whole(x);
     const Layout& layout = layout_of(x);
     const int64_t size = item_size(x.dtype());

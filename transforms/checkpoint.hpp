@@ -10,6 +10,8 @@
 namespace subgrad {
 namespace detail {
 
+inline thread_local constinit bool recomputing = false;
+
 std::vector<Tensor> run_checkpointed(ListFunction f, const std::vector<Tensor>& inputs);
 
 }  // namespace detail

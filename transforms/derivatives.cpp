@@ -3,6 +3,7 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/elementwise/logic.hpp>
 #include <subgrad/ops/reduce/statistics.hpp>
@@ -165,9 +166,10 @@ class Evaluation {
   Tensors by_columns() const {
     int64_t columns = 0;
     for (const Tensor& x : inputs_) columns += x.numel();
-    // A column costs about two rows. Custom ops and hooks may not be linear in the cotangent, and under a watch the
-    // results could not be read.
-    if (2 * columns >= y_.numel() || !recording_->is_complete() || TraceWatch::active != nullptr) return {};
+    // A column costs about two rows. Custom ops and hooks may not be linear in the cotangent, and under a watch or a
+    // capture the results could not be read.
+    if (2 * columns >= y_.numel() || !recording_->is_complete() || TraceWatch::active != nullptr || is_capturing())
+      return {};
     const Tensor cotangent = variable(ones_like(y_));
     Tensors blocks;
     try {

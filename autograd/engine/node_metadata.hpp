@@ -16,6 +16,7 @@ struct Hook {
   Moment moment;
   uint32_t output;
   std::function<Tensor(const Tensor&)> call;
+  bool is_on_variable;
 };
 
 /// The hooks of a node. A sweep runs a copy of the list, so hooks may be added and removed at any time.

@@ -24,7 +24,7 @@ struct OpCall {
 
 class Node;
 
-/// Finished work that is not an op: the rule of `node`, or without one, an optimizer's step.
+/// Finished work that is not an op: the rule of `node`, or without one, an optimizer's step or one of a plan.
 struct Work {
   const char* name;
   const Node* node;
@@ -46,6 +46,8 @@ class Observer {
   /// Around other work, whose ops are shown too. `work` is null if it threw.
   virtual void on_work_start() {}
   virtual void on_work_end(const Work* /*work*/) {}
+  /// If so, a compiled function runs eagerly. Otherwise each step of its plan is shown as work.
+  virtual bool needs_ops() const { return true; }
 
   Observer* outer() const { return slot_.previous(); }
 

@@ -11,6 +11,7 @@
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/engine/view_bases.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
 #include <algorithm>
@@ -74,6 +75,7 @@ class Sweep {
   Sweep(std::span<const Seed> seeds, SweepMode mode, uint64_t oldest)
       : seeds_(seeds),
         retain_(mode.retain_graph || mode.create_graph),
+        boundary_(mode.boundary),
         mode_(mode.create_graph),
         tape_(roots_of(seeds), oldest) {
     states_.reserve(tape_.size());
@@ -94,6 +96,7 @@ class Sweep {
 
   std::vector<Tensor> to(std::span<const Tensor> inputs) {
     for (const Tensor& input : inputs) {
+      if (is_capturing() && input.requires_grad() && boundary_ == 0) Capture::active()->on_asked_for(*node_of(input));
       if (const size_t position = position_of(input); position != TapeOrder::none) states_[position].asked_for = true;
     }
     run();
@@ -102,7 +105,8 @@ class Sweep {
     for (const Tensor& input : inputs) {
       const size_t position = position_of(input);
       const Tensor gradient = position != TapeOrder::none ? slot(position, body_of(input).output) : Tensor();
-      results.push_back(gradient.defined() ? gradient : filled(input.shape(), 0, input.dtype(), input.device()));
+      results.push_back(gradient.defined() || boundary_ != 0 ? gradient
+                                                             : filled(input.shape(), 0, input.dtype(), input.device()));
     }
     return results;
   }
@@ -144,6 +148,7 @@ class Sweep {
       if (states_[position].runs) run_observed([&] { run_rule(position); }, [&] { return work_of(position); });
     }
     tell_observers([](SweepObserver& observer) { observer.on_sweep_end(); });
+    if (Capture* const capture = Capture::active()) capture->rule = nullptr;
     // They may ask for more, so no iterator into the list would last.
     for (size_t next = 0; next != calls_after_.size();) std::exchange(calls_after_[next++], nullptr)();
   }
@@ -163,7 +168,7 @@ class Sweep {
   void plan() {
     for (size_t position = tape_.size(); position-- > 0;) {
       for (const size_t source : tape_.sources(position)) {
-        if (!is_wanted(source)) continue;
+        if (!is_wanted(source) || tape_.node(position).sequence < boundary_) continue;
         states_[position].runs = true;
         ++states_[source].awaited;
       }
@@ -239,7 +244,7 @@ class Sweep {
   void complete(size_t position) {
     Node& node = tape_.node(position);
     for (size_t output = 0; output < node.outputs.size(); ++output) finish_sum(position, output);
-    const bool has_metadata = node.find_metadata() != nullptr;
+    const bool has_metadata = node.find_metadata() != nullptr && node.sequence >= boundary_;
     if (has_metadata) {
       run_hooks(node, Hook::Moment::complete, slots(position));
       for (const Tensor& gradient : slots(position)) check_nan(gradient, "a hook on", position);
@@ -291,6 +296,7 @@ class Sweep {
       };
       Backward backward(node, upstream, inputs, take_region);
       const uint32_t writes = writes_to(upstream);
+      if (Capture* const capture = Capture::active()) capture->rule = node.name;
       node.pull_back(backward);
       if (writes_to(upstream) != writes) fail_written(node);
     }
@@ -307,6 +313,7 @@ class Sweep {
 
   std::span<const Seed> seeds_;
   bool retain_;
+  uint64_t boundary_;
   bool collects_ = false;
   GradMode mode_;
   /// A rule computes in the dtypes that its op was given.

@@ -16,6 +16,9 @@ struct Seed {
 struct SweepMode {
   bool create_graph = false;
   bool retain_graph = false;
+  /// If not 0, the sweep is part of an outer one, to which it leaves the rules and hooks of all nodes with a smaller
+  /// sequence. The gradient of an input that it does not reach is then undefined.
+  uint64_t boundary = 0;
 };
 
 /// Sweeps the tape behind the seeds, and adds to the gradient of each variable on it.

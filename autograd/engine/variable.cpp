@@ -3,6 +3,7 @@
 #include <subgrad/autograd/engine/variable.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/core/trace_watch.hpp>
 
@@ -26,14 +27,29 @@ Tensor with_rows(const Spec& whole, Tensor total, std::span<const GradientRows> 
 
 }  // namespace
 
+void Variable::tell_capture(bool is_used) const {
+  if (Capture* const capture = Capture::active()) capture->on_gradient(const_cast<Variable&>(*this), is_used);
+}
+
+Variable::Gradient Variable::collected() const {
+  const std::lock_guard lock(mutex_);
+  return gradient_;
+}
+
+void Variable::set_collected(Gradient gradient) {
+  const std::lock_guard lock(mutex_);
+  gradient_ = std::move(gradient);
+}
+
 void Variable::collect(Tensor gradient) {
+  tell_capture(true);
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   write_out_rows();
-  rows_.clear();
-  add_gradient(gradient_, std::move(gradient));
+  gradient_.rows.clear();
+  add_gradient(gradient_.whole, std::move(gradient));
   // Optimizers write to gradients, so each variable's must be its own.
-  if (!is_exclusive(gradient_)) gradient_ = copy_of(gradient_, gradient_.dtype());
+  if (!is_exclusive(gradient_.whole)) gradient_.whole = copy_of(gradient_.whole, gradient_.whole.dtype());
 }
 
 bool Variable::collect_rows(const Region& region, const Tensor& values) {
@@ -42,44 +58,50 @@ bool Variable::collect_rows(const Region& region, const Tensor& values) {
       region.layout.shape() != whole.shape || !region.layout.is_contiguous()) {
     return false;
   }
+  tell_capture(true);
   const std::lock_guard lock(mutex_);
   if (frozen_) return true;
-  if (gradient_.defined() && rows_.empty()) return false;
+  if (gradient_.whole.defined() && gradient_.rows.empty()) return false;
   // The caller may write to its indices, and the sweep's gradient may be shared.
   const Tensor ids = copy_of(region.index, DType::int64);
-  rows_.push_back({view_of(ids, Layout(Shape{ids.numel()})), copy_of(values, whole.dtype)});
-  are_merged_ = false;
-  if (gradient_.defined()) gradient_ = with_rows(whole, std::move(gradient_), {&rows_.back(), 1});
+  gradient_.rows.push_back({view_of(ids, Layout(Shape{ids.numel()})), copy_of(values, whole.dtype)});
+  gradient_.are_merged = false;
+  if (gradient_.whole.defined())
+    gradient_.whole = with_rows(whole, std::move(gradient_.whole), {&gradient_.rows.back(), 1});
   return true;
 }
 
 void Variable::write_out_rows() {
-  if (!gradient_.defined() && !rows_.empty()) gradient_ = with_rows(outputs[0], {}, rows_);
+  if (!gradient_.whole.defined() && !gradient_.rows.empty())
+    gradient_.whole = with_rows(outputs[0], {}, gradient_.rows);
 }
 
 std::optional<GradientRows> Variable::rows(FunctionRef<GradientRows(const std::vector<GradientRows>&)> merge) {
+  tell_capture(true);
   const std::lock_guard lock(mutex_);
-  if (rows_.empty()) return std::nullopt;
-  if (!are_merged_) rows_ = {merge(rows_)};
-  are_merged_ = true;
-  if (gradient_.defined()) {
+  if (gradient_.rows.empty()) return std::nullopt;
+  if (!gradient_.are_merged) gradient_.rows = {merge(gradient_.rows)};
+  gradient_.are_merged = true;
+  if (gradient_.whole.defined()) {
     // Whoever asked for the whole may have written to it.
-    const auto& [ids, values] = rows_[0];
-    launch(kernels::Gather{0}, {values}, {gradient_, as_column(ids, values.shape())});
-    gradient_ = {};
+    const auto& [ids, values] = gradient_.rows[0];
+    launch(kernels::Gather{0}, {values}, {gradient_.whole, as_column(ids, values.shape())});
+    gradient_.whole = {};
   }
-  return rows_[0];
+  return gradient_.rows[0];
 }
 
 Tensor Variable::gradient() {
+  tell_capture(true);
   const std::lock_guard lock(mutex_);
   write_out_rows();
-  return gradient_;
+  return gradient_.whole;
 }
 
 bool Variable::has_gradient() const {
+  tell_capture(true);
   const std::lock_guard lock(mutex_);
-  return gradient_.defined() || !rows_.empty();
+  return gradient_.whole.defined() || !gradient_.rows.empty();
 }
 
 void Variable::set_frozen(bool frozen) {
@@ -87,16 +109,16 @@ void Variable::set_frozen(bool frozen) {
     const std::lock_guard lock(present->hooks->mutex);
     present->hooks->entries.clear();
   }
+  tell_capture(false);
+  stamp_setting(this, frozen);
   const std::lock_guard lock(mutex_);
   gradient_ = {};
-  rows_.clear();
   frozen_ = frozen;
 }
 
 void Variable::set_gradient(Tensor gradient) {
-  const std::lock_guard lock(mutex_);
-  gradient_ = std::move(gradient);
-  rows_.clear();
+  tell_capture(false);
+  set_collected({std::move(gradient), {}});
 }
 
 }  // namespace detail

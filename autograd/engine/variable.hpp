@@ -23,6 +23,17 @@ class Variable final : public Node {
   void pull_back(Backward& /*backward*/) override {}
   bool is_variable() const override { return true; }
 
+  /// All that it has collected.
+  struct Gradient {
+    Tensor whole;
+    /// Once they have been written out into `whole`, they only tell which of its rows are in use.
+    std::vector<GradientRows> rows;
+    bool are_merged = false;
+  };
+  /// These two are for `compile`, which is not told of them.
+  Gradient collected() const;
+  void set_collected(Gradient gradient);
+
   void collect(Tensor gradient);
   /// Undefined if there is none. Rows that were kept apart are written out.
   Tensor gradient();
@@ -33,6 +44,7 @@ class Variable final : public Node {
 
   /// From now on, the gradients of lookups of its rows stay rows, for as long as no other gradient joins them.
   void keep_rows_apart() { keeps_rows_ = true; }
+  bool keeps_rows_apart() const { return keeps_rows_; }
   /// Returns false, and collects nothing, unless the region is such a lookup.
   bool collect_rows(const Region& region, const Tensor& values);
   /// Nothing unless the gradient is only rows. `merge` makes one term of them, which takes their place, so that a write
@@ -41,12 +53,10 @@ class Variable final : public Node {
 
  private:
   void write_out_rows();
+  void tell_capture(bool is_used) const;
 
   mutable std::mutex mutex_;
-  Tensor gradient_;
-  /// Once they have been written out into `gradient_`, they only tell which of its rows are in use.
-  std::vector<GradientRows> rows_;
-  bool are_merged_ = false;
+  Gradient gradient_;
   std::atomic<bool> keeps_rows_ = false;
   bool frozen_ = false;
 };

@@ -233,6 +233,14 @@ void* detail::allocate(size_t bytes) {
   return block;
 }
 
+std::byte* detail::reserve_pages(int64_t bytes) {
+  void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) fail_out_of_memory(bytes);
+  return static_cast<std::byte*>(pages);
+}
+
+void detail::release_pages(std::byte* pages, int64_t bytes) noexcept { munmap(pages, bytes); }
+
 void detail::deallocate(void* block, size_t bytes) noexcept {
   bytes < smallest_unlisted ? small_blocks.give_back(block, bytes) : give_back_unlisted(block, bytes);
 }

@@ -21,6 +21,11 @@ void deallocate(void* block, size_t bytes) noexcept;
 /// Throws that `Error`, for memory that comes from elsewhere.
 [[noreturn]] void fail_out_of_memory(size_t bytes);
 
+/// Addresses for that many bytes, which take memory only as they are touched. They may be far more than the machine
+/// has.
+std::byte* reserve_pages(int64_t bytes);
+void release_pages(std::byte* pages, int64_t bytes) noexcept;
+
 /// `allocate` and `deallocate` for a kernel's working memory, which counts against the `Budget` of its caller.
 void* allocate_scratch(size_t bytes);
 void deallocate_scratch(void* block, size_t bytes) noexcept;

@@ -21,7 +21,8 @@ class Counted {
   void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
   /// Gives up a reference, and says whether it was the last. A sole owner needs no locked instruction.
   bool release() const { return unique() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
-  bool unique() const { return count_.load(std::memory_order_acquire) == 1; }
+  bool unique() const { return references() == 1; }
+  uint32_t references() const { return count_.load(std::memory_order_acquire); }
 
  protected:
   ~Counted() = default;

@@ -8,7 +8,10 @@
 
 namespace subgrad {
 class Tensor;
+namespace detail {
+class Storage;
 }
+}  // namespace subgrad
 
 namespace subgrad::detail::kernels {
 
@@ -31,8 +34,9 @@ struct Buffer {
 /// All that a kernel knows of a tensor. It owns nothing.
 struct Array {
   Array() = default;
-  [[gnu::always_inline]] Array(std::byte* data, DType dtype, const Layout* layout, const Buffer* buffer = nullptr)
-      : data(data), dtype(dtype), layout(layout), buffer(buffer) {}
+  [[gnu::always_inline]] Array(std::byte* data, DType dtype, const Layout* layout, const Buffer* buffer = nullptr,
+                               Storage* storage = nullptr)
+      : data(data), dtype(dtype), layout(layout), buffer(buffer), storage(storage) {}
   /// For the lists of `detail::launch`, beside which it is defined. An undefined tensor is an array that is left out.
   inline Array(const Tensor& x);
 
@@ -41,6 +45,8 @@ struct Array {
   const Layout* layout;
   /// Null on the host.
   const Buffer* buffer;
+  /// That of its tensor, if it has one. Only a capture looks at it.
+  Storage* storage;
 
   /// False for an optional array that was left out.
   bool present() const { return layout != nullptr; }
@@ -50,7 +56,7 @@ struct Array {
   int64_t offset() const { return data - Buffer::origin(); }
   /// The same memory under another layout, which starts `first` elements on.
   Array viewed(const Layout& other, int64_t first = 0) const {
-    return {data + first * item_size(dtype), dtype, &other, buffer};
+    return {data + first * item_size(dtype), dtype, &other, buffer, storage};
   }
 };
 

@@ -230,4 +230,16 @@ struct UserKernel {
   DType compute;
 };
 
+// Only `compile` makes the last two, which fusion.hpp describes.
+
+struct Fusion;
+struct Fused {
+  const Fusion* fusion;
+};
+
+struct ProductFusion;
+struct FusedProduct {
+  const ProductFusion* fusion;
+};
+
 }  // namespace subgrad::detail::kernels

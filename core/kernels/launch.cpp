@@ -10,7 +10,8 @@ namespace subgrad {
 namespace detail::kernels {
 namespace {
 
-/// Counts the devices and the watches. While it is 0 every call goes straight to the CPU, and a tiny op need not look.
+/// Counts the devices and the `Detour`s. While it is 0 every call goes straight to the CPU, and a tiny op need not
+/// look.
 constinit std::atomic<int> detours = 0;
 thread_local constinit const LaunchWatch* innermost_watch = nullptr;
 
@@ -32,15 +33,15 @@ Backend& backend_of(Device device) { return device.is_cpu() ? cpu_backend : *Dev
 
 DeviceBackend::DeviceBackend() { detours.fetch_add(1, std::memory_order_relaxed); }
 
-LaunchWatch::LaunchWatch(FunctionRef<void(const Call&)> before) : before_(before), slot_(innermost_watch, this) {
-  detours.fetch_add(1, std::memory_order_relaxed);
-}
+Detour::Detour() { detours.fetch_add(1, std::memory_order_relaxed); }
+Detour::~Detour() { detours.fetch_sub(1, std::memory_order_relaxed); }
 
-LaunchWatch::~LaunchWatch() { detours.fetch_sub(1, std::memory_order_relaxed); }
+LaunchWatch::LaunchWatch(FunctionRef<void(const Call&)> before) : before_(before), slot_(innermost_watch, this) {}
 
 void launch(const Call& call) {
   if (detours.load(std::memory_order_relaxed) == 0) return cpu_backend.run(call);
   if (innermost_watch != nullptr) innermost_watch->tell(call);
+  if (CallSink::innermost != nullptr) return CallSink::innermost->record(call);
   for (const Array& output : call.outputs) {
     if (output.buffer != nullptr) return launch_on_device(call, output.buffer);
   }

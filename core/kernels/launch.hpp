@@ -15,7 +15,7 @@ using Kernel =
                  MapSum, ExtremeGradient, Place, EuclideanNorm, ExpExcess, Dot, NarrowMatmul, Search, Multinomial,
                  Softmax, SoftmaxGradient, CrossEntropy, CrossEntropyGradient, Normalize, NormalizeGradient, Attention,
                  AttentionGradient, Convolution, ConvolutionInputGradient, ConvolutionWeightGradient, MaxPool,
-                 WeightedPool, Resample, Update, UserKernel>;
+                 WeightedPool, Resample, Update, UserKernel, Fused, FusedProduct>;
 
 /// It has every array that its kernel lists; an optional one that is left out is not `present`.
 struct Call {

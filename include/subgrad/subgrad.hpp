@@ -27,6 +27,7 @@
 #include <subgrad/core/print.hpp>
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/core/wrap.hpp>
+#include <subgrad/graph/compiled_graph.hpp>
 #include <subgrad/graph/graph.hpp>
 #include <subgrad/graph/graph_file.hpp>
 #include <subgrad/graph/trace.hpp>
@@ -52,6 +53,7 @@
 #include <subgrad/train/report/profiler.hpp>
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
+#include <subgrad/transforms/compile.hpp>
 #include <subgrad/transforms/derivatives.hpp>
 #include <subgrad/transforms/vmap.hpp>
 

@@ -19,11 +19,6 @@ namespace {
 /// A float32 sum of up to this many terms stays within the bound of `sum`, even if they are added in order.
 constexpr int64_t longest_narrow_sum = 32;
 
-template <class T>
-T* elements_of(const Tensor& on_cpu) {
-  return reinterpret_cast<T*>(body_of(on_cpu).data);
-}
-
 /// The arrays of the kernel `Resample`, on the host. The weights are float64.
 struct SparseMatrix {
   Tensor starts;

@@ -32,7 +32,7 @@ Tensor places_of(const Tensor& x) {
   const int64_t count = std::ssize(flags) - std::ranges::count(flags, '\0');
   const int64_t rank = x.rank();
   const Tensor places = uninitialized({count, rank}, DType::int64, Device());
-  auto* out = reinterpret_cast<int64_t*>(body_of(places).data);
+  auto* out = elements_of<int64_t>(places);
   const int64_t* const end = out + places.numel();
   const int64_t length = rank > 0 ? x.size(-1) : 1;
   Ints line = Ints::filled(rank, 0);

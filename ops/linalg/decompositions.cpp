@@ -1,5 +1,6 @@
 // Each op checks and moves its input, and calls an inner op of the same name that has the rule.
 
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/cpu/linalg/eigen_factors.hpp>
 #include <subgrad/ops/linalg/matrices.hpp>
 #include <subgrad/ops/ops.hpp>
@@ -21,8 +22,7 @@ double epsilon_for(DType dtype) { return dtype == DType::float64 ? DBL_EPSILON :
 
 /// Makes results whose last axes are `tails`, with `factorize(matrix, results)` for each finite matrix.
 Tensors factorized(const Tensor& a, std::initializer_list<Shape> tails,
-                   FunctionRef<bool(const double*, double* const*)> factorize) {
-  const Tensor matrices = dense(a, DType::float64);
+                   const std::function<bool(const double*, double* const*)>& factorize) {
   Tensors results;
   Ints sizes;
   for (const Shape& tail : tails) {
@@ -30,16 +30,19 @@ Tensors factorized(const Tensor& a, std::initializer_list<Shape> tails,
     sizes.push_back(numel(tail));
   }
   const int64_t size = a.size(-2) * a.size(-1);
-  for_each_matrix(a.shape(), 4 * size * std::min(a.size(-2), a.size(-1)) + 1000, [&](int64_t index) {
-    const double* const matrix = elements_of<double>(matrices) + index * size;
-    double* out[3] = {};
-    for (size_t i = 0; i < sizes.size(); ++i) out[i] = elements_of<double>(results[i]) + index * sizes[i];
-    if (!std::all_of(matrix, matrix + size, [](double x) { return std::isfinite(x); })) {
-      for (size_t i = 0; i < sizes.size(); ++i) std::fill_n(out[i], sizes[i], NAN);
-    } else if (!factorize(matrix, out)) {
-      fail<ValueError>("the iteration does not converge for ", matrix_name(a.shape(), index));
-    }
-  });
+  const auto run = [=, shape = a.shape()](const Tensors& x) {
+    for_each_matrix(shape, 4 * size * std::min(shape[shape.size() - 2], shape.back()) + 1000, [&](int64_t index) {
+      const double* const matrix = elements_of<double>(x.back()) + index * size;
+      double* out[3] = {};
+      for (size_t i = 0; i < sizes.size(); ++i) out[i] = elements_of<double>(x[i]) + index * sizes[i];
+      if (!std::all_of(matrix, matrix + size, [](double element) { return std::isfinite(element); })) {
+        for (size_t i = 0; i < sizes.size(); ++i) std::fill_n(out[i], sizes[i], NAN);
+      } else if (!factorize(matrix, out)) {
+        fail<ValueError>("the iteration does not converge for ", matrix_name(shape, index));
+      }
+    });
+  };
+  run_host_step({"decomposition", run}, results, {dense(a, DType::float64)});
   return results;
 }
 
@@ -94,7 +97,7 @@ Tensors qr_factors(const Tensor& a) {
   const int64_t m = a.size(-2);
   const int64_t n = a.size(-1);
   const int64_t k = std::min(m, n);
-  Tensors results = factorized(a, {{m, k}, {k, n}}, [&](const double* matrix, double* const* out) {
+  Tensors results = factorized(a, {{m, k}, {k, n}}, [=](const double* matrix, double* const* out) {
     cpu::qr(matrix, m, n, out[0], out[1]);
     return true;
   });
@@ -113,7 +116,7 @@ Tensors qr_factors(const Tensor& a) {
 Tensors eigensystem(const Tensor& a, DType dtype) {
   Op op("eigh", {a});
   const int64_t n = a.size(-1);
-  Tensors results = factorized(symmetric_part(a), {Shape{n}, {n, n}}, [&](const double* matrix, double* const* out) {
+  Tensors results = factorized(symmetric_part(a), {Shape{n}, {n, n}}, [=](const double* matrix, double* const* out) {
     return cpu::eigh(matrix, n, out[0], out[1]);
   });
   return record_factors(op, std::move(results), [dtype](const Backward& b, const Tensors& system) {
@@ -132,7 +135,7 @@ Tensors run_svd(const Tensor& a) {
   const int64_t m = a.size(-2);
   const int64_t n = a.size(-1);
   const int64_t k = std::min(m, n);
-  return factorized(a, {{m, k}, Shape{k}, {k, n}}, [&](const double* matrix, double* const* out) {
+  return factorized(a, {{m, k}, Shape{k}, {k, n}}, [=](const double* matrix, double* const* out) {
     return cpu::svd(matrix, m, n, out[0], out[1], out[2]);
   });
 }

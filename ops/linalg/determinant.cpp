@@ -1,5 +1,6 @@
 // Functions of a square matrix: its determinant and its exponential.
 
+#include <subgrad/core/capture.hpp>
 #include <subgrad/ops/linalg/matrices.hpp>
 #include <subgrad/ops/ops.hpp>
 
@@ -71,6 +72,13 @@ Tensor cofactors_by_blocks(const Tensor& a) {
 
 /// The gradient of the determinant. Its usual form is `value` times the transposed inverse.
 Tensor cofactors(const Tensor& a, const Tensor& value, const Tensor& factors, const Tensor& rows) {
+  if (is_capturing() && Backward::may_fuse()) {
+    // Which form is taken depends on the values.
+    Tensor result = uninitialized(a.shape(), a.dtype());
+    const auto run = [](const HostStep::Tensors& x) { copy_into(x[0], cofactors(x[1], x[2], x[3], x[4])); };
+    run_host_step({"cofactors", run}, {result}, {a, value, factors, rows});
+    return result;
+  }
   const Tensor pivots = abs(diagonal(factors));
   const Tensor is_singular =
       Backward::may_fuse() ? value == 0 : reduce_min(pivots, -1) <= reduce_max(pivots, -1) * small_share;

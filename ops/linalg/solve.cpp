@@ -1,6 +1,7 @@
 // Linear systems. Each op checks and moves its inputs, and calls an inner op of the same name that has the rule.
 
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/cpu/linalg/triangular.hpp>
 #include <subgrad/ops/linalg/matrices.hpp>
 #include <subgrad/ops/ops.hpp>
@@ -12,6 +13,7 @@ using namespace detail;
 namespace {
 
 namespace cpu = kernels::cpu;
+using Tensors = HostStep::Tensors;
 
 /// Calls `body` with a zero of the type of the elements, which are float32 or float64.
 template <class F>
@@ -33,6 +35,7 @@ Tensor by_rows_or_columns(const Tensor& a) { return transpose(a).is_contiguous()
 
 /// Throws if `factor` has a zero on its diagonal.
 void require_regular(const Tensor& factor) {
+  if (is_capturing()) return run_host_step({"pivots", [](const Tensors& x) { require_regular(x[0]); }}, {}, {factor});
   const int64_t n = factor.size(-1);
   for (int64_t index = 0; index * n * n < factor.numel(); ++index) {
     with_type_of(factor, [&]<class T>(T) {
@@ -52,6 +55,8 @@ Tensor unknowns_for(const Tensor& a, const Tensor& b) {
 
 /// Overwrites `x` with the solutions.
 void substitute(const Tensor& a, cpu::Triangle triangle, const Tensor& x) {
+  if (is_capturing())
+    return run_host_step({"substitution", [=](const Tensors& t) { substitute(t[1], triangle, t[0]); }}, {x}, {a});
   const int64_t n = x.size(-2);
   const int64_t cols = x.size(-1);
   const Tensor each = broadcast_to(by_rows_or_columns(a), infer::with(x.shape(), -1, n));
@@ -112,21 +117,23 @@ Tensor cholesky_gradient(const Tensor& lower, const Tensor& g) {
   }
   Tensor gradient = dense(transpose(g) * 0.5, g.dtype());
   const int64_t n = g.size(-1);
-  for_each_matrix(g.shape(), n * n * ceil_div(n, 16), [&](int64_t index) {
-    with_type_of(
-        g, [&]<class T>(T) { cpu::cholesky_gradient(block_of<T>(upper, index), block_of<T>(gradient, index), n); });
-  });
+  const auto run = [n](const Tensors& x) {
+    for_each_matrix(x[0].shape(), n * n * ceil_div(n, 16), [&](int64_t index) {
+      with_type_of(x[0],
+                   [&]<class T>(T) { cpu::cholesky_gradient(block_of<T>(x[1], index), block_of<T>(x[0], index), n); });
+    });
+  };
+  run_host_step({"gradient of cholesky", run}, {gradient}, {upper});
   return gradient;
 }
 
-Tensor cholesky_factor(const Tensor& a, bool upper) {
-  Op op("cholesky", {a}, {{"upper", upper}});
-  const Tensor factor = dense(symmetric_part(a), a.dtype());
+/// Overwrites symmetric matrices with their upper factors.
+void factor_in_place(const Tensor& a) {
   const int64_t n = a.size(-1);
-  const Tensor done = filled(batch_of(a.shape()), n, DType::int64);
+  const Tensor done = filled(batch_of(a.shape()), n, DType::int64, Device());
   for_each_matrix(a.shape(), n * n * ceil_div(n, 32), [&](int64_t index) {
     with_type_of(a, [&]<class T>(T) {
-      const cpu::Block<T> u = block_of<T>(factor, index);
+      const cpu::Block<T> u = block_of<T>(a, index);
       elements_of<int64_t>(done)[index] = cpu::cholesky(u, n);
       for (int64_t row = 1; row < n; ++row) std::fill_n(&u(row, 0), row, T{0});
     });
@@ -137,6 +144,12 @@ Tensor cholesky_factor(const Tensor& a, bool upper) {
                        " is not");
     }
   }
+}
+
+Tensor cholesky_factor(const Tensor& a, bool upper) {
+  Op op("cholesky", {a}, {{"upper", upper}});
+  const Tensor factor = dense(symmetric_part(a), a.dtype());
+  run_host_step({"cholesky", [](const Tensors& x) { factor_in_place(x[0]); }}, {factor});
   op.keep_result();
   return op.record(upper ? factor : dense(transpose(factor), a.dtype()), [upper](const Backward& b) {
     return upper ? cholesky_gradient(transpose(b.result()), transpose(b.grad()))
@@ -189,12 +202,15 @@ Lu detail::lu_of(const Tensor& a) {
   const int64_t n = a.size(-1);
   Lu lu{copy_of(a, a.dtype()), uninitialized(infer::without(a.shape(), -1), DType::int64),
         filled(batch_of(a.shape()), 1, a.dtype())};
-  for_each_matrix(a.shape(), n * n * ceil_div(n, 16), [&](int64_t index) {
-    with_type_of(a, [&]<class T>(T) {
-      const int sign = cpu::lu(block_of<T>(lu.factors, index), n, elements_of<int64_t>(lu.rows) + index * n);
-      elements_of<T>(lu.sign)[index] = static_cast<T>(sign);
+  const auto run = [n](const Tensors& x) {
+    for_each_matrix(x[0].shape(), n * n * ceil_div(n, 16), [&](int64_t index) {
+      with_type_of(x[0], [&]<class T>(T) {
+        const int sign = cpu::lu(block_of<T>(x[0], index), n, elements_of<int64_t>(x[1]) + index * n);
+        elements_of<T>(x[2])[index] = static_cast<T>(sign);
+      });
     });
-  });
+  };
+  run_host_step({"LU", run}, {lu.factors, lu.rows, lu.sign});
   return lu;
 }
 

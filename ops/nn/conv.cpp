@@ -1,6 +1,7 @@
 // The sum of y * conv(x, weight) is linear in each of the three. So the convolution and its two adjoints each give one
 // of them from the other two, and the derivatives of any of these ops are the other two.
 
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
@@ -165,6 +166,12 @@ Tensor correlate(const Geometry& geometry, const Tensor& x, const Tensor& y) {
   });
 }
 
+/// Vectors along the channels must be well filled. Under an observer, the further op would be seen.
+bool gains_from_channels_last(const Tensor& x, const Tensor& weight) {
+  return x.rank() == 4 && weight.rank() == 4 && !is_channels_last(x) && is_floating(x.dtype()) &&
+         weight.size(0) >= 16 && x.device().is_cpu() && Observer::innermost == nullptr && op_depth == 0;
+}
+
 Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
   if (autocast_narrows({x, weight, bias}))
@@ -173,6 +180,11 @@ Tensor conv(const char* name, size_t axes, const Tensor& x, const Tensor& weight
   if (!has_plain_padding(options)) {
     const PaddedCall plain = with_plain_padding(name, axes, x, weight, options);
     return conv(name, axes, plain.x, weight, bias, plain.options);
+  }
+  if (Capture* const capture = Capture::active();
+      capture != nullptr && capture->may_change_layout && axes == 2 && gains_from_channels_last(x, weight)) {
+    capture->has_changed_layout = true;
+    return conv(name, axes, channels_last(x), weight, bias, options);
   }
   Op op(name, {x, weight, bias},
         {{"stride", options.stride.list()},

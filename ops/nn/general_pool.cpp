@@ -113,8 +113,8 @@ std::vector<Windows> adaptive_windows(const Tensor& x, const Ints& sizes) {
 std::pair<Tensor, Tensor> places_of(const Windows& windows) {
   const Tensor places = uninitialized({windows.positions, windows.widest}, DType::int64, Device());
   const Tensor counts = uninitialized(places.shape(), DType::boolean, Device());
-  auto* place = reinterpret_cast<int64_t*>(body_of(places).data);
-  auto* count = reinterpret_cast<bool*>(body_of(counts).data);
+  auto* place = elements_of<int64_t>(places);
+  auto* count = elements_of<bool>(counts);
   for (int64_t position = 0; position < windows.positions; ++position) {
     const Stretch run = windows.at(position);
     for (int64_t tap = 0; tap < windows.widest; ++tap) {

@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/accumulate.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/elementwise/functions.hpp>
@@ -26,7 +27,7 @@ constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 /// only where looking is cheap, and nothing records the answer.
 bool is_moderate(const Tensor& x) {
   return x.dtype() == DType::float32 && x.numel() > 0 && x.device().is_cpu() && Backward::may_fuse() &&
-         reduce_max(x).item<float>() <= 128 && reduce_min(x).item<float>() >= -128;
+         !is_capturing() && reduce_max(x).item<float>() <= 128 && reduce_min(x).item<float>() >= -128;
 }
 
 Tensor run_linear_scan(Recurrence kind, const Tensor& a, const Tensor& b, int64_t axis, bool reverse) {

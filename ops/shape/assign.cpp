@@ -2,6 +2,7 @@
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/placeholder.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
@@ -26,6 +27,7 @@ void begin_write(const Tensor& x, const Operand& values) {
     }
   }
   body_of(x).storage->mark_written();
+  if (Capture* const capture = Capture::active()) capture->on_write(x);
 }
 
 void combine_in_place(const char* name, Tensor (*op)(const Operand&, const Operand&), const Tensor& x,

@@ -1,3 +1,4 @@
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/kernels/cpu/signal/fft.hpp>
 #include <subgrad/ops/linalg/matrices.hpp>
 #include <subgrad/ops/ops.hpp>
@@ -83,9 +84,12 @@ ComplexPair transformed(const Pass& pass, const Tensor& first, const Tensor& sec
   const Shape shape = infer::with(first.shape(), pass.axis, pass.output_length());
   const Tensor real = uninitialized(shape, dtype);
   const Tensor imag = pass.transform != Transform::to_real ? uninitialized(shape, dtype) : Tensor();
-  kernels::cpu::fft({pass.transform, pass.n, pass.scale(), static_cast<size_t>(pass.axis),
-                     is_windowed ? elements_of<double>(window) : nullptr},
-                    real, imag, first, is_windowed ? Tensor() : second);
+  const auto run = [pass](const HostStep::Tensors& x) {
+    kernels::cpu::fft({pass.transform, pass.n, pass.scale(), static_cast<size_t>(pass.axis),
+                       x[4].defined() ? elements_of<double>(x[4]) : nullptr},
+                      x[0], x[1], x[2], x[3]);
+  };
+  run_host_step({name_for(pass.transform), run}, {real, imag}, {first, is_windowed ? Tensor() : second, window});
   if (is_windowed) op.keep_factors();
   const auto rule = [pass](Backward& b) { transform_rule(pass, b); };
   return imag.defined() ? as_pair(op.record(std::vector{real, imag}, rule)) : ComplexPair{op.record(real, rule), {}};

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/core/trace_watch.hpp>
 #include <subgrad/ops/ops.hpp>
@@ -27,8 +28,8 @@ void check_fits(const Tensor& held, const Tensor& more, int64_t size, const char
 
 /// Puts `more` after the first `size` positions of `held`, which may have room after that.
 void append_to(Tensor& held, int64_t size, const Tensor& more) {
-  // A write in place would be hidden from the tape and from a trace.
-  if (TraceWatch::active != nullptr || (grad_enabled() && (is_tracked(more) || is_tracked(held)))) {
+  // A write in place would be hidden from the tape and from a trace, and a plan would repeat it in one place.
+  if (TraceWatch::active != nullptr || is_capturing() || (grad_enabled() && (is_tracked(more) || is_tracked(held)))) {
     held = size == 0 ? clone(more) : concat({slice(held, -2, 0, size), more}, -2);
     return;
   }

@@ -1,6 +1,7 @@
 #include <subgrad/autograd/freeze.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/placeholder.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/modules/part_list.hpp>
@@ -117,12 +118,13 @@ void Module::unfreeze() {
 
 void Module::clear_grad() const {
   for (const Tensor& parameter : parameters()) {
-    if (parameter.has_grad()) parameter.clear_grad();
+    if (parameter.requires_grad()) parameter.clear_grad();
   }
 }
 
 void ForwardHook::remove() const {
-  if (const std::shared_ptr<HookBody> body = body_.lock()) body->is_removed = true;
+  const std::shared_ptr<HookBody> body = body_.lock();
+  if (body && !std::exchange(body->is_removed, true)) stamp_setting(body.get(), false);
 }
 
 ForwardHook Module::before_forward(std::function<void(Tensor&)> hook) { return add_hook({std::move(hook), {}}); }
@@ -136,6 +138,7 @@ ForwardHook Module::add_hook(HookBody body) {
   std::erase_if(hooks_, [](const auto& hook) { return hook->is_removed; });
   ForwardHook handle;
   handle.body_ = hooks_.emplace_back(std::make_shared<HookBody>(std::move(body)));
+  stamp_setting(hooks_.back().get(), true);
   return handle;
 }
 

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/train/modules/part_list.hpp>
 
 namespace subgrad {
@@ -12,6 +13,10 @@ std::string dotted(std::string_view outer, std::string_view inner) {
 }
 
 }  // namespace
+
+void PartList::set_mode(Module& module, bool training) {
+  if (std::exchange(module.training_, training) != training) stamp_setting(&module, training);
+}
 
 PartList::PartList(const Module& root) {
   // One `name_parts` serves readers and writers. Only callers that have a mutable module write through the list.

@@ -28,7 +28,7 @@ class PartList {
 
   const std::vector<Part>& parts() const { return parts_; }
 
-  static void set_mode(Module& module, bool training) { module.training_ = training; }
+  static void set_mode(Module& module, bool training);
   static std::string settings_of(const Module& module) { return module.settings(); }
 
  private:

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/engine/tape_order.hpp>
 #include <subgrad/autograd/grad.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/elementwise/arithmetic.hpp>
 #include <subgrad/ops/shape/assign.hpp>
@@ -73,6 +74,11 @@ double DataParallel::share_of(const Batch& batch) {
 }
 
 double DataParallel::checked_share(const Tensor& loss, std::optional<double> share) const {
+  if (is_capturing()) {
+    fail<ValueError>(
+        "DataParallel: a plan cannot exchange gradients; compile the function that gives the loss, and pass its result "
+        "to backward");
+  }
   const double value = share.value_or(1.0 / group_.size());
   SettingsOf("DataParallel").not_negative("the share", value);
   if (value > 0 && loss.numel() != 1) {

@@ -70,7 +70,7 @@ Tensor GradientExchange::finish(const Tensor& number) {
     if (tally[index] == 0) continue;
     const Member& member = members_[index];
     const Tensor sum = view_of(buckets_[member.bucket].sum, Layout(member.variable.shape()), member.offset);
-    auto& leaf = static_cast<Variable&>(*node_of(member.variable));
+    Variable& leaf = variable_behind(member.variable);
     leaf.set_gradient({});
     leaf.collect(cast(sum / transport_.size(), member.variable.dtype()));
   }

@@ -20,7 +20,6 @@ MPI_Datatype type_of(const Tensor& x) {
   return x.dtype() == DType::int32 ? MPI_INT32_T : MPI_INT64_T;
 }
 
-std::byte* bytes_of(const Tensor& x) { return body_of(x).data; }
 int64_t byte_count(const Tensor& x) { return x.numel() * item_size(x.dtype()); }
 
 /// MPI_MIN and MPI_MAX promise nothing for NaNs and signed zeros. This gives the same bits in any order.
@@ -97,7 +96,7 @@ Tensor MpiTransport::combine_on_host(const Tensor& x, Combine how) {
   if (how == Combine::max) op = floating ? float_max_ : MPI_MAX;
   Tensor y = uninitialized(x.shape(), x.dtype());
   in_pieces(x.numel(), x.dtype(), [&](int64_t at, int count) {
-    return MPI_Allreduce(bytes_of(x) + at, bytes_of(y) + at, count, type_of(x), op, ranks_);
+    return MPI_Allreduce(host_bytes(x) + at, host_bytes(y) + at, count, type_of(x), op, ranks_);
   });
   return y;
 }
@@ -109,7 +108,7 @@ void MpiTransport::broadcast_bytes(std::byte* data, int64_t bytes, int root) con
 
 Tensor MpiTransport::broadcast_on_host(const Tensor& x, int root) {
   Tensor y = rank() == root ? copy_of(x, x.dtype()) : uninitialized(x.shape(), x.dtype());
-  broadcast_bytes(bytes_of(y), byte_count(y), root);
+  broadcast_bytes(host_bytes(y), byte_count(y), root);
   return y;
 }
 
@@ -119,14 +118,14 @@ Tensor MpiTransport::gather_on_host(const Tensor& x, const std::vector<int64_t>&
   std::vector<int64_t> starts(counts.size());
   std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), int64_t{0});
   if (y.numel() > 0 && byte_count(y) <= max_message_bytes_) {
-    check_mpi(MPI_Allgatherv(bytes_of(x), static_cast<int>(byte_count(x)), MPI_BYTE, bytes_of(y),
+    check_mpi(MPI_Allgatherv(host_bytes(x), static_cast<int>(byte_count(x)), MPI_BYTE, host_bytes(y),
                              scaled(counts, item).data(), scaled(starts, item).data(), MPI_BYTE, ranks_));
     return y;
   }
   // The offsets of one call are 32 bits too, so the ranks take turns.
-  std::copy_n(bytes_of(x), byte_count(x), bytes_of(y) + starts[rank()] * item);
+  std::copy_n(host_bytes(x), byte_count(x), host_bytes(y) + starts[rank()] * item);
   for (int from = 0; from < size(); ++from) {
-    broadcast_bytes(bytes_of(y) + starts[from] * item, counts[from] * item, from);
+    broadcast_bytes(host_bytes(y) + starts[from] * item, counts[from] * item, from);
   }
   return y;
 }
@@ -134,13 +133,13 @@ Tensor MpiTransport::gather_on_host(const Tensor& x, const std::vector<int64_t>&
 Tensor MpiTransport::scatter_sum_on_host(const Tensor& x, const std::vector<int64_t>& counts) {
   Tensor y = uninitialized({counts[rank()]}, x.dtype());
   if (x.numel() > 0 && byte_count(x) <= max_message_bytes_) {
-    check_mpi(MPI_Reduce_scatter(bytes_of(x), bytes_of(y), scaled(counts, 1).data(), type_of(x), MPI_SUM, ranks_));
+    check_mpi(MPI_Reduce_scatter(host_bytes(x), host_bytes(y), scaled(counts, 1).data(), type_of(x), MPI_SUM, ranks_));
     return y;
   }
-  const std::byte* part = bytes_of(x);
+  const std::byte* part = host_bytes(x);
   for (int to = 0; to < size(); ++to) {
     in_pieces(counts[to], x.dtype(), [&](int64_t at, int count) {
-      return MPI_Reduce(part + at, to == rank() ? bytes_of(y) + at : nullptr, count, type_of(x), MPI_SUM, to, ranks_);
+      return MPI_Reduce(part + at, to == rank() ? host_bytes(y) + at : nullptr, count, type_of(x), MPI_SUM, to, ranks_);
     });
     part += counts[to] * item_size(x.dtype());
   }
@@ -150,7 +149,7 @@ Tensor MpiTransport::scatter_sum_on_host(const Tensor& x, const std::vector<int6
 Tensor MpiTransport::sum_before_on_host(const Tensor& x, bool reverse) {
   Tensor y = uninitialized(x.shape(), x.dtype());
   in_pieces(x.numel(), x.dtype(), [&](int64_t at, int count) {
-    return MPI_Exscan(bytes_of(x) + at, bytes_of(y) + at, count, type_of(x), MPI_SUM, reverse ? reversed_ : ranks_);
+    return MPI_Exscan(host_bytes(x) + at, host_bytes(y) + at, count, type_of(x), MPI_SUM, reverse ? reversed_ : ranks_);
   });
   // MPI leaves the first rank's result undefined.
   return rank() == (reverse ? size() - 1 : 0) ? filled(x.shape(), 0, x.dtype()) : y;
@@ -160,7 +159,7 @@ Tensor MpiTransport::start_sum_on_host(const Tensor& x) {
   Tensor y = uninitialized(x.shape(), x.dtype());
   sum_buffers_.insert(sum_buffers_.end(), {x, y});
   in_pieces(x.numel(), x.dtype(), [&](int64_t at, int count) {
-    return MPI_Iallreduce(bytes_of(x) + at, bytes_of(y) + at, count, type_of(x), MPI_SUM, background_,
+    return MPI_Iallreduce(host_bytes(x) + at, host_bytes(y) + at, count, type_of(x), MPI_SUM, background_,
                           &sums_.emplace_back(MPI_REQUEST_NULL));
   });
   return y;

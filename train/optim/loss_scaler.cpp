@@ -1,4 +1,5 @@
 #include <subgrad/autograd/engine/op.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/optim/gradients.hpp>
@@ -6,6 +7,7 @@
 #include <subgrad/train/settings.hpp>
 
 #include <cfloat>
+#include <tuple>
 
 namespace subgrad {
 
@@ -24,15 +26,33 @@ LossScaler::LossScaler(const LossScalerOptions& options)
   check.at_least("interval", options.interval, 1);
 }
 
-Tensor LossScaler::scaled(const Tensor& loss) {
-  round_ = {
-      to(scale_, loss.device()), to(finite_steps_, loss.device()), filled({}, true, DType::boolean, loss.device()), {}};
+Tensor LossScaler::begin_round(Device device) {
+  if (is_capturing()) {
+    Tensor scale = uninitialized({}, DType::float32, device);
+    const auto run = [this, device](const HostStep::Tensors& x) { copy_into(x[0], begin_round(device)); };
+    run_host_step({"LossScaler", run, &lifetime_, [this] { return saved(); }}, {scale});
+    return scale;
+  }
+  round_ = {to(scale_, device), to(finite_steps_, device), filled({}, true, DType::boolean, device), {}};
   scale_ = round_.scale;
   finite_steps_ = round_.finite_steps;
-  return loss * scale_;
+  return scale_;
 }
 
+std::function<void()> LossScaler::saved() {
+  return
+      [this, before = std::tuple(scale_, finite_steps_, round_)] { std::tie(scale_, finite_steps_, round_) = before; };
+}
+
+Tensor LossScaler::scaled(const Tensor& loss) { return loss * begin_round(loss.device()); }
+
 Tensor LossScaler::unscale(const std::vector<Tensor>& parameters) {
+  if (is_capturing()) {
+    Tensor finite = uninitialized({}, DType::boolean, parameters.empty() ? Device() : parameters[0].device());
+    const auto run = [this, parameters](const HostStep::Tensors& x) { copy_into(x[0], unscale(parameters)); };
+    run_host_step({"LossScaler", run, &lifetime_, [this] { return saved(); }}, {finite});
+    return finite;
+  }
   if (!round_.scale.defined()) fail<ValueError>("LossScaler: no loss has been scaled; call backward on scaled(loss)");
   for (const Tensor& gradient : distinct_gradients(parameters)) {
     if (gradient.dtype() != DType::float16) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/lifetime.hpp>
 #include <subgrad/io/named_tensors.hpp>
 #include <subgrad/train/optim/optimizer.hpp>
 
@@ -45,10 +46,16 @@ class LossScaler {
     std::unordered_set<const void*> unscaled;
   };
 
+  /// Starts a round, and returns its scale.
+  Tensor begin_round(Device device);
+  /// For `HostStep::save`.
+  std::function<void()> saved();
+
   LossScalerOptions options_;
   Tensor scale_;
   Tensor finite_steps_;
   Round round_;
+  detail::Lifetime lifetime_;
 };
 
 }  // namespace subgrad

@@ -1,6 +1,7 @@
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/optim/method.hpp>
@@ -23,6 +24,7 @@ struct Optimizer::Body {
   std::vector<GroupSettings> groups = {};
   Schedule schedule = {};
   int64_t steps = 0;
+  Lifetime lifetime = {};
 
   SettingsOf check() const { return SettingsOf(name); }
 
@@ -47,8 +49,33 @@ struct Optimizer::Body {
     return {name, nullptr, members[0].parameter.device(), bytes};
   }
 
+  /// Returns what puts the state back as it is now.
+  std::function<void()> saved() {
+    NamedTensors copies;
+    for (const auto& [key, x] : state()) copies.add(key, copy_of(x, x.dtype()));
+    return [this, copies] { load(copies); };
+  }
+
+  NamedTensors state() const;
+  void load(const NamedTensors& state);
+  std::function<void()> prepare_load(StateReader& reader);
+
+  /// A plan calls the step itself in each run, so that rates, counts and loaded states are never fixed in it.
+  void leave_step_to_plan(const Tensor& condition) {
+    HostStep::Tensors written;
+    for (const auto& [parameter, group] : members) {
+      if (!parameter.requires_grad()) continue;
+      declare_write(parameter);
+      written.push_back(parameter);
+    }
+    const auto run = [this](const HostStep::Tensors& x) { step({}, nullptr, x.back()); };
+    run_host_step({name, run, &lifetime, [this] { return saved(); }}, written, {condition});
+  }
+
   void step(const Tensor& loss, const Method::Evaluate* evaluate, const Tensor& condition = {}) {
     const NoGrad no_grad;
+    if (is_capturing() && !method->searches()) return leave_step_to_plan(condition);
+    const ErrorName named(is_capturing() ? name : nullptr);
     const auto update = [&] { method->step(members, scheduled_groups(), loss, evaluate, condition); };
     // A search runs the model, whose ops should be seen by themselves.
     method->searches() ? update() : run_observed(update, [&] { return work(); });
@@ -126,6 +153,7 @@ int64_t Optimizer::add_group(const std::vector<Tensor>& parameters, const GroupO
 
   const size_t group = self.groups.size();
   self.groups.push_back(settings);
+  self.lifetime = Lifetime();  // a plan knows which parameters the step writes to
   for (const Tensor& parameter : parameters) {
     const auto [place, is_new] = self.places.try_emplace(&body_of(parameter), self.members.size());
     if (is_new) self.members.push_back({parameter, group});
@@ -145,9 +173,11 @@ double Optimizer::learning_rate(int64_t group) const { return body().group(group
 
 void Optimizer::set_learning_rate(double rate, std::optional<int64_t> group) {
   body().check().not_negative("learning_rate", rate);
-  for (GroupSettings& settings : group ? std::span(&body_->group(*group), 1) : std::span(body_->groups)) {
-    settings.learning_rate = rate;
-  }
+  const auto set = [rate, group, self = body_.get()](const HostStep::Tensors& /*none*/) {
+    for (GroupSettings& settings : group ? std::span(&self->group(*group), 1) : std::span(self->groups))
+      settings.learning_rate = rate;
+  };
+  run_host_step({"set_learning_rate", set, &body_->lifetime, [self = body_.get()] { return self->saved(); }}, {});
 }
 
 void Optimizer::set_schedule(Schedule schedule) { body().schedule = std::move(schedule); }
@@ -156,55 +186,56 @@ double Optimizer::scheduled_rate(int64_t group) const { return learning_rate(gro
 
 const char* Optimizer::name() const { return body().name; }
 
-NamedTensors Optimizer::state() const {
+NamedTensors Optimizer::state() const { return body().state(); }
+void Optimizer::load_state(const NamedTensors& state) { body().load(state); }
+std::function<void()> Optimizer::prepare_load(StateReader& reader) { return body().prepare_load(reader); }
+
+NamedTensors Optimizer::Body::state() const {
   const DefaultDevice host{Device()};
   std::vector<double> rates;
-  std::vector<int64_t> groups;
-  for (const GroupSettings& settings : body().groups) rates.push_back(settings.learning_rate);
-  for (const Member& member : body_->members) groups.push_back(static_cast<int64_t>(member.group));
-  NamedTensors state{{"steps", tensor(steps())}, {"learning_rates", tensor(rates)}, {"groups", tensor(groups)}};
-  body_->method->save(state);
+  std::vector<int64_t> numbers;
+  for (const GroupSettings& settings : groups) rates.push_back(settings.learning_rate);
+  for (const Member& member : members) numbers.push_back(static_cast<int64_t>(member.group));
+  NamedTensors state{{"steps", tensor(steps)}, {"learning_rates", tensor(rates)}, {"groups", tensor(numbers)}};
+  method->save(state);
   return state;
 }
 
-void Optimizer::load_state(const NamedTensors& state) {
+void Optimizer::Body::load(const NamedTensors& state) {
   StateReader::Saved saved;
-  for (const auto& [name, tensor] : state) saved.emplace(name, tensor);
+  for (const auto& [key, tensor] : state) saved.emplace(key, tensor);
   Faults faults;
   PendingWrites writes;
   StateReader reader(std::move(saved), "", faults, writes);
   const std::function<void()> commit = prepare_load(reader);
   reader.finish();
-  if (!faults.empty()) body_->check().refuse("the state does not fit:", listed(faults));
+  if (!faults.empty()) check().refuse("the state does not fit:", listed(faults));
   writes.prepare();
   writes.commit();
   commit();
 }
 
-std::function<void()> Optimizer::prepare_load(StateReader& reader) {
-  Body& self = body();
-  auto loaded = std::make_shared<Body>(Body{self.name, self.defaults, self.method->restored(reader, self.members)});
+std::function<void()> Optimizer::Body::prepare_load(StateReader& reader) {
+  auto loaded = std::make_shared<Body>(Body{name, defaults, method->restored(reader, members)});
   loaded->steps = reader.count("steps");
-  loaded->groups = self.groups;
-  if (const Tensor rates = reader.tensor("learning_rates", {std::ssize(self.groups)}, DType::float64);
-      rates.defined()) {
-    for (size_t i = 0; i < self.groups.size(); ++i) {
+  loaded->groups = groups;
+  if (const Tensor rates = reader.tensor("learning_rates", {std::ssize(groups)}, DType::float64); rates.defined()) {
+    for (size_t i = 0; i < groups.size(); ++i) {
       const double rate = loaded->groups[i].learning_rate = rates.data<double>()[i];
       if (!std::isfinite(rate) || rate < 0) reader.fault("learning_rates", text("holds ", rate, ", which is no rate"));
     }
   }
-  if (const Tensor groups = reader.tensor("groups", {std::ssize(self.members)}, DType::int64); groups.defined()) {
-    for (size_t i = 0; i < self.members.size(); ++i) {
-      const int64_t saved = groups.data<int64_t>()[i];
-      if (saved == static_cast<int64_t>(self.members[i].group)) continue;
-      reader.fault("groups",
-                   text("has parameter ", i, " in group ", saved, ", but here it is in ", self.members[i].group));
+  if (const Tensor numbers = reader.tensor("groups", {std::ssize(members)}, DType::int64); numbers.defined()) {
+    for (size_t i = 0; i < members.size(); ++i) {
+      const int64_t saved = numbers.data<int64_t>()[i];
+      if (saved == static_cast<int64_t>(members[i].group)) continue;
+      reader.fault("groups", text("has parameter ", i, " in group ", saved, ", but here it is in ", members[i].group));
     }
   }
-  return [&self, loaded] {
-    self.method = std::move(loaded->method);
-    self.groups = std::move(loaded->groups);
-    self.steps = loaded->steps;
+  return [this, loaded] {
+    method = std::move(loaded->method);
+    groups = std::move(loaded->groups);
+    steps = loaded->steps;
   };
 }
 

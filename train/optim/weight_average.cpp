@@ -1,4 +1,5 @@
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/train/optim/weight_average.hpp>
@@ -25,6 +26,10 @@ WeightAverage::WeightAverage(const NamedTensors& tensors, const WeightAverageOpt
 }
 
 void WeightAverage::update() {
+  if (is_capturing()) {
+    const auto run = [this](const HostStep::Tensors& /*state*/) { update(); };
+    return run_host_step({"WeightAverage", run, &lifetime_}, state().tensors());
+  }
   const NoGrad no_grad;
   const int64_t before = updates();
   const double share = decay_ ? 1 - *decay_ : 1 / static_cast<double>(before + 1);

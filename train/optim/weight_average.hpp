@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/lifetime.hpp>
 #include <subgrad/io/named_tensors.hpp>
 
 #include <optional>
@@ -32,6 +33,7 @@ class WeightAverage {
   std::vector<std::string> distinct_;
   Tensor updates_;
   std::optional<double> decay_;
+  detail::Lifetime lifetime_;
 };
 
 }  // namespace subgrad

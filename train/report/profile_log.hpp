@@ -51,6 +51,7 @@ class Profiler::Log final : detail::Observer {
   void on_call(const detail::OpCall& call) override;
   void on_work_start() override;
   void on_work_end(const detail::Work* work) override;
+  bool needs_ops() const override { return false; }
 
   double now() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - origin_).count(); }
   const std::string* kept(std::string_view text) { return &*texts_.emplace(text).first; }

@@ -7,6 +7,7 @@
 #include <subgrad/core/kernels/cpu/conv/conv.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/update.hpp>
+#include <subgrad/core/kernels/cpu/fusion/routine.hpp>
 #include <subgrad/core/kernels/cpu/index/gather.hpp>
 #include <subgrad/core/kernels/cpu/index/resample.hpp>
 #include <subgrad/core/kernels/cpu/index/sort.hpp>
@@ -184,6 +185,21 @@ void run(const Update& kernel, Arrays out, Arrays in) {
 
 void run(const UserKernel& /*kernel*/, Arrays /*out*/, Arrays /*in*/) {
   fail<DeviceError>("its tensors are on the CPU, which compiles no source; move them with sg::to, or use ops there");
+}
+
+void run(const Fused& kernel, Arrays out, Arrays in) { routine_of(*kernel.fusion, out, in).run(out, in); }
+
+void run(const FusedProduct& kernel, Arrays out, Arrays in) {
+  const ProductFusion& fusion = *kernel.fusion;
+  const Routine* const routine =
+      fusion.epilogue ? &routine_of(*fusion.epilogue, out.subspan(1), in.subspan(3)) : nullptr;
+  const auto finish = [&](Interval rows, Interval cols) {
+    routine->run_part(out.subspan(1), in.subspan(3), rows, cols);
+  };
+  const Finish after(finish);
+  const ProductExtras extras{routine != nullptr ? &after : nullptr, fusion.keeps_weights ? &fusion.packed : nullptr};
+  if (fusion.convolution) return convolve(*fusion.convolution, out[0], in[0], in[1], if_present(in[2]), extras);
+  matmul(out[0], in[0], in[1], if_present(in[2]), extras);
 }
 
 class CpuBackend final : public Backend {

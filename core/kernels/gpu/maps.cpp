@@ -23,9 +23,12 @@ Array as_bits(Array array) {
   return array;
 }
 
-GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
-                              std::span<const MapInput> inputs, std::string_view is_rare) {
-  SmallVector<Array, 6> arrays{out};
+GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view statements, DType compute,
+                              std::span<const MapInput> outputs, std::span<const MapInput> inputs,
+                              std::string_view is_rare) {
+  const Array& out = outputs[0].array;
+  SmallVector<Array, 6> arrays;
+  for (const MapInput& output : outputs) arrays.push_back(output.array);
   for (const MapInput& input : inputs) arrays.push_back(input.array);
   Ints order = axes_except(out.layout->rank());
   sort_by_strides(order, *out.layout);
@@ -34,7 +37,8 @@ GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view expression, DTyp
   const bool is_large = count >= fewest_packed_elements;
   if (is_large && is_rare.empty()) walk.tile_transposed();
   const int64_t pack = is_large && walk.axes().back().strides[0] == 1 ? pack_size(arrays) : 1;
-  const int64_t rounds = is_large ? std::max<int64_t>(map_items / pack, 1) : 1;
+  // Many arrays keep enough loads in flight by themselves, and each round takes registers.
+  const int64_t rounds = is_large && arrays.size() <= 1 + max_map_inputs ? std::max<int64_t>(map_items / pack, 1) : 1;
   const int64_t span = group_size * rounds * pack;
 
   Program program(gpu, compute);
@@ -45,16 +49,19 @@ GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view expression, DTyp
     places.push_back(program.next_argument());
     return where;
   };
-  program.define("OUTPUT(F)", packs.output({"value", compute, out, 0}, offset(0)));
+  std::string written;
+  for (size_t k = 0; k < outputs.size(); ++k)
+    written += packs.output({outputs[k].name, outputs[k].dtype, outputs[k].array, k}, offset(k));
+  program.define("OUTPUT(F)", written);
   std::string lists[2];
-  for (size_t k = 1; k < arrays.size(); ++k) {
-    const MapInput& input = inputs[k - 1];
+  for (size_t k = outputs.size(); k < arrays.size(); ++k) {
+    const MapInput& input = inputs[k - outputs.size()];
     lists[input.is_rare ? 1 : 0] += packs.input({input.name, input.dtype, input.array, k}, offset(k));
   }
   program.define("INPUTS(F)", lists[0]);
   program.define("RARE_INPUTS(F)", lists[1]);
   if (!is_rare.empty()) program.define("IS_RARE", is_rare);
-  program.define("EXPRESSION", cat("(", expression, ")"));
+  program.define("STATEMENTS", statements);
   program.define("ROUNDS", std::to_string(rounds));
   program.set("COUNT", count);
   if (is_large) program.set("PACKED_GROUPS", count / span);
@@ -79,22 +86,31 @@ void describe(std::string& key, const Array& array, DType dtype) {
 
 }  // namespace
 
-void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
-         std::span<const MapInput> inputs, std::string_view is_rare) {
+void map_statements(GpuBackend& gpu, std::string_view statements, DType compute, std::span<const MapInput> outputs,
+                    std::span<const MapInput> inputs, std::string_view is_rare) {
   std::string key;
   key.reserve(256);
-  key.append(expression).push_back('\0');
-  describe(key, out, compute);
-  for (const MapInput& input : inputs) describe(key, input.array, input.dtype);
+  key.append(statements).append({'\0', static_cast<char>(compute)});
+  for (const std::span<const MapInput> arrays : {outputs, inputs}) {
+    for (const MapInput& each : arrays) describe(key, each.array, each.dtype);
+  }
   auto known = gpu.known_maps.find(key);
   if (known == gpu.known_maps.end()) {
     if (gpu.known_maps.size() == most_known_maps) gpu.known_maps.clear();
-    known = gpu.known_maps.emplace(key, plan_map(gpu, expression, compute, out, inputs, is_rare)).first;
+    known = gpu.known_maps.emplace(key, plan_map(gpu, statements, compute, outputs, inputs, is_rare)).first;
   }
   auto& [launch, places] = known->second;
-  Program::rebind(launch, places[0], out, compute);
-  for (size_t k = 0; k < inputs.size(); ++k) Program::rebind(launch, places[k + 1], inputs[k].array, inputs[k].dtype);
+  const size_t* place = places.begin();
+  for (const std::span<const MapInput> arrays : {outputs, inputs}) {
+    for (const MapInput& each : arrays) Program::rebind(launch, *place++, each.array, each.dtype);
+  }
   gpu.launch(launch);
+}
+
+void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
+         std::span<const MapInput> inputs, std::string_view is_rare) {
+  const MapInput output{"value", compute, out};
+  map_statements(gpu, cat("const T value = (", expression, ");"), compute, {&output, 1}, inputs, is_rare);
 }
 
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs) {

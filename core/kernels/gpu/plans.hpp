@@ -64,6 +64,9 @@ void plan(GpuBackend& gpu, const NormalizeGradient& norm, const Call& call);
 // update.cpp
 void plan(GpuBackend& gpu, const Update& update, const Call& call);
 
+// fusion.cpp
+void plan(GpuBackend& gpu, const Fused& fused, const Call& call);
+
 // user_kernel.cpp
 void plan(GpuBackend& gpu, const UserKernel& kernel, const Call& call);
 
@@ -88,5 +91,13 @@ struct MapInput {
 
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
          std::span<const MapInput> inputs, std::string_view is_rare);
+
+/// Runs `statements` for each element. They read the inputs, and declare a variable for each output.
+void map_statements(GpuBackend& gpu, std::string_view statements, DType compute, std::span<const MapInput> outputs,
+                    std::span<const MapInput> inputs, std::string_view is_rare = {});
+
+/// Folds the `term` that `statements` declare over `axes` of the inputs' shape, into the contiguous `out`.
+void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view statements, const Array& out,
+                     std::span<const MapInput> inputs);
 
 }  // namespace subgrad::detail::kernels::gpu

@@ -18,6 +18,8 @@ struct Reduction {
   std::span<const Array> inputs;
   DType input_dtype = compute;
   double divisor = 1;
+  /// If there are any, the inputs have these names and dtypes, and `expression` is statements that declare `term`.
+  std::span<const MapInput> named = {};
 };
 
 /// Defines what becomes of each line's `value`.
@@ -39,6 +41,7 @@ Batch batch_for(const Reduction& how, const Lines& lines) {
   const int64_t pack = fastest.strides[0] == 1 ? std::gcd(most, fastest.size) : 1;
   Batch batch{along_rows ? pack : 1, along_rows ? 1 : pack};
   if (pack > 2) batch.rounds = 4;
+  if (how.inputs.size() > max_map_inputs) batch.rounds = 2;
   while (batch.rounds / 2 * batch.run >= lines.along.count()) batch.rounds /= 2;
   return batch;
 }
@@ -53,14 +56,15 @@ void reduce_pass(GpuBackend& gpu, const Reduction& how, Lines lines, const Batch
                     packs_lines ? &lines.along : &lines.across);
   std::string inputs;
   for (size_t k = 0; k < how.inputs.size(); ++k) {
-    inputs += packs.input({input_names[k], how.input_dtype, how.inputs[k], k},
-                          lines.offset(program, k, "LINE_OF(e)", "PLACE_OF(e)"));
+    const MapInput input = how.named.empty() ? MapInput{input_names[k], how.input_dtype, how.inputs[k]} : how.named[k];
+    inputs +=
+        packs.input({input.name, input.dtype, input.array, k}, lines.offset(program, k, "LINE_OF(e)", "PLACE_OF(e)"));
   }
   program.define("INPUTS(F)", inputs);
   program.define("WIDTH", std::to_string(batch.width));
   program.define("ROUNDS", std::to_string(batch.rounds));
   program.define("BATCH", std::to_string(batch.rounds * batch.run));
-  program.define("EXPRESSION", cat("(", how.expression, ")"));
+  program.define("STATEMENTS", how.named.empty() ? cat("const T term = (", how.expression, ");") : cat(how.expression));
   program.set("IS_SECOND_PASS", earlier.present() ? 1 : 0);
   program.define("EARLIER", program.pointer(earlier, "Total"));
   program.define("PARTIALS", program.pointer(partials, "Total"));
@@ -107,6 +111,14 @@ DType note_dtype(const Array& x) { return x.numel() < INT32_MAX ? DType::int32 :
 void total_chunks(GpuBackend& gpu, Fold fold, const Array& x, const Lines& lines, const Tiling& tiling,
                   const Array& partials) {
   reduce_pass(gpu, {fold, x.dtype, "x", {&x, 1}}, lines, {}, tiling, {}, partials, writing_to(x));
+}
+
+void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view statements, const Array& out,
+                     std::span<const MapInput> inputs) {
+  std::vector<Array> arrays;
+  for (const MapInput& input : inputs) arrays.push_back(input.array);
+  reduce_into(gpu, {reduce.fold, reduce.compute, statements, arrays, reduce.compute, reduce.divisor, inputs},
+              reduce.axes, out);
 }
 
 int64_t GpuBackend::workspace_size(const Reduce& reduce, const Array& x) const {

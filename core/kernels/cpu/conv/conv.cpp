@@ -64,6 +64,7 @@ class Operand {
     const Array array = *this;
     return {array.data, array.dtype, array.shape()[2], array.shape()[3], array.shape()[1]};
   }
+  bool is_copy() const { return copy_.has_value(); }
   void write_back() const {
     if (copy_) copy(home_, *this);
   }
@@ -93,15 +94,19 @@ class Problem {
                 {weight.numel()}) {}
 
   /// False if the method has declined.
-  bool solve(const Array* bias) const {
+  bool solve(const Array* bias, const ProductExtras& extras) const {
+    // A result that is converted or turned round is finished only after that.
+    const bool is_late = method_ == Method::planar || y_.is_copy();
+    const ProductExtras early{is_late ? nullptr : extras.finish, extras.kept};
     if (method_ == Method::planar) {
       on_planes(bias);
     } else if (method_ == Method::pointwise) {
-      as_product(bias);
-    } else if (!(result_ == Result::weight ? correlate_pixels() : filter_pixels(bias))) {
+      as_product(bias, early);
+    } else if (!(result_ == Result::weight ? correlate_pixels() : filter_pixels(bias, early))) {
       return false;
     }
     (result_ == Result::x ? x_ : result_ == Result::y ? y_ : weight_).write_back();
+    if (is_late) extras.all_done(conv_.images * conv_.window.positions(), conv_.groups * conv_.filters);
     return true;
   }
 
@@ -121,7 +126,7 @@ class Problem {
                          : correlate_planes(conv_, weight_, x_, y_);
   }
 
-  void as_product(const Array* bias) const {
+  void as_product(const Array* bias, const ProductExtras& extras) const {
     const int64_t pixels = conv_.images * conv_.window.size();
     const Layout x({pixels, conv_.channels});
     const Layout y({pixels, conv_.filters});
@@ -130,12 +135,12 @@ class Problem {
       return Layout({matrix.shape()[1], matrix.shape()[0]}, {1, matrix.shape()[1]});
     };
     const auto as = [](const Array& array, const Layout& layout) { return array.viewed(layout); };
-    if (result_ == Result::y) return matmul(as(y_, y), as(x_, x), as(weight_, transposed(weight)), bias);
+    if (result_ == Result::y) return matmul(as(y_, y), as(x_, x), as(weight_, transposed(weight)), bias, extras);
     if (result_ == Result::x) return matmul(as(x_, x), as(y_, y), as(weight_, weight));
     matmul(as(weight_, weight), as(y_, transposed(y)), as(x_, x));
   }
 
-  bool filter_pixels(const Array* bias) const {
+  bool filter_pixels(const Array* bias, const ProductExtras& extras) const {
     const bool adjoint = result_ == Result::x;
     // The phases multiply the weights by padding, where the adjoint has no term at all.
     if (adjoint && method_ != Method::winograd && !is_finite(weight_)) return false;
@@ -144,7 +149,8 @@ class Problem {
                               (adjoint ? y_ : x_).pixels(),
                               (adjoint ? x_ : y_).pixels(),
                               weight_,
-                              bias != nullptr ? bias->data : nullptr};
+                              bias != nullptr ? bias->data : nullptr,
+                              extras};
     int64_t covered = 0;
     for (const Phase& phase : filtering.phases) covered += phase.positions();
     if (adjoint && covered < conv_.window.size()) fill(x_, 0);
@@ -169,16 +175,17 @@ class Problem {
 };
 
 void solve(const Convolution& conv, Result result, const Array& x, const Array& weight, const Array& y,
-           const Array* bias = nullptr) {
+           const Array* bias = nullptr, const ProductExtras& extras = {}) {
   Method method = method_for(conv, result, x.dtype);
-  while (!Problem(conv, result, method, x, weight, y).solve(bias))
+  while (!Problem(conv, result, method, x, weight, y).solve(bias, extras))
     method = method == Method::winograd ? Method::strips : Method::planar;
 }
 
 }  // namespace
 
-void convolve(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias) {
-  solve(conv, Result::y, x, weight, y, bias);
+void convolve(const Convolution& conv, const Array& y, const Array& x, const Array& weight, const Array* bias,
+              const ProductExtras& extras) {
+  solve(conv, Result::y, x, weight, y, bias, extras);
 }
 
 void convolve_transposed(const Convolution& conv, const Array& x, const Array& y, const Array& weight) {

@@ -30,6 +30,13 @@ class RunWalk {
     return std::min(phase.cols.positions, longest_run) * channels * (1 + phase.taps() / 4);
   }
 
+  /// Counted through all images.
+  Interval positions(int64_t segment) const {
+    const int64_t first = segment / segments_across(phase_) * phase_.cols.positions;
+    const Interval own = piece(segment % segments_across(phase_), longest_run, phase_.cols.positions);
+    return {first + own.begin, first + own.end};
+  }
+
   template <class F>
   void each_run(int64_t segment, F f) {
     const PhaseAxis& cols = phase_.cols;
@@ -91,21 +98,27 @@ void filter_depthwise(const Filtering& f) {
   const int64_t channels = f.conv.groups * group;
   const int64_t taps = f.conv.window.taps();
   const int64_t row_bytes = group * channels * item_size(f.weight.dtype);
-  const Temporary by_taps({taps, group, f.conv.groups, group}, f.weight.dtype);
-  const Layout as_given(by_taps.array().shape(),
-                        {1, f.adjoint ? group * taps : taps, group * group * taps, f.adjoint ? taps : group * taps});
-  copy(by_taps, f.weight.viewed(as_given));
+  const std::shared_ptr<PackedFilters> packed = PackedFilters::of(f);
+  std::vector<std::byte>& by_taps = packed->depthwise;
+  if (by_taps.empty()) {
+    by_taps.resize(taps * row_bytes);
+    const Layout turned({taps, group, f.conv.groups, group});
+    const Layout as_given(turned.shape(),
+                          {1, f.adjoint ? group * taps : taps, group * group * taps, f.adjoint ? taps : group * taps});
+    copy({by_taps.data(), f.weight.dtype, &turned}, f.weight.viewed(as_given));
+  }
   const Scratch weights(taps * row_bytes);
   for (const Phase& phase : f.phases) {
     for (int64_t tap = 0; tap < phase.taps(); ++tap)
-      std::memcpy(weights.data() + tap * row_bytes, by_taps.array().data + phase.filter_tap(tap) * row_bytes,
-                  row_bytes);
+      std::memcpy(weights.data() + tap * row_bytes, by_taps.data() + phase.filter_tap(tap) * row_bytes, row_bytes);
     parallel_for(RunWalk::segments(phase, f.conv.images), RunWalk::cost(phase, channels * group),
                  [&](int64_t begin, int64_t end) {
                    RunWalk walk(phase, f.source, f.target);
-                   for (int64_t segment = begin; segment < end; ++segment)
+                   for (int64_t segment = begin; segment < end; ++segment) {
                      walk.each_run(segment,
                                    [&](const DepthwiseRun& run) { loops.filter(run, weights.data(), f.bias); });
+                     f.extras.done(walk.positions(segment), {0, channels});
+                   }
                  });
   }
 }

@@ -4,8 +4,11 @@
 
 #include <subgrad/core/base/memory.hpp>
 #include <subgrad/core/kernels/backend.hpp>
+#include <subgrad/core/kernels/cpu/linalg/extras.hpp>
+#include <subgrad/core/kernels/cpu/linalg/packing.hpp>
 #include <subgrad/core/kernels/fused_calls.hpp>
 
+#include <deque>
 #include <vector>
 
 namespace subgrad::detail::kernels::cpu {
@@ -68,9 +71,25 @@ struct Filtering {
   /// These two have the compute dtype. The bias may be null.
   Array weight;
   const std::byte* bias;
+  /// The rows of its matrices are the pixels of the target.
+  ProductExtras extras;
   std::vector<Phase> phases = adjoint ? phases_of_adjoint(conv.window) : std::vector{phase_of(conv.window)};
   int64_t inputs = adjoint ? conv.filters : conv.channels;
   int64_t outputs = adjoint ? conv.channels : conv.filters;
+};
+
+/// The weights as a method has packed them, each on its first use.
+struct PackedFilters {
+  /// For each group and phase, [taps * inputs, outputs].
+  std::deque<PackedMatrix> by_taps;
+  /// For each group, Winograd's planes.
+  std::deque<PackedMatrix> transformed;
+  bool has_masked_tap = false;
+  std::vector<std::byte> depthwise;
+
+  static std::shared_ptr<PackedFilters> of(const Filtering& f) {
+    return f.extras.packed([] { return PackedFilters(); });
+  }
 };
 
 /// The weights of a few outputs, turned so that the outputs lie along a vector: [inputs, taps, width].

@@ -92,7 +92,6 @@ class Gatherer {
   std::vector<Run> joined_;
 };
 
-/// For each group and phase, [taps * inputs, outputs].
 std::deque<PackedMatrix> packed_weights(const Filtering& f) {
   const DType compute = f.weight.dtype;
   const GemmLoops loops = loops_for(compute, f.source.dtype, f.source.dtype);
@@ -140,50 +139,51 @@ void filter_phase(const Filtering& f, size_t index, const std::deque<PackedMatri
   const int64_t shares = ceil_div(f.outputs, share);
   const bool lands = f.target.dtype == compute && phase.rows.step == 1 && phase.cols.step == 1;
 
-  parallel_for(shares * strips, ceil_div(strip * std::min(share, f.outputs), 8) * depth,
-               [&](int64_t begin, int64_t end) {
-                 const Scratch seen(strip * pitch * item_size(f.source.dtype));
-                 const Scratch sums(lands ? 0 : strip * share * size);
-                 const Converter convert(f.target.dtype, compute);
-                 for (int64_t task = begin; task < end; ++task) {
-                   const Interval outputs = piece(task / strips, share, f.outputs);
-                   const int64_t group = task % strips % f.conv.groups;
-                   const Interval own = piece(task % strips / f.conv.groups, strip, positions);
-                   const int64_t channel = group * f.outputs + outputs.begin;
-                   for (int64_t inner = 0; inner < depth; inner += depth_step) {
-                     const Interval part{inner, std::min(inner + depth_step, depth)};
-                     Gatherer(f.source, phase, piece(group, f.inputs, f.source.channels), part)(
-                         seen.data(), pitch * item_size(f.source.dtype), own);
-                     packed[group * f.phases.size() + index].multiply(
-                         {.dtype = compute,
-                          .m = own.size(),
-                          .n = outputs.size(),
-                          .k = part.size(),
-                          .out = lands ? f.target.at(0, 0, own.begin, channel) : sums.data(),
-                          .out_pitch = lands ? f.target.channels : share,
-                          .a = {seen.data(), f.source.dtype, pitch},
-                          .b = {},
-                          .accumulate = inner > 0,
-                          .bias = f.bias != nullptr ? f.bias + channel * size : nullptr},
-                         inner, outputs.begin);
-                   }
-                   if (lands) continue;
-                   each_row(phase, own, [&](int64_t place, int64_t image, int64_t row, Interval cols) {
-                     for (int64_t col = cols.begin; col < cols.end; ++col, ++place) {
-                       convert(f.target.at(image, phase.rows.first + row * phase.rows.step,
-                                           phase.cols.first + col * phase.cols.step, channel),
-                               sums.data() + place * share * size, outputs.size());
-                     }
-                   });
-                 }
-               });
+  parallel_for(
+      shares * strips, ceil_div(strip * std::min(share, f.outputs), 8) * depth, [&](int64_t begin, int64_t end) {
+        const Scratch seen(strip * pitch * item_size(f.source.dtype));
+        const Scratch sums(lands ? 0 : strip * share * size);
+        const Converter convert(f.target.dtype, compute);
+        for (int64_t task = begin; task < end; ++task) {
+          const Interval outputs = piece(task / strips, share, f.outputs);
+          const int64_t group = task % strips % f.conv.groups;
+          const Interval own = piece(task % strips / f.conv.groups, strip, positions);
+          const int64_t channel = group * f.outputs + outputs.begin;
+          for (int64_t inner = 0; inner < depth; inner += depth_step) {
+            const Interval part{inner, std::min(inner + depth_step, depth)};
+            Gatherer(f.source, phase, piece(group, f.inputs, f.source.channels), part)(
+                seen.data(), pitch * item_size(f.source.dtype), own);
+            packed[group * f.phases.size() + index].multiply(
+                {.dtype = compute,
+                 .m = own.size(),
+                 .n = outputs.size(),
+                 .k = part.size(),
+                 .out = lands ? f.target.at(0, 0, own.begin, channel) : sums.data(),
+                 .out_pitch = lands ? f.target.channels : share,
+                 .a = {seen.data(), f.source.dtype, pitch},
+                 .b = {},
+                 .accumulate = inner > 0,
+                 .bias = f.bias != nullptr ? f.bias + channel * size : nullptr},
+                inner, outputs.begin);
+          }
+          each_row(phase, lands ? Interval{0, 0} : own, [&](int64_t place, int64_t image, int64_t row, Interval cols) {
+            for (int64_t col = cols.begin; col < cols.end; ++col, ++place) {
+              convert(f.target.at(image, phase.rows.first + row * phase.rows.step,
+                                  phase.cols.first + col * phase.cols.step, channel),
+                      sums.data() + place * share * size, outputs.size());
+            }
+          });
+          f.extras.done(own, {channel, channel + outputs.size()});
+        }
+      });
 }
 
 }  // namespace
 
 void filter_by_strips(const Filtering& filtering) {
-  const std::deque<PackedMatrix> packed = packed_weights(filtering);
-  for (size_t index = 0; index < filtering.phases.size(); ++index) filter_phase(filtering, index, packed);
+  const std::shared_ptr<PackedFilters> packed = PackedFilters::of(filtering);
+  if (packed->by_taps.empty()) packed->by_taps = packed_weights(filtering);
+  for (size_t index = 0; index < filtering.phases.size(); ++index) filter_phase(filtering, index, packed->by_taps);
 }
 
 void correlate_by_strips(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y) {

@@ -93,10 +93,30 @@ bool transform_filters(const Filtering& f, int64_t group, const PackedMatrix& pa
   return std::ranges::min(peaks) * 256 >= std::ranges::max(peaks);
 }
 
-bool filter_group(const Filtering& f, int64_t group) {
+/// Tells of the pixels of some tiles, in runs that are as long as can be.
+void finish_tiles(const Filtering& f, const Tiles& tiles, Interval own, Interval channels) {
+  Interval run{0, 0};
+  for (int64_t tile = own.begin, count = 0; tile < own.end; tile += count) {
+    const int64_t left = tile % tiles.across;
+    const int64_t top = tile / tiles.across % tiles.down * 2;
+    count = std::min(tiles.across - left, own.end - tile);
+    for (int64_t row = top; row < std::min(top + 2, f.target.rows); ++row) {
+      const int64_t first = (tile / (tiles.down * tiles.across) * f.target.rows + row) * f.target.cols;
+      if (run.end != first + 2 * left) f.extras.done(std::exchange(run, {first + 2 * left, 0}), channels);
+      run.end = first + std::min(2 * (left + count), f.target.cols);
+    }
+  }
+  f.extras.done(run, channels);
+}
+
+bool filter_group(const Filtering& f, int64_t group, PackedFilters& filters) {
   const int64_t rows = f.inputs | 1;  // so that the planes fall into different cache sets
-  const PackedMatrix packed(active_gemm_loops(Multiplier::float32), planes * rows, f.outputs);
-  if (!transform_filters(f, group, packed, rows)) return false;
+  if (group == std::ssize(filters.transformed) && !filters.has_masked_tap) {
+    filters.transformed.emplace_back(active_gemm_loops(Multiplier::float32), planes * rows, f.outputs);
+    filters.has_masked_tap = !transform_filters(f, group, filters.transformed.back(), rows);
+  }
+  if (filters.has_masked_tap) return false;
+  const PackedMatrix& packed = filters.transformed[group];
 
   const WinogradLoops loops = active_loops();
   const Tiles tiles(f.phases[0], f.conv.images);
@@ -142,6 +162,7 @@ bool filter_group(const Filtering& f, int64_t group) {
         const std::array pixels = tiles.pixels<2>(f.target, own.begin + i, channel, unused.data());
         if (!loops.to_target(pixels.data(), products.at(0, i), products.step, outputs.size(), bias)) finite = false;
       }
+      if (f.extras.finish != nullptr) finish_tiles(f, tiles, own, {channel, channel + outputs.size()});
     }
   });
   return finite;
@@ -150,8 +171,9 @@ bool filter_group(const Filtering& f, int64_t group) {
 }  // namespace
 
 bool filter_by_winograd(const Filtering& filtering) {
+  const std::shared_ptr<PackedFilters> filters = PackedFilters::of(filtering);
   for (int64_t group = 0; group < filtering.conv.groups; ++group) {
-    if (!filter_group(filtering, group)) return false;
+    if (!filter_group(filtering, group, *filters)) return false;
   }
   return true;
 }

@@ -52,6 +52,7 @@ MapLoop statistic_loop(Elementwise op, DType compute);
 MapLoop division_loop(Elementwise op, DType compute);
 
 /// `pow` or `pow_gradient`. The common exponents, if they are of rank 0, have faster loops of their own.
+std::optional<Elementwise> shortcut_for_power(double exponent);
 void map_power(const Map& kernel, const Array& out, std::span<const Array> inputs);
 
 /// Writes `kernel` of the inputs to `out`, and returns the sum of the tallies. The inputs broadcast to `out`, and every

@@ -49,18 +49,22 @@ using KernelTable = std::array<std::array<MapKernel, all_dtypes.size()>, static_
 }
 
 void raise(const Array& out, const Array& x, double exponent, DType compute) {
-  constexpr std::pair<double, Elementwise> shortcuts[] = {
-      {2, Elementwise::square},          {3, Elementwise::cube},         {-1, Elementwise::reciprocal},
-      {-2, Elementwise::inverse_square}, {0.5, Elementwise::half_power}, {-0.5, Elementwise::inverse_half_power}};
   if (exponent == 1) return copy(out, x);
   const Layout scalar(Shape{});
   const Array inputs[] = {x, {reinterpret_cast<std::byte*>(&exponent), DType::float64, &scalar}};
-  const auto* const shortcut = std::ranges::find(shortcuts, exponent, &std::pair<double, Elementwise>::first);
-  const bool is_short = shortcut != std::end(shortcuts);
-  map(map_kernel(is_short ? shortcut->second : Elementwise::pow, compute), out, {inputs, is_short ? 1U : 2U});
+  const std::optional<Elementwise> shortcut = shortcut_for_power(exponent);
+  map(map_kernel(shortcut.value_or(Elementwise::pow), compute), out, {inputs, shortcut ? 1U : 2U});
 }
 
 }  // namespace
+
+std::optional<Elementwise> shortcut_for_power(double exponent) {
+  constexpr std::pair<double, Elementwise> shortcuts[] = {
+      {2, Elementwise::square},          {3, Elementwise::cube},         {-1, Elementwise::reciprocal},
+      {-2, Elementwise::inverse_square}, {0.5, Elementwise::half_power}, {-0.5, Elementwise::inverse_half_power}};
+  const auto* const found = std::ranges::find(shortcuts, exponent, &std::pair<double, Elementwise>::first);
+  return found != std::end(shortcuts) ? std::optional(found->second) : std::nullopt;
+}
 
 const MapKernel& map_kernel(Elementwise op, DType compute) {
   static constinit std::atomic<const KernelTable*> tables[static_cast<size_t>(Isa::neon) + 1];

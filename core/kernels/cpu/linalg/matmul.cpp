@@ -2,6 +2,7 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_methods.hpp>
+#include <subgrad/core/kernels/cpu/linalg/packing.hpp>
 #include <subgrad/core/kernels/cpu/memory/tile.hpp>
 #include <subgrad/core/kernels/cpu/reduce/reduce.hpp>
 
@@ -99,7 +100,7 @@ void narrowed_product(GemmMethod method, Gemm p, DType dtype) {
 /// Computes `product(batch)` for each matrix of `out`, on threads. They are of one kind of shape, and have no `out`
 /// yet.
 template <class Product>
-void multiply_by_tiles(const Array& out, Product product) {
+void multiply_by_tiles(const Array& out, Product product, const ProductExtras& extras = {}) {
   const Gemm first = product(0);
   const int64_t batches = out.numel() / (first.m * first.n);
   const GemmMethod method = method_for(first);
@@ -120,6 +121,7 @@ void multiply_by_tiles(const Array& out, Product product) {
       p.out = place;
       p.out_pitch = first.n;
       out.dtype == p.dtype ? method(p) : narrowed_product(method, p, out.dtype);
+      extras.done({batch * first.m + row, batch * first.m + row + p.m}, {col, col + p.n});
     }
   });
 }
@@ -141,9 +143,47 @@ void deep_product(const Array& out, const Gemm& p) {
   reduce({Fold::sum, p.dtype}, out, parts, only_axis(0));
 }
 
+/// With `b` packed as a whole, the result can be made in strips that are finished while they are in the cache.
+void multiply_by_strips(const Array& out, Gemm p, const ProductExtras& extras) {
+  const auto packed = extras.packed([&] {
+    auto matrix = std::make_unique<PackedMatrix>(loops_for(p.dtype, p.a.dtype, p.b.dtype), p.k, p.n);
+    constexpr int64_t width = PackedMatrix::col_granule;
+    parallel_for(ceil_div(p.n, width), 2 * p.k * width, [&](int64_t begin, int64_t end) {
+      matrix->pack(p.b.from(0, begin * width), {begin * width, std::min(end * width, p.n)});
+    });
+    return matrix;
+  });
+  p.out = out.data;
+  p.out_pitch = p.n;
+  // A large `b` is read once for each strip, which should then be long. Few strips are cut into columns too.
+  const int64_t threads = num_threads();
+  const int64_t longest = std::clamp<int64_t>(p.k * p.n > 1 << 16 ? 192 : (1 << 14) / p.n, 48, 384);
+  const int64_t wanted = ceil_div(p.m, longest);
+  const int64_t strip = round_up(ceil_div(p.m, wanted >= threads ? round_up(wanted, threads) : wanted), 6);
+  const int64_t strips = ceil_div(p.m, strip);
+  const int64_t share = round_up(even_size(p.n, std::min<int64_t>(ceil_div(p.n, ceil_div(threads, strips)), 512)),
+                                 PackedMatrix::col_granule);
+  const int64_t cost = ceil_div(strip * std::min(share, p.n), products_per_element) * (p.k + 8);
+  parallel_for(ceil_div(p.n, share) * strips, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const bool is_by_rows = strips >= threads;
+      const int64_t shares = ceil_div(p.n, share);
+      const Interval rows = piece(is_by_rows ? task / shares : task % strips, strip, p.m);
+      const Interval cols = piece(is_by_rows ? task % shares : task / strips, share, p.n);
+      (*packed)->multiply(p.part(rows.begin, cols.begin, rows.size(), cols.size()), 0, cols.begin);
+      extras.done(rows, cols);
+    }
+  });
+}
+
 }  // namespace
 
-void matmul(const Array& out, const Array& a, const Array& b, const Array* bias) {
+void ProductExtras::all_done(int64_t rows, int64_t cols) const {
+  if (finish != nullptr)
+    parallel_for(rows, 2 * cols, [&](int64_t begin, int64_t end) { done({begin, end}, {0, cols}); });
+}
+
+void matmul(const Array& out, const Array& a, const Array& b, const Array* bias, const ProductExtras& extras) {
   const Shape& shape = out.layout->shape();
   const Stack left(a, shape);
   const Stack right(b, shape);
@@ -156,8 +196,16 @@ void matmul(const Array& out, const Array& a, const Array& b, const Array* bias)
   };
   // A few rows by a large matrix should read it in order.
   const bool is_small = m * n <= deep_part || (m * n <= largest_deep_result && std::min(m, n) > most_few);
-  if (is_small && out.numel() == m * n && bias == nullptr && k >= 2 * deep_part) return deep_product(out, product(0));
-  multiply_by_tiles(out, product);
+  if (is_small && out.numel() == m * n && bias == nullptr && k >= 2 * deep_part) {
+    deep_product(out, product(0));
+    return extras.all_done(m, n);
+  }
+  // Packing for one call pays if the result is too large for the cache.
+  const bool packs = extras.kept != nullptr || (extras.finish != nullptr && m * n > largest_deep_result && m >= 4 * k);
+  if (const Gemm p = product(0); packs && out.numel() == m * n && out.dtype == p.dtype && is_floating(p.dtype) &&
+                                 !p.a.transposed && method_for(p) == blocked_gemm && k <= 32 * deepest_block)
+    return multiply_by_strips(out, p, extras);
+  multiply_by_tiles(out, product, extras);
 }
 
 }  // namespace subgrad::detail::kernels::cpu

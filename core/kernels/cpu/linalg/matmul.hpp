@@ -2,6 +2,7 @@
 
 #include <subgrad/core/kernels/array.hpp>
 #include <subgrad/core/kernels/calls.hpp>
+#include <subgrad/core/kernels/cpu/linalg/extras.hpp>
 
 namespace subgrad::detail::kernels::cpu {
 
@@ -44,6 +45,7 @@ struct Gemm {
 void gemm(const Gemm& product);
 
 /// The calls `Matmul` and `NarrowMatmul`, on threads.
-void matmul(const Array& out, const Array& a, const Array& b, const Array* bias = nullptr);
+void matmul(const Array& out, const Array& a, const Array& b, const Array* bias = nullptr,
+            const ProductExtras& extras = {});
 
 }  // namespace subgrad::detail::kernels::cpu

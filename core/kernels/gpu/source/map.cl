@@ -1,5 +1,6 @@
-// Writes EXPRESSION of the INPUTS to each of COUNT elements of OUTPUT. The first PACKED_GROUPS groups take whole packs,
-// and the others one element for each item. An item reads RARE_INPUTS only if one of its elements IS_RARE.
+// Runs STATEMENTS on each of COUNT elements of the INPUTS, and stores the variables that OUTPUT lists. The first
+// PACKED_GROUPS groups take whole packs, and the others one element for each item. An item reads RARE_INPUTS only if
+// one of its elements IS_RARE.
 
 #define SPAN (GROUP_SIZE * ROUNDS * PACK)
 
@@ -27,7 +28,7 @@ KERNEL run(PARAMETERS) {
       const idx first = FIRST_OF_ROUND;
       EACH(e, PACK) {
         const idx i = first + e;
-        INPUTS(UNPACK) RARE_INPUTS(UNPACK) const T value = EXPRESSION;
+        INPUTS(UNPACK) RARE_INPUTS(UNPACK) STATEMENTS;
         OUTPUT(REPACK)
       }
       OUTPUT(STORE_PACK)
@@ -41,6 +42,6 @@ KERNEL run(PARAMETERS) {
   const idx i = first;
   const int e = 0;
   if (i >= COUNT) return;
-  INPUTS(LOAD_ONE) RARE_INPUTS(LOAD_ONE) const T value = EXPRESSION;
+  INPUTS(LOAD_ONE) RARE_INPUTS(LOAD_ONE) STATEMENTS;
   OUTPUT(STORE_ONE)
 }

@@ -1,6 +1,6 @@
-// Folds EXPRESSION of the INPUTS over lines. LINES and LENGTH count packs, which hold one element from each of WIDTH
-// lines, or else a RUN of one. Where groups share a line, each leaves its total in PARTIALS, and a second pass folds
-// those, which it gets as EARLIER.
+// Folds the `term` that STATEMENTS make of the INPUTS over lines. LINES and LENGTH count packs, which hold one element
+// from each of WIDTH lines, or else a RUN of one. Where groups share a line, each leaves its total in PARTIALS, and a
+// second pass folds those, which it gets as EARLIER.
 
 #define RUN (PACK / WIDTH)
 #define LINE_OF(e) (place.line * WIDTH + (e) % WIDTH)
@@ -29,7 +29,7 @@ KERNEL run(PARAMETERS) {
       const idx pack = start + round * LANES;
       const idx j = PLACE_OF(e);
       INPUTS(UNPACK)
-      const T term = EXPRESSION;
+      STATEMENTS;
       terms[e % WIDTH][round * RUN + e % RUN] = pack < end ? term : NEUTRAL;
     }
     EACH(k, WIDTH) {

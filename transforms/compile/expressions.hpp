@@ -1,0 +1,77 @@
+#pragma once
+
+#include <subgrad/transforms/compile/access.hpp>
+
+#include <unordered_map>
+
+namespace subgrad::detail::plans {
+
+/// The values of steps, as trees over loads and constants. Equal trees have one number, so a fusion computes each once.
+///
+/// A node is an `Instruction` whose arguments are nodes. Those of a load are the number of its access, and the last
+/// step that wrote to its buffer.
+class Expressions {
+ public:
+  using Id = int32_t;
+
+  /// What a tree holds, with each node counted once.
+  struct Summary {
+    SmallVector<Id, 8> loads;
+    int64_t constants = 0;
+    int64_t nodes = 0;
+    /// In additions.
+    int64_t cost = 0;
+    /// That of its last map, if it has one.
+    std::optional<DType> compute;
+  };
+
+  const kernels::Instruction& operator[](Id id) const { return nodes_[id].instruction; }
+  size_t size() const { return nodes_.size(); }
+  /// The step that first needed it.
+  int32_t origin(Id id) const { return nodes_[id].origin; }
+  /// New nodes get this one.
+  void set_origin(int32_t step) { origin_ = step; }
+
+  int32_t number_of(const Access& access);
+  const Access& access(int32_t number) const { return *accesses_[number]; }
+  const Access& access_of(Id load) const { return access((*this)[load].arguments[0]); }
+
+  Id load(const Access& access, int32_t writer);
+  Id constant(Scalar value, DType dtype);
+  Id cast(Id x, DType dtype);
+  /// The operands are cast to `compute`. Powers take the forms that the CPU has for them, if `is_for_cpu`.
+  Id map(kernels::Elementwise op, DType compute, std::span<const Id> operands, bool is_for_cpu);
+  /// The tree for the elements that `view` takes of a buffer that holds `x`. Nothing unless strides can say that.
+  std::optional<Id> through(Id x, const Access& view);
+
+  Summary summary(Id x);
+
+ private:
+  struct Node {
+    kernels::Instruction instruction;
+    int32_t origin;
+    /// For the walk of that number, and what it found.
+    uint32_t visit = 0;
+    Id image = -1;
+  };
+  struct Hash {
+    size_t operator()(const kernels::Instruction& node) const;
+    size_t operator()(const Access& access) const;
+  };
+
+  Id add(const kernels::Instruction& instruction);
+  Id apply(kernels::Elementwise op, std::initializer_list<Id> operands);
+  Id power(Id x, double exponent);
+  std::optional<Scalar> value_of(Id x) const;
+  Id viewed(Id x, const Access& view);
+  void summarize(Id x, Summary& summary);
+
+  std::vector<Node> nodes_;
+  std::unordered_map<kernels::Instruction, Id, Hash> ids_;
+  std::unordered_map<Access, int32_t, Hash> numbers_;
+  std::vector<const Access*> accesses_;
+  int32_t origin_ = 0;
+  uint32_t visit_ = 0;
+};
+
+}  // namespace subgrad::detail::plans

@@ -1,0 +1,32 @@
+#include <subgrad/transforms/compile/program.hpp>
+
+namespace subgrad::detail::plans {
+
+int64_t Operand::bytes() const {
+  int64_t count = numel() > 0 && present() ? item_size(dtype) : 0;
+  for (size_t axis = 0; axis < layout.rank(); ++axis) count *= layout.strides()[axis] != 0 ? shape()[axis] : 1;
+  return count;
+}
+
+kernels::Interval Operand::span() const {
+  if (numel() == 0) return {offset, offset};
+  kernels::Interval range{offset, offset + item_size(dtype)};
+  for (size_t axis = 0; axis < layout.rank(); ++axis) {
+    const int64_t reach = (shape()[axis] - 1) * layout.strides()[axis] * item_size(dtype);
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+bool Step::reads_outputs() const {
+  const auto* const norm = as<kernels::Normalize>();
+  return host || as<kernels::Scatter>() || as<kernels::Update>() || as<kernels::UserKernel>() ||
+         (norm != nullptr && norm->source == kernels::Statistics::given);
+}
+
+bool Program::fills_buffer(const Operand& operand) const {
+  return operand.offset == 0 && operand.layout.is_dense() &&
+         operand.numel() * item_size(operand.dtype) == buffer_of(operand).bytes;
+}
+
+}  // namespace subgrad::detail::plans
