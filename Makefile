@@ -10,6 +10,8 @@ DATA =
 DEVICE = cpu
 # "no" leaves JAX out of the benchmark.
 JAX = yes
+# "no" leaves torch.compile, ONNX Runtime and the ONNX models out of it.
+COMPILERS = yes
 # The rows that "make matrix" runs. aarch64-cases and devices-short are short parts of two of them.
 ROWS = oldest devices newest aarch64 thread-sanitizer packaging
 # The routes that the packaging row takes; all if none.
@@ -130,13 +132,15 @@ lint:
 ifeq ($(DEVICE),cpu)
 # Without a heap that keeps its pages, libtorch would be timed on page faults.
 bench:
-	@scripts/setup.sh build bench
+	@scripts/setup.sh build components bench $(if $(filter no,$(COMPILERS)),,python)
 	@scripts/libtorch.sh install
+	@$(if $(filter no,$(COMPILERS)),,"$$(scripts/venv.sh models)" bench/onnx_models.py build/onnx-models)
 	@$(if $(filter no,$(JAX)),,scripts/peer.sh jax >/dev/null)
 	@$(call configure,release) -DSUBGRAD_BUILD_BENCH=ON -DSUBGRAD_LIBTORCH="$$(scripts/libtorch.sh path)"
 	@$(call build,release) --target ops_bench
 	@GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592 \
-	  build/release/bench/ops_bench $(if $(filter no,$(JAX)),,--jax "$$(scripts/peer.sh jax)") --output build/benchmark $(ARGS)
+	  build/release/bench/ops_bench $(if $(filter no,$(JAX)),,--jax "$$(scripts/peer.sh jax)") \
+	  $(if $(filter no,$(COMPILERS)),,--torch "$$(scripts/venv.sh models)" --onnx build/onnx-models) --output build/benchmark $(ARGS)
 else
 bench:
 	@scripts/setup.sh build bench $(if $(filter opencl%,$(DEVICE)),opencl)

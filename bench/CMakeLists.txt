@@ -4,8 +4,13 @@ add_library(bench_harness OBJECT device.cpp inputs.cpp main.cpp many_cores.cpp m
                                  subgrad_side.cpp suites.cpp workload.cpp)
 subgrad_warnings(bench_harness)
 target_link_libraries(bench_harness PUBLIC subgrad::subgrad benchmark::benchmark subgrad_json)
+if(TARGET subgrad::onnx)
+  target_sources(bench_harness PRIVATE onnx_side.cpp)
+  target_link_libraries(bench_harness PUBLIC subgrad::onnx)
+  target_compile_definitions(bench_harness PRIVATE BENCH_HAS_ONNX)
+endif()
 # The programs look for their workers in their own folder.
-foreach(script jax_worker.py torch_models.py torch_worker.py worker.py)
+foreach(script jax_worker.py onnx_worker.py torch_models.py torch_worker.py worker.py)
   configure_file(${script} ${script} COPYONLY)
 endforeach()
 

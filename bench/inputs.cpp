@@ -61,10 +61,12 @@ Array Draw::array() const {
 Inputs random_inputs(const Workload& workload) {
   if (workload.is_published()) return published_inputs(workload);
   if (workload.is_model()) return model_inputs(workload.op);
+  if (workload.op == Op::onnx) return {{}, {workload.shapes[0], examples_seed, -1, 1}, {}};
   if (workload.is_per_example()) return per_example_inputs(workload.shapes[0]);
   // The operand holds the logarithms of the length, the signal and the noise.
   if (workload.op == Op::gaussian_process) return {{{{3}, 0, -1, 0}}, {workload.shapes[0], examples_seed, -3, 3}, {}};
-  const bool has_signs = workload.op == Op::conv || workload.op == Op::attention || workload.is_special();
+  const bool has_signs =
+      workload.op == Op::conv || workload.op == Op::attention || workload.is_special() || workload.op == Op::loss;
   Inputs inputs;
   if (workload.op == Op::segment_sum || workload.op == Op::segment_max)
     inputs.labels = labels_of({workload.shapes[0][0]}, workload.length);

@@ -19,14 +19,15 @@ class OpSide final : public LocalSide {
     if (moves && untracked_.size() > 1) untracked_[1] = Library::channels_last_filters(untracked_[1]);
     if (!workload_.has_backward()) return;
     for (const Tensor& operand : untracked_) tracked_.push_back(Library::variable(operand));
-    upstream_ = Library::draw({Library::shape_of(result(untracked_)), upstream_seed}, workload_.dtype);
+    const Sizes shape = workload_.is_light() ? Sizes() : Library::shape_of(result(untracked_));
+    upstream_ = Library::draw({shape, upstream_seed}, workload_.dtype);
     if (moves) upstream_ = Library::channels_last(upstream_);
   }
 
   std::vector<Array> results() override {
-    std::vector<Array> arrays{Library::to_array(result(untracked_))};
+    std::vector<Array> arrays{Library::to_array(forward_()[0])};
     if (tracked_.empty()) return arrays;
-    for (const Tensor& gradient : gradients()) arrays.push_back(Library::to_array(gradient));
+    for (const Tensor& gradient : both_()) arrays.push_back(Library::to_array(gradient));
     return arrays;
   }
 
@@ -38,12 +39,15 @@ class OpSide final : public LocalSide {
                                   : Library::compute(workload_, x);
   }
 
-  void run(Pass pass) override { pass == Pass::forward ? void(result(untracked_)) : void(gradients()); }
+  void run(Pass pass) override { pass == Pass::forward ? forward_() : both_(); }
 
   std::vector<Tensor> gradients() const {
     if (workload_.has_images()) return image_gradients();
-    std::vector<Tensor> all = Library::grad(result(tracked_), tracked_, upstream_);
+    const Tensor y = result(tracked_);
+    std::vector<Tensor> all = Library::grad(y, tracked_, upstream_);
     for (Tensor& gradient : all) gradient = Library::contiguous(gradient);
+    // As a peer's does, a plan must give the value too.
+    if (workload_.compiled) all.push_back(Library::detach(y));
     return all;
   }
 
@@ -60,21 +64,25 @@ class OpSide final : public LocalSide {
   Tensor upstream_;
   std::vector<Tensor> untracked_;
   std::vector<Tensor> tracked_;
+  Work<Tensor> forward_ = Library::planned(workload_, [this] { return std::vector{result(untracked_)}; });
+  Work<Tensor> both_ = Library::planned(workload_, [this] { return gradients(); });
 };
 
 template <class Library>
 class TrainingSide final : public LocalSide {
  public:
-  TrainingSide(Op model, const Inputs& inputs)
-      : model_(model),
-        examples_(Library::draw(inputs.examples, model == Op::transformer ? "int64" : "float32")),
+  TrainingSide(const Workload& workload, const Inputs& inputs)
+      : model_(workload.op),
+        examples_(Library::draw(inputs.examples, model_ == Op::transformer ? "int64" : "float32")),
         labels_(Library::draw(inputs.labels, "int64")),
         parameters_(variables_of(inputs.operands)),
-        optimizer_(Library::adam(parameters_, training_rate)) {}
+        optimizer_(Library::adam(parameters_, training_rate)),
+        step_(Library::planned(workload, [this] { return step(); })),
+        gradients_(Library::planned(workload, [this] { return Library::grad(loss(), parameters_, {}); })) {}
 
   std::vector<Array> results() override {
     std::vector<Array> arrays{Library::to_array(loss())};
-    for (const Tensor& gradient : Library::grad(loss(), parameters_, {})) arrays.push_back(Library::to_array(gradient));
+    for (const Tensor& gradient : gradients_()) arrays.push_back(Library::to_array(gradient));
     return arrays;
   }
 
@@ -90,23 +98,28 @@ class TrainingSide final : public LocalSide {
 
   Tensor loss() const { return Library::cross_entropy(model_logits<Library>(model_, parameters_, examples_), labels_); }
 
-  void run(Pass /*pass*/) override {
+  std::vector<Tensor> step() {
     Library::clear_grad(*optimizer_);
-    loss().backward();
+    const Tensor value = loss();
+    value.backward();
     optimizer_->step();
+    return {value};
   }
+  void run(Pass /*pass*/) override { step_(); }
 
   Op model_;
   Tensor examples_;
   Tensor labels_;
   std::vector<Tensor> parameters_;
   typename Library::Optimizer optimizer_;
+  Work<Tensor> step_;
+  Work<Tensor> gradients_;
 };
 
 template <class Library>
 std::unique_ptr<Side> library_side(const Workload& workload, const Inputs& inputs) {
   if (workload.is_published()) return std::make_unique<ModelSide<Library>>(workload, inputs);
-  if (workload.is_model()) return std::make_unique<TrainingSide<Library>>(workload.op, inputs);
+  if (workload.is_model()) return std::make_unique<TrainingSide<Library>>(workload, inputs);
   return std::make_unique<OpSide<Library>>(workload, inputs);
 }
 

@@ -132,6 +132,8 @@ struct Libtorch {
   static constexpr auto compute_special = bench::compute_special;
   static Sizes shape_of(In x) { return x.sizes().vec(); }
   static Tensor variable(In x) { return x.detach().requires_grad_(); }
+  static Work<Tensor> planned(const Workload& /*workload*/, Work<Tensor> work) { return work; }
+  static Tensor detach(In x) { return x.detach(); }
   static Tensor contiguous(In x) { return x.contiguous(); }
   static std::vector<Tensor> grad(In y, const std::vector<Tensor>& x, In upstream) {
     return torch::autograd::grad({y}, x, {upstream});

@@ -76,7 +76,7 @@ std::string start_runners(const Settings& settings) {
 
 void print_help() {
   std::printf(
-      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--many-cores] [FLAG]...\n"
+      "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--torch PYTHON] [--onnx FOLDER] [--many-cores] [FLAG]...\n"
       "device_bench [SUITE | WORKLOAD]... --device NAME [--torch PYTHON [--compile]] [FLAG]...\n");
   for (const auto& [where, suites] : {std::pair{"the CPU", cpu_suites()}, std::pair{"a device", device_suites()}}) {
     std::printf("\nSuites on %s, all of which run by default:\n", where);
@@ -85,7 +85,9 @@ void print_help() {
   std::printf(
       "\nWorkloads:\n%s\nFlags:\n"
       "  --alone                   leaves the peers out\n"
-      "  --compile                 adds torch.compile as a peer\n"
+      "  --compile                 adds torch.compile as a peer, as --torch does on the CPU; with --profile, shows a "
+      "plan\n"
+      "  --onnx FOLDER             where onnx_models.py has written; adds ONNX Runtime, from the Python of --torch\n"
       "  --threads N               for each runner; 2 by default\n"
       "  --rounds N                the turns of each runner; 7 by default, and 3 on a device\n"
       "  --benchmark_min_time=S    the least seconds of a turn\n"
@@ -97,12 +99,19 @@ void print_help() {
 }
 
 Settings read_flags(int argc, char** argv) {
-  const option flags[] = {{"jax", required_argument, nullptr, 'j'},     {"torch", required_argument, nullptr, 't'},
-                          {"compile", no_argument, nullptr, 'c'},       {"alone", no_argument, nullptr, 'a'},
-                          {"device", required_argument, nullptr, 'd'},  {"threads", required_argument, nullptr, 'n'},
-                          {"output", required_argument, nullptr, 'o'},  {"rounds", required_argument, nullptr, 'r'},
-                          {"profile", no_argument, nullptr, 'f'},       {"many-cores", no_argument, nullptr, 'm'},
-                          {"peak-of", required_argument, nullptr, 'p'}, {}};
+  const option flags[] = {{"jax", required_argument, nullptr, 'j'},
+                          {"torch", required_argument, nullptr, 't'},
+                          {"compile", no_argument, nullptr, 'c'},
+                          {"alone", no_argument, nullptr, 'a'},
+                          {"device", required_argument, nullptr, 'd'},
+                          {"threads", required_argument, nullptr, 'n'},
+                          {"output", required_argument, nullptr, 'o'},
+                          {"rounds", required_argument, nullptr, 'r'},
+                          {"profile", no_argument, nullptr, 'f'},
+                          {"many-cores", no_argument, nullptr, 'm'},
+                          {"peak-of", required_argument, nullptr, 'p'},
+                          {"onnx", required_argument, nullptr, 'x'},
+                          {}};
   Settings settings;
   bool compiles = false;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
@@ -110,6 +119,7 @@ Settings read_flags(int argc, char** argv) {
     if (flag == 'j') settings.pythons[Runner::jax] = optarg;
     if (flag == 't') settings.pythons[Runner::pytorch] = optarg;
     if (flag == 'c') compiles = true;
+    if (flag == 'x') onnx_folder = optarg;
     if (flag == 'a') settings.alone = true;
     if (flag == 'd') device = optarg;
     if (flag == 'n') threads = std::max(std::stoi(optarg), 1);
@@ -120,17 +130,28 @@ Settings read_flags(int argc, char** argv) {
     if (flag == 'p') settings.peak_of = static_cast<Runner>(std::stoi(optarg));
   }
   if (settings.rounds == 0) settings.rounds = on_device() ? 3 : 7;
-  if (settings.pythons.contains(on_device() ? Runner::jax : Runner::pytorch))
-    throw std::invalid_argument("--jax is for the CPU, and --torch for a device");
+  if (on_device() && settings.pythons.contains(Runner::jax)) throw std::invalid_argument("--jax is for the CPU");
+  if (compiles && settings.describe == subgrad_profile) {
+    settings.describe = compiled_profile;
+    return settings;
+  }
   if (compiles && !settings.pythons.contains(Runner::pytorch)) throw std::invalid_argument("--compile needs --torch");
   if (compiles) settings.pythons[Runner::compiled] = settings.pythons.at(Runner::pytorch);
+  if (!on_device() && settings.pythons.contains(Runner::pytorch)) {
+    const std::string python = settings.pythons.extract(Runner::pytorch).mapped();
+    settings.pythons[Runner::compiled] = python;
+    if (!onnx_folder.empty()) settings.pythons[Runner::onnxruntime] = python;
+  }
   if (settings.alone) settings.pythons.clear();
   return settings;
 }
 
 std::vector<Suite> chosen_suites(const std::vector<std::string>& names) {
   std::vector<Suite> standard = on_device() ? device_suites() : cpu_suites();
-  if (names.empty()) return standard;
+  if (names.empty()) {
+    std::erase_if(standard, [](const Suite& suite) { return suite.name == "onnx" && onnx_folder.empty(); });
+    return standard;
+  }
   std::vector<Suite> suites;
   for (const std::string& name : names) {
     const auto found = std::ranges::find(standard, name, &Suite::name);
@@ -157,7 +178,7 @@ bool run(const Settings& settings, std::vector<Suite> suites) {
   for (Suite& suite : suites) {
     std::erase_if(suite.runners, [&](Runner runner) {
       if (runner == Runner::jax || runner >= Runner::pytorch) return !is_started(runner);
-      return settings.alone && runner != Runner::subgrad && runner != Runner::plain;
+      return settings.alone && runner != Runner::subgrad && runner != Runner::fused && runner != Runner::plain;
     });
     Table table{suite.title, {}};
     for (const Workload& workload : suite.workloads) {

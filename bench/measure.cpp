@@ -22,12 +22,18 @@ std::unique_ptr<Side> make_side(Runner runner, const Workload& workload, const I
     by_rows.channels_last = false;
     return (runner == Runner::subgrad_by_rows ? subgrad_side : libtorch_side)(by_rows, inputs);
   }
-  if (runner == Runner::subgrad) return subgrad_side(workload, inputs);
+  if (runner == Runner::subgrad || runner == Runner::fused) {
+    Workload own = workload;
+    own.compiled = runner == Runner::fused;
+    return subgrad_side(own, inputs);
+  }
   return runner == Runner::libtorch ? libtorch_side(workload, inputs) : python_side(runner, workload, inputs);
 }
 
 bool applies(Runner runner, const Workload& workload) {
   if (runner == Runner::plain) return workload.has_limit();
+  if (runner == Runner::fused) return !workload.is_llama();
+  if (runner == Runner::onnxruntime) return workload.op == Op::onnx;
   if (runner >= Runner::pytorch)
     return !workload.is_special() && !workload.is_llama() && workload.op != Op::mobilenet_v2;
   return runner < Runner::plain || workload.has_images();
@@ -42,7 +48,7 @@ void check_agreement(const Workload& workload, Runner peer, const std::vector<Ar
                            : workload.is_model()        ? 0.25
                            : cancels                    ? 0x1p-4
                                                         : 0x1p-6;
-  for (size_t k = 0; k < theirs.size(); ++k) {
+  for (size_t k = 0; k < std::min(ours.size(), theirs.size()); ++k) {
     const std::string what = std::string("subgrad and ") + name_of(peer) + " disagree on " +
                              (k == 0 ? "the result" : "gradient " + std::to_string(k));
     if (ours[k].shape != theirs[k].shape) throw std::runtime_error(what + " in its shape");
@@ -100,8 +106,10 @@ auto time_by_turns(const Sides& sides, const Workload& workload, int rounds) {
   std::map<std::pair<Pass, Runner>, std::vector<double>> times;
   for (int round = 0; round < rounds; ++round) {
     for (const auto& [runner, side] : sides) {
-      // OpenMP's idle threads spin for up to 0.2 s, on the cores that JAX is about to use.
-      if (runner == Runner::jax) std::this_thread::sleep_for(std::chrono::milliseconds(220));
+      // OpenMP's idle threads spin for up to 0.2 s, on the cores that another process is about to use.
+      const bool follows_python = runner == Runner::subgrad && !on_device() && sides.contains(Runner::compiled);
+      if (runner == Runner::jax || (runner >= Runner::pytorch && !on_device()) || follows_python)
+        std::this_thread::sleep_for(std::chrono::milliseconds(220));
       for (const Pass pass : passes_of(workload)) {
         std::vector<double>& turns = times[{pass, runner}];
         // A device's long passes vary little, so one turn will do.
@@ -146,11 +154,11 @@ std::optional<double> Row::time(Pass pass, Runner runner) const {
 
 std::optional<double> Row::ratio(Pass pass) const {
   std::optional<double> best;
-  for (const Runner peer :
-       {Runner::libtorch, Runner::libtorch_by_rows, Runner::jax, Runner::pytorch, Runner::compiled}) {
+  for (const Runner peer : {Runner::libtorch, Runner::libtorch_by_rows, Runner::jax, Runner::pytorch, Runner::compiled,
+                            Runner::onnxruntime}) {
     if (const std::optional<double> theirs = time(pass, peer)) best = std::min(*theirs, best.value_or(*theirs));
   }
-  return best ? std::optional(*best / *time(pass, Runner::subgrad)) : std::nullopt;
+  return best ? std::optional(*best / time(pass, Runner::fused).value_or(*time(pass, Runner::subgrad))) : std::nullopt;
 }
 
 Row measure(const Suite& suite, const Workload& workload, int rounds) try {
@@ -159,7 +167,8 @@ Row measure(const Suite& suite, const Workload& workload, int rounds) try {
   for (const Runner runner : suite.runners) {
     if (applies(runner, workload)) sides[runner] = make_side(runner, workload, inputs);
   }
-  if (sides.contains(Runner::libtorch) || sides.contains(Runner::pytorch)) check_peers(sides, workload);
+  if (sides.contains(Runner::libtorch) || sides.contains(Runner::pytorch) || sides.contains(Runner::fused))
+    check_peers(sides, workload);
 
   Row row{workload.name, time_by_turns(sides, workload, rounds)};
   for (const Pass pass : passes_of(workload)) {

@@ -16,7 +16,7 @@ struct Row {
   std::string failure = {};
 
   std::optional<double> time(Pass pass, Runner runner) const;
-  /// The faster peer's time over ours.
+  /// The faster peer's time over ours, which is the compiled one if there is one.
   std::optional<double> ratio(Pass pass) const;
 };
 

@@ -5,6 +5,10 @@
 
 namespace bench {
 
+/// One pass. `Library::planned` compiles it if the workload says so.
+template <class Tensor>
+using Work = std::function<std::vector<Tensor>()>;
+
 /// A published model. Forward is inference, and `both` is a training step. In bfloat16, the Llama has its frozen
 /// weights in that, and the others run under autocast.
 template <class Library>
@@ -29,7 +33,7 @@ class ModelSide final : public LocalSide {
 
   /// The logits and the last gradient. On a device, also the mean magnitude of each gradient.
   std::vector<Array> results() override {
-    std::vector<Array> arrays{Library::to_array(infer())};
+    std::vector<Array> arrays{Library::to_array(infer_()[0])};
     if (!workload_.has_backward()) return arrays;
     const std::vector<Tensor> gradients =
         Library::grad(loss(), on_device() ? weights_.trained() : std::vector{weights_.trained().back()}, {});
@@ -71,12 +75,13 @@ class ModelSide final : public LocalSide {
     return Library::cross_entropy(workload_.is_llama() ? Library::to_float(logits(true)) : logits(true), labels_);
   }
 
-  void run(Pass pass) override {
-    if (pass == Pass::forward) return void(infer());
+  std::vector<Tensor> step() {
     Library::clear_grad(*optimizer_);
     loss().backward();
     optimizer_->step();
+    return {};
   }
+  void run(Pass pass) override { pass == Pass::forward ? infer_() : step_(); }
 
   Workload workload_;
   Weights<Library> weights_;
@@ -84,6 +89,8 @@ class ModelSide final : public LocalSide {
   Tensor labels_;
   std::vector<typename Library::Cache> caches_;
   typename Library::Optimizer optimizer_;
+  Work<Tensor> infer_ = Library::planned(workload_, [this] { return std::vector{infer()}; });
+  Work<Tensor> step_ = Library::planned(workload_, [this] { return step(); });
 };
 
 }  // namespace bench

@@ -1,4 +1,5 @@
-// JAX and PyTorch each run in a Python process of their own, which answers each line of JSON with one line.
+// JAX, PyTorch and ONNX Runtime each run in a Python process of their own, which answers each line of JSON with one
+// line.
 
 #include <subgrad/io/npy.hpp>
 
@@ -27,7 +28,9 @@ class Worker {
     posix_spawn_file_actions_init(&actions);
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
     std::string script = std::filesystem::read_symlink("/proc/self/exe")
-                             .replace_filename(runner == Runner::jax ? "jax_worker.py" : "torch_worker.py");
+                             .replace_filename(runner == Runner::jax           ? "jax_worker.py"
+                                               : runner == Runner::onnxruntime ? "onnx_worker.py"
+                                                                               : "torch_worker.py");
     std::string cores = std::to_string(threads);
     char* const arguments[] = {python.data(), script.data(), cores.data(), device.data(), nullptr};
     const int error = posix_spawnp(nullptr, python.c_str(), &actions, nullptr, arguments, environ);
@@ -87,7 +90,8 @@ class PythonSide final : public Side {
                  {"dtype", workload.dtype},
                  {"backward", workload.has_backward()},
                  {"rate", training_rate},
-                 {"samples", samples},
+                 {"samples", on_device() ? samples : 0},
+                 {"file", workload.op == Op::onnx ? onnx_file(workload) : ""},
                  {"compile", runner == Runner::compiled}});
   }
 

@@ -32,13 +32,22 @@ struct Column {
 std::vector<Column> columns_of(const Table& table) {
   std::vector<Column> columns;
   for (const Pass pass : {Pass::forward, Pass::both}) {
-    for (const Runner runner : {Runner::subgrad, Runner::subgrad_by_rows, Runner::libtorch, Runner::libtorch_by_rows,
-                                Runner::jax, Runner::pytorch, Runner::compiled}) {
+    for (const Runner runner :
+         {Runner::subgrad, Runner::fused, Runner::subgrad_by_rows, Runner::libtorch, Runner::libtorch_by_rows,
+          Runner::jax, Runner::pytorch, Runner::compiled, Runner::onnxruntime}) {
       const std::string prefix = runner != Runner::subgrad ? ""
                                  : pass == Pass::forward   ? "Forward: "
                                                            : "With backward: ";
       columns.push_back(
           {prefix + name_of(runner), Column::Kind::amount, [=](const Row& row) { return row.time(pass, runner); }});
+    }
+    for (const Runner runner : {Runner::subgrad, Runner::libtorch}) {
+      columns.push_back(
+          {runner == Runner::subgrad ? "over eager" : "over libtorch", Column::Kind::ratio, [=](const Row& row) {
+             const std::optional<double> theirs = row.time(pass, runner);
+             const std::optional<double> ours = row.time(pass, Runner::fused);
+             return theirs && ours ? std::optional(*theirs / *ours) : std::nullopt;
+           }});
     }
     columns.push_back({"ratio", Column::Kind::ratio, [=](const Row& row) { return row.ratio(pass); }});
     columns.push_back({"of limit", Column::Kind::share, [=](const Row& row) {

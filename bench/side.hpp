@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,13 @@ namespace bench {
 // The flags set these before anything runs.
 inline int threads = 2;
 inline std::string device = "cpu";
+inline std::string onnx_folder;
+
+inline std::string onnx_file(const Workload& workload) {
+  if (workload.model.ends_with(".onnx")) return workload.model;
+  if (onnx_folder.empty()) throw std::invalid_argument("give the folder of " + workload.model + ".onnx with --onnx");
+  return onnx_folder + '/' + workload.model + ".onnx";
+}
 
 inline bool on_device() { return device != "cpu"; }
 /// Waits for all that subgrad has queued.
@@ -22,14 +30,26 @@ void wait_for_device();
 
 /// `plain` is no library, but a bare loop that moves the same bytes or does the same multiply-adds. Images are
 /// channels-last, but for the two runners that take them by rows. libtorch and JAX run on the CPU, and PyTorch on a
-/// device.
-enum class Runner : uint8_t { subgrad, libtorch, jax, plain, subgrad_by_rows, libtorch_by_rows, pytorch, compiled };
+/// device. `fused` is subgrad under `compile`, and `compiled` is PyTorch under its own, anywhere.
+enum class Runner : uint8_t {
+  subgrad,
+  libtorch,
+  jax,
+  plain,
+  subgrad_by_rows,
+  libtorch_by_rows,
+  fused,
+  pytorch,
+  compiled,
+  onnxruntime
+};
 /// `both` is forward on tracked operands and backward to contiguous gradients; for a model, a whole training step.
 enum class Pass : uint8_t { forward, both };
 
 constexpr const char* name_of(Runner runner) {
   constexpr const char* names[] = {
-      "subgrad", "libtorch", "JAX", "plain", "subgrad, row-major", "libtorch, row-major", "PyTorch", "torch.compile"};
+      "subgrad",  "libtorch", "JAX",           "plain",       "subgrad, row-major", "libtorch, row-major",
+      "compiled", "PyTorch",  "torch.compile", "ONNX Runtime"};
   return names[static_cast<int>(runner)];
 }
 constexpr const char* name_of(Pass pass) { return pass == Pass::forward ? "forward" : "both"; }
@@ -105,12 +125,15 @@ class LocalSide : public Side {
 Inputs random_inputs(const Workload& workload);
 
 std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& inputs);
+std::unique_ptr<Side> onnx_side(const Workload& workload, const Inputs& inputs);
 std::unique_ptr<Side> libtorch_side(const Workload& workload, const Inputs& inputs);
 std::unique_ptr<Side> python_side(Runner runner, const Workload& workload, const Inputs& inputs);
 std::unique_ptr<Side> plain_side(const Workload& workload);
 
 /// The profiler's table for each pass of subgrad.
 std::string subgrad_profile(const Workload& workload);
+/// The same under `compile`.
+std::string compiled_profile(const Workload& workload);
 
 /// For 8 and for 64 threads: the shares that a loop is cut into, and the gain that the cuts allow over one thread.
 std::string many_cores_row(const Workload& workload);

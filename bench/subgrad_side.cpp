@@ -5,6 +5,7 @@
 
 #include "device.hpp"
 #include "library_side.hpp"
+#include "light_ops.hpp"
 
 namespace sg = subgrad;
 
@@ -44,7 +45,7 @@ Tensor compute(const Workload& workload, const std::vector<Tensor>& x) {
     case Op::conv: return conv(x[0], x[1], {}, workload.stride);
     case Op::attention: return sg::attention(x[0], x[1], x[2], {.causal = true});
     case Op::gelu: return sg::gelu(x[0]);
-    default: return chain(x, workload.length);
+    default: return workload.is_light() ? light_ops(workload, x) : chain(x, workload.length);
   }
   // clang-format on
 }
@@ -102,6 +103,10 @@ struct Subgrad {
   static constexpr auto compute_special = bench::compute_special;
   static Sizes shape_of(In x) { return x.shape().to_vector(); }
   static Tensor variable(In x) { return sg::variable(x); }
+  static Work<Tensor> planned(const Workload& workload, Work<Tensor> work) {
+    return workload.compiled ? sg::compile(std::move(work)) : work;
+  }
+  static Tensor detach(In x) { return sg::detach(x); }
   static Tensor contiguous(In x) { return sg::contiguous(x); }
   static auto grad(In y, const std::vector<Tensor>& x, In upstream) {
     return sg::grad(y, x, {.grad_output = upstream});
@@ -178,22 +183,34 @@ struct Subgrad {
 
 std::unique_ptr<Side> subgrad_side(const Workload& workload, const Inputs& inputs) {
   sg::release_cached_memory();
-  return library_side<Subgrad>(workload, inputs);
+  if (workload.op != Op::onnx) return library_side<Subgrad>(workload, inputs);
+#ifdef BENCH_HAS_ONNX
+  return onnx_side(workload, inputs);
+#else
+  throw std::invalid_argument("subgrad was built without its component for ONNX");
+#endif
 }
 
 std::string subgrad_profile(const Workload& workload) {
   const std::unique_ptr<Side> side = subgrad_side(workload, random_inputs(workload));
   std::ostringstream tables;
   for (const Pass pass : passes_of(workload)) {
-    side->seconds(pass, 2);
+    const double first = side->seconds(pass, 1);
+    side->seconds(pass, 1);
     const double seconds = side->seconds(pass, 1);
     const sg::Profiler profiler;
     const double profiled = side->seconds(pass, 1);
-    tables << workload.name << ", " << name_of(pass) << ": " << 1e3 * seconds << " ms, and " << 1e3 * profiled
-           << " ms under the profiler\n"
+    tables << workload.name << ", " << name_of(pass) << ": " << 1e3 * seconds << " ms, " << 1e3 * profiled
+           << " ms under the profiler, and " << 1e3 * first << " ms the first time\n"
            << profiler << '\n';
   }
   return tables.str();
+}
+
+std::string compiled_profile(const Workload& workload) {
+  Workload compiled = workload;
+  compiled.compiled = true;
+  return subgrad_profile(compiled);
 }
 
 std::string start_subgrad() {

@@ -89,6 +89,13 @@ constexpr const char* device_layers = R"(
 
 constexpr const char* small_steps = "chain:8:1000 mlp cnn transformer";
 
+constexpr const char* light_ops = "loss:4000000 ode:64:300 stencil:512x512:20 chamfer:2000x3";
+constexpr const char* onnx_models =
+    "onnx:1x3x224x224:resnet18 onnx:1x3x224x224:mobilenet_v2 onnx:1x128:minilm onnx:1x80x3000:whisper_encoder";
+
+std::vector<Runner> beside_jax() { return {Runner::subgrad, Runner::fused, Runner::jax}; }
+std::vector<Runner> beside_onnxruntime() { return {Runner::subgrad, Runner::fused, Runner::onnxruntime}; }
+
 std::vector<Runner> on_a_device() { return {Runner::subgrad, Runner::pytorch, Runner::compiled}; }
 
 std::vector<Runner> in_both_layouts() {
@@ -111,6 +118,10 @@ std::vector<Suite> device_suites() {
       {"matmul", "Matrix products", parse_all(device_products), on_a_device()},
       {"training", "Tiny ops and training steps", parse_all(small_steps), on_a_device()},
       {"layers", "Layers in bfloat16", parse_all(device_layers, ":bfloat16"), on_a_device()},
+      {"compiled",
+       "Compiled training steps",
+       parse_all("mlp cnn transformer resnet18:256x224:bfloat16 gpt2:16x1024:bfloat16"),
+       {Runner::subgrad, Runner::fused, Runner::compiled}},
       {"models", "Published models in bfloat16", parse_all("resnet18:256x224 gpt2:16x1024", ":bfloat16"), on_a_device(),
        true},
   };
@@ -125,6 +136,12 @@ std::vector<Suite> cpu_suites() {
       {"odd", "Odd sizes, short last axes and middle axes", parse_all(odd_rows), everyone},
       {"matmul", "Matrix products", parse_all(products), {Runner::subgrad, Runner::libtorch, Runner::plain}},
       {"training", "Tiny ops and training steps", parse_all(small_steps), pair, true},
+      {"light", "Many light ops, compiled", parse_all(light_ops), beside_jax()},
+      {"compiled",
+       "Compiled training steps",
+       parse_all("mlp cnn transformer"),
+       {Runner::subgrad, Runner::fused, Runner::libtorch, Runner::compiled}},
+      {"onnx", "ONNX models, compiled", parse_all(onnx_models), beside_onnxruntime()},
       {"conv", "Convolutions", parse_all(convolutions), in_both_layouts()},
       {"layers", "Attention and GELU", parse_all(other_layers), pair},
       {"special", "Gaussian processes, segments, einsum and stft", parse_all(special_ops), pair},
@@ -143,6 +160,8 @@ std::vector<Suite> cpu_suites() {
 }
 
 Suite suite_of(const Workload& workload) {
+  if (workload.is_light()) return {"", "Your light ops", {workload}, beside_jax()};
+  if (workload.op == Op::onnx) return {"", "Your ONNX models", {workload}, beside_onnxruntime()};
   if (on_device()) return {"", "Your workloads", {workload}, on_a_device(), workload.is_model()};
   if (workload.op > Op::matmul && workload.has_forward())
     return {"", "Your layers and models", {workload}, in_both_layouts()};

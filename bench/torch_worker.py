@@ -27,8 +27,11 @@ def draw(drawn: Draw, dtype: str = "float32") -> Tensor:
 
 
 def sample_of(x: Tensor, samples: int) -> Floats:
-    """As in device.cpp."""
+    """As in device.cpp; or all of it, for no samples."""
     x = x.detach()
+    if samples == 0:
+        whole: Floats = x.float().numpy()
+        return whole
     places = torch.arange(min(x.numel(), samples), device=DEVICE) * 2654435761 % x.numel()
     magnitude = x.abs().mean(dtype=torch.float32)
     values: Floats = torch.cat([x.flatten()[places].float(), magnitude[None]]).cpu().numpy()

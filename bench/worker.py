@@ -1,6 +1,7 @@
 """What the workers share: the inputs' hash, and the loop that answers python_side.cpp."""
 
 import json
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +29,13 @@ def hashed(places: Any, seed: int) -> Any:
     for _ in range(2):
         bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
     return bits >> 8
+
+
+def drawn(draw: Draw) -> Floats:
+    shape, seed, low, high = draw
+    unit = hashed(np.arange(math.prod(shape)), seed).astype(np.float32) * 2**-24
+    values: Floats = (unit * (high - low) + low).reshape(shape)
+    return values
 
 
 def serve(

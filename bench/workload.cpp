@@ -52,8 +52,12 @@ Op parse_op(const std::string& name) {
                                       {"gaussian_process", Op::gaussian_process},
                                       {"per_example", Op::per_example},
                                       {"per_example_loop", Op::per_example_loop},
-
                                       {"chain", Op::chain},
+                                      {"loss", Op::loss},
+                                      {"ode", Op::ode},
+                                      {"stencil", Op::stencil},
+                                      {"chamfer", Op::chamfer},
+                                      {"onnx", Op::onnx},
                                       {"mlp", Op::mlp},
                                       {"cnn", Op::cnn},
                                       {"transformer", Op::transformer},
@@ -75,7 +79,8 @@ Workload parse_workload(const std::string& spec) {
   const std::vector<std::string> fields = split(spec, ':');
   Workload workload{spec, parse_op(fields[0])};
   const bool has_one_shape = workload.is_published() || workload.op == Op::attention || workload.op == Op::gelu ||
-                             workload.op == Op::gaussian_process || workload.is_per_example();
+                             workload.op == Op::gaussian_process || workload.is_per_example() ||
+                             workload.op == Op::loss || workload.op == Op::chamfer;
   const size_t required = has_one_shape ? 2 : workload.is_model() ? 1 : 3;
   if (fields.size() != required && (required == 1 || fields.size() != required + 1)) {
     throw std::invalid_argument("'" + spec + "' has none of these forms:\n" + workload_forms);
@@ -96,7 +101,11 @@ Workload parse_workload(const std::string& spec) {
       throw std::invalid_argument("'" + spec + "': a model takes two sizes");
     if (workload.is_per_example() && workload.shapes[0].size() < 3)
       throw std::invalid_argument("'" + spec + "': an MLP takes a batch and two widths or more");
-    workload.shapes = std::vector(workload.op == Op::attention ? 3 : 1, workload.shapes[0]);
+    workload.shapes = std::vector(workload.op == Op::attention ? 3 : workload.is_light() ? 2 : 1, workload.shapes[0]);
+  } else if (workload.op == Op::onnx) {
+    if (!std::regex_match(fields[2], std::regex(R"([\w./-]+)")))
+      throw std::invalid_argument("'" + spec + "': the path of a model may have letters, digits and _ . / -");
+    workload.model = fields[2];
   } else if (workload.op == Op::einsum) {
     if (!std::regex_match(fields[2], std::regex("[a-z,]+=[a-z]*")))
       throw std::invalid_argument("'" + spec + "': an equation has the form ij,jk=ik");
@@ -105,8 +114,8 @@ Workload parse_workload(const std::string& spec) {
     const std::vector<std::string> parts = split(fields[2], 's');
     add_operand(parts[0]);
     if (parts.size() > 1) workload.stride = parse_integers(parts[1], ',').front();
-  } else if (workload.op == Op::chain || workload.is_special()) {
-    if (workload.op == Op::chain) workload.shapes = std::vector(3, workload.shapes[0]);
+  } else if (workload.op == Op::chain || workload.is_special() || workload.is_light()) {
+    if (workload.op == Op::chain || workload.op == Op::ode) workload.shapes = std::vector(3, workload.shapes[0]);
     workload.length = parse_integers(fields[2], ',').front();
   } else if (workload.op >= Op::minimum) {
     add_operand(fields[2]);

@@ -34,6 +34,11 @@ enum class Op : uint8_t {
   per_example,
   per_example_loop,
   chain,
+  loss,
+  ode,
+  stencil,
+  chamfer,
+  onnx,
   mlp,
   cnn,
   transformer,
@@ -69,12 +74,17 @@ struct Workload {
   /// For those with images. A runner may turn it off.
   bool channels_last = true;
   std::string equation = {};
+  /// For `onnx`: a file, or the name of one that onnx_models.py writes.
+  std::string model = {};
+  /// Whether subgrad runs it under `compile`. A runner sets it.
+  bool compiled = false;
 
   bool is_model() const { return op >= Op::mlp; }
   bool is_published() const { return op >= Op::resnet18; }
   bool is_llama() const { return op >= Op::lora; }
   /// Those that only the two C++ libraries run.
   bool is_special() const { return op >= Op::segment_sum && op < Op::chain; }
+  bool is_light() const { return op >= Op::loss && op <= Op::chamfer; }
   bool is_per_example() const { return op == Op::per_example || op == Op::per_example_loop; }
   bool has_images() const {
     return op == Op::conv || (op >= Op::nearest && op <= Op::conv_transpose) || op == Op::resnet18 ||
@@ -82,8 +92,10 @@ struct Workload {
   }
   bool is_floating() const { return dtype.find("float") != std::string::npos; }
   int64_t item_bytes() const { return std::stoi(dtype.substr(dtype.find_first_of("123456789"))) / 8; }
-  bool has_forward() const { return op < Op::chain || (is_published() && op != Op::lora); }
-  bool has_backward() const { return op != Op::matmul && !is_per_example() && op < Op::prompt && is_floating(); }
+  bool has_forward() const { return op < Op::chain || op == Op::onnx || (is_published() && op != Op::lora); }
+  bool has_backward() const {
+    return op != Op::matmul && op != Op::onnx && !is_per_example() && op < Op::prompt && is_floating();
+  }
   /// Whether a bare loop can stand for its limit.
   bool has_limit() const { return op <= Op::matmul || op == Op::decode; }
 };
@@ -103,6 +115,9 @@ inline constexpr const char* workload_forms =
     "  OP:SHAPE[:DTYPE]          per_example, per_example_loop: the gradients of an MLP, for BATCHxWIDTHxWIDTH...\n"
     "  MODEL:SHAPE[:DTYPE]       resnet18, mobilenet_v2 on BATCHxSIDE; gpt2, lora, prompt, decode on BATCHxTOKENS\n"
     "  chain:SHAPE:OPS           chain:8:1000\n"
+    "  OP:SHAPE[:DTYPE]          loss, of a dozen element-wise ops; chamfer, of two clouds of POINTSxCOORDINATES\n"
+    "  OP:SHAPE:STEPS[:DTYPE]    ode, stencil: stencil:512x512:20\n"
+    "  onnx:SHAPE:MODEL          a file, or resnet18, mobilenet_v2, minilm or whisper_encoder: onnx:1x128:minilm\n"
     "  mlp, cnn, transformer     a training step\n";
 
 }  // namespace bench

@@ -9,7 +9,7 @@ case ${1:-} in
   lint) extras='' tools='ruff mypy' ;;
   test) extras='[pytorch,jax,onnxruntime]' tools=pytest ;;
   engines) extras='[pytorch,jax,tensorflow,tflite,paddle,onnxruntime,openvino]' tools=pytest ;;
-  models) extras='[pytorch,onnxruntime]' tools='pytest peft scikit-learn tensorboard timm transformers' ;;
+  models) extras='[pytorch,onnxruntime]' tools='pytest onnx peft scikit-learn tensorboard timm transformers' ;;
   *) echo 'usage: venv.sh lint | test | engines | models' >&2 && exit 2 ;;
 esac
 
