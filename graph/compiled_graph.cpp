@@ -16,10 +16,10 @@ struct CompiledGraph::Body {
   CompileOptions options;
   std::mutex mutex = {};
   /// By the feeds and the fetches.
-  std::map<std::pair<Names, Names>, CompiledFunction> functions = {};
-  const CompiledFunction* last = nullptr;
+  std::map<std::pair<Names, Names>, Compiled<ListFunction>> functions = {};
+  const Compiled<ListFunction>* last = nullptr;
 
-  const CompiledFunction& function_for(const Names& feeds, const Names& fetches) {
+  const Compiled<ListFunction>& function_for(const Names& feeds, const Names& fetches) {
     const std::lock_guard lock(mutex);
     auto found = functions.find({feeds, fetches});
     if (found == functions.end()) {
@@ -46,7 +46,7 @@ NamedTensors CompiledGraph::run(const NamedTensors& feeds, const std::vector<std
   Body::Names wanted = fetches;
   for (size_t i = 0; fetches.empty() && i < body_->graph->outputs().size(); ++i)
     wanted.push_back(body_->graph->outputs()[i].name);
-  const std::vector<Tensor> values = body_->function_for(names, wanted).run(feeds.tensors());
+  const std::vector<Tensor> values = body_->function_for(names, wanted)(feeds.tensors());
   NamedTensors results;
   for (size_t i = 0; i < wanted.size(); ++i) results.set(wanted[i], values[i]);
   return results;

@@ -50,17 +50,17 @@ void write_key(std::vector<int64_t>& key, const Tensors& inputs) {
 
 class PlanCache {
  public:
-  PlanCache(ListFunction f, const CompileOptions& options) : options_(options) {
+  PlanCache(std::shared_ptr<void> f, const CompileOptions& options) : function_{std::move(f)}, options_(options) {
     if (options.max_plans < 1) fail<ValueError>("compile: max_plans must be at least 1, not ", options.max_plans);
-    function_->call = std::move(f);
   }
 
-  Tensors run(const Tensors& inputs) {
-    if (is_capturing()) return function_->call(inputs);
-    const std::lock_guard lock(function_->mutex);
+  Tensors run(CompiledFunction::Caller caller, const Tensors& inputs) {
+    if (is_capturing()) return caller(function_.object.get(), inputs);
+    const std::lock_guard lock(*function_.mutex);
+    function_.caller = caller;
     if (is_watched()) return run_eagerly(inputs, "a trace, vmap, checkpoint, a custom op or a checker was calling it");
     const std::shared_ptr<Plan> plan = last_ = plan_for(inputs);
-    if (!plan->executable) return function_->call(inputs);
+    if (!plan->executable) return function_(inputs);
     // A plan that has kept a tensor must run, to compute that.
     if (const char* const conflict = plan->conflict(inputs)) {
       if (plan->has_kept)
@@ -73,7 +73,7 @@ class PlanCache {
   }
 
   PlanReport report() const {
-    const std::lock_guard lock(function_->mutex);
+    const std::lock_guard lock(*function_.mutex);
     if (!last_) fail<ValueError>("plan: the compiled function has not been called yet");
     PlanReport report = last_->executable ? report_of(*last_->executable) : PlanReport();
     report.eager = last_->eager_work;
@@ -85,7 +85,7 @@ class PlanCache {
   int64_t captures() const { return captures_; }
 
   void reset() {
-    const std::lock_guard lock(function_->mutex);
+    const std::lock_guard lock(*function_.mutex);
     entries_.clear();
     last_ = nullptr;
   }
@@ -100,11 +100,12 @@ class PlanCache {
 
   Tensors run_eagerly(const Tensors& inputs, const char* reason) {
     last_ = std::make_shared<Plan>(text("The call ran eagerly, since ", reason, '.'));
-    return function_->call(inputs);
+    return function_(inputs);
   }
 
   std::shared_ptr<Plan> plan_for(const Tensors& inputs) {
     write_key(key_, inputs);
+    key_.push_back(std::bit_cast<intptr_t>(function_.caller));
     const auto found = std::ranges::find_if(
         entries_, [&](const Entry& entry) { return entry.key == key_ && entry.plan->fits_gradients(inputs); });
     const char* const expiry = found != entries_.end() ? found->plan->expiry() : nullptr;
@@ -133,7 +134,7 @@ class PlanCache {
     return entries_.emplace_front(std::move(entry)).plan;
   }
 
-  std::shared_ptr<Function> function_ = std::make_shared<Function>();
+  Function function_;
   CompileOptions options_;
   /// The one that was used last comes first.
   std::list<Entry> entries_;
@@ -142,10 +143,12 @@ class PlanCache {
   std::atomic<int64_t> captures_ = 0;
 };
 
-CompiledFunction::CompiledFunction(ListFunction f, const CompileOptions& options)
+CompiledFunction::CompiledFunction(std::shared_ptr<void> f, const CompileOptions& options)
     : cache_(std::make_shared<PlanCache>(std::move(f), options)) {}
 
-std::vector<Tensor> CompiledFunction::run(const std::vector<Tensor>& inputs) const { return cache_->run(inputs); }
+std::vector<Tensor> CompiledFunction::run(Caller caller, const std::vector<Tensor>& inputs) const {
+  return cache_->run(caller, inputs);
+}
 PlanReport CompiledFunction::plan() const { return cache_->report(); }
 int64_t CompiledFunction::captures() const { return cache_->captures(); }
 void CompiledFunction::reset() const { cache_->reset(); }

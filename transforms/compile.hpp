@@ -53,7 +53,10 @@ class PlanCache;
 /// What a compiled function has, whatever its type. Copies share their plans.
 class CompiledFunction {
  public:
-  CompiledFunction(ListFunction f, const CompileOptions& options);
+  /// Calls the function, of which it knows the type, with the inputs in the form that the user has given them.
+  using Caller = std::vector<Tensor> (*)(void* f, const std::vector<Tensor>& inputs);
+
+  CompiledFunction(std::shared_ptr<void> f, const CompileOptions& options);
 
   /// That of the last call. Before the first it is a `ValueError`.
   PlanReport plan() const;
@@ -62,27 +65,11 @@ class CompiledFunction {
   /// Drops all plans, so that the next call sees the C++ values that the function captures as they are then.
   void reset() const;
 
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+ protected:
+  std::vector<Tensor> run(Caller caller, const std::vector<Tensor>& inputs) const;
 
  private:
   std::shared_ptr<PlanCache> cache_;
-};
-
-/// `F`, with an empty list for a result of void.
-template <class F>
-struct Returning {
-  template <class... Inputs>
-  requires std::is_invocable_v<F&, const Inputs&...> std::vector<Tensor>
-  operator()(const Inputs&... inputs) {
-    if constexpr (std::is_void_v<std::invoke_result_t<F&, const Inputs&...>>) {
-      (*f)(inputs...);
-      return {};
-    } else {
-      return as_list((*f)(inputs...));
-    }
-  }
-
-  std::shared_ptr<F> f;
 };
 
 }  // namespace detail
@@ -91,20 +78,34 @@ struct Returning {
 template <class F>
 class Compiled : public detail::CompiledFunction {
  public:
-  Compiled(F f, const CompileOptions& options)
-      : CompiledFunction(detail::list_function("compile", detail::Returning<F>{std::make_shared<F>(std::move(f))}),
-                         options) {}
+  Compiled(F f, const CompileOptions& options) : CompiledFunction(std::make_shared<F>(std::move(f)), options) {}
 
   template <std::same_as<Tensor>... Inputs>
   requires std::is_invocable_v<F&, const Inputs&...>
   auto operator()(const Inputs&... inputs) const {
-    return as<std::invoke_result_t<F&, const Inputs&...>>(run({inputs...}));
+    return as<std::invoke_result_t<F&, const Inputs&...>>(
+        run(spreading(std::index_sequence_for<Inputs...>()), {inputs...}));
   }
   template <std::same_as<std::vector<Tensor>> List = std::vector<Tensor>>
   requires std::is_invocable_v<F&, const List&>
-  auto operator()(const List& inputs) const { return as<std::invoke_result_t<F&, const List&>>(run(inputs)); }
+  auto operator()(const List& inputs) const {
+    return as<std::invoke_result_t<F&, const List&>>(run(call<List>, inputs));
+  }
 
  private:
+  template <class... Inputs>
+  static std::vector<Tensor> call(void* f, const Inputs&... inputs) {
+    if constexpr (std::is_void_v<std::invoke_result_t<F&, const Inputs&...>>) {
+      (*static_cast<F*>(f))(inputs...);
+      return {};
+    } else {
+      return detail::as_list((*static_cast<F*>(f))(inputs...));
+    }
+  }
+  template <size_t... I>
+  static Caller spreading(std::index_sequence<I...> /*places*/) {
+    return [](void* f, [[maybe_unused]] const std::vector<Tensor>& inputs) { return call(f, inputs[I]...); };
+  }
   template <class Result>
   static auto as([[maybe_unused]] std::vector<Tensor> results) {
     if constexpr (std::is_convertible_v<Result, Tensor>) {

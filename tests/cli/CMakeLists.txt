@@ -156,6 +156,7 @@ command_test(cli.show_not_a_graph 2 "passing.json.*unknown key .cases" ${subgrad
 
 set(all_cases replay ${PROJECT_SOURCE_DIR}/tests/cases)
 set(all_passed "^[0-9]+ passed, 0 failed\n$")
+command_test(cases.compiled 0 "\n[0-9]+ passed, 0 failed, 10 skipped\n$" ${subgrad} ${all_cases} --engine compiled --strict)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   command_test(cases 0 "${all_passed}" ${subgrad} ${all_cases})
   return()

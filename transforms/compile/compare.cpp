@@ -99,7 +99,7 @@ Tensors Plan::run_and_compare(const Tensors& inputs, RandomState draws) {
   const Tensors planned_writes = copies(compared);
   for (const std::function<void()>& restore : restorers) restore();
   const RepeatedDraws same_draws(draws);
-  Tensors results = function_->call(inputs);
+  Tensors results = function_(inputs);
 
   if (planned.size() != results.size())
     fail<CompileError>("compile: the plan has ", planned.size(), " results, but the function now gives ",

@@ -138,7 +138,7 @@ class PlanNode final : public Node {
   PlanNode(std::shared_ptr<Plan> plan, RandomState draws) : Node("compile"), plan_(std::move(plan)), draws_(draws) {}
 
   void pull_back(Backward& b) override {
-    const std::lock_guard lock(plan_->function_->mutex);
+    const std::lock_guard lock(*plan_->function_.mutex);
     Derivative& derivative = *plan_->derivative;  // NOLINT(bugprone-unchecked-optional-access): it made this node
     std::vector<bool> arrived;
     bool has_more = false;
@@ -201,7 +201,7 @@ class PlanNode final : public Node {
       const Autocast autocast(autocast_);
       const ScopedValue<bool> again(recomputing, true);
       const RepeatedDraws draws(draws_);
-      results = plan_->function_->call(given);
+      results = plan_->function_(given);
     }
     if (versions() != before) refuse("it writes in place, which it has now done twice; skip that if is_recomputing()");
     std::vector<Seed> seeds;

@@ -27,9 +27,8 @@ bool overlap(const Storage& a, kernels::Interval in_a, const Storage& b, kernels
 
 }  // namespace
 
-Plan::Plan(const std::shared_ptr<Function>& function, const Tensors& inputs,
-           const std::optional<std::vector<bool>>& seeded)
-    : function_(function) {
+Plan::Plan(Function function, const Tensors& inputs, const std::optional<std::vector<bool>>& seeded)
+    : function_(std::move(function)) {
   if (!capture(inputs, seeded, true)) capture(inputs, seeded, false);
 }
 
@@ -44,7 +43,7 @@ bool Plan::capture(const Tensors& inputs, const std::optional<std::vector<bool>>
     Tensors results;
     results_.clear();
     try {
-      results = function_->call(recorder.stand_ins());
+      results = function_(recorder.stand_ins());
       for (Tensor& y : results) {
         if (recorder.has_changed_layout && y.defined() && !y.is_contiguous()) y = row_major(y);
         results_.push_back(recorder.add_result(y));

@@ -13,11 +13,14 @@ namespace subgrad::detail::plans {
 
 using Tensors = std::vector<Tensor>;
 
-/// What the plans of one function share with the nodes that they leave on the tape.
+/// The user's function, which the plans share with the nodes that they leave on the tape.
 struct Function {
-  ListFunction call;
-  /// Held while any of them runs.
-  std::recursive_mutex mutex = {};
+  std::shared_ptr<void> object;
+  CompiledFunction::Caller caller = nullptr;
+  /// Held while any of its plans runs.
+  std::shared_ptr<std::recursive_mutex> mutex = std::make_shared<std::recursive_mutex>();
+
+  Tensors operator()(const Tensors& inputs) const { return caller(object.get(), inputs); }
 };
 
 /// How the tracked results of a plan are differentiated.
@@ -41,8 +44,7 @@ class Plan {
  public:
   /// Captures the function. `seeded` is the `Derivative::wanted` of an earlier plan. If the function throws, nothing
   /// has changed, unless it has kept a tensor: then all that it did until then is done.
-  Plan(const std::shared_ptr<Function>& function, const Tensors& inputs,
-       const std::optional<std::vector<bool>>& seeded);
+  Plan(Function function, const Tensors& inputs, const std::optional<std::vector<bool>>& seeded);
   /// One that only says why the function runs eagerly.
   explicit Plan(std::string reason) : remark(std::move(reason)) {}
 
@@ -89,7 +91,7 @@ class Plan {
   /// Changes with each write to a captured tensor that the plan itself only reads, and with any mode.
   uint64_t stamp() const;
 
-  std::shared_ptr<Function> function_;
+  Function function_;
   std::vector<Operand> results_;
   std::vector<Extent> captured_;
   /// For each input.

@@ -46,6 +46,7 @@ if(NOT "opencl" IN_LIST subgrad_drivers OR NOT opencl_vendors)
 else()
   add_device_test(quick gpu.device gpu_tests [device])
   add_device_test(quick gpu.vmap transforms_tests [vmap_on_device])
+  add_device_test(quick gpu.compile compile_tests [compile_on_device])
   add_device_test(longest gpu.kernels gpu_tests [kernels])
   add_device_test(longest gpu.table gpu_tests [table])
   add_device_test(long gpu.modules modules_tests "*PyTorch*")
@@ -73,6 +74,10 @@ else()
     add_device_test(quick gpu.run ${CMAKE_COMMAND} -DSUBGRAD=$<TARGET_FILE:subgrad_cli> -DFILES=${files} -DDEVICE=opencl
                     -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/run -P ${cli}/run_model.cmake)
     add_device_test(long gpu.cases subgrad_cli replay ${PROJECT_SOURCE_DIR}/tests/cases --device opencl)
+    add_device_test(longest gpu.compiled_cases subgrad_cli replay ${PROJECT_SOURCE_DIR}/tests/cases --device opencl
+                    --engine compiled --strict)
+    add_device_test(longest gpu.compiled_fuzz subgrad_cli fuzz --device opencl --engine compiled --cases 300 --time-limit 3600
+                    -o ${CMAKE_CURRENT_BINARY_DIR}/compiled_findings)
     add_device_test(longest gpu.selftest subgrad_cli selftest --device opencl)
   endif()
   if(TARGET subgrad::onnx)
