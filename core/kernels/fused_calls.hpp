@@ -118,6 +118,8 @@ struct Attention {
   /// The last key that the first query sees, which may be negative. Each query sees one more than the one before.
   int64_t diagonal;
   double scale;
+  /// If so, a row whose scores are all -inf gives NaN as `Softmax` does, and not zeros. Only the CPU takes it.
+  bool is_as_softmax = false;
 };
 
 /// dq, dk, dv <- q, k, v, [mask], g. It computes the weights again, since they would take memory for queries times

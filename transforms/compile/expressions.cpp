@@ -12,28 +12,38 @@ using kernels::Instruction;
 using Kind = Instruction::Kind;
 using Id = Expressions::Id;
 
-size_t Expressions::Hash::operator()(const Instruction& node) const {
-  uint64_t hash = node.bits ^ (static_cast<uint64_t>(node.op) << 8U | static_cast<uint64_t>(node.dtype));
-  for (const int32_t argument : node.arguments) hash = hash * split_mix_step + argument;
-  return scrambled(hash);
-}
-
-size_t Expressions::Hash::operator()(const Access& access) const {
-  uint64_t hash = access.buffer * split_mix_step + access.offset;
-  for (const auto& [size, stride] : access.axes) hash = (hash * split_mix_step + size) * split_mix_step + stride;
-  return scrambled(hash);
+int32_t Numbering::find(uint64_t hash, FunctionRef<bool(int32_t)> is_it) {
+  const auto slot_for = [&](uint32_t short_hash, FunctionRef<bool(int32_t)> matches) -> Slot& {
+    for (size_t place = short_hash;; ++place) {
+      Slot& slot = slots_[place & (slots_.size() - 1)];
+      if (slot.number < 0 || (slot.hash == short_hash && matches(slot.number))) return slot;
+    }
+  };
+  if (2 * static_cast<size_t>(count_) >= slots_.size()) {
+    for (const Slot& old : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
+      if (old.number >= 0) slot_for(old.hash, [](int32_t /*other*/) { return false; }) = old;
+    }
+  }
+  const auto short_hash = static_cast<uint32_t>(scrambled(hash));
+  Slot& slot = slot_for(short_hash, is_it);
+  if (slot.number < 0) slot = {short_hash, count_++};
+  return slot.number;
 }
 
 int32_t Expressions::number_of(const Access& access) {
-  const auto [entry, is_new] = numbers_.try_emplace(access, accesses_.size());
-  if (is_new) accesses_.push_back(&entry->first);
-  return entry->second;
+  uint64_t hash = access.buffer * split_mix_step + access.offset;
+  for (const auto& [size, stride] : access.axes) hash = (hash * split_mix_step + size) * split_mix_step + stride;
+  const int32_t number = access_numbers_.find(hash, [&](int32_t other) { return accesses_[other] == access; });
+  if (number == std::ssize(accesses_)) accesses_.push_back(access);
+  return number;
 }
 
-Id Expressions::add(const Instruction& instruction) {
-  const auto [entry, is_new] = ids_.try_emplace(instruction, nodes_.size());
-  if (is_new) nodes_.push_back({instruction, origin_});
-  return entry->second;
+Id Expressions::add(const Instruction& node) {
+  uint64_t hash = node.bits ^ (static_cast<uint64_t>(node.op) << 8U | static_cast<uint64_t>(node.dtype));
+  for (const int32_t argument : node.arguments) hash = hash * split_mix_step + argument;
+  const Id id = node_numbers_.find(hash, [&](Id other) { return nodes_[other].instruction == node; });
+  if (id == std::ssize(nodes_)) nodes_.push_back({node, origin_});
+  return id;
 }
 
 Id Expressions::load(const Access& access, int32_t writer) {

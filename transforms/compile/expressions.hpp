@@ -2,9 +2,26 @@
 
 #include <subgrad/transforms/compile/access.hpp>
 
-#include <unordered_map>
+#include <deque>
 
 namespace subgrad::detail::plans {
+
+/// Finds the number of a value by its hash. A capture has some for each op, and a map of nodes would take most of the
+/// time of planning.
+class Numbering {
+ public:
+  /// That of the value which `is_it`, or else the next one.
+  int32_t find(uint64_t hash, FunctionRef<bool(int32_t)> is_it);
+
+ private:
+  struct Slot {
+    uint32_t hash = 0;
+    int32_t number = -1;
+  };
+
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  int32_t count_ = 0;
+};
 
 /// The values of steps, as trees over loads and constants. Equal trees have one number, so a fusion computes each once.
 ///
@@ -33,7 +50,7 @@ class Expressions {
   void set_origin(int32_t step) { origin_ = step; }
 
   int32_t number_of(const Access& access);
-  const Access& access(int32_t number) const { return *accesses_[number]; }
+  const Access& access(int32_t number) const { return accesses_[number]; }
   const Access& access_of(Id load) const { return access((*this)[load].arguments[0]); }
 
   Id load(const Access& access, int32_t writer);
@@ -54,12 +71,8 @@ class Expressions {
     uint32_t visit = 0;
     Id image = -1;
   };
-  struct Hash {
-    size_t operator()(const kernels::Instruction& node) const;
-    size_t operator()(const Access& access) const;
-  };
 
-  Id add(const kernels::Instruction& instruction);
+  Id add(const kernels::Instruction& node);
   Id apply(kernels::Elementwise op, std::initializer_list<Id> operands);
   Id power(Id x, double exponent);
   std::optional<Scalar> value_of(Id x) const;
@@ -67,9 +80,9 @@ class Expressions {
   void summarize(Id x, Summary& summary);
 
   std::vector<Node> nodes_;
-  std::unordered_map<kernels::Instruction, Id, Hash> ids_;
-  std::unordered_map<Access, int32_t, Hash> numbers_;
-  std::vector<const Access*> accesses_;
+  std::deque<Access> accesses_;
+  Numbering node_numbers_;
+  Numbering access_numbers_;
   int32_t origin_ = 0;
   uint32_t visit_ = 0;
 };

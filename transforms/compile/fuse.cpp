@@ -4,6 +4,7 @@
 #include <subgrad/transforms/compile/passes.hpp>
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace subgrad::detail::plans {
 namespace {
@@ -24,7 +25,10 @@ class Fuser {
         emitted_(expressions_.size(), {-1, 0}),
         listed_in_(roots_.size(), -1) {
     for (size_t i = 0; i < is_needed_.size(); ++i) is_needed_[i] = program.buffers[i].role != Role::temporary;
-    for (const Step& step : program.steps) names_.emplace_back(step.op, step.rule);
+    for (const Step& step : program.steps) {
+      names_.emplace_back(step.op, step.rule);
+      if (step.is_product()) products_.insert(step.outputs[0].buffer);
+    }
     std::vector<Step> steps;
     for (group_ = static_cast<int32_t>(grouping_.groups.size()); group_-- > 0;) {
       std::optional<Step> step = step_of(grouping_.groups[group_]);
@@ -61,9 +65,9 @@ class Fuser {
     const Step& step = program_.steps[index];
     if (!roots_[index].is_alone || !grouping_.forwards[index].empty()) return false;
     if (!program_.buffer_of(step.outputs[0]).device.is_cpu()) return true;
-    const Step& before = program_.steps[grouping_.groups[std::max(group_ - 1, 0)].steps[0]];
-    const bool may_be_epilogue = before.is_product() && roots_[index].kind == Root::Kind::stored &&
-                                 std::ranges::count(step.inputs, before.outputs[0].buffer, &Operand::buffer) > 0;
+    const bool may_be_epilogue =
+        roots_[index].kind == Root::Kind::stored &&
+        std::ranges::any_of(step.inputs, [&](const Operand& x) { return products_.contains(x.buffer); });
     return expressions_.access(roots_[index].target).count() > thresholds.small_elements && !may_be_epilogue;
   }
 
@@ -134,6 +138,8 @@ class Fuser {
   Grouping grouping_;
   /// By buffer: whether a later step reads it, or it outlives the run.
   std::vector<bool> is_needed_;
+  /// The buffers that products write.
+  std::set<int32_t> products_;
   // By step.
   std::vector<bool> is_live_;
   std::vector<int32_t> values_;

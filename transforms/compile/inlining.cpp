@@ -44,7 +44,7 @@ class Inliner {
     int32_t step;
     uint32_t input;
   };
-  struct Uses {
+  struct Users {
     SmallVector<Reader, 2> readers;
     SmallVector<int32_t, 2> writers;
     /// So far.
@@ -134,7 +134,7 @@ class Inliner {
   bool may_inline(int32_t index) const {
     const Step& step = program_.steps[index];
     const Operand& out = step.outputs[0];
-    const Uses& uses = uses_[out.buffer];
+    const Users& uses = uses_[out.buffer];
     if (program_.buffer_of(out).role != Role::temporary || uses.writers.size() > 1 || uses.readers.empty() ||
         !program_.fills_buffer(out))
       return false;
@@ -160,7 +160,7 @@ class Inliner {
     const Operand& out = program_.steps[index].outputs[0];
     const Expressions::Summary& summary = roots_[index].summary;
     if (summary.loads.empty() && summary.nodes == 1) return true;
-    const Uses& uses = uses_[out.buffer];
+    const Users& uses = uses_[out.buffer];
     // Readers with one view are likely to share a fusion, and so the work.
     SmallVector<int32_t, 4> views;
     int64_t reads = 0;
@@ -240,7 +240,7 @@ class Inliner {
   std::vector<Root> roots_;
   std::vector<Reading> readings_;
   /// By buffer.
-  std::vector<Uses> uses_;
+  std::vector<Users> uses_;
   std::vector<int32_t> steps_with_state_;
 };
 

@@ -16,7 +16,9 @@ constexpr int64_t longest_unrolled = 16;
 class Lowering {
  public:
   explicit Lowering(Program& program) : program_(program) {
-    for (Step& step : std::exchange(program.steps, {})) add(std::move(step));
+    std::vector<Step> steps = std::exchange(program.steps, {});
+    program.steps.reserve(steps.size() + steps.size() / 4);
+    for (Step& step : steps) add(std::move(step));
   }
 
  private:

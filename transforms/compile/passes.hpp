@@ -9,9 +9,15 @@ namespace subgrad::detail::plans {
 /// Drops the steps that lead to no result, no write and no check.
 void drop_unused(Program& program);
 
-/// For a plan that trains nothing: folds each batch norm into the convolution before it, and moves what is computed
+/// For a plan that trains nothing: makes one call of the steps that spell out attention.
+void fuse_attention(Program& program);
+
+/// For such a plan too: folds each batch norm into the convolution before it, and moves what is computed
 /// from weights alone into the prelude.
 void prepare_weights(Program& program);
+
+/// Writes in one pass each large buffer that is filled and then written to in boxes.
+void join_patches(Program& program);
 
 /// Rewrites as maps and reductions the calls that would otherwise need a large value in memory.
 void lower(Program& program);

@@ -88,7 +88,11 @@ void Plan::build(Program program) {
   eager_work = work_of(program.steps);
   drop_unused(program);
   const bool keeps_weights = !findings.has_sweep && !derivative && findings.owners.empty() && single_use == nullptr;
-  if (keeps_weights) prepare_weights(program);
+  if (keeps_weights) {
+    fuse_attention(program);
+    prepare_weights(program);
+  }
+  join_patches(program);
   lower(program);
   fuse(program);
   fuse_products(program, keeps_weights);

@@ -11,19 +11,10 @@ namespace {
 
 using namespace kernels;
 
-/// The buffers that some step writes to.
-std::vector<bool> written_buffers(const Program& program) {
-  std::vector<bool> is_written(program.buffers.size());
-  for (const Step& step : program.steps)
-    step.each_operand(
-        [&](const Operand& x, bool is_output) { is_written[x.buffer] = is_written[x.buffer] || is_output; });
-  return is_written;
-}
-
 /// Whether it can change only between runs, and then has another version. Borrowed memory changes unseen.
-bool is_steady(const Buffer& buffer, bool is_written) {
+bool is_steady(const Buffer& buffer, Uses uses) {
   return buffer.role == Role::hoisted || buffer.role == Role::literal ||
-         (buffer.role == Role::external && !is_written && !buffer.storage->is_borrowed());
+         (buffer.role == Role::external && uses.writers == 0 && !buffer.storage->is_borrowed());
 }
 
 /// Steps that scale the filters and the bias of `conv`, so that it gives the result of `norm`.
@@ -54,15 +45,8 @@ std::vector<Step> fold_norm(Program& program, Step& conv, const Step& norm) {
 }
 
 void fold_norms(Program& program) {
-  const std::vector<bool> is_written = written_buffers(program);
-  std::vector<int32_t> readers(program.buffers.size());
-  std::vector<int32_t> writers(program.buffers.size());
-  for (const Step& step : program.steps)
-    step.each_operand([&](const Operand& x, bool is_output) { ++(is_output ? writers : readers)[x.buffer]; });
-  const auto is_settled = [&](const Operand& x) {
-    return !x.present() || !is_written[x.buffer] ||
-           (program.buffer_of(x).role == Role::temporary && writers[x.buffer] == 1);
-  };
+  const std::vector<Uses> uses = uses_of(program);
+  const auto is_settled = [&](const Operand& x) { return stays(program, uses, x); };
   // By buffer, the place of the convolution that made it.
   std::vector<int32_t> makers(program.buffers.size(), -1);
   for (Step& step : std::exchange(program.steps, {})) {
@@ -73,7 +57,7 @@ void fold_norms(Program& program) {
       Step& maker = program.steps[makers[x.buffer]];
       const Convolution& conv = *maker.as<Convolution>();
       if (program.buffer_of(x).device.is_cpu() && program.buffer_of(x).role == Role::temporary &&
-          readers[x.buffer] == 1 && writers[x.buffer] == 1 && readers[step.outputs[1].buffer] == 0 &&
+          uses[x.buffer].readers == 1 && uses[x.buffer].writers == 1 && uses[step.outputs[1].buffer].readers == 0 &&
           x.dtype == maker.outputs[0].dtype && x.shape() == maker.outputs[0].shape() && x.shape().size() >= 3 &&
           x.shape()[0] == conv.images && x.shape()[1] == conv.groups * conv.filters &&
           x.layout.strides() == maker.outputs[0].layout.strides() && std::ranges::all_of(maker.inputs, is_settled)) {
@@ -89,17 +73,16 @@ void fold_norms(Program& program) {
 }
 
 void hoist_weights(Program& program) {
-  const std::vector<bool> is_written = written_buffers(program);
+  const std::vector<Uses> uses = uses_of(program);
   // A temporary is constant if every step that writes it reads only constants, and comes before all that read it.
-  std::vector<int32_t> writers_left(program.buffers.size());
-  for (const Step& step : program.steps)
-    step.each_operand([&](const Operand& x, bool is_output) { writers_left[x.buffer] += is_output ? 1 : 0; });
+  std::vector<int32_t> writers_left;
+  for (const Uses& each : uses) writers_left.push_back(each.writers);
   std::vector<bool> varies(program.buffers.size());
   const auto is_constant = [&](const Operand& x) {
     if (!x.present()) return true;
     const Buffer& buffer = program.buffer_of(x);
     return buffer.role == Role::temporary ? !varies[x.buffer] && writers_left[x.buffer] == 0
-                                          : is_steady(buffer, is_written[x.buffer]);
+                                          : is_steady(buffer, uses[x.buffer]);
   };
   std::vector<bool> is_wanted(program.buffers.size());
   for (const Step& step : program.steps) {
@@ -157,6 +140,28 @@ bool reshape_epilogue(const Step& product, Step& next, const Shape& matrix) {
   return true;
 }
 
+/// Brings the first fusion that reads the result of a product right behind it, if that changes nothing. The three
+/// projections of an attention layer, for one, all come before their biases.
+void bring_reader_forward(std::span<Step> steps) {
+  constexpr size_t farthest = 8;
+  const auto reads_result = [&](const Step& step) {
+    return std::ranges::count(step.inputs, steps[0].outputs[0].buffer, &Operand::buffer) > 0;
+  };
+  const std::span<Step> later = steps.subspan(1, std::min(steps.size() - 1, farthest));
+  const auto reader = std::ranges::find_if(later, reads_result);
+  if (reader == later.end() || !reader->as<Fused>()) return;
+  bool depends = false;
+  for (const Step& passed : std::span(later.begin(), reader)) {
+    depends = depends || passed.is_boundary || passed.has_state();
+    passed.each_operand([&](const Operand& x, bool is_output) {
+      reader->each_operand([&](const Operand& y, bool is_own_output) {
+        depends = depends || (x.buffer == y.buffer && (is_output || is_own_output));
+      });
+    });
+  }
+  if (!depends) std::rotate(later.begin(), reader, reader + 1);
+}
+
 }  // namespace
 
 void prepare_weights(Program& program) {
@@ -165,9 +170,12 @@ void prepare_weights(Program& program) {
 }
 
 void fuse_products(Program& program, bool keeps_weights) {
-  const std::vector<bool> is_written = written_buffers(program);
+  const std::vector<Uses> uses = uses_of(program);
   std::vector<Step> steps = std::exchange(program.steps, {});
+  program.steps.reserve(steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].is_product() && steps[i].outputs[0].numel() > thresholds.small_elements)
+      bring_reader_forward(std::span(steps).subspan(i));
     Step& step = program.steps.emplace_back(std::move(steps[i]));
     if (!step.is_product() || !program.buffer_of(step.outputs[0]).device.is_cpu()) continue;
     const auto* const conv = step.as<Convolution>();
@@ -175,8 +183,7 @@ void fuse_products(Program& program, bool keeps_weights) {
     const int64_t cols = conv != nullptr ? conv->groups * conv->filters : step.outputs[0].shape().back();
     const auto fusion = std::make_shared<ProductFusion>();
     if (conv != nullptr) fusion->convolution = *conv;
-    fusion->keeps_weights =
-        keeps_weights && is_steady(program.buffer_of(step.inputs[1]), is_written[step.inputs[1].buffer]);
+    fusion->keeps_weights = keeps_weights && is_steady(program.buffer_of(step.inputs[1]), uses[step.inputs[1].buffer]);
     if (i + 1 < steps.size() && count > thresholds.small_elements && (conv == nullptr || conv->channels_last) &&
         reshape_epilogue(step, steps[i + 1], {count / cols, cols})) {
       Step& epilogue = steps[++i];

@@ -29,4 +29,16 @@ bool Program::fills_buffer(const Operand& operand) const {
          operand.numel() * item_size(operand.dtype) == buffer_of(operand).bytes;
 }
 
+std::vector<Uses> uses_of(const Program& program) {
+  std::vector<Uses> uses(program.buffers.size());
+  for (const Step& step : program.steps)
+    step.each_operand(
+        [&](const Operand& x, bool is_output) { ++(is_output ? uses[x.buffer].writers : uses[x.buffer].readers); });
+  return uses;
+}
+
+bool stays(const Program& program, const std::vector<Uses>& uses, const Operand& x) {
+  return !x.present() || uses[x.buffer].writers <= (program.buffer_of(x).role == Role::temporary ? 1 : 0);
+}
+
 }  // namespace subgrad::detail::plans

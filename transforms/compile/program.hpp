@@ -119,6 +119,15 @@ struct Program {
   bool fills_buffer(const Operand& operand) const;
 };
 
+/// How many operands of steps name a buffer.
+struct Uses {
+  int32_t readers = 0;
+  int32_t writers = 0;
+};
+std::vector<Uses> uses_of(const Program& program);
+/// Whether `x` keeps its values from its first reader to the end, in a program without steps with state.
+bool stays(const Program& program, const std::vector<Uses>& uses, const Operand& x);
+
 /// The sizes at which the passes decide otherwise. Tests lower them, so that small programs take every path.
 struct Thresholds {
   /// From here on a value is recomputed in place of stored, if that is cheap.

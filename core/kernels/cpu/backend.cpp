@@ -154,7 +154,7 @@ void run(const NormalizeGradient& kernel, Arrays out, Arrays in) {
 }
 
 void run(const Attention& kernel, Arrays out, Arrays in) {
-  attend({in[0], in[1], in[2], in[3], kernel.diagonal, kernel.scale}, out[0]);
+  attend({in[0], in[1], in[2], in[3], kernel.diagonal, kernel.scale, kernel.is_as_softmax}, out[0]);
 }
 
 void run(const AttentionGradient& kernel, Arrays out, Arrays in) {

@@ -112,6 +112,42 @@ TEST_CASE("ten thousand small ops and their gradients are one step") {
   CHECK(plan.plan().planned.launches == 1);
 }
 
+TEST_CASE("a step of a stencil is one pass over the grid, and two in backward") {
+  const auto f = [](const Tensor& start) {
+    Tensor u = start;
+    const Slice inner{1, -1};
+    for (int step = 0; step < 4; ++step)
+      u = pad((u(Slice{0, -2}, inner) + u(Slice{2}, inner) + u(inner, Slice{0, -2}) - u(inner, Slice{2})) / 3, {1, 1},
+              {1, 1});
+    return grad(sum(u * u), {start});
+  };
+  const Tensor start = variable(randn({301, 403}));
+  const Compiled plan = compile(f);
+  CHECK(agree(plan(start), f(start), 0));
+  CAPTURE(plan.plan());
+  CHECK(plan.plan().planned.bytes < plan.plan().eager.bytes / 2);
+}
+
+TEST_CASE("attention that is spelled out is one call, and is NaN where softmax is") {
+  const NoGrad no_grad;
+  const auto f = [](const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& mask) {
+    return matmul(softmax(matmul(q, k) / 3 + mask, -1), v);
+  };
+  const Compiled plan = compile(f);
+  const Tensor q = transpose(randn({2, 130, 3, 8}), 1, 2);
+  const Tensor hidden = zeros({130, 50});
+  assign(hidden[7], -INFINITY);
+  for (const Tensor& k : {randn({2, 3, 8, 50}), transpose(randn({3, 50, 8}))}) {
+    for (const Tensor& v : {randn({2, 3, 50, 5}), transpose(randn({2, 1, 9, 50}))}) {
+      for (const Tensor& mask :
+           {randn({2, 1, 1, 50}), hidden, tensor(1.F), randn({130, 1}), transpose(randn({50, 130}))}) {
+        CHECK(agree({plan(q, k, v, mask)}, {f(q, k, v, mask)}));
+        CHECK(steps_with(plan.plan(), "attention") == 1);
+      }
+    }
+  }
+}
+
 struct Block : Module {
   Block(int64_t in, int64_t out, int64_t taps, const ConvLayerOptions& options)
       : conv(in, out, taps, options), norm(out) {

@@ -16,6 +16,7 @@ class AsIfLarge {
 };
 
 inline Verdict agree(const Tensors& actual, const Tensors& expected, double tolerance = 1e-5) {
+  const DefaultDevice host{Device()};
   if (actual.size() != expected.size()) return {"the counts differ"};
   for (size_t i = 0; i < actual.size(); ++i) {
     const Tensor want = to(detach(expected[i]), "cpu");

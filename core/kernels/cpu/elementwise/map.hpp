@@ -51,8 +51,21 @@ template <Isa>
 MapLoop statistic_loop(Elementwise op, DType compute);
 MapLoop division_loop(Elementwise op, DType compute);
 
-/// `pow` or `pow_gradient`. The common exponents, if they are of rank 0, have faster loops of their own.
+/// outer(left(a, b), right(c, d)), of floats. Each is `add`, `sub` or `mul`. A side that is `none` is one input, and on
+/// the left that needs a `sub`.
+struct Compound {
+  static constexpr Elementwise none = Elementwise::count;
+
+  Elementwise outer;
+  Elementwise left;
+  Elementwise right;
+};
+template <Isa>
+MapLoop compound_loop(const Compound& ops, DType compute);
+
+/// The function of one input that gives this power, if there is one.
 std::optional<Elementwise> shortcut_for_power(double exponent);
+/// `pow` or `pow_gradient`. The common exponents, if they are of rank 0, have faster loops of their own.
 void map_power(const Map& kernel, const Array& out, std::span<const Array> inputs);
 
 /// Writes `kernel` of the inputs to `out`, and returns the sum of the tallies. The inputs broadcast to `out`, and every

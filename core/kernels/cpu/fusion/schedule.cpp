@@ -1,6 +1,7 @@
 // Turns the instructions of a fusion into passes, and gives each value a place for as long as it is needed.
 
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
+#include <subgrad/core/kernels/cpu/fusion/loops.hpp>
 #include <subgrad/core/kernels/cpu/fusion/routine.hpp>
 #include <subgrad/core/kernels/cpu/memory/stream.hpp>
 
@@ -59,7 +60,8 @@ class Scheduler {
     std::vector<int32_t> loads(tiling_.operands.size(), -1);
     first_buffer_ = static_cast<int32_t>(tiling_.operands.size());
     for (int32_t i = 0; i < std::ssize(values_); ++i) {
-      const Instruction& step = fusion_.code[i];
+      const Operation& step = code_[i];
+      if (step.is_absorbed) continue;
       values_[i].last_use = i;
       if (step.kind == Kind::load) loads[step.arguments[0]] = i;
       if (step.kind == Kind::constant) ++first_buffer_;
@@ -94,8 +96,8 @@ class Scheduler {
     for (const Output& due : outputs) {
       const Fusion::Output& output = fusion_.outputs[due.index];
       // A conversion cannot work in place.
-      const bool is_safe = output.overwrites < 0 || fusion_.code[value].kind == Kind::map;
-      if (output.value == value && !output.fold && is_safe && fusion_.code[value].arity > 0 && !pads_ &&
+      const bool is_safe = output.overwrites < 0 || code_[value].kind == Kind::map;
+      if (output.value == value && !output.fold && is_safe && code_[value].arity > 0 && !pads_ &&
           tiling_.is_dense(tiling_.operands[due.index]) && !is_streamed(due.index))
         return due.index;
     }
@@ -116,7 +118,7 @@ class Scheduler {
   void release(int32_t index) {
     Value& value = values_[index];
     if (--value.uses == 0 && value.place >= first_buffer_ && !value.is_invariant)
-      free_[item_size(fusion_.code[index].dtype)].push_back(value.place);
+      free_[item_size(code_[index].dtype)].push_back(value.place);
   }
 
   void add_pass(Value& value, Pass pass, int32_t target = -1) {
@@ -143,8 +145,9 @@ class Scheduler {
   }
 
   void compute(int32_t index, int32_t target) {
-    const Instruction& step = fusion_.code[index];
+    const Operation& step = code_[index];
     Value& value = values_[index];
+    if (step.is_absorbed) return;
     if (step.kind == Kind::load) return load(step, value);
     value.is_repeated = value.is_invariant = true;
     if (step.kind == Kind::constant) {
@@ -160,10 +163,10 @@ class Scheduler {
       value.is_invariant = value.is_invariant && operand.is_invariant;
     }
     if (step.kind == Kind::map) {
-      pass.loop = map_kernel(step.op, step.dtype).loop;
+      pass.loop = step.loop;
       value.is_repeated = value.is_repeated && target < 0;
     } else {
-      const DType from = fusion_.code[step.arguments[0]].dtype;
+      const DType from = code_[step.arguments[0]].dtype;
       pass.convert = on_active_isa([&](auto isa) { return convert_loop<isa>(step.dtype, from); });
     }
     pass.extent = value.is_repeated ? Pass::Extent::single : pads_ ? Pass::Extent::padded : Pass::Extent::exact;
@@ -183,7 +186,7 @@ class Scheduler {
     const Fusion::Output& output = fusion_.outputs[index];
     const Value& value = values_[output.value];
     Pass pass{.kind = Pass::Kind::scatter,
-              .dtype = fusion_.code[output.value].dtype,
+              .dtype = code_[output.value].dtype,
               .repeated = {value.is_repeated && tiling_.count > 1},
               .out = index,
               .in = {value.place}};
@@ -223,6 +226,7 @@ class Scheduler {
   const Fusion& fusion_;
   const Tiling& tiling_;
   Schedule& schedule_;
+  std::vector<Operation> code_ = choose_loops(fusion_, tiling_);
   /// A short run that ends within a vector is slow to store and to load again, so it goes through buffers with room.
   bool pads_ = tiling_.is_one_tile() && tiling_.count % 8 != 0 && tiling_.count < 128;
   std::vector<Value> values_;

@@ -55,7 +55,7 @@ template <class T>
       largest = Max::combine(largest, score);
     });
     largest = fold_lanes<Max>(largest);
-    return xsimd::select(largest == hidden, zero, largest);
+    return block.is_as_softmax ? largest : xsimd::select(largest == hidden, zero, largest);
   };
   const auto exponentiate = [&](int64_t row, int64_t seen, B largest) {
     double parts = 0;

@@ -155,19 +155,20 @@ void multiply_by_strips(const Array& out, Gemm p, const ProductExtras& extras) {
   });
   p.out = out.data;
   p.out_pitch = p.n;
-  // A large `b` is read once for each strip, which should then be long. Few strips are cut into columns too.
+  // The threads share the larger factor. A large `b` is read once for each strip, which should then be long.
   const int64_t threads = num_threads();
-  const int64_t longest = std::clamp<int64_t>(p.k * p.n > 1 << 16 ? 192 : (1 << 14) / p.n, 48, 384);
-  const int64_t wanted = ceil_div(p.m, longest);
-  const int64_t strip = round_up(ceil_div(p.m, wanted >= threads ? round_up(wanted, threads) : wanted), 6);
+  const bool is_large = p.k * p.n > 1 << 16;
+  const bool is_by_rows = p.m >= 24 * threads && (!is_large || p.m >= p.n);
+  const auto cut = [&](int64_t size, int64_t longest, bool is_shared, int64_t granule) {
+    return round_up(ceil_div(size, round_up(ceil_div(size, longest), is_shared ? threads : 1)), granule);
+  };
+  const int64_t strip = cut(p.m, is_large ? 192 : std::clamp<int64_t>((1 << 14) / p.n, 48, 384), is_by_rows, 6);
+  const int64_t share = cut(p.n, 512, !is_by_rows, (*packed)->pitch());
   const int64_t strips = ceil_div(p.m, strip);
-  const int64_t share = round_up(even_size(p.n, std::min<int64_t>(ceil_div(p.n, ceil_div(threads, strips)), 512)),
-                                 PackedMatrix::col_granule);
+  const int64_t shares = ceil_div(p.n, share);
   const int64_t cost = ceil_div(strip * std::min(share, p.n), products_per_element) * (p.k + 8);
-  parallel_for(ceil_div(p.n, share) * strips, cost, [&](int64_t begin, int64_t end) {
+  parallel_for(shares * strips, cost, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
-      const bool is_by_rows = strips >= threads;
-      const int64_t shares = ceil_div(p.n, share);
       const Interval rows = piece(is_by_rows ? task / shares : task % strips, strip, p.m);
       const Interval cols = piece(is_by_rows ? task % shares : task / strips, share, p.n);
       (*packed)->multiply(p.part(rows.begin, cols.begin, rows.size(), cols.size()), 0, cols.begin);

@@ -55,7 +55,8 @@ class PackedMatrix {
   int64_t pitch() const { return width_; }
 
   /// Computes `p` with the part of this matrix from that element on in place of `p.b`; `p.a` is not transposed. `col`
-  /// is a multiple of `col_granule`, and `row` one of `block_depth` unless a word is one element.
+  /// is a multiple of `pitch`, as one of `col_granule` always is; and `row` one of `block_depth` unless a word is one
+  /// element.
   void multiply(const Gemm& p, int64_t row = 0, int64_t col = 0) const;
   static constexpr int64_t col_granule = 64;
 

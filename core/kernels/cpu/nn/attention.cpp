@@ -49,7 +49,7 @@ struct Plan : AttentionOperands {
   /// The same queries for the loops, which take the first `seen` keys.
   ScoreBlock scores(int64_t head, Interval rows, int64_t seen) const {
     const Matrix added = mask.present() ? matrix_of(mask, head, rows.begin) : Matrix{};
-    return {rows.size(), seen, pitch, scale, rows.begin + 1 + diagonal, added.data, added.pitch};
+    return {rows.size(), seen, pitch, scale, rows.begin + 1 + diagonal, added.data, added.pitch, is_as_softmax};
   }
 
   DType compute = compute_dtype(q.dtype);

@@ -13,6 +13,7 @@ struct AttentionOperands {
   Array mask;
   int64_t diagonal;
   double scale;
+  bool is_as_softmax = false;
 };
 
 void attend(const AttentionOperands& attention, const Array& out);
@@ -30,6 +31,7 @@ struct ScoreBlock {
   int64_t seen;
   const void* mask;
   int64_t mask_pitch;
+  bool is_as_softmax;
 };
 
 /// Both work in place.
