@@ -10,14 +10,6 @@ namespace {
 
 using namespace kernels;
 
-Layout transposed(const Layout& layout) {
-  Shape shape = layout.shape();
-  Strides strides = layout.strides();
-  std::swap(shape[shape.size() - 2], shape.back());
-  std::swap(strides[strides.size() - 2], strides.back());
-  return {shape, strides};
-}
-
 class AttentionFinder {
  public:
   explicit AttentionFinder(Program& program) : program_(program), uses_(uses_of(program)) {
@@ -87,7 +79,7 @@ class AttentionFinder {
     if (step == nullptr || !step->as<Matmul>() || step->inputs[2].present()) return false;
 
     Operand q = step->inputs[0];
-    const Operand k = step->inputs[1].viewed(transposed(step->inputs[1].layout));
+    const Operand k = step->inputs[1].transposed();
     if (scaling) {
       const Operand scaled = program_.add_temporary(Layout(q.shape()), q.dtype, Device());
       program_.steps.push_back(scaling->like(scaling->kernel, {scaled}, {q, scaling->inputs[1]}));

@@ -19,7 +19,7 @@ Ref<Storage> new_storage(Device device, int64_t bytes) {
 
 }  // namespace
 
-Executable::Executable(Program program) : program_(std::move(program)), bindings_(program_.buffers.size()) {
+Executable::Executable(Program program) : program_(std::move(program)) {
   allocate_slots();
   size_t arrays = 0;
   for (const Step& step : program_.steps) arrays += step.outputs.size() + step.inputs.size();
@@ -45,6 +45,7 @@ Executable::Executable(Program program) : program_(std::move(program)), bindings
 
 void Executable::allocate_slots() {
   const MemoryPlan plan = plan_memory(program_);
+  bindings_.resize(program_.buffers.size());
   // The host's slots share one block. A line between large ones keeps them out of each other's cache sets.
   std::vector<int64_t> offsets;
   int64_t host_bytes = 0;

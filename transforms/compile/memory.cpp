@@ -1,3 +1,4 @@
+#include <subgrad/core/base/threads.hpp>
 #include <subgrad/transforms/compile/passes.hpp>
 
 #include <algorithm>
@@ -12,20 +13,46 @@ struct Life {
   int32_t last = -1;
 };
 
-std::vector<Life> lives_of(Program& program) {
+std::vector<Life> lives_of(const Program& program) {
   std::vector<Life> lives(program.buffers.size());
-  int32_t last_boundary = -1;
   for (int32_t i = 0; i < std::ssize(program.steps); ++i) {
-    if (program.steps[i].is_boundary) last_boundary = i;
     program.steps[i].each_operand([&](const Operand& x, bool /*is_output*/) {
       Life& life = lives[x.buffer];
       life = {life.first < 0 ? i : life.first, i};
-      // Other calls may come between a forward pass and its backward.
-      Role& role = program.buffers[x.buffer].role;
-      if (role == Role::temporary && life.first < last_boundary) role = Role::result;
     });
   }
   return lives;
+}
+
+/// Other calls may come between a forward pass and its backward, so what the one leaves for the other is a result. The
+/// small ones on the host share one, which spares a long chain thousands of allocations.
+void set_saved_apart(Program& program) {
+  constexpr int64_t largest_packed = 1 << 14;
+  const auto boundary = std::find_if(program.steps.rbegin(), program.steps.rend(), std::mem_fn(&Step::is_boundary));
+  if (boundary == program.steps.rbegin()) return;
+  const int64_t first_of_backward = program.steps.rend() - boundary;
+  const std::vector<Life> lives = lives_of(program);
+  std::vector<int64_t> offsets(lives.size(), -1);
+  int64_t bytes = 0;
+  for (size_t i = 0; i < lives.size(); ++i) {
+    Buffer& buffer = program.buffers[i];
+    if (buffer.role != Role::temporary || lives[i].first >= first_of_backward || lives[i].last < first_of_backward)
+      continue;
+    if (buffer.device.is_cpu() && buffer.bytes <= largest_packed) {
+      offsets[i] = std::exchange(bytes, bytes + round_up(buffer.bytes, 32));
+    } else {
+      buffer.role = Role::result;
+    }
+  }
+  if (std::ranges::count(offsets, -1) == std::ssize(offsets)) return;
+  const int32_t pack = program.add_buffer({Role::result, Device(), bytes});
+  for (Step& step : program.steps) {
+    for (std::vector<Operand>* operands : {&step.outputs, &step.inputs}) {
+      for (Operand& x : *operands) {
+        if (x.present() && offsets[x.buffer] >= 0) x = {pack, x.offset + offsets[x.buffer], x.dtype, x.layout};
+      }
+    }
+  }
 }
 
 class Planner {
@@ -116,6 +143,9 @@ class Planner {
 
 }  // namespace
 
-MemoryPlan plan_memory(Program& program) { return Planner(program).plan(); }
+MemoryPlan plan_memory(Program& program) {
+  set_saved_apart(program);
+  return Planner(program).plan();
+}
 
 }  // namespace subgrad::detail::plans

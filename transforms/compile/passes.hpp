@@ -6,9 +6,6 @@
 
 namespace subgrad::detail::plans {
 
-/// Drops the steps that lead to no result, no write and no check.
-void drop_unused(Program& program);
-
 /// For a plan that trains nothing: makes one call of the steps that spell out attention.
 void fuse_attention(Program& program);
 

@@ -1,5 +1,7 @@
 #include <subgrad/transforms/compile/program.hpp>
 
+#include <algorithm>
+
 namespace subgrad::detail::plans {
 
 int64_t Operand::bytes() const {
@@ -18,6 +20,14 @@ kernels::Interval Operand::span() const {
   return range;
 }
 
+Operand Operand::transposed() const {
+  Shape sizes = shape();
+  Strides strides = layout.strides();
+  std::swap(sizes[sizes.size() - 2], sizes.back());
+  std::swap(strides[strides.size() - 2], strides.back());
+  return viewed({sizes, strides});
+}
+
 bool Step::reads_outputs() const {
   const auto* const norm = as<kernels::Normalize>();
   return host || as<kernels::Scatter>() || as<kernels::Update>() || as<kernels::UserKernel>() ||
@@ -27,6 +37,23 @@ bool Step::reads_outputs() const {
 bool Program::fills_buffer(const Operand& operand) const {
   return operand.offset == 0 && operand.layout.is_dense() &&
          operand.numel() * item_size(operand.dtype) == buffer_of(operand).bytes;
+}
+
+void drop_unused(Program& program) {
+  std::vector<bool> is_needed(program.buffers.size());
+  for (size_t i = 0; i < is_needed.size(); ++i) is_needed[i] = program.buffers[i].role != Role::temporary;
+  std::vector<bool> is_kept(program.steps.size());
+  for (size_t i = program.steps.size(); i-- > 0;) {
+    const Step& step = program.steps[i];
+    is_kept[i] = step.host || step.outputs.empty() || std::ranges::any_of(step.outputs, [&](const Operand& x) {
+                   return x.present() && is_needed[x.buffer];
+                 });
+    if (!is_kept[i]) continue;
+    step.each_operand([&](const Operand& x, bool is_output) {
+      if (!is_output || step.reads_outputs()) is_needed[x.buffer] = true;
+    });
+  }
+  std::erase_if(program.steps, [&](const Step& step) { return !is_kept[&step - program.steps.data()]; });
 }
 
 std::vector<Uses> uses_of(const Program& program) {

@@ -51,6 +51,8 @@ struct Operand {
   Operand viewed(Layout other, int64_t first = 0) const {
     return {buffer, offset + first * item_size(dtype), dtype, std::move(other)};
   }
+  /// With its last two axes swapped.
+  Operand transposed() const;
 };
 
 struct Step {
@@ -118,6 +120,9 @@ struct Program {
   /// Whether it names each element of its buffer once, in the order of memory.
   bool fills_buffer(const Operand& operand) const;
 };
+
+/// Drops the steps that lead to no result, no write and no check.
+void drop_unused(Program& program);
 
 /// How many operands of steps name a buffer.
 struct Uses {

@@ -55,6 +55,39 @@ TEST_CASE("the distances of all pairs are never stored, in the first call either
   CHECK(steps_with(f.plan(), "on [701, 1103]") == 3);
 }
 
+TEST_CASE("nor are they by cdist, by a product or under any rule for ties") {
+  using Distances = Tensor (*)(const Tensor&, const Tensor&);
+  const Distances by_product = [](const Tensor& a, const Tensor& b) {
+    return sum(a * a, 1, {.keepdims = true}) + sum(b * b, 1) - 2 * matmul(a, transpose(b));
+  };
+  const Distances by_cdist = [](const Tensor& a, const Tensor& b) { return cdist(a, b); };
+  for (const Distances distances : {by_product, by_cdist}) {
+    for (const DType dtype : {DType::float32, DType::float64}) {
+      for (const Ties ties : {Ties::split, Ties::all, Ties::first, Ties::last}) {
+        CAPTURE(distances == by_cdist, dtype, ties);
+        const auto f = [&](const Tensor& a, const Tensor& b) {
+          const Tensor all = distances(a, b);
+          Tensors results =
+              grad(mean(reduce_min(all, 1, {.ties = ties})) + mean(reduce_min(all, 0, {.ties = ties})), {a, b});
+          results.push_back(argmin(all, 1));
+          return results;
+        };
+        // In two dimensions, no two different sums of squares are near enough for rounding to decide a tie.
+        const Tensor a = variable(randint(0, 5, {501, 2}, dtype) * 3);
+        const Tensor b = variable(randint(0, 5, {703, 2}, dtype) * 2);
+        const Tensors expected = f(a, b);
+        const Compiled plan = compile(f);
+        CHECK(agree(plan(a, b), expected));
+        CAPTURE(plan.plan());
+        CHECK(plan.plan().held_bytes < 501 * 703);
+      }
+    }
+  }
+  const Tensor odd =
+      concat({tensor({{1e200, 1e200}, {INFINITY * 1., NAN * 1.}, {1e-200, 0.}}), randn({400, 2}, DType::float64)});
+  CHECK(agree({compile(by_cdist)(odd, odd)}, {cdist(odd, odd)}, 1e-14));
+}
+
 TEST_CASE("a fused sum that overflows on the way is made again") {
   const Compiled f = compile([](const Tensor& x) { return Tensors{sum(-x), sum(-x, 0), sum(-x, 1)}; });
   const Tensor column = concat({full({150, 1}, 3e38F), full({150, 1}, -3e38F)});

@@ -95,12 +95,17 @@ class Chain {
     return bounded(y - before);
   }
 
+  Tensor outer_products(const Tensor& x) {
+    const Tensor points = reshape(x, {-1, x.size(-1)});
+    return reduce_min(bounded(matmul(points, transpose(flip(points, 0)))), below(2));
+  }
+
   Tensor next() {
     const Tensor x = pick();
     const Tensor y = partner(x);
     const int64_t axis = x.rank() > 0 ? below(x.rank()) : 0;
     const bool keeps = below(2) == 0;
-    switch (below(x.rank() > 0 ? 18 : 13)) {
+    switch (below(x.rank() > 0 ? 21 : 13)) {
       case 0:
         return bounded(x + y);
       case 1:
@@ -135,6 +140,12 @@ class Chain {
         return bounded(cumsum(x, axis));
       case 16:
         return x.size(-1) <= 64 ? relu(bounded(matmul(x, eye(x.size(-1), x.dtype()) - 1) + x)) : x;
+      case 17:
+        return x + remainder(argmax(x, axis, {.keepdims = true}), 3);
+      case 18:
+        return x.numel() <= 400 ? outer_products(x) : x;
+      case 19:
+        return x + remainder(round(square(norm(detach(x), axis, {.keepdims = true}))), 2);
       default:
         return x.size(axis) > 2 ? bounded(slice(x, axis, 2) + slice(x, axis, 0, -2) - slice(x, axis, 1, -1)) : x;
     }
