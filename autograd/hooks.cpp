@@ -92,6 +92,17 @@ void detail::run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradie
   }
 }
 
+SmallVector<size_t, 2> detail::watched_outputs(Node& node) {
+  NodeMetadata& metadata = node.metadata();
+  const std::scoped_lock lock(metadata.mutex, metadata.hooks->mutex);
+  SmallVector<size_t, 2> outputs;
+  for (const auto& hook : metadata.hooks->entries) outputs.push_back(hook->output);
+  for (size_t output = 0; output < metadata.keepers.size(); ++output) {
+    if (metadata.keepers[output]) outputs.push_back(output);
+  }
+  return outputs;
+}
+
 void detail::collect_kept(Node& node, std::span<const Tensor> gradients) {
   NodeMetadata& metadata = node.metadata();
   const std::lock_guard lock(metadata.mutex);

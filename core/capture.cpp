@@ -1,3 +1,4 @@
+#include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/split_mix.hpp>
 #include <subgrad/core/capture.hpp>
 
@@ -8,6 +9,11 @@ void run_host_step(HostStep step, const HostStep::Tensors& written, const HostSt
   HostStep::Tensors all = written;
   all.insert(all.end(), read.begin(), read.end());
   step.run(all);
+}
+
+void refuse_capture(const char* name, const char* remedy) {
+  if (is_capturing())
+    fail<CompileError>("compile: the function calls ", name, ", which a replay would not do; ", remedy);
 }
 
 void stamp_setting(const void* object, bool on) {

@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <functional>
+#include <set>
 #include <vector>
 
 namespace subgrad::detail {
@@ -52,6 +53,11 @@ class Capture : public kernels::CallSink {
   /// Whether convolutions may turn images channels-last, and whether one has.
   bool may_change_layout = true;
   bool has_changed_layout = false;
+  /// Set to a reason if the plan may serve only this call.
+  const char* single_use = nullptr;
+  /// The plan holds while each of these is true. They watch those objects.
+  std::vector<std::function<bool()>> guards;
+  std::set<const void*> guarded;
 
  protected:
   ~Capture() = default;
@@ -62,6 +68,9 @@ inline bool is_capturing() { return Capture::active() != nullptr; }
 inline void note_host_access(const Tensor& x, const char* reader) {
   if (Capture* const capture = Capture::active()) capture->on_host_access(x, reader);
 }
+
+/// Throws under a capture. It is for a call whose C++ result or effect differs from run to run.
+void refuse_capture(const char* name, const char* remedy);
 
 /// Until the end of the scope, this thread's kernels run at once.
 class CapturePause : ScopedValue<kernels::CallSink*> {

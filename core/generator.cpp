@@ -21,11 +21,8 @@ void manual_seed(uint64_t seed) { set_random_state({.seed = seed}); }
 RandomState random_state() { return detail::reserve_random_blocks(0); }
 
 void set_random_state(RandomState state) {
-  if (const detail::Capture* const capture = detail::Capture::active();
-      capture != nullptr && detail::private_stream == capture->stream) {
-    detail::fail<ValueError>(
-        "compile: the function sets the seed, which a replay would not do; set it before the call");
-  }
+  if (detail::is_capturing() && detail::private_stream == detail::Capture::active()->stream)
+    detail::refuse_capture("manual_seed or set_random_state", "set the seed before the call");
   const std::lock_guard lock(stream_mutex);
   stream() = state;
 }

@@ -47,6 +47,9 @@ class Storage final : public Counted {
   /// A storage that a capture made has only an address. This gives it memory, if it is on a device; the host's pages
   /// come as they are touched.
   void commit();
+  /// Whether it was made after the `start_era` that gave that number.
+  bool is_from(uint32_t era) const { return era_ >= era; }
+  static uint32_t start_era() { return ++current_era; }
 
  private:
   friend class WatchedStorage;
@@ -65,6 +68,9 @@ class Storage final : public Counted {
   size_t block_bytes_;  // on a device, what it would be on the host
   Source source_;
   std::atomic<uint32_t> watchers_{0};
+  uint32_t era_ = current_era.load(std::memory_order_relaxed);
+
+  static inline constinit std::atomic<uint32_t> current_era = 0;
 };
 
 /// A reference that keeps a storage alive, but does not count among its owners. So a plan can tell when the program has

@@ -55,8 +55,8 @@ class PlanCache {
   }
 
   Tensors run(CompiledFunction::Caller caller, const Tensors& inputs) {
-    if (is_capturing()) return caller(function_.object.get(), inputs);
-    const std::lock_guard lock(*function_.mutex);
+    if (is_capturing() || !options_.enabled) return caller(function_.object.get(), inputs);
+    const std::lock_guard lock(function_.turn->mutex);
     function_.caller = caller;
     if (is_watched()) return run_eagerly(inputs, "a trace, vmap, checkpoint, a custom op or a checker was calling it");
     const std::shared_ptr<Plan> plan = last_ = plan_for(inputs);
@@ -69,11 +69,12 @@ class PlanCache {
     }
     const int64_t blocks = plan->findings.random_blocks;
     const RandomState draws = blocks > 0 ? reserve_random_blocks(blocks) : RandomState();
-    return options_.check && !plan->has_kept ? plan->run_and_compare(inputs, draws) : plan->run(plan, inputs, draws);
+    return options_.check && !plan->has_kept ? plan->run_and_compare(inputs, draws) : plan->run(inputs, draws);
   }
 
   PlanReport report() const {
-    const std::lock_guard lock(*function_.mutex);
+    const std::lock_guard lock(function_.turn->mutex);
+    if (!options_.enabled) return {{}, {}, 0, {}, "The function runs eagerly, since compiling is not enabled."};
     if (!last_) fail<ValueError>("plan: the compiled function has not been called yet");
     PlanReport report = last_->executable ? report_of(*last_->executable) : PlanReport();
     report.eager = last_->eager_work;
@@ -85,7 +86,7 @@ class PlanCache {
   int64_t captures() const { return captures_; }
 
   void reset() {
-    const std::lock_guard lock(*function_.mutex);
+    const std::lock_guard lock(function_.turn->mutex);
     entries_.clear();
     last_ = nullptr;
   }

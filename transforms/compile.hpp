@@ -13,17 +13,13 @@
 
 namespace subgrad {
 
-/// A function that a plan cannot repeat, or under `CompileOptions::check` one that it has repeated wrongly.
-class CompileError : public ValueError {
- public:
-  using ValueError::ValueError;
-};
-
 struct CompileOptions {
   /// How many plans are kept. The one that has gone unused for longest makes room.
   int64_t max_plans = 16;
   /// Runs each call both as a plan and eagerly, throws if they differ by more than rounding, and keeps the eager run.
   bool check = false;
+  /// If not, each call runs the function as it is. So a flag can turn compiling off.
+  bool enabled = true;
 };
 
 /// What a plan does in one call. The backward pass of a tracked result counts too.
@@ -36,7 +32,7 @@ struct PlanReport {
 
   Work eager;
   Work planned;
-  /// The memory that the plan keeps for the values between its steps.
+  /// The memory that the plan keeps for the values between its steps, until another plan of the function runs.
   int64_t held_bytes = 0;
   /// A line for each step, with what was fused into it and why no more.
   std::vector<std::string> steps;

@@ -46,7 +46,7 @@ Tensor Backward::result() const {
 
 const Tensor& Backward::kept(size_t index) const {
   const Saved& saved = node_.saved_extras[index];
-  if (has_changed(saved)) fail_changed(node_, "a value that it computed", saved.value.shape());
+  if (has_changed(saved)) fail_changed(node_, "a value that it keeps", saved.value.shape());
   return saved.value;
 }
 

@@ -58,6 +58,9 @@ class Node : public History {
   /// If so, where an output lies in an input with this layout, unless strides cannot say that.
   virtual std::optional<Region> view_in(const Layout& /*input*/, size_t /*output*/) const { return std::nullopt; }
 
+  /// Throws if `gradients`, one for each output, lack a part of that output's, which only the rule would add.
+  virtual void require_whole(size_t /*output*/, std::span<const Tensor> /*gradients*/) const {}
+
   /// Drops what was saved, once the rule has run for the last time.
   void drop_saved();
 

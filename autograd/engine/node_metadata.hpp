@@ -37,6 +37,9 @@ struct NodeMetadata {
   std::function<void(Node&)> restore;
 };
 
+/// Those that have a hook or keep their gradient.
+SmallVector<size_t, 2> watched_outputs(Node& node);
+
 /// Calls the hooks on the defined `gradients`, one for each output, and puts in their place what the hooks return.
 void run_hooks(Node& node, Hook::Moment moment, std::span<Tensor> gradients);
 

@@ -104,6 +104,8 @@ class Sweep {
     results.reserve(inputs.size());
     for (const Tensor& input : inputs) {
       const size_t position = position_of(input);
+      if (position != TapeOrder::none && boundary_ == 0)
+        tape_.node(position).require_whole(body_of(input).output, slots(position));
       const Tensor gradient = position != TapeOrder::none ? slot(position, body_of(input).output) : Tensor();
       results.push_back(gradient.defined() || boundary_ != 0 ? gradient
                                                              : filled(input.shape(), 0, input.dtype(), input.device()));
@@ -246,6 +248,9 @@ class Sweep {
     for (size_t output = 0; output < node.outputs.size(); ++output) finish_sum(position, output);
     const bool has_metadata = node.find_metadata() != nullptr && node.sequence >= boundary_;
     if (has_metadata) {
+      if (node.outputs.size() > 1) {
+        for (const size_t output : watched_outputs(node)) node.require_whole(output, slots(position));
+      }
       run_hooks(node, Hook::Moment::complete, slots(position));
       for (const Tensor& gradient : slots(position)) check_nan(gradient, "a hook on", position);
       if (collects_) collect_kept(node, slots(position));

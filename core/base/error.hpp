@@ -40,6 +40,12 @@ class AutogradError : public Error {
   using Error::Error;
 };
 
+/// A function that a plan cannot repeat, or under `CompileOptions::check` one that it has repeated wrongly.
+class CompileError : public ValueError {
+ public:
+  using ValueError::ValueError;
+};
+
 /// A device that is absent, full or failing, or a tensor that is not on the device where it is needed.
 class DeviceError : public Error {
  public:

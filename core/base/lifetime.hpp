@@ -8,18 +8,18 @@ namespace subgrad::detail {
 class Lifetime {
  public:
   Lifetime() = default;
-  Lifetime(const Lifetime& /*other*/) {}
-  Lifetime& operator=(const Lifetime& other) {
-    if (this != &other) token_ = std::make_shared<char>();
+  Lifetime(const Lifetime& /*other*/) noexcept {}
+  Lifetime& operator=(const Lifetime& other) noexcept {
+    if (this != &other) token_.reset();
     return *this;
   }
   ~Lifetime() = default;
 
   /// It expires when the object is destroyed or assigned to.
-  std::weak_ptr<const void> watch() const { return token_; }
+  std::weak_ptr<const void> watch() const;
 
  private:
-  std::shared_ptr<const void> token_ = std::make_shared<char>();
+  mutable std::shared_ptr<const void> token_;
 };
 
 }  // namespace subgrad::detail

@@ -20,8 +20,10 @@ Backend& backend_of(Device device) { return device.is_cpu() ? cpu_backend : *Dev
 [[gnu::noinline]] void launch_on_device(const Call& call, const Buffer* buffer) {
   const Device device = device_of(buffer);
   const auto check = [&](const Array& array, bool by_value) {
-    if (!array.present() || by_value || device_of(array.buffer) == device) return;
-    fail_two_devices(device, device_of(array.buffer));
+    if (!array.present() || by_value) return;
+    if (device_of(array.buffer) != device) fail_two_devices(device, device_of(array.buffer));
+    if (array.buffer->handle == 0 && array.numel() > 0)
+      fail<DeviceError>("the tensor has no values yet, since another thread is capturing it for compile");
   };
   for (const Array& output : call.outputs) check(output, false);
   for (const Array& input : call.inputs)

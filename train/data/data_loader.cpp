@@ -1,5 +1,6 @@
 #include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/grad_mode.hpp>
+#include <subgrad/core/capture.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/ops/random/random.hpp>
@@ -175,6 +176,7 @@ DataLoader::~DataLoader() = default;
 int64_t DataLoader::fail_null() { fail<ValueError>("DataLoader: the data set is null"); }
 
 DataLoader::Body& DataLoader::body() const {
+  refuse_capture("a DataLoader", "take the batch outside, and pass it in");
   if (!body_) fail<ValueError>("DataLoader: it was moved from");
   return *body_;
 }

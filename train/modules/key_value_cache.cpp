@@ -67,6 +67,7 @@ KeysAndValues KeyValueCache::append(const Tensor& keys, const Tensor& values) {
 void KeyValueCache::truncate(int64_t size) {
   if (size < 0 || size > size_)
     fail<ValueError>("KeyValueCache: it cannot be cut to ", size, " positions, as it holds ", size_);
+  if (is_capturing()) Capture::active()->single_use = "it changes the length of a KeyValueCache";
   size_ = size;
 }
 

@@ -6,6 +6,7 @@
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/train/modules/part_list.hpp>
 
+#include <algorithm>
 #include <typeinfo>
 #include <unordered_map>
 #include <unordered_set>
@@ -140,6 +141,27 @@ ForwardHook Module::add_hook(HookBody body) {
   handle.body_ = hooks_.emplace_back(std::make_shared<HookBody>(std::move(body)));
   stamp_setting(hooks_.back().get(), true);
   return handle;
+}
+
+void Module::note_call() const {
+  detail::Capture* const capture = detail::Capture::active();
+  if (capture == nullptr || capture->guarded.contains(this)) return;
+  const PartList list(*this);
+  const auto identity = [](const Part& part) {
+    return part.tensor != nullptr ? static_cast<const void*>(&body_of(*part.tensor)) : part.module;
+  };
+  std::vector<const void*> identities;
+  std::vector<std::weak_ptr<const void>> modules;
+  for (const Part& part : list.parts()) {
+    identities.push_back(identity(part));
+    if (part.module == nullptr) continue;
+    capture->guarded.insert(part.module);
+    modules.push_back(part.module->lifetime_.watch());
+  }
+  capture->guards.emplace_back([=, this] {
+    return std::ranges::none_of(modules, &std::weak_ptr<const void>::expired) &&
+           std::ranges::equal(PartList(*this).parts(), identities, {}, identity);
+  });
 }
 
 Tensor Module::run_hooks(Tensor x, const std::function<Tensor(const Tensor&)>& forward) const {

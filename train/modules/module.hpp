@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/base/lifetime.hpp>
 #include <subgrad/io/named_tensors.hpp>
 
 #include <cstdint>
@@ -87,17 +88,21 @@ class Module {
   /// `forward(x)`, between this module's hooks: `return hooked(x, [&](const Tensor& x) { return ...; });`.
   template <class F>
   Tensor hooked(const Tensor& x, const F& forward) const {
+    note_call();
     return hooks_.empty() ? forward(x) : run_hooks(x, std::cref(forward));
   }
 
  private:
   friend class detail::PartList;
 
+  /// Under a capture, makes the plan hold only while this module has the parts that it has now.
+  void note_call() const;
   ForwardHook add_hook(detail::HookBody body);
   Tensor run_hooks(Tensor x, const std::function<Tensor(const Tensor&)>& forward) const;
 
   bool training_ = true;
   std::vector<std::shared_ptr<detail::HookBody>> hooks_;
+  detail::Lifetime lifetime_;
 };
 
 /// What a module names its members to. An undefined tensor, such as a bias that is turned off, is passed over.

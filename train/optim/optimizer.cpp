@@ -15,6 +15,8 @@ namespace subgrad {
 
 using namespace detail;
 
+constexpr const char* read_outside = "read that outside, and pass it in as a tensor";
+
 struct Optimizer::Body {
   const char* name;
   GroupSettings defaults;
@@ -133,7 +135,10 @@ void Optimizer::clear_grad() const {
   }
 }
 
-int64_t Optimizer::steps() const { return body().steps; }
+int64_t Optimizer::steps() const {
+  refuse_capture("an optimizer's steps", read_outside);
+  return body().steps;
+}
 
 int64_t Optimizer::add_group(const std::vector<Tensor>& parameters, const GroupOptions& options) {
   Body& self = body();
@@ -169,7 +174,10 @@ std::vector<Tensor> Optimizer::parameters() const {
   return all;
 }
 
-double Optimizer::learning_rate(int64_t group) const { return body().group(group).learning_rate; }
+double Optimizer::learning_rate(int64_t group) const {
+  refuse_capture("an optimizer's learning_rate or scheduled_rate", read_outside);
+  return body().group(group).learning_rate;
+}
 
 void Optimizer::set_learning_rate(double rate, std::optional<int64_t> group) {
   body().check().not_negative("learning_rate", rate);
@@ -182,12 +190,20 @@ void Optimizer::set_learning_rate(double rate, std::optional<int64_t> group) {
 
 void Optimizer::set_schedule(Schedule schedule) { body().schedule = std::move(schedule); }
 
-double Optimizer::scheduled_rate(int64_t group) const { return learning_rate(group) * body().schedule(steps()); }
+double Optimizer::scheduled_rate(int64_t group) const { return learning_rate(group) * body().schedule(body_->steps); }
 
 const char* Optimizer::name() const { return body().name; }
 
-NamedTensors Optimizer::state() const { return body().state(); }
-void Optimizer::load_state(const NamedTensors& state) { body().load(state); }
+NamedTensors Optimizer::state() const {
+  refuse_capture("an optimizer's state", read_outside);
+  return body().state();
+}
+
+void Optimizer::load_state(const NamedTensors& state) {
+  refuse_capture("an optimizer's load_state", "load it before the call");
+  body().load(state);
+}
+
 std::function<void()> Optimizer::prepare_load(StateReader& reader) { return body().prepare_load(reader); }
 
 NamedTensors Optimizer::Body::state() const {

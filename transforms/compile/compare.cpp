@@ -57,6 +57,7 @@ void require_same(const std::string& what, const Tensor& planned, const Tensor& 
 }  // namespace
 
 Tensors Plan::run_and_compare(const Tensors& inputs, RandomState draws) {
+  take_turn();
   // An optimizer may turn a difference in the last bit into a whole step, so what it writes is only put back.
   Tensors written;
   Tensors compared;

@@ -4,6 +4,7 @@
 #include <subgrad/autograd/autocast.hpp>
 #include <subgrad/autograd/engine/accumulate.hpp>
 #include <subgrad/autograd/engine/backward.hpp>
+#include <subgrad/autograd/engine/node_metadata.hpp>
 #include <subgrad/autograd/engine/observer.hpp>
 #include <subgrad/autograd/engine/sweep.hpp>
 #include <subgrad/autograd/engine/tape_order.hpp>
@@ -44,6 +45,19 @@ std::vector<bool> find_tracked(const Tensors& results, const TapeOrder& tape, ui
   return tracked;
 }
 
+std::vector<bool> find_feeders(const Tensors& results, const Tensors& tracked, uint64_t boundary) {
+  std::multiset<std::pair<const Node*, uint32_t>> uses;
+  const auto place = [](const Edge& edge) { return std::pair<const Node*, uint32_t>(edge.node(), edge.output); };
+  for (const Tensor& y : tracked) uses.insert(place(Edge(y)));
+  const TapeOrder tape = TapeOrder::behind(tracked, boundary);
+  for (size_t position = 0; position < tape.size() && tracked.size() > 1; ++position) {
+    for (const Edge& edge : tape.node(position).inputs) uses.insert(place(edge));
+  }
+  std::vector<bool> feeds;
+  for (const Tensor& y : results) feeds.push_back(is_tracked(y) && uses.count(place(Edge(y))) > 1);
+  return feeds;
+}
+
 std::vector<Edge> captured_behind(const Recorder& recorder, const Tensors& results) {
   std::vector<Edge> captured;
   std::set<std::pair<const Node*, uint32_t>> known;
@@ -79,8 +93,14 @@ std::optional<Derivative> capture_backward(Recorder& recorder, const Tensors& re
   Tensors tracked;
   for (size_t i = 0; i < results.size(); ++i) {
     if (derivative.is_tracked[i]) tracked.push_back(results[i]);
+    const Node* const node = is_tracked(results[i]) ? node_of(results[i]) : nullptr;
+    if (node == nullptr || node->sequence < recorder.boundary()) continue;
+    const NodeMetadata* const metadata = node->find_metadata();
+    if (node->is_variable() || (metadata != nullptr && !metadata->keepers.empty()))
+      recorder.findings.needs_eager = "it returns a variable that it has made, or a tensor that keeps its gradient";
   }
   if (tracked.empty()) return std::nullopt;
+  derivative.feeds_another = find_feeders(results, tracked, recorder.boundary());
   derivative.captured = captured_behind(recorder, tracked);
   for (const Edge& edge : derivative.captured) {
     if (edge.node()->is_variable() && static_cast<const Variable*>(edge.node())->keeps_rows_apart())
@@ -137,8 +157,18 @@ class PlanNode final : public Node {
  public:
   PlanNode(std::shared_ptr<Plan> plan, RandomState draws) : Node("compile"), plan_(std::move(plan)), draws_(draws) {}
 
+  void require_whole(size_t output, std::span<const Tensor> gradients) const override {
+    if (!plan_->derivative->feeds_another[output]) return;  // NOLINT(bugprone-unchecked-optional-access): as below
+    for (size_t other = 0; other < gradients.size(); ++other) {
+      if (other == output || !gradients[other].defined()) continue;
+      fail<AutogradError>("compile: the gradient of result ", output,
+                          " is asked for, but the part that comes from result ", other,
+                          " stays inside the plan; take it inside the function, or compile the two parts apart");
+    }
+  }
+
   void pull_back(Backward& b) override {
-    const std::lock_guard lock(*plan_->function_.mutex);
+    const std::lock_guard lock(plan_->function_.turn->mutex);
     Derivative& derivative = *plan_->derivative;  // NOLINT(bugprone-unchecked-optional-access): it made this node
     std::vector<bool> arrived;
     bool has_more = false;
@@ -162,6 +192,7 @@ class PlanNode final : public Node {
   bool changes_state() const { return !plan_->findings.owners.empty() || !plan_->findings.gradients.empty(); }
 
   Tensors replay(const Backward& b, const Derivative& derivative) const {
+    plan_->take_turn();
     const Executable::Run run(*plan_->executable);
     for (size_t i = 0; i < derivative.saved.size(); ++i) run.bind(derivative.saved[i], b.kept(i));
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -19,8 +19,11 @@ Ref<Storage> new_storage(Device device, int64_t bytes) {
 
 }  // namespace
 
-Executable::Executable(Program program) : program_(std::move(program)) {
-  allocate_slots();
+Executable::Executable(Program program) : program_(std::move(program)), bindings_(program_.buffers.size()) {
+  for (const MemoryPlan::Slot& slot : memory_plan_.slots) held_bytes_ += slot.bytes;
+  for (size_t i = 0; i < bindings_.size(); ++i) {
+    if (Storage* const storage = program_.buffers[i].storage.get()) bindings_[i] = {storage, storage->data()};
+  }
   size_t arrays = 0;
   for (const Step& step : program_.steps) arrays += step.outputs.size() + step.inputs.size();
   arrays_.reserve(arrays);
@@ -43,25 +46,41 @@ Executable::Executable(Program program) : program_(std::move(program)) {
   }
 }
 
-void Executable::allocate_slots() {
-  const MemoryPlan plan = plan_memory(program_);
-  bindings_.resize(program_.buffers.size());
-  // The host's slots share one block. A line between large ones keeps them out of each other's cache sets.
+void Executable::allocate_memory() {
+  // The host's slots share one block. A few lines between large ones keep them out of each other's cache sets.
   std::vector<int64_t> offsets;
   int64_t host_bytes = 0;
-  for (const auto& [device, bytes] : plan.slots) {
+  for (const auto& [device, bytes] : memory_plan_.slots) {
     offsets.push_back(device.is_cpu() ? host_bytes : 0);
     if (device.is_cpu()) host_bytes += round_up(bytes, 64) + (bytes >= 4096 ? 192 : 0);
-    held_bytes_ += bytes;
   }
   const Ref<Storage> block = Storage::allocate(host_bytes);
-  for (const auto& [device, bytes] : plan.slots)
-    memory_.push_back(device.is_cpu() ? block : new_storage(device, bytes));
-  for (size_t i = 0; i < bindings_.size(); ++i) {
-    const int32_t slot = plan.slot_of[i];
-    Storage* const storage = slot >= 0 ? memory_[slot].get() : program_.buffers[i].storage.get();
-    if (storage != nullptr) bindings_[i] = {storage, storage->data() + (slot >= 0 ? offsets[slot] : 0)};
+  std::vector<Ref<Storage>> memory;
+  for (const auto& [device, bytes] : memory_plan_.slots)
+    memory.push_back(device.is_cpu() ? block : new_storage(device, bytes));
+  memory.push_back(block);
+  memory_ = std::move(memory);
+
+  kernels::Array* array = arrays_.data();
+  for (const Step& step : program_.steps) {
+    for (const std::vector<Operand>* operands : {&step.outputs, &step.inputs}) {
+      for (const Operand& x : *operands) {
+        kernels::Array& own = *array++;
+        const int32_t slot = x.present() ? memory_plan_.slot_of[x.buffer] : -1;
+        if (slot < 0) continue;
+        Binding& binding = bindings_[x.buffer] = {memory_[slot].get(), memory_[slot]->data() + offsets[slot]};
+        own = {binding.start + x.offset, x.dtype, &x.layout, binding.storage->buffer()};
+      }
+    }
   }
+}
+
+void Executable::release_memory() {
+  constexpr int64_t smallest_released = 1 << 20;
+  if (held_bytes_ + packed_bytes_ < smallest_released) return;
+  memory_.clear();
+  for (const kernels::ProductFusion* product : packers_) product->packed = nullptr;
+  has_weights_ready_ = false;
 }
 
 void Executable::add_step(size_t index, Range& range, std::vector<bool>& is_seen) {
@@ -69,6 +88,7 @@ void Executable::add_step(size_t index, Range& range, std::vector<bool>& is_seen
   const auto* const product = step.as<kernels::FusedProduct>();
   const bool packs = product != nullptr && product->fusion->keeps_weights;
   if (packs) packers_.push_back(product->fusion);
+  if (packs) packed_bytes_ += step.inputs[1].bytes();
   const size_t first = arrays_.size();
   for (const std::vector<Operand>* operands : {&step.outputs, &step.inputs}) {
     for (const Operand& x : *operands) {
@@ -79,14 +99,14 @@ void Executable::add_step(size_t index, Range& range, std::vector<bool>& is_seen
       array = {nullptr, x.dtype, &x.layout};
       if (binding.storage != nullptr) {
         array = {binding.start + x.offset, x.dtype, &x.layout, binding.storage->buffer()};
-      } else {
+      } else if (role == Role::input || role == Role::result) {
         binding.arrays.emplace_back(arrays_.size() - 1, x.offset);
       }
       if (role == Role::result && !is_seen[x.buffer]) range.results.push_back(x.buffer);
       is_seen[x.buffer] = true;
       // A step with state counts its own writes.
-      if (operands == &step.outputs && (role == Role::external || role == Role::input) && !step.has_state())
-        range.written.push_back(x.buffer);
+      const bool is_outer = (role == Role::external && !program_.buffer_of(x).is_kept) || role == Role::input;
+      if (operands == &step.outputs && is_outer && !step.has_state()) range.written.push_back(x.buffer);
       if (role == Role::external && (&range == ranges_.data() || (packs && &x == &step.inputs[1])))
         weights_.emplace_back(binding.storage, 0);
     }
@@ -184,6 +204,7 @@ void Executable::Run::run(Section section, RandomState draws) const {
     const Ref<Storage> storage = new_storage(buffer.device, buffer.bytes);
     executable_.bind(index, storage, storage->data());
   }
+  if (executable_.memory_.empty()) executable_.allocate_memory();
   executable_.refresh_weights();
   for (const int32_t buffer : range.written) executable_.bindings_[buffer].storage->mark_written();
   executable_.run_steps(range, draws);

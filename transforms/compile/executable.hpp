@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/transforms/compile/passes.hpp>
 #include <subgrad/transforms/compile/program.hpp>
 
 namespace subgrad::detail::plans {
@@ -18,6 +19,9 @@ class Executable {
   const Program& program() const { return program_; }
   std::span<const Step> steps_of(Section section) const;
   int64_t held_bytes() const { return held_bytes_; }
+
+  /// Frees its temporaries and its packed weights, unless they are small. The next run makes them again.
+  void release_memory();
 
   /// The inputs and results that are bound, until it ends.
   class Run {
@@ -59,7 +63,7 @@ class Executable {
     bool is_plain;
   };
 
-  void allocate_slots();
+  void allocate_memory();
   void add_step(size_t index, Range& range, std::vector<bool>& is_seen);
   void bind(int32_t buffer, Ref<Storage> storage, std::byte* start);
   Tensor tensor(const Operand& operand) const;
@@ -68,6 +72,8 @@ class Executable {
   void run_step(size_t index, RandomState draws) const;
 
   Program program_;
+  MemoryPlan memory_plan_ = plan_memory(program_);
+  /// For each slot, and then the host's block. It is empty until a run needs it.
   std::vector<Ref<Storage>> memory_;
   int64_t held_bytes_ = 0;
   std::vector<Binding> bindings_;
@@ -78,6 +84,7 @@ class Executable {
   /// What the prelude and the packed weights were made from, with the versions then.
   std::vector<std::pair<const Storage*, uint32_t>> weights_;
   std::vector<const kernels::ProductFusion*> packers_;
+  int64_t packed_bytes_ = 0;
   bool has_weights_ready_ = false;
 };
 

@@ -69,9 +69,11 @@ bool Plan::capture(const Tensors& inputs, const std::optional<std::vector<bool>>
     return true;
   }
   // A view of a row-major tensor may be a copy of a channels-last one, and a write would tell them apart.
-  if (recorder.has_changed_layout && findings.writes_to_temporary && !has_kept && !error) return false;
+  if (recorder.has_changed_layout && findings.writes_to_temporary && !has_kept && !error && !recorder.single_use)
+    return false;
   if (error && !has_kept) std::rethrow_exception(error);
 
+  single_use = recorder.single_use;
   const auto is_result = [](const Edge& edge) { return !edge.node()->is_variable(); };
   if (derivative && std::ranges::any_of(derivative->captured, is_result))
     single_use = "it captures a tracked tensor that is no variable; pass that as an input";
@@ -131,6 +133,8 @@ const char* Plan::expiry() const {
   if (derivative && derivative->wanted) return "backward comes from other results in each call";
   if (std::ranges::any_of(captured_, [](const Extent& extent) { return extent.storage->owners() == 0; }))
     return "it captures a tensor that is replaced by another for each call; pass that as an input, or assign to it";
+  if (std::ranges::any_of(findings.guards, [](const auto& holds) { return !holds(); }))
+    return "one of its modules gets other parts for each call; assign to the tensors that it has";
   if (std::ranges::any_of(findings.owners, &std::weak_ptr<const void>::expired))
     return "its optimizer is replaced for each call";
   const auto has_changed = [](const auto& fixed) { return fixed.first->version() != fixed.second; };
@@ -206,10 +210,18 @@ Tensors Plan::forward(const Executable::Run& run, const Tensors& inputs, RandomS
   return results;
 }
 
-Tensors Plan::run(const std::shared_ptr<Plan>& self, const Tensors& inputs, RandomState draws) {
+void Plan::take_turn() {
+  const std::shared_ptr<Plan> last = function_.turn->last.lock();
+  if (last.get() == this) return;
+  if (last) last->executable->release_memory();
+  function_.turn->last = weak_from_this();
+}
+
+Tensors Plan::run(const Tensors& inputs, RandomState draws) {
+  take_turn();
   const Executable::Run run(*executable);
   Tensors results = forward(run, inputs, draws);
-  if (derivative) record_call(self, run, inputs, draws, results);
+  if (derivative) record_call(shared_from_this(), run, inputs, draws, results);
   return results;
 }
 

@@ -13,12 +13,18 @@ namespace subgrad::detail::plans {
 
 using Tensors = std::vector<Tensor>;
 
+class Plan;
+
 /// The user's function, which the plans share with the nodes that they leave on the tape.
 struct Function {
   std::shared_ptr<void> object;
   CompiledFunction::Caller caller = nullptr;
-  /// Held while any of its plans runs.
-  std::shared_ptr<std::recursive_mutex> mutex = std::make_shared<std::recursive_mutex>();
+  struct Turn {
+    /// Held while any of its plans runs.
+    std::recursive_mutex mutex;
+    std::weak_ptr<Plan> last;
+  };
+  std::shared_ptr<Turn> turn = std::make_shared<Turn>();
 
   Tensors operator()(const Tensors& inputs) const { return caller(object.get(), inputs); }
 };
@@ -28,6 +34,8 @@ struct Derivative {
   /// For each result: whether it is tracked, and whether the section for backward takes a gradient for it.
   std::vector<bool> is_tracked;
   std::vector<bool> is_seeded;
+  /// And whether another one may be computed from it.
+  std::vector<bool> feeds_another;
   /// The captured tensors that they depend on. A node has an edge for each input, and then these.
   std::vector<Edge> captured;
   /// For each result, and for each edge.
@@ -40,7 +48,7 @@ struct Derivative {
   std::optional<std::vector<bool>> wanted;
 };
 
-class Plan {
+class Plan : public std::enable_shared_from_this<Plan> {
  public:
   /// Captures the function. `seeded` is the `Derivative::wanted` of an earlier plan. If the function throws, nothing
   /// has changed, unless it has kept a tensor: then all that it did until then is done.
@@ -55,8 +63,8 @@ class Plan {
   /// Null unless these inputs are tied to each other or to captured tensors in a way that it cannot follow.
   const char* conflict(const Tensors& inputs) const;
 
-  /// The results, with one node on the tape if any is tracked. `self` owns this plan.
-  Tensors run(const std::shared_ptr<Plan>& self, const Tensors& inputs, RandomState draws);
+  /// The results, with one node on the tape if any is tracked.
+  Tensors run(const Tensors& inputs, RandomState draws);
   /// Runs it and then the function, from the same state, and keeps the second run.
   Tensors run_and_compare(const Tensors& inputs, RandomState draws);
 
@@ -85,6 +93,8 @@ class Plan {
   /// False if it must be tried again without changing layouts.
   bool capture(const Tensors& inputs, const std::optional<std::vector<bool>>& seeded, bool may_change_layout);
   void build(Program program);
+  /// Has the plan that ran last give up its memory, so that many shapes take no more than one.
+  void take_turn();
   /// Binds the inputs and the gradients that it takes.
   void bind(const Executable::Run& run, const Tensors& inputs) const;
   Tensors forward(const Executable::Run& run, const Tensors& inputs, RandomState draws) const;

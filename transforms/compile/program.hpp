@@ -29,6 +29,8 @@ struct Buffer {
   int64_t bytes = 0;
   /// For a literal or an external one.
   WatchedStorage storage = {};
+  /// Whether the function has made it and kept it. Computing it is then no write in place.
+  bool is_kept = false;
 };
 
 /// An `Array` by the number of its buffer.

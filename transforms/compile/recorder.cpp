@@ -85,6 +85,9 @@ Recorder::Memory& Recorder::memory_of(Storage* storage) {
     fail<CompileError>("a compiled function cannot launch a kernel on memory that is no tensor's");
   const auto [entry, is_external] = memories_.try_emplace(storage);
   if (is_external) {
+    // It may come from tensors of the capture, which hold no values.
+    if (storage->is_from(era_) && findings.needs_eager == nullptr)
+      findings.needs_eager = "it takes a tensor that another thread makes meanwhile";
     entry->second.storage = WatchedStorage(storage);
     entry->second.buffer = program.add_buffer({Role::external, storage->device(), 0, entry->second.storage});
   }
@@ -264,6 +267,9 @@ bool Recorder::finish() {
   active_.reset();
   restore_gradients();
   stand_ins_.clear();
+  // What has changed already is the function's own, such as a module that it makes for each call.
+  std::erase_if(guards, [](const auto& holds) { return !holds(); });
+  findings.guards = std::move(guards);
   const auto is_held = [](const Ref<History>& leaf) { return leaf && !leaf->unique(); };
   const bool has_kept_tape = std::ranges::any_of(std::exchange(leaves_, {}), is_held);
   bool has_kept = false;
@@ -273,7 +279,7 @@ bool Recorder::finish() {
     has_kept = true;
     memory.storage->commit();
     if (memory.buffer < 0 || program.buffers[memory.buffer].role == Role::literal) continue;
-    const Buffer home{Role::external, memory.storage->device(), memory.bytes, memory.storage};
+    const Buffer home{Role::external, memory.storage->device(), memory.bytes, memory.storage, true};
     if (program.buffers[memory.buffer].role != Role::input) {
       program.buffers[memory.buffer] = home;
     } else if (memory.bytes > 0) {
@@ -286,8 +292,7 @@ bool Recorder::finish() {
   if (has_kept_tape) {
     fail<CompileError>(
         "compile: the function keeps a tracked tensor in a variable of the program, and no gradient could flow from "
-        "that "
-        "to its inputs; return the tensor, or detach it");
+        "that to its inputs; return the tensor, or detach it");
   }
   return has_kept;
 }

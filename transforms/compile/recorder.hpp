@@ -48,6 +48,8 @@ struct Findings {
   /// The plan holds while these storages have these versions, and while these objects live.
   std::vector<std::pair<WatchedStorage, uint32_t>> fixed;
   std::vector<std::weak_ptr<const void>> owners;
+  /// As in `Capture`.
+  std::vector<std::function<bool()>> guards;
   int64_t random_blocks = 0;
   /// Set if no plan can stand for the function.
   const char* needs_eager = nullptr;
@@ -130,6 +132,7 @@ class Recorder final : public Capture {
   std::vector<Ref<History>> leaves_;
   std::vector<const History*> outer_tapes_;
   uint64_t boundary_ = 0;
+  uint32_t era_ = Storage::start_era();
   std::unordered_map<const Storage*, Memory> memories_;
   /// By buffer, the steps that write to it.
   std::vector<SmallVector<int32_t, 2>> writers_;

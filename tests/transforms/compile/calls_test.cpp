@@ -73,7 +73,7 @@ TEST_CASE("a host read throws during the capture, names the op and changes nothi
   CHECK(refused([](const Tensor& v) { masked_select(v, v > 0); }, "masked_select"));
   CHECK(refused([&](const Tensor& /*v*/) { count.item<float>(); }, "item"));
   CHECK(refused([](const Tensor& /*v*/) { rand({}).item<float>(); }, "item"));
-  CHECK(throws<ValueError>([] { compile([] { manual_seed(1); })(); }, {"seed"}));
+  CHECK(throws<CompileError>([] { compile([] { manual_seed(1); })(); }, {"seed"}));
   CHECK(same(count, tensor(0.F)));
 }
 
@@ -170,6 +170,62 @@ TEST_CASE("a captured handle that is rebound takes effect") {
   CHECK(recur.captures() == 3);
 }
 
+TEST_CASE("a module whose parts are replaced takes effect, though an optimizer holds the old ones") {
+  Sequential model{Linear(3, 4), Dropout(0.5), Linear(4, 2)};
+  model.eval();
+  const SGD optimizer(model.parameters());
+  const NoGrad no_grad;
+  const Compiled f = compile([&](const Tensor& x) { return model(x); });
+  const Tensor x = randn({5, 3});
+  const auto captures_after = [&](const auto& change) {
+    change();
+    for (const uint64_t seed : {1, 2}) {
+      manual_seed(seed);
+      const Tensor expected = model(x);
+      manual_seed(seed);
+      CHECK(same(f(x), about(expected, 1e-5)));
+    }
+    return f.captures();
+  };
+  CHECK(captures_after([] {}) == 1);
+  CHECK(captures_after([&] { model[2].as<Linear>() = Linear(4, 2); }) == 2);
+  CHECK(captures_after([&] { model[0].as<Linear>().bias = variable(ones({4})); }) == 3);
+  CHECK(captures_after([&] { model[1].as<Dropout>() = Dropout(0.25); }) == 4);
+  CHECK(captures_after([&] { model = Sequential{Linear(3, 2)}; }) == 5);
+
+  const Compiled with_own_copy = compile([&](const Tensor& v) { return Sequential(model)(v); });
+  with_own_copy(x);
+  CHECK(same(with_own_copy(x), about(model(x), 1e-5)));
+  CHECK(with_own_copy.captures() == 1);
+}
+
+TEST_CASE("the counters of a loader, an optimizer and a cache are never fixed") {
+  DataLoader loader({arange(6.)}, {.batch_size = 2});
+  SGD optimizer({variable(ones({1}))});
+  const auto refused = [](const auto& f, std::string_view name) { return throws<CompileError>(compile(f), {name}); };
+  CHECK(refused([&] { loader.next(); }, "DataLoader"));
+  CHECK(refused([&] { optimizer.steps(); }, "steps"));
+  CHECK(refused([&] { optimizer.scheduled_rate(); }, "scheduled_rate"));
+  CHECK(refused([&] { optimizer.state(); }, "state"));
+  CHECK(same(loader.next()[0], tensor({0.F, 1.F})));
+
+  KeyValueCache cache;
+  cache.append(ones({6, 2}), ones({6, 2}));
+  const Compiled shorten = compile([&] { cache.truncate(cache.size() - 1); });
+  for (int call = 0; call < 5; ++call) shorten();
+  CHECK(cache.size() == 1);
+}
+
+TEST_CASE("a function that hands work to another thread runs eagerly") {
+  const Compiled f = compile([](const Tensor& x) {
+    Tensor doubled;
+    std::thread([&] { doubled = x * 2; }).join();
+    return doubled + 1;
+  });
+  CHECK(same(f(tensor({1., 2.})), tensor({3., 5.})));
+  CHECK(mentions(f.plan().remark, {"another thread"}));
+}
+
 TEST_CASE("memory that is wrapped inside, and a cache of keys, give the eager results") {
   std::vector<float> values{1, 2};
   const Compiled f = compile([&] { return wrap(std::vector(values).data(), {0}).numel() + wrap(values.data(), {2}); });
@@ -192,6 +248,9 @@ TEST_CASE("numbers are fixed at the capture, which the checking mode finds") {
   rate = 3;
   CHECK(same(plan(ones({2})), tensor({2.F, 2.F})));
   CHECK(throws<CompileError>([&] { checked(ones({2})); }, {"result 0 is 2 at [0] in the plan, but 3 eagerly"}));
+  const Compiled off = compile(f, {.enabled = false});
+  CHECK(same(off(ones({2})), tensor({3.F, 3.F})));
+  CHECK(off.captures() == 0);
   plan.reset();
   CHECK(same(plan(ones({2})), tensor({3.F, 3.F})));
 

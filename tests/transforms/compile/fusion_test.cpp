@@ -132,6 +132,15 @@ TEST_CASE("the memory between steps is used again, and a replay allocates only i
   CHECK(f(x).numel() == 1);
 }
 
+TEST_CASE("plans for many shapes take the memory of one") {
+  const Compiled f = compile([](const Tensor& x) { return sum(cumsum(cumsum(x, 0), 0)); });
+  const Tensor x = variable(zeros({1 << 19}));
+  const detail::Budget budget({.bytes = {8 * 4 << 19}});
+  Tensor total = zeros({});
+  for (int64_t first = 0; first < 12; ++first) total = total + f(x[Slice{first}]);
+  CHECK(same(grad(total, {x})[0][-1], tensor(12.F)));
+}
+
 TEST_CASE("ten thousand small ops and their gradients are one step") {
   const auto f = [](const Tensor& x, const Tensor& a) {
     Tensor y = x;

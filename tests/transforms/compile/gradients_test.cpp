@@ -75,6 +75,51 @@ TEST_CASE("a result without a gradient adds nothing, even at an infinite slope")
   CHECK(!f(x)[3].requires_grad());
 }
 
+TEST_CASE("a gradient that passes from one result to another is refused, not left out") {
+  const Tensor w = variable(tensor({1., 2.}));
+  const Compiled f = compile([&](const Tensor& x) {
+    const Tensor features = w * x;
+    return Tensors{features, sum(features * features)};
+  });
+  const Tensor x = tensor({3., 4.});
+  Tensors y = f(x);
+  CHECK(throws<AutogradError>([&] { grad(y[1], {y[0]}); }, {"result 0", "result 1"}));
+  CHECK(same(grad(sum(y[0] * 2), {y[0]})[0], tensor({2., 2.})));
+  CHECK(same(grad(y[1] + sum(y[0]), {y[1]})[0], tensor(1.)));
+  keep_grad(y[0]);
+  CHECK(throws<AutogradError>([&] { y[1].backward(); }, {"result 0"}));
+  y = f(x);
+  on_grad(y[0], [](const Tensor& gradient) { return gradient * 0; });
+  CHECK(throws<AutogradError>([&] { y[1].backward(); }, {"result 0"}));
+  CHECK(!w.has_grad());
+}
+
+TEST_CASE("a variable that is made inside, and a kept gradient, come out as they do eagerly") {
+  const Tensor x = tensor({3., 4.});
+  const Tensors made = compile([](const Tensor& v) {
+    const Tensor point = variable(v);
+    return Tensors{point, sum(point * point)};
+  })(x);
+  CHECK(same(grad(made[1], {made[0]})[0], tensor({6., 8.})));
+  const Tensors kept = compile([](const Tensor& v) {
+    const Tensor doubled = v * 2;
+    keep_grad(doubled);
+    return Tensors{doubled, sum(doubled * doubled)};
+  })(variable(x));
+  kept[1].backward();
+  CHECK(same(kept[0].grad(), tensor({12., 16.})));
+}
+
+TEST_CASE("a loss may use features that the function has put aside") {
+  const Tensor w = variable(tensor({1., 2.}));
+  Tensor features;
+  const Compiled f = compile([&](const Tensor& x) { return sum(features = w * (x + 1)); });
+  for (int call = 0; call < 5; ++call) {
+    const Tensor y = f(tensor({2., 3.}));
+    CHECK(same(grad(y + sum(features * features), {w})[0], tensor({21., 68.})));
+  }
+}
+
 TEST_CASE("higher derivatives run eagerly, with the same random numbers") {
   const Tensor w = variable(tensor(2.));
   const auto f = [&](const Tensor& x) { return sum(dropout(pow(x, 3), 0.5) * w); };
