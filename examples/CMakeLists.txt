@@ -3,7 +3,7 @@ find_path(SUBGRAD_FASHION_MNIST NAMES t10k-labels-idx1-ubyte.gz t10k-labels-idx1
           PATHS ${debian_data} ${PROJECT_SOURCE_DIR}/build/data/fashion-mnist NO_DEFAULT_PATH
           DOC "The folder with the four Fashion-MNIST files")
 
-foreach(example maxout cnn transformer chamfer radiance unet custom_op)
+foreach(example maxout cnn transformer chamfer radiance unet custom_op graph_network gaussian_process)
   add_executable(${example} ${example}.cpp)
   subgrad_warnings(${example})
   target_link_libraries(${example} PRIVATE subgrad::subgrad subgrad_cli11)
@@ -16,10 +16,6 @@ endforeach()
 set(default_data $<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>)
 set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS DEFAULT_DATA="${default_data}")
 
-add_executable(graph_network graph_network.cpp)
-subgrad_warnings(graph_network)
-target_link_libraries(graph_network PRIVATE subgrad::subgrad)
-
 add_executable(tie_rules tie_rules.cpp)
 subgrad_warnings(tie_rules)
 target_link_libraries(tie_rules PRIVATE subgrad::subgrad)
@@ -27,17 +23,15 @@ if(subgrad_testing)
   add_test(NAME examples.custom_op COMMAND custom_op)
   # PyTorch gives these values from the same first weights, with scatter_reduce in place of segment_max.
   add_test(NAME examples.graph_network COMMAND graph_network)
+  add_test(NAME examples.graph_network_compiled COMMAND graph_network --compile)
   set(losses "step 0: loss 0.707.\nstep 25: loss 0.262.\nstep 50: loss 0.07(09|10)\nstep 75: loss 0.032.\nstep 100: loss 0.0(199|200)")
-  set_tests_properties(examples.graph_network PROPERTIES PASS_REGULAR_EXPRESSION "^${losses}\n[^\n]*: . 8 19 24 25.\n$")
+  set_tests_properties(examples.graph_network examples.graph_network_compiled
+                       PROPERTIES PASS_REGULAR_EXPRESSION "^${losses}\n[^\n]*: . 8 19 24 25.\n$")
   add_test(NAME examples.tie_rules COMMAND tie_rules)
   set(passes "[^\n]*\npassed .subgradient.[^\n]*\n\n")
   set_tests_properties(examples.tie_rules PROPERTIES PASS_REGULAR_EXPRESSION
                        "^split${passes}first${passes}last${passes}all[^\n]*\nfailed .not_a_subgradient.")
 endif()
-
-add_executable(gaussian_process gaussian_process.cpp)
-subgrad_warnings(gaussian_process)
-target_link_libraries(gaussian_process PRIVATE subgrad::subgrad)
 
 # The programs for published models.
 

@@ -38,6 +38,7 @@ void draw(const std::string& path, const std::string& title, const sg::Tensor& c
 int main(int argc, char** argv) try {
   std::string shape = "flower", out = "chamfer";
   uint64_t seed = 0;
+  bool compile = false;
   int64_t points = 400, steps = 300;
   double rate = 0.2;
   CLI::App app("Fits a point cloud to a shape by the Chamfer distance");
@@ -48,6 +49,7 @@ int main(int argc, char** argv) try {
   app.add_option("--points", points, "Points in each cloud")->check(CLI::Range(1, 10000));
   app.add_option("--steps", steps, "Steps of Adam")->check(CLI::Range(1, 1000000000));
   app.add_option("--rate", rate, "Learning rate of the first step");
+  app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
   CLI11_PARSE(app, argc, argv);
 
   sg::manual_seed(seed);
@@ -58,14 +60,16 @@ int main(int argc, char** argv) try {
 
   sg::Adam optimizer({cloud}, {.learning_rate = rate});
   optimizer.set_schedule(sg::cosine_schedule(steps));
-  sg::Progress progress(steps);
-  for (int64_t step = 0; step < steps; ++step) {
-    const sg::Tensor loss = chamfer(cloud, target);
+  const auto eager_step = [&] {
+    sg::Tensor loss = chamfer(cloud, target);
     optimizer.clear_grad();
     loss.backward();
     optimizer.step();
-    progress.advance({{"loss", loss.item<double>()}});
-  }
+    return loss;
+  };
+  const auto train = sg::compile(eager_step, {.enabled = compile});
+  sg::Progress progress(steps);
+  for (int64_t step = 0; step < steps; ++step) progress.advance({{"loss", train().item<double>()}});
 
   const auto after = chamfer(cloud, target).item<double>();
   draw(out + "-after.svg", "After", cloud, target);

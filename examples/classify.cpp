@@ -39,6 +39,7 @@ struct Settings {
   bool flips = true;
   bool resume = false;
   bool bf16 = false;
+  bool compile = false;
 
   sg::DType precision() const { return bf16 ? sg::DType::bfloat16 : sg::DType::float32; }
 };
@@ -213,17 +214,22 @@ void train(const Settings& settings) {
   std::cout << (config.classes.size() > 10 ? " and more\n" : "\n");
   if (optimizer.steps() == 0) check_files(images, settings);
 
+  const auto eager_step = [&](const sg::Tensor& pixels, const sg::Tensor& labels) {
+    optimizer.clear_grad();
+    const sg::Autocast precision(settings.precision());
+    const sg::Tensor loss = sg::cross_entropy(model(sg::channels_last(pixels)), labels, {.label_smoothing = 0.1});
+    loss.backward();
+    optimizer.step();
+    return sg::detach(loss);
+  };
+  const auto step = sg::compile(eager_step, {.enabled = settings.compile});
   while (loader.epoch() < std::min(settings.epochs, settings.until)) {
     sg::Progress progress(loader.steps_left(), {.label = "epoch " + std::to_string(loader.epoch() + 1)});
     model.train(!settings.head_only);
     sg::Tensor total = sg::zeros({});
     for (const sg::Batch& batch : loader) {
-      optimizer.clear_grad();
-      const sg::Autocast precision(settings.precision());
-      const sg::Tensor loss = sg::cross_entropy(model(sg::channels_last(batch[0])), batch[1], {.label_smoothing = 0.1});
-      loss.backward();
-      optimizer.step();
-      total = total + sg::detach(loss);
+      const sg::Tensor loss = step(batch[0], batch[1]);
+      total = total + loss;
       progress.advance({{"loss", loss}});
     }
     const double mean_loss = finite_loss(total.item<double>() / static_cast<double>(loader.steps_per_epoch()));
@@ -292,6 +298,7 @@ int main(int argc, char** argv) try {
                       "A folder of the same classes; else a tenth of the images is held out");
   training.add_option("--out", settings.out, "Folder for the model, the checkpoint and the metrics");
   training.add_flag("--resume", settings.resume, "Go on from the last whole epoch in that folder, if there is one");
+  training.add_flag("--compile", settings.compile, "Run the training step as a plan of fused kernels");
   training.add_option("--size", settings.side, "Pixels on a side; by default the model's")->check(CLI::Range(33, 4096));
   training.add_option("--batch", settings.batch, "Images in a step")->check(positive);
   training.add_option("--epochs", settings.epochs, "Epochs of the whole run")->check(CLI::Range(1, 1000000));

@@ -25,6 +25,7 @@ struct Settings {
   double rate = 2e-3;
   int limit = 60000;
   bool bf16 = false;
+  bool compile = false;
 };
 
 void train(const sg::mpi::Group& group, const examples::Cnn& model, const examples::Images& images,
@@ -38,12 +39,17 @@ void train(const sg::mpi::Group& group, const examples::Cnn& model, const exampl
   sg::mpi::DataParallel parallel(group, model);
   sg::AdamW optimizer(model.parameters(), {.learning_rate = settings.rate});
   optimizer.set_schedule(sg::cosine_schedule(settings.epochs * loader.steps_per_epoch()));
+  const auto eager_loss = [&](const sg::Tensor& pixels, const sg::Tensor& labels) {
+    return sg::cross_entropy(model(examples::scaled(pixels)), labels);
+  };
+  // The exchange between ranks stays outside the plan.
+  const auto loss_of = sg::compile(eager_loss, {.enabled = settings.compile});
 
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
     sg::Progress progress(loader.steps_per_epoch(), {.label = "epoch " + std::to_string(epoch)});
     for (const sg::Batch& batch : loader) {
       const sg::Autocast precision(settings.bf16 ? sg::DType::bfloat16 : sg::DType::float32);
-      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
+      const sg::Tensor loss = loss_of(batch[0], batch[1]);
       optimizer.clear_grad();
       const sg::Tensor mean_loss = parallel.backward_tensor(loss, batch);
       optimizer.step();
@@ -77,6 +83,7 @@ int main(int argc, char** argv) try {
   app.add_option("--save", settings.save, "Write the trained weights to this safetensors file");
   app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_flag("--bf16", settings.bf16, "Train in mixed precision, with products in bfloat16");
+  app.add_flag("--compile", settings.compile, "Run the loss and its gradient as a plan of fused kernels");
   app.add_option("--seed", settings.seed, "Seed of the first weights, the shuffling and the dropout");
   app.add_option("--epochs", settings.epochs, "Passes over the training images")->check(positive);
   app.add_option("--batch", settings.batch, "Images in a step, on each rank")->check(positive);

@@ -36,6 +36,7 @@ struct Settings {
   uint64_t seed = 0;
   bool resume = false;
   bool bf16 = false;
+  bool compile = false;
 };
 
 /// Each has the tokens that the model reads, and for each the one that it should give next.
@@ -125,8 +126,8 @@ sg::DataLoader loader_of(const Examples& examples, const Settings& settings, boo
            .collate = sg::pad_collate({.values = {0, unlearnt}})}};
 }
 
-sg::Tensor loss_of(const Llama& model, const sg::Batch& batch, sg::Reduction reduction) {
-  return sg::linear_cross_entropy(model.states(batch[0]), model.head_weight(), batch[1],
+sg::Tensor loss_of(const Llama& model, const sg::Tensor& tokens, const sg::Tensor& next, sg::Reduction reduction) {
+  return sg::linear_cross_entropy(model.states(tokens), model.head_weight(), next,
                                   {.ignore_index = unlearnt, .reduction = reduction});
 }
 
@@ -136,7 +137,7 @@ double held_out_loss(Llama& model, const Examples& examples, const Settings& set
   double total = 0;
   double tokens = 0;
   for (const sg::Batch& batch : loader_of(examples, settings, false)) {
-    total += loss_of(model, batch, sg::Reduction::sum).item<double>();
+    total += loss_of(model, batch[0], batch[1], sg::Reduction::sum).item<double>();
     tokens += sg::sum(batch[1] != unlearnt).item<double>();
   }
   model.train();
@@ -197,16 +198,22 @@ void run(const Settings& settings) {
   };
   if (optimizer.steps() == 0) report({});
 
+  const auto eager_step = [&](const sg::Tensor& tokens, const sg::Tensor& next) {
+    optimizer.clear_grad();
+    const sg::Tensor loss = loss_of(model, tokens, next, sg::Reduction::mean);
+    loss.backward();
+    optimizer.step_if(sg::isfinite(sg::clip_grad_norm_tensor(adapter.tensors(), 1)));
+    return sg::detach(loss);
+  };
+  const auto train_on = sg::compile(eager_step, {.enabled = settings.compile});
   while (optimizer.steps() < std::min(settings.steps, settings.until)) {
     const int64_t steps = std::min(settings.every, settings.steps - optimizer.steps());
     sg::Progress progress(steps, {.label = "to step " + std::to_string(optimizer.steps() + steps)});
     sg::Tensor total = sg::zeros({});
     for (int64_t step = 0; step < steps; ++step) {
-      optimizer.clear_grad();
-      const sg::Tensor loss = loss_of(model, loader.next(), sg::Reduction::mean);
-      loss.backward();
-      optimizer.step_if(sg::isfinite(sg::clip_grad_norm_tensor(adapter.tensors(), 1)));
-      total = total + sg::detach(loss);
+      const sg::Batch batch = loader.next();
+      const sg::Tensor loss = train_on(batch[0], batch[1]);
+      total = total + loss;
       progress.advance({{"loss", loss}});
     }
     report({{"training", total.item<double>() / static_cast<double>(steps)}});
@@ -235,6 +242,7 @@ int main(int argc, char** argv) try {
   app.add_flag("--resume", settings.resume, "Go on from the checkpoint in that folder, if there is one");
   app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_flag("--bf16", settings.bf16, "Keep the model in bfloat16; the adapter stays float32");
+  app.add_flag("--compile", settings.compile, "Run the training step as a plan of fused kernels");
   app.add_option("--targets", settings.adapter.targets, "The projections to adapt, joined by commas")
       ->delimiter(',')
       ->allow_extra_args(false);

@@ -2,6 +2,8 @@
 
 #include <subgrad/subgrad.hpp>
 
+#include <CLI/CLI.hpp>
+
 #include <cmath>
 #include <cstdio>
 #include <numbers>
@@ -42,7 +44,12 @@ struct GaussianProcess {
   }
 };
 
-int main() try {
+int main(int argc, char** argv) try {
+  bool compile = false;
+  CLI::App app("Fits a Gaussian process to a noisy wave");
+  app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
+  CLI11_PARSE(app, argc, argv);
+
   // A slow wave, and a much faster one that stands for noise.
   const sg::Tensor t = sg::linspace(0, 10, 200, dtype);
   const sg::Tensor x = sg::unsqueeze(t, 1);
@@ -50,11 +57,16 @@ int main() try {
 
   const GaussianProcess model;
   sg::Adam optimizer({model.log_length, model.log_signal, model.log_noise}, {.learning_rate = 0.1});
-  for (int step = 0; step <= 100; ++step) {
+  const auto eager_step = [&] {
     optimizer.clear_grad();
-    const sg::Tensor loss = model.loss(x, y);
+    sg::Tensor loss = model.loss(x, y);
     loss.backward();
     optimizer.step();
+    return loss;
+  };
+  const auto train = sg::compile(eager_step, {.enabled = compile});
+  for (int step = 0; step <= 100; ++step) {
+    const sg::Tensor loss = train();
     if (step % 50 == 0) std::printf("step %d: loss %.6f\n", step, loss.item<double>());
   }
 

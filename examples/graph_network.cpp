@@ -3,6 +3,8 @@
 
 #include <subgrad/subgrad.hpp>
 
+#include <CLI/CLI.hpp>
+
 #include <cstdio>
 
 namespace sg = subgrad;
@@ -64,7 +66,12 @@ Edges friendships() {
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  bool compile = false;
+  CLI::App app("Trains a graph network on Zachary's karate club");
+  app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
+  CLI11_PARSE(app, argc, argv);
+
   const Edges edges = friendships();
   const sg::Tensor sides = sg::tensor(
       {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 1, 0, 0, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1});
@@ -74,12 +81,17 @@ int main() try {
   sg::manual_seed(1);
   Network network(34);
   sg::SGD optimizer(network.parameters(), {.learning_rate = 0.1});
-  for (int step = 0; step <= 100; ++step) {
-    const sg::Tensor loss = sg::cross_entropy(network(members, edges)[leaders], sides[leaders]);
-    if (step % 25 == 0) std::printf("step %d: loss %.4f\n", step, loss.item<double>());
+  const auto eager_step = [&] {
+    sg::Tensor loss = sg::cross_entropy(network(members, edges)[leaders], sides[leaders]);
     optimizer.clear_grad();
     loss.backward();
     optimizer.step();
+    return loss;
+  };
+  const auto train = sg::compile(eager_step, {.enabled = compile});
+  for (int step = 0; step <= 100; ++step) {
+    const sg::Tensor loss = train();
+    if (step % 25 == 0) std::printf("step %d: loss %.4f\n", step, loss.item<double>());
   }
 
   const sg::Tensor is_wrong = sg::argmax(network(members, edges), 1) != sides;

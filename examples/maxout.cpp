@@ -26,6 +26,7 @@ struct Settings {
   int pieces = 4;
   double rate = 0.05;
   int limit = 60000;
+  bool compile = false;
 };
 
 struct Maxout : sg::Module {
@@ -53,16 +54,18 @@ void train(const Maxout& model, const examples::Images& images, const Settings& 
   sg::SGD optimizer(model.parameters(), {.learning_rate = settings.rate, .momentum = 0.9});
   // The rate falls in a straight line to zero, which steadies the final accuracy.
   optimizer.set_schedule(sg::linear_schedule(settings.epochs * loader.steps_per_epoch(), 1, 0));
+  const auto eager_step = [&](const sg::Tensor& pixels, const sg::Tensor& labels) {
+    sg::Tensor loss = sg::cross_entropy(model(examples::scaled(pixels)), labels);
+    optimizer.clear_grad();
+    loss.backward();
+    optimizer.step();
+    return loss;
+  };
+  const auto step = sg::compile(eager_step, {.enabled = settings.compile});
 
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
     sg::Progress progress(loader.steps_per_epoch(), {.label = "epoch " + std::to_string(epoch)});
-    for (const sg::Batch& batch : loader) {
-      const sg::Tensor loss = sg::cross_entropy(model(examples::scaled(batch[0])), batch[1]);
-      optimizer.clear_grad();
-      loss.backward();
-      optimizer.step();
-      progress.advance({{"loss", loss}});
-    }
+    for (const sg::Batch& batch : loader) progress.advance({{"loss", step(batch[0], batch[1])}});
   }
 }
 
@@ -92,6 +95,7 @@ int main(int argc, char** argv) try {
   app.add_option("--pieces", settings.pieces, "Linear pieces in a unit")->check(positive);
   app.add_option("--rate", settings.rate, "Learning rate of the first step");
   app.add_option("--limit", settings.limit, "Train on this many images at most")->check(positive);
+  app.add_flag("--compile", settings.compile, "Run the training step as a plan of fused kernels");
   CLI11_PARSE(app, argc, argv);
 
   const sg::Device device(settings.device);

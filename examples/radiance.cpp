@@ -75,6 +75,7 @@ void draw(const std::string& path, const Field& field) {
 int main(int argc, char** argv) try {
   std::string out = "radiance.svg";
   uint64_t seed = 0;
+  bool compile = false;
   int64_t rays = 64, steps = 1000;
   double rate = 0.01;
   const CLI::Range positive(1, 1000000000);
@@ -85,6 +86,7 @@ int main(int argc, char** argv) try {
   app.add_option("--rays", rays, "Rays in a step")->check(positive);
   app.add_option("--steps", steps, "Steps of Adam")->check(positive);
   app.add_option("--rate", rate, "Learning rate of the first step");
+  app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
   CLI11_PARSE(app, argc, argv);
 
   sg::manual_seed(seed);
@@ -94,14 +96,16 @@ int main(int argc, char** argv) try {
 
   sg::Adam optimizer(field.parameters(), {.learning_rate = rate});
   optimizer.set_schedule(sg::cosine_schedule(steps));
-  sg::Progress progress(steps);
-  for (int64_t step = 0; step < steps; ++step) {
-    const sg::Tensor loss = loss_of(field, sg::rand({2, rays, 1}));
+  const auto eager_step = [&] {
+    sg::Tensor loss = loss_of(field, sg::rand({2, rays, 1}));
     optimizer.clear_grad();
     loss.backward();
     optimizer.step();
-    progress.advance({{"loss", loss.item<double>()}});
-  }
+    return loss;
+  };
+  const auto train = sg::compile(eager_step, {.enabled = compile});
+  sg::Progress progress(steps);
+  for (int64_t step = 0; step < steps; ++step) progress.advance({{"loss", train().item<double>()}});
 
   const auto after = loss_of(field, test_rays).item<double>();
   draw(out, field);

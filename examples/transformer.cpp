@@ -36,6 +36,7 @@ struct Settings {
   double rate = 1e-3;
   bool resume = false;
   bool bf16 = false;
+  bool compile = false;
 };
 
 /// A text as places in the list of its distinct bytes. The last tenth is kept for validation.
@@ -70,8 +71,8 @@ struct Windows {
   int64_t context, stride;
 };
 
-sg::Tensor loss_of(const Transformer& model, const sg::Batch& batch) {
-  const sg::Tensor windows = sg::cast(batch[0], sg::DType::int64);
+sg::Tensor loss_of(const Transformer& model, const sg::Tensor& tokens) {
+  const sg::Tensor windows = sg::cast(tokens, sg::DType::int64);
   const sg::Tensor logits = model(windows(sg::ellipsis, sg::Slice{.stop = -1}));
   const sg::Tensor next = windows(sg::ellipsis, sg::Slice{.start = 1});
   return sg::cross_entropy(sg::reshape(logits, {-1, logits.size(-1)}), sg::reshape(next, {-1}));
@@ -85,7 +86,7 @@ double validation_loss(const Group& group, const Transformer& model, const Corpu
                         {.batch_size = settings.batch, .shard = group.shard(), .device = settings.device});
   sg::Tensor total = sg::zeros({});
   for (const sg::Batch& batch : loader) {
-    if (batch.size() > 0) total = total + loss_of(model, batch) * batch.size();
+    if (batch.size() > 0) total = total + loss_of(model, batch[0]) * batch.size();
   }
   return group.sum(total.item<double>()) / loader.examples();
 }
@@ -106,6 +107,9 @@ void train(const Group& group, Transformer& model, const Corpus& corpus, const S
   optimizer.add_group(gains, {.weight_decay = 0});
   const int64_t warmup = settings.steps / 20;
   optimizer.set_schedule(sg::warmup_schedule(warmup, sg::cosine_schedule(settings.steps - warmup, 0.1)));
+  // The exchange between ranks stays outside the plan.
+  const auto training_loss =
+      sg::compile([&](const sg::Tensor& tokens) { return loss_of(model, tokens); }, {.enabled = settings.compile});
 
   sg::Checkpoint checkpoint(settings.out + "/checkpoint.safetensors");
   checkpoint.add("model", model).add("optimizer", optimizer).add("loader", loader);
@@ -126,7 +130,7 @@ void train(const Group& group, Transformer& model, const Corpus& corpus, const S
       const sg::Batch batch = loader.next();
       optimizer.clear_grad();
       const sg::Autocast precision(settings.bf16 ? sg::DType::bfloat16 : sg::DType::float32);
-      const sg::Tensor loss = parallel.backward_tensor(loss_of(model, batch), batch);
+      const sg::Tensor loss = parallel.backward_tensor(training_loss(batch[0]), batch);
       optimizer.step_if(sg::isfinite(sg::clip_grad_norm_tensor(parameters, 1)));
       total = total + loss;
       progress.advance({{"loss", loss}});
@@ -178,6 +182,7 @@ int main(int argc, char** argv) try {
   app.add_flag("--resume", settings.resume, "Go on from the checkpoint in that folder, if there is one");
   app.add_option("--device", settings.device, "Where to train: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_flag("--bf16", settings.bf16, "Train in mixed precision, with products in bfloat16");
+  app.add_flag("--compile", settings.compile, "Run the loss and its gradient as a plan of fused kernels");
   app.add_option("--seed", settings.seed, "Seed of the first weights, the batches and the sample");
   app.add_option("--layers", settings.size.layers, "Blocks of the model")->check(positive);
   app.add_option("--heads", settings.size.heads, "Attention heads in a block")->check(positive);

@@ -42,12 +42,14 @@ double overlap(const sg::Tensor& found, const sg::Tensor& labels, int64_t label)
 int main(int argc, char** argv) try {
   uint64_t seed = 0;
   int64_t steps = 400, batch = 8, width = 8;
+  bool compile = false;
   CLI::App app("Trains a U-Net to segment discs and squares");
   app.option_defaults()->always_capture_default();
   app.add_option("--seed", seed, "Seed of the weights and the pictures");
   app.add_option("--steps", steps, "Steps of Adam")->check(CLI::Range(1, 1000000000));
   app.add_option("--batch", batch, "Pictures in a step")->check(CLI::Range(1, 10000));
   app.add_option("--width", width, "Channels at the full resolution, an even number")->check(CLI::Range(2, 1024));
+  app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
   CLI11_PARSE(app, argc, argv);
 
   sg::manual_seed(seed);
@@ -55,14 +57,18 @@ int main(int argc, char** argv) try {
   sg::Adam optimizer(model.parameters(), {.learning_rate = 0.01});
   optimizer.set_schedule(sg::cosine_schedule(steps));
   const sg::Tensor class_weights = sg::tensor({0.3F, 1.F, 1.F});  // most pixels are background
-  sg::Progress progress(steps);
-  for (int64_t step = 0; step < steps; ++step) {
-    const auto [images, labels] = draw_pictures(batch);
-    const sg::Tensor loss = sg::cross_entropy(model(images), labels, {.weight = class_weights});
+  const auto eager_step = [&](const sg::Tensor& images, const sg::Tensor& labels) {
+    sg::Tensor loss = sg::cross_entropy(model(images), labels, {.weight = class_weights});
     optimizer.clear_grad();
     loss.backward();
     optimizer.step();
-    progress.advance({{"loss", loss.item<double>()}});
+    return loss;
+  };
+  const auto train = sg::compile(eager_step, {.enabled = compile});
+  sg::Progress progress(steps);
+  for (int64_t step = 0; step < steps; ++step) {
+    const auto [images, labels] = draw_pictures(batch);
+    progress.advance({{"loss", train(images, labels).item<double>()}});
   }
 
   const sg::NoGrad no_grad;

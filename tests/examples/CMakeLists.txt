@@ -25,10 +25,12 @@ endif()
 
 # PyTorch gives these digits, with its MultivariateNormal for the loss and linalg.solve for the predictions.
 add_test(NAME gaussian_process_matches_pytorch COMMAND gaussian_process)
+add_test(NAME gaussian_process_compiled COMMAND gaussian_process --compile)
 string(JOIN "\n" pytorch_output "^step 0: loss 1.003801" "step 50: loss -0.407498" "step 100: loss -0.413232"
        "f.2.5. is 0.610385, give or take 0.026378" "f.7.5. is 0.859084, give or take 0.026378"
        "f.12.0. is -1.460924, give or take 0.662610\n$")
-set_tests_properties(gaussian_process_matches_pytorch PROPERTIES PASS_REGULAR_EXPRESSION "${pytorch_output}")
+set_tests_properties(gaussian_process_matches_pytorch gaussian_process_compiled
+                     PROPERTIES PASS_REGULAR_EXPRESSION "${pytorch_output}")
 
 # The programs for published models, on small stand-ins. "make models" runs them on the real ones, with tests/models.
 if(TARGET classify AND TARGET chat AND NOT CMAKE_CROSSCOMPILING)

@@ -5,6 +5,10 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+
 #include "language/adapter.hpp"
 #include "language/chat_format.hpp"
 #include "resnet_model.hpp"
@@ -40,6 +44,14 @@ struct Programs : ScratchFolder {
     return path("model");
   }
 };
+
+/// All the numbers in the metrics of the run in `folder`.
+Tensor metrics_of(const std::string& folder) {
+  std::string text = content_of(folder + "/metrics.csv");
+  std::ranges::replace(text, ',', ' ');
+  std::istringstream numbers(text.substr(text.find('\n')));
+  return tensor(std::vector<double>(std::istream_iterator<double>(numbers), {}));
+}
 
 TEST_CASE("the tokenizer and the chat formats give the tokens of Hugging Face's packages") {
   const std::string folder = tiny(GENERATE("", "other_tokenizer"));
@@ -133,6 +145,9 @@ TEST_CASE_METHOD(Programs, "finetune learns, resumes to the same adapter, and ch
   for (const std::string name : {"/adapter_model.safetensors", "/metrics.csv"})
     CHECK(content_of(path("parts" + name)) == content_of(path("whole" + name)));
   CHECK(run("chat --adapter parts --prompt aaa --tokens 9") == "see\n");
+  run(command + "--out compiled --compile --until 50");
+  run(command + "--out compiled --compile --resume");
+  CHECK(same(metrics_of(path("compiled")), about(metrics_of(path("whole")), 1e-3)));
 
   CHECK(mentions(run("finetune data.jsonl --model model --out wild --steps 3 --rate 1e30", 2), {"not finite"}));
   CHECK(mentions(run("finetune data.jsonl --model model --context 9", 2), {"leaves out 20"}));
@@ -158,7 +173,11 @@ TEST_CASE_METHOD(Programs, "classify learns a folder, resumes to the same weight
   write_image(path("images/test/unlabelled.png"), zeros({4, 4}));
   const std::string command = "classify train images --model model --epochs 10 --batch 4 --balance --rate 1e-4 ";
   run(command + "--out whole --workers 1");
-  run(command + "--out parts --workers 3 --until 3");
+  run(command + "--out parts --workers 3 --until 2");
+  // Later epochs magnify any rounding, such as that of another instruction set.
+  run(command + "--out compiled --compile --until 1");
+  run(command + "--out compiled --compile --until 2 --resume");
+  CHECK(same(metrics_of(path("compiled")), about(metrics_of(path("parts")), 1e-3)));
   run(command + "--out parts --workers 2 --resume");
   CHECK((content_of(path("parts/model.safetensors")) == content_of(path("whole/model.safetensors"))));
   CHECK(mentions(run("classify predict images/Train/dark/1.JPG images/Train/light/1.JPG --model parts"),
