@@ -32,7 +32,9 @@ Device new_device(std::string name, std::unique_ptr<Driver> driver) {
 }
 
 GpuBackend::GpuBackend(std::string name, std::unique_ptr<Driver> driver)
-    : name_(std::move(name)), driver_(std::move(driver)), pool_(*this, *driver_) {}
+    : name_(std::move(name)), driver_(std::move(driver)), pool_(*this, *driver_) {
+  driver_->make_room = [this] { pool_.clear(); };
+}
 
 std::string GpuBackend::description() const {
   const Driver::Properties& properties = driver_->properties;
@@ -219,7 +221,8 @@ void* GpuBackend::kernel_for(const std::string& macros, std::initializer_list<co
 void GpuBackend::launch(Launch& launch) {
   if (launch.groups > INT32_MAX)
     fail<DeviceError>("the work is too large for one launch on ", name_, "; cut it into parts");
-  driver_->launch(launch.kernel, launch.groups, launch.arguments);
+  if (launch.groups == 0) return;
+  driver_->launch(launch);
   ++activity_.launches;
   activity_.groups += launch.groups;
 }

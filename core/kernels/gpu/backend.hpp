@@ -14,13 +14,6 @@ namespace subgrad::detail::kernels::gpu {
 /// A device on that driver, which lives as long as the process.
 Device new_device(std::string name, std::unique_ptr<Driver> driver);
 
-/// A kernel with all that it needs to run.
-struct Launch {
-  void* kernel;
-  int64_t groups;
-  std::vector<uint64_t> arguments;
-};
-
 class GpuBackend final : public DeviceBackend {
  public:
   GpuBackend(std::string name, std::unique_ptr<Driver> driver);

@@ -49,6 +49,17 @@ struct Gemm {
   std::optional<GemmMatrix> bias;
 };
 
+/// A kernel with all that it needs to run.
+struct Launch {
+  void* kernel;
+  int64_t groups;
+  /// Each is a buffer's handle or a 64-bit number.
+  std::vector<uint64_t> arguments;
+  /// That of the kernel's file, and the size of the arrays that it takes. Each array counts once.
+  const char* name;
+  int64_t bytes;
+};
+
 /// One device under one API, with one queue. It takes nothing of the device until it is first used. One thread calls
 /// it at a time, and any failure is a `DeviceError`.
 class Driver {
@@ -85,14 +96,16 @@ class Driver {
   virtual std::string compile(const std::string& source) = 0;
   /// The kernel, which lives as long as the process; null if the device refuses the binary.
   virtual void* load(const std::string& binary) = 0;
-  /// Each argument is a buffer's handle or a 64-bit number.
-  virtual void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) = 0;
+  /// It has at least one group.
+  virtual void launch(Launch& launch) = 0;
   /// False, with nothing done, if the vendor's library is not installed or does not take the product.
   virtual bool gemm(const Gemm& gemm) = 0;
 
   Properties properties;
   /// Null if the driver knows no library of convolutions.
   std::unique_ptr<Convolver> convolver;
+  /// Frees the buffers that the back end has cached.
+  std::function<void()> make_room;
 };
 
 using Drivers = std::vector<std::unique_ptr<Driver>>;

@@ -67,9 +67,7 @@ void plan(GpuBackend& gpu, const Fused& fused, const Call& call) {
   if (!first.fold) return map_statements(gpu, source.statements, source.compute, outputs, inputs);
 
   // A reduction follows the memory of its first input.
-  const auto stored = [](const MapInput& input) {
-    return input.array.buffer != nullptr ? input.array.layout->without_repeats().numel() : 0;
-  };
+  const auto stored = [](const MapInput& input) { return bytes_of(input.array) / item_size(input.array.dtype); };
   std::ranges::stable_sort(inputs, std::greater(), stored);
   const Array& out = call.outputs[0];
   AxisSet axes;

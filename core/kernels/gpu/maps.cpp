@@ -65,7 +65,9 @@ GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view statements, DTyp
   program.define("ROUNDS", std::to_string(rounds));
   program.set("COUNT", count);
   if (is_large) program.set("PACKED_GROUPS", count / span);
-  return {program.prepare({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size)), places};
+  Launch launch = program.prepare({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size));
+  for (const MapInput& input : inputs) launch.bytes -= input.is_rare ? bytes_of(input.array) : 0;
+  return {std::move(launch), places};
 }
 
 /// Adds all that the plan of a map knows of an array, which the kernel holds as `dtype`.

@@ -30,6 +30,10 @@ uint64_t word_of(const Array& scalar, DType dtype) {
 
 }  // namespace
 
+int64_t bytes_of(const Array& array) {
+  return array.buffer != nullptr ? array.layout->without_repeats().numel() * item_size(array.dtype) : 0;
+}
+
 const char* type_of(DType dtype) {
   if (dtype == DType::boolean || dtype == DType::uint8) return "u8";
   if (dtype == DType::int8) return "i8";
@@ -107,7 +111,14 @@ bool Program::is_aligned(const Array& array, int64_t elements) const {
 }
 
 std::string Program::pointer(const Array& array, const char* type) {
-  if (array.buffer != nullptr) reach_ = std::max(reach_, array.buffer->bytes / item_size(array.dtype));
+  if (array.buffer != nullptr) {
+    reach_ = std::max(reach_, array.buffer->bytes / item_size(array.dtype));
+    const std::pair<const Buffer*, const std::byte*> start(array.buffer, array.data);
+    if (std::ranges::find(counted_, start) == counted_.end()) {
+      counted_.push_back(start);
+      bytes_ += bytes_of(array);
+    }
+  }
   const uint64_t handle = array.buffer != nullptr ? array.buffer->handle : 0;
   const std::string start = argument(cat("GLOBAL ", type != nullptr ? type : type_of(array.dtype), "*"), handle);
   return type != nullptr ? start : cat("(", start, " + ", bits(array.offset() / item_size(array.dtype)), ")");
@@ -138,7 +149,7 @@ std::string Program::read(std::span<const Array> inputs, DType dtype, FunctionRe
 Launch Program::prepare(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source) {
   define("idx", std::max(reach_, groups * group_size) < narrow_reach ? "i32" : "i64");
   define("PARAMETERS", parameters_);
-  return {gpu_.kernel_for(macros_, files, more_source), groups, std::move(arguments_)};
+  return {gpu_.kernel_for(macros_, files, more_source), groups, std::move(arguments_), files.end()[-1], bytes_};
 }
 
 void Program::launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source) {

@@ -17,6 +17,9 @@ std::string cat(const Parts&... parts) {
   return joined;
 }
 
+/// What it takes of a device's memory. An element that it repeats counts once.
+int64_t bytes_of(const Array& array);
+
 /// The type that stores `dtype` in kernel source.
 const char* type_of(DType dtype);
 
@@ -92,6 +95,9 @@ class Program {
   std::vector<uint64_t> arguments_;
   /// The largest count or offset, which decides between 32-bit and 64-bit indices.
   int64_t reach_ = 0;
+  /// For `Launch::bytes`.
+  SmallVector<std::pair<const Buffer*, const std::byte*>, 8> counted_;
+  int64_t bytes_ = 0;
 };
 
 /// The axes from 0 to short of `rank`, without those of `skipped`.

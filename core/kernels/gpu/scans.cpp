@@ -49,7 +49,7 @@ void plan(GpuBackend& gpu, const Scan& scan, const Call& call) {
   // In two passes, each group folds the totals of all the chunks before its own, so there are no more of them than a
   // chunk is long.
   tiling.split(static_cast<int64_t>(std::sqrt(tiling.length)));
-  // In one, a group waits for those before it, which CUDA has always started by then; OpenCL has no such habit. The
+  // In one, a group waits for those before it, which NVIDIA's cards start first, by habit and not by promise. The
   // waits form a chain with a link for each `lanes` chunks, and a link must stand for enough work to hide its time.
   const bool is_chained = tiling.splits() > 1 && gpu.properties().capability > 0 &&
                           gpu.properties().takes_untried_paths && tiling.tiles() * tiling.lanes >= group_size;

@@ -6,19 +6,25 @@
 #include <vector>
 
 namespace subgrad::detail::kernels::gpu {
+namespace {
+
+/// A tie is found by comparing values, so each must have the same bits wherever it is computed.
+constexpr const char* no_contraction = "--fmad=false";
+
+}  // namespace
 
 std::string compiler_name(const NvrtcApi& nvrtc, int capability) {
   int major = 0;
   int minor = 0;
   nvrtc.nvrtcVersion(&major, &minor);
-  return text("NVRTC ", major, '.', minor, " for sm_", capability);
+  return text("NVRTC ", major, '.', minor, " for sm_", capability, ' ', no_contraction);
 }
 
 std::unique_ptr<Driver> cuda_compiling_driver() {
   constexpr int capability = 90;
   const NvrtcApi nvrtc;
   const std::string compiler = compiler_name(nvrtc, capability);
-  return compiling_driver({compiler, compiler, int64_t{80} << 30, true, true, capability},
+  return compiling_driver({text("sm_", capability), compiler, int64_t{80} << 30, true, true, capability},
                           std::string(source_file("cuda")),
                           [nvrtc](const std::string& source) { return compile_for_cuda(nvrtc, source, capability); });
 }
@@ -50,8 +56,7 @@ std::string compile_for_cuda(const NvrtcApi& nvrtc, const std::string& source, i
     return bytes;
   };
   const std::string architecture = text("--gpu-architecture=", native ? "sm_" : "compute_", target);
-  // A tie is found by comparing values, so each must have the same bits wherever it is computed.
-  const char* const options[] = {architecture.c_str(), "--std=c++17", "--fmad=false", "--disable-warnings"};
+  const char* const options[] = {architecture.c_str(), "--std=c++17", no_contraction, "--disable-warnings"};
   if (nvrtc.nvrtcCompileProgram(program, std::size(options), options) != NVRTC_SUCCESS) {
     fail<DeviceError>("NVRTC could not compile a kernel: ",
                       fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).c_str());

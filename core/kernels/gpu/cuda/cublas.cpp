@@ -22,6 +22,12 @@ uint32_t alignment_of(const GemmMatrix& matrix, DType dtype) {
   return 1U << std::countr_zero(address_of(matrix, dtype) | matrix.batch_stride * item_size(dtype) | 16U);
 }
 
+/// Some versions call a product with a bias and a size of 1 invalid.
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+         status == CUBLAS_STATUS_ARCH_MISMATCH;
+}
+
 }  // namespace
 
 bool Cublas::multiply(const Gemm& g) {
@@ -35,7 +41,8 @@ bool Cublas::multiply(const Gemm& g) {
                     g.batches);
   };
   // A new handle has the default math mode, in which float32 products do not use TF32.
-  cublasStatus_t status = handle_ == nullptr ? api->cublasCreate(&handle_) : CUBLAS_STATUS_SUCCESS;
+  cublasStatus_t status =
+      handle_ == nullptr ? context_.with_room([&] { return api->cublasCreate(&handle_); }) : CUBLAS_STATUS_SUCCESS;
   if (status == CUBLAS_STATUS_SUCCESS) {
     status =
         g.dtype == DType::float32 ? run(api->cublasSgemmStridedBatched, 1.F) : run(api->cublasDgemmStridedBatched, 1.0);
@@ -44,8 +51,12 @@ bool Cublas::multiply(const Gemm& g) {
   return true;
 }
 
-CublasLt::CublasLt(CublasLtApi api, uint64_t workspace) : api_(std::move(api)), workspace_(workspace) {
-  check(api_.cublasLtCreate(&handle_));
+CublasLt::CublasLt(CublasLtApi api, const Context& context) : api_(std::move(api)) {
+  context.check(context.with_room([&] { return context.cuda.cuMemAlloc(&workspace_, workspace_bytes); }),
+                "allocate cuBLAS's workspace");
+  const cublasStatus_t status = context.with_room([&] { return api_.cublasLtCreate(&handle_); });
+  if (status != CUBLAS_STATUS_SUCCESS) context.cuda.cuMemFree(workspace_);
+  check(status);
 }
 
 void CublasLt::check(cublasStatus_t status) const {
@@ -96,12 +107,14 @@ CublasLt::Plan CublasLt::plan_for(const Gemm& g) const {
   int found = 0;
   const cublasStatus_t status = api_.cublasLtMatmulAlgoGetHeuristic(handle_, &plan.product, &plan.a, &plan.b, &plan.c,
                                                                     &plan.c, &wishes, 1, &best, &found);
-  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
+  if (!is_refusal(status)) check(status);
   if (status == CUBLAS_STATUS_SUCCESS && found > 0) plan.method = best.algo;
   return plan;
 }
 
 bool CublasLt::multiply(const Gemm& g) {
+  // The heuristic cannot be told how a bias is aligned.
+  if (g.bias && alignment_of(*g.bias, g.result) < 16) return false;
   const auto form = [](const GemmMatrix& matrix, DType dtype) -> int64_t {
     return 2 * alignment_of(matrix, dtype) + (matrix.transposed ? 1 : 0);
   };
@@ -120,7 +133,7 @@ bool CublasLt::multiply(const Gemm& g) {
                 g.c.leading,
                 g.c.batch_stride,
                 form(g.c, g.result),
-                g.bias ? form(*g.bias, g.result) : 0};
+                g.bias ? 1 : 0};
   if (plans_.size() > most_plans) plans_.clear();
   auto found = plans_.find(key);
   if (found == plans_.end()) found = plans_.emplace(key, plan_for(g)).first;
@@ -137,12 +150,13 @@ bool CublasLt::multiply(const Gemm& g) {
   const auto run = [&]<class T>(T one) {
     const T beta = g.accumulates ? 1 : 0;
     void* const c = pointer(g.c, g.result);
-    check(api_.cublasLtMatmul(handle_, &plan.product, &one, pointer(g.a, g.dtype), &plan.a, pointer(g.b, g.dtype),
-                              &plan.b, &beta, c, &plan.c, c, &plan.c, &*plan.method, std::bit_cast<void*>(workspace_),
-                              workspace_bytes, nullptr));
+    return api_.cublasLtMatmul(handle_, &plan.product, &one, pointer(g.a, g.dtype), &plan.a, pointer(g.b, g.dtype),
+                               &plan.b, &beta, c, &plan.c, c, &plan.c, &*plan.method, std::bit_cast<void*>(workspace_),
+                               workspace_bytes, nullptr);
   };
-  g.result == DType::float64 ? run(1.0) : run(1.F);
-  return true;
+  const cublasStatus_t status = g.result == DType::float64 ? run(1.0) : run(1.F);
+  status == CUBLAS_STATUS_NOT_SUPPORTED ? plan.method.reset() : check(status);
+  return plan.method.has_value();
 }
 
 }  // namespace subgrad::detail::kernels::gpu

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <subgrad/core/kernels/gpu/cuda/libraries.hpp>
-#include <subgrad/core/kernels/gpu/driver.hpp>
+#include <subgrad/core/kernels/gpu/cuda/context.hpp>
 
 #include <array>
 #include <map>
@@ -13,9 +12,12 @@ namespace subgrad::detail::kernels::gpu {
 /// Products of float32 and float64, without a bias.
 class Cublas {
  public:
+  explicit Cublas(const Context& context) : context_(context) {}
+
   bool multiply(const Gemm& gemm);
 
  private:
+  const Context& context_;
   cublasHandle_t handle_ = nullptr;
 };
 
@@ -25,7 +27,7 @@ class CublasLt {
   /// What NVIDIA recommends for an H100.
   static constexpr size_t workspace_bytes = 32 << 20;
 
-  CublasLt(CublasLtApi api, uint64_t workspace);
+  CublasLt(CublasLtApi api, const Context& context);
 
   bool multiply(const Gemm& gemm);
 
@@ -45,7 +47,7 @@ class CublasLt {
 
   CublasLtApi api_;
   cublasLtHandle_t handle_ = nullptr;
-  uint64_t workspace_;
+  CUdeviceptr workspace_ = 0;
   std::map<Key, Plan> plans_;
 };
 

@@ -28,6 +28,14 @@ void check(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) fail<DeviceError>("cuDNN failed: ", cudnn()->cudnnGetErrorString(status));
 }
 
+/// Whether cuDNN takes what it was asked for. A lack of memory is no answer, since the bits must not depend on it.
+bool is_taken(cudnnStatus_t status) {
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+      status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+    check(status);
+  return status == CUDNN_STATUS_SUCCESS;
+}
+
 /// One of cuDNN's objects. A value that it refuses shows when it is finalized.
 class Descriptor {
  public:
@@ -51,7 +59,7 @@ class Descriptor {
   }
 
   cudnnStatus_t finalize() { return status_ != CUDNN_STATUS_SUCCESS ? status_ : cudnn()->cudnnBackendFinalize(raw()); }
-  bool is_accepted() { return finalize() == CUDNN_STATUS_SUCCESS; }
+  bool is_accepted() { return is_taken(finalize()); }
 
   /// Reads up to `room` values, and returns how many there are.
   int64_t get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, void* values,
@@ -177,8 +185,10 @@ std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode
                                    const ConvolutionProblem& problem) {
   constexpr uint32_t tensor_cores = 1U << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
   // Tensor cores would round float32 to TF32.
-  const uint32_t harmless =
-      (1U << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) | (problem.dtype != DType::float32 ? tensor_cores : 0);
+  uint32_t harmless = problem.dtype != DType::float32 ? tensor_cores : 0;
+#if CUDNN_VERSION >= 90100
+  harmless |= 1U << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+#endif
   std::vector<Descriptor> found = suggestions(graph, mode);
   std::erase_if(found, [&](const Descriptor& each) { return (notes_of(each) & ~harmless) != 0; });
   // The heuristic passes them over for some layers that suit them, such as 1 x 1 filters at stride 2.
@@ -190,14 +200,16 @@ std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode
 
 class CudnnConvolver final : public Convolver {
  public:
-  explicit CudnnConvolver(Driver& driver) : driver_(driver) {}
+  explicit CudnnConvolver(Context& context) : context_(context) {}
 
   bool is_usable() override {
-    if (!std::exchange(was_opened_, true) && cudnn()) {
-      enter();
+    if (!was_opened_ && cudnn()) {
+      const Context::Entered entered(context_);
       // It refuses a card or a driver that is too old for it.
-      if (cudnn()->cudnnCreate(&handle_) != CUDNN_STATUS_SUCCESS) handle_ = nullptr;
+      cudnnHandle_t handle = nullptr;
+      if (is_taken(context_.with_room([&] { return cudnn()->cudnnCreate(&handle); }))) handle_ = handle;
     }
+    was_opened_ = true;
     return handle_ != nullptr;
   }
 
@@ -207,7 +219,7 @@ class CudnnConvolver final : public Convolver {
   }
 
   void run(const ConvolutionProblem& problem, const std::array<Array, 3>& given, const Array& workspace) override {
-    enter();
+    const Context::Entered entered(context_);
     const auto address = [](const Array& array) { return array.buffer->handle + array.offset(); };
     const uint64_t addresses[] = {address(given[0]), address(given[1]), address(given[2])};
     const uint64_t scratch = address(workspace);
@@ -227,9 +239,6 @@ class CudnnConvolver final : public Convolver {
   };
   using Key = std::array<int64_t, 18>;
 
-  /// cuDNN works in the context that is current.
-  void enter() { driver_.native_queue(); }
-
   static Key key_of(const ConvolutionProblem& problem) {
     const Convolution& conv = problem.conv;
     const auto& [rows, cols] = conv.window;
@@ -244,7 +253,7 @@ class CudnnConvolver final : public Convolver {
   const std::optional<Plan>& plan_for(const ConvolutionProblem& problem) {
     const Key key = key_of(problem);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
-    enter();
+    const Context::Entered entered(context_);
     if (plans_.size() >= most_plans) plans_.clear();
     return plans_.emplace(key, new_plan(problem)).first->second;
   }
@@ -296,7 +305,7 @@ class CudnnConvolver final : public Convolver {
     return std::nullopt;
   }
 
-  Driver& driver_;
+  Context& context_;
   bool was_opened_ = false;
   cudnnHandle_t handle_ = nullptr;
   std::map<Key, std::optional<Plan>> plans_;
@@ -304,9 +313,9 @@ class CudnnConvolver final : public Convolver {
 
 }  // namespace
 
-std::unique_ptr<Convolver> cudnn_convolver(Driver& driver) { return std::make_unique<CudnnConvolver>(driver); }
+std::unique_ptr<Convolver> cudnn_convolver(Context& context) { return std::make_unique<CudnnConvolver>(context); }
 #else
-std::unique_ptr<Convolver> cudnn_convolver(Driver& /*driver*/) { return nullptr; }
+std::unique_ptr<Convolver> cudnn_convolver(Context& /*context*/) { return nullptr; }
 #endif
 
 }  // namespace subgrad::detail::kernels::gpu

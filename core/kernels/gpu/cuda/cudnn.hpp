@@ -2,7 +2,7 @@
 
 // cuDNN is optional, both when subgrad is built and when it runs.
 
-#include <subgrad/core/kernels/gpu/driver.hpp>
+#include <subgrad/core/kernels/gpu/cuda/context.hpp>
 #include <subgrad/core/kernels/gpu/shared_library.hpp>
 
 #ifdef SUBGRAD_HAS_CUDNN
@@ -27,6 +27,6 @@ struct CudnnApi {
 #endif
 
 /// It loads cuDNN when it is first used. Null in a build without cuDNN.
-std::unique_ptr<Convolver> cudnn_convolver(Driver& driver);
+std::unique_ptr<Convolver> cudnn_convolver(Context& context);
 
 }  // namespace subgrad::detail::kernels::gpu

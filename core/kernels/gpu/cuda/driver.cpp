@@ -2,7 +2,6 @@
 
 #include <subgrad/core/kernels/gpu/cuda/cublas.hpp>
 #include <subgrad/core/kernels/gpu/cuda/cudnn.hpp>
-#include <subgrad/core/kernels/gpu/driver.hpp>
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,29 +10,32 @@
 namespace subgrad::detail::kernels::gpu {
 namespace {
 
-std::string words_for(const CudaApi& cuda, CUresult result) {
-  const char* words = nullptr;
-  return cuda.cuGetErrorString(result, &words) == CUDA_SUCCESS ? words : text("error ", static_cast<int>(result));
+/// Whether a kernel did not load for what is in its image, and not for the state of the card.
+bool is_refusal(CUresult result) {
+  return std::ranges::count(
+             std::array{CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_INVALID_PTX, CUDA_ERROR_INVALID_SOURCE,
+                        CUDA_ERROR_UNSUPPORTED_PTX_VERSION, CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_NOT_FOUND},
+             result) > 0;
 }
 
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(CudaApi cuda, NvrtcApi nvrtc, int ordinal) : cuda_(std::move(cuda)), nvrtc_(std::move(nvrtc)) {
-    check(cuda_.cuDeviceGet(&device_, ordinal), "find the device");
+  CudaDriver(CudaApi cuda, NvrtcApi nvrtc, int ordinal)
+      : context_(std::move(cuda), ordinal, *this), nvrtc_(std::move(nvrtc)) {
     char name[256] = {};
-    check(cuda_.cuDeviceGetName(name, sizeof(name) - 1, device_), "name the device");
+    check(cuda_.cuDeviceGetName(name, sizeof(name) - 1, context_.device), "name the device");
     size_t bytes = 0;
-    check(cuda_.cuDeviceTotalMem(&bytes, device_), "measure the device's memory");
+    check(cuda_.cuDeviceTotalMem(&bytes, context_.device), "measure the device's memory");
     capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes), true, true, capability_};
     const char* const asked = std::getenv("SUBGRAD_CUDA_UNTRIED");
     properties.takes_untried_paths = asked != nullptr && std::string_view(asked) == "1";
-    if (properties.takes_untried_paths) convolver = cudnn_convolver(*this);
+    if (properties.takes_untried_paths) convolver = cudnn_convolver(context_);
   }
 
   uint64_t allocate(int64_t bytes) override {
-    enter();
+    const Context::Entered entered(context_);
     CUdeviceptr address = 0;
     const CUresult result = cuda_.cuMemAlloc(&address, bytes);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) return 0;
@@ -41,15 +43,17 @@ class CudaDriver final : public Driver {
     return address;
   }
 
-  void free(uint64_t handle) noexcept override {
+  void free(uint64_t handle) noexcept override try {
+    const Context::Entered entered(context_);
     // Queued work may still use it.
-    cuda_.cuCtxSetCurrent(context_);
     cuda_.cuStreamSynchronize(nullptr);
     cuda_.cuMemFree(handle);
+  } catch (const DeviceError&) {
+    return;  // a card that is lost has lost its memory too
   }
 
   void upload(uint64_t handle, int64_t offset, const std::byte* from, int64_t bytes) override {
-    enter();
+    const Context::Entered entered(context_);
     while (bytes > 0) {
       Stage& stage = stage_with_room();
       const int64_t piece = std::min(bytes, stage_bytes - stage.used);
@@ -63,54 +67,52 @@ class CudaDriver final : public Driver {
   }
 
   void download(std::byte* to, uint64_t handle, int64_t offset, int64_t bytes) override {
-    enter();
+    const Context::Entered entered(context_);
     check(cuda_.cuMemcpyDtoH(to, handle + offset, bytes), "copy from the device");
   }
 
   void finish() override {
-    enter();
+    const Context::Entered entered(context_);
     check(cuda_.cuStreamSynchronize(nullptr), "finish the queued work");
   }
 
-  std::pair<void*, void*> native_queue() override {
-    enter();
-    return {context_, nullptr};
-  }
+  std::pair<void*, void*> native_queue() override { return {context_.select(), nullptr}; }
 
   std::string prelude() const override { return std::string(source_file("cuda")); }
 
   std::string compile(const std::string& source) override { return compile_for_cuda(nvrtc_, source, capability_); }
 
   void* load(const std::string& binary) override {
-    enter();
+    const Context::Entered entered(context_);
     CUmodule module = nullptr;
     CUfunction function = nullptr;
-    const CUresult result = cuda_.cuModuleLoadData(&module, binary.c_str());
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) check(result, "load a kernel");
-    return result == CUDA_SUCCESS && cuda_.cuModuleGetFunction(&function, module, "run") == CUDA_SUCCESS ? function
-                                                                                                         : nullptr;
+    CUresult result = context_.with_room([&] { return cuda_.cuModuleLoadData(&module, binary.c_str()); });
+    // With lazy loading, this is where the kernel takes its memory.
+    if (result == CUDA_SUCCESS)
+      result = context_.with_room([&] { return cuda_.cuModuleGetFunction(&function, module, "run"); });
+    if (is_refusal(result)) return nullptr;
+    check(result, "load a kernel");
+    return function;
   }
 
-  void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) override {
-    enter();
+  void launch(Launch& launch) override {
+    const Context::Entered entered(context_);
     addresses_.clear();
-    for (uint64_t& argument : arguments) addresses_.push_back(&argument);
-    check(cuda_.cuLaunchKernel(static_cast<CUfunction>(kernel), groups, 1, 1, group_size, 1, 1, 0, nullptr,
-                               addresses_.data(), nullptr),
-          "launch a kernel");
+    for (uint64_t& argument : launch.arguments) addresses_.push_back(&argument);
+    const auto start = [&] {
+      return cuda_.cuLaunchKernel(static_cast<CUfunction>(launch.kernel), launch.groups, 1, 1, group_size, 1, 1, 0,
+                                  nullptr, addresses_.data(), nullptr);
+    };
+    check(context_.with_room(start), "launch a kernel");
   }
 
   bool gemm(const Gemm& gemm) override {
-    enter();
-    if (!properties.takes_untried_paths) return plain_blas_.multiply(gemm);
-    static const std::optional<CublasLtApi>& cublas = *new std::optional(if_installed<CublasLtApi>());
-    if (!cublas) return false;
-    if (!blas_) {
-      CUdeviceptr workspace = 0;
-      check(cuda_.cuMemAlloc(&workspace, CublasLt::workspace_bytes), "allocate cuBLAS's workspace");
-      blas_.emplace(*cublas, workspace);
+    const Context::Entered entered(context_);
+    if (properties.takes_untried_paths && !blas_) {
+      static const std::optional<CublasLtApi>& api = *new std::optional(if_installed<CublasLtApi>());
+      if (api) blas_.emplace(*api, context_);
     }
-    return blas_->multiply(gemm);
+    return (blas_ && blas_->multiply(gemm)) || plain_blas_.multiply(gemm);
   }
 
  private:
@@ -137,28 +139,19 @@ class CudaDriver final : public Driver {
     return stage;
   }
 
-  void check(CUresult result, const char* deed) const {
-    if (result != CUDA_SUCCESS) fail<DeviceError>("CUDA could not ", deed, ": ", words_for(cuda_, result));
-  }
+  void check(CUresult result, const char* deed) const { context_.check(result, deed); }
 
   int attribute(CUdevice_attribute which) const {
     int value = 0;
-    check(cuda_.cuDeviceGetAttribute(&value, which, device_), "describe the device");
+    check(cuda_.cuDeviceGetAttribute(&value, which, context_.device), "describe the device");
     return value;
   }
 
-  /// A context is current on one thread, and other code may have changed it.
-  void enter() {
-    if (context_ == nullptr) check(cuda_.cuDevicePrimaryCtxRetain(&context_, device_), "open the device");
-    check(cuda_.cuCtxSetCurrent(context_), "select the device");
-  }
-
-  CudaApi cuda_;
+  Context context_;
+  const CudaApi& cuda_ = context_.cuda;
   NvrtcApi nvrtc_;
-  CUdevice device_ = 0;
   int capability_ = 0;
-  CUcontext context_ = nullptr;
-  Cublas plain_blas_;
+  Cublas plain_blas_{context_};
   std::optional<CublasLt> blas_;
   Stage stages_[4];
   size_t turn_ = 0;

@@ -23,6 +23,7 @@ struct CudaApi {
   SUBGRAD_SYMBOL(cuDeviceGetAttribute);
   SUBGRAD_SYMBOL(cuDeviceTotalMem);
   SUBGRAD_SYMBOL(cuDevicePrimaryCtxRetain);
+  SUBGRAD_SYMBOL(cuCtxGetCurrent);
   SUBGRAD_SYMBOL(cuCtxSetCurrent);
   SUBGRAD_SYMBOL(cuStreamSynchronize);
   SUBGRAD_SYMBOL(cuMemAlloc);

@@ -175,13 +175,13 @@ class OpenClDriver final : public Driver {
     return kernel;
   }
 
-  void launch(void* kernel, int64_t groups, std::span<uint64_t> arguments) override {
-    auto* const entry = static_cast<cl_kernel>(kernel);
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      check(cl_.clSetKernelArg(entry, i, sizeof(uint64_t), &arguments[i]), "pass an argument to a kernel");
+  void launch(Launch& launch) override {
+    auto* const entry = static_cast<cl_kernel>(launch.kernel);
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      check(cl_.clSetKernelArg(entry, i, sizeof(uint64_t), &launch.arguments[i]), "pass an argument to a kernel");
     }
     const size_t local = group_size;
-    const size_t global = groups * group_size;
+    const size_t global = launch.groups * group_size;
     check(cl_.clEnqueueNDRangeKernel(queue_, entry, 1, nullptr, &global, &local, 0, nullptr, nullptr),
           "launch a kernel");
     note_launch();
