@@ -28,7 +28,7 @@ run_tests = OMP_WAIT_POLICY=passive ctest --preset $(1) --parallel $(JOBS) --no-
 fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
 fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 
-.PHONY: help demo test sanitize python engines models program matrix gpu-kit deb lint bench clean
+.PHONY: help demo test sanitize python engines models program matrix gpu-kit deb lint bench dry-run clean
 .NOTPARALLEL:
 
 help:
@@ -43,6 +43,7 @@ help:
 	@echo 'make deb       build a Debian package'
 	@echo 'make lint      check the code with clang-format, clang-tidy, ruff and mypy'
 	@echo 'make bench     time subgrad beside libtorch and JAX, or with DEVICE=cuda beside PyTorch'
+	@echo 'make dry-run   count what the benchmark would give an H100, and read its kernels; it needs the CUDA toolkit'
 	@echo 'make clean     remove build/'
 
 demo:
@@ -150,6 +151,13 @@ bench:
 	@build/release/bench/device_bench --device $(DEVICE) --output build/benchmark \
 	  $(if $(filter --alone --profile,$(ARGS)),,--torch "$$(scripts/peer.sh torch)") $(ARGS)
 endif
+
+dry-run:
+	@scripts/setup.sh build components bench python
+	@$(call configure,release) -DSUBGRAD_BUILD_BENCH=ON
+	@$(call build,release) --target device_bench
+	@build/release/bench/device_bench --dry-run build/dry-run $(ARGS)
+	@"$$(scripts/venv.sh cuda)" bench/machine_code.py build/dry-run
 
 clean:
 	rm -rf build

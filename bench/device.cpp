@@ -12,11 +12,6 @@ namespace sg = subgrad;
 namespace bench {
 namespace {
 
-sg::Device chosen_device() {
-  static const sg::Device chosen(device);
-  return chosen;
-}
-
 /// The bytes of a tensor that each handles in a second.
 struct Rates {
   double read = 0;
@@ -28,7 +23,7 @@ struct Rates {
 class PlainKernel final : public LocalSide {
  public:
   PlainKernel(const std::string& body, sg::Tensor x, sg::Tensor y)
-      : kernel_(body, "typedef struct { ALIGNED(16) f32 v[4]; } Pack;"), x_(std::move(x)), y_(std::move(y)) {}
+      : kernel_(body, pack_type), x_(std::move(x)), y_(std::move(y)) {}
 
   std::vector<Array> results() override { return {}; }
 
@@ -48,6 +43,11 @@ class PlainKernel final : public LocalSide {
 };
 
 }  // namespace
+
+sg::Device& chosen_device() {
+  static sg::Device chosen(is_dry ? "cpu" : device);
+  return chosen;
+}
 
 void wait_for_device() { sg::synchronize(chosen_device()); }
 
@@ -96,13 +96,10 @@ std::string device_limits() {
 }
 
 std::optional<double> device_limit(const Workload& workload, Pass pass) {
-  if (!on_device() || (workload.op >= Op::matmul && workload.op != Op::gelu)) return std::nullopt;
-  const Sizes& shape = workload.shapes[0];
-  const auto bytes = static_cast<double>(product_of(shape) * workload.item_bytes());
-  double result = bytes;
-  const auto rank = static_cast<int64_t>(shape.size());
-  for (const int64_t axis : workload.axes) result /= static_cast<double>(shape[(axis + rank) % rank]);
-  const double forward = workload.op <= Op::mean ? bytes / rates.read + result / rates.fill : bytes / rates.copy;
+  if (!on_device() || !workload.is_bound_by_memory()) return std::nullopt;
+  const auto bytes = static_cast<double>(product_of(workload.shapes[0]) * workload.item_bytes());
+  const double forward =
+      workload.op <= Op::mean ? bytes / rates.read + workload.result_bytes() / rates.fill : bytes / rates.copy;
   if (pass == Pass::forward) return forward;
   return forward + bytes / (workload.op == Op::sum || workload.op == Op::mean ? rates.fill : rates.copy);
 }

@@ -13,6 +13,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "dry_run.hpp"
 #include "report.hpp"
 
 namespace bench {
@@ -77,7 +78,8 @@ std::string start_runners(const Settings& settings) {
 void print_help() {
   std::printf(
       "ops_bench [SUITE | WORKLOAD]... [--jax PYTHON] [--torch PYTHON] [--onnx FOLDER] [--many-cores] [FLAG]...\n"
-      "device_bench [SUITE | WORKLOAD]... --device NAME [--torch PYTHON [--compile]] [FLAG]...\n");
+      "device_bench [SUITE | WORKLOAD]... --device NAME [--torch PYTHON [--compile]] [FLAG]...\n"
+      "device_bench [SUITE | WORKLOAD]... --dry-run FOLDER\n");
   for (const auto& [where, suites] : {std::pair{"the CPU", cpu_suites()}, std::pair{"a device", device_suites()}}) {
     std::printf("\nSuites on %s, all of which run by default:\n", where);
     for (const Suite& suite : suites) std::printf("  %-25s %s\n", suite.name.c_str(), suite.title.c_str());
@@ -93,25 +95,20 @@ void print_help() {
       "  --benchmark_min_time=S    the least seconds of a turn\n"
       "  --output STEM             writes STEM.md, and the first table as STEM.svg\n"
       "  --profile                 shows where subgrad's time goes, and compares nothing\n"
+      "  --dry-run FOLDER          counts what an H100 would be given, and leaves the hot kernels there\n"
       "  --many-cores              prints the shares of a loop and the gain that they allow, for 8 threads and for "
       "64\n",
       workload_forms);
 }
 
 Settings read_flags(int argc, char** argv) {
-  const option flags[] = {{"jax", required_argument, nullptr, 'j'},
-                          {"torch", required_argument, nullptr, 't'},
-                          {"compile", no_argument, nullptr, 'c'},
-                          {"alone", no_argument, nullptr, 'a'},
-                          {"device", required_argument, nullptr, 'd'},
-                          {"threads", required_argument, nullptr, 'n'},
-                          {"output", required_argument, nullptr, 'o'},
-                          {"rounds", required_argument, nullptr, 'r'},
-                          {"profile", no_argument, nullptr, 'f'},
-                          {"many-cores", no_argument, nullptr, 'm'},
-                          {"peak-of", required_argument, nullptr, 'p'},
-                          {"onnx", required_argument, nullptr, 'x'},
-                          {}};
+  const option flags[] = {{"jax", required_argument, nullptr, 'j'},     {"torch", required_argument, nullptr, 't'},
+                          {"compile", no_argument, nullptr, 'c'},       {"alone", no_argument, nullptr, 'a'},
+                          {"device", required_argument, nullptr, 'd'},  {"threads", required_argument, nullptr, 'n'},
+                          {"output", required_argument, nullptr, 'o'},  {"rounds", required_argument, nullptr, 'r'},
+                          {"profile", no_argument, nullptr, 'f'},       {"many-cores", no_argument, nullptr, 'm'},
+                          {"peak-of", required_argument, nullptr, 'p'}, {"onnx", required_argument, nullptr, 'x'},
+                          {"dry-run", required_argument, nullptr, 'y'}, {}};
   Settings settings;
   bool compiles = false;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
@@ -123,7 +120,8 @@ Settings read_flags(int argc, char** argv) {
     if (flag == 'a') settings.alone = true;
     if (flag == 'd') device = optarg;
     if (flag == 'n') threads = std::max(std::stoi(optarg), 1);
-    if (flag == 'o') settings.output = optarg;
+    if (flag == 'o' || flag == 'y') settings.output = optarg;
+    if (flag == 'y') is_dry = true;
     if (flag == 'r') settings.rounds = std::max(std::stoi(optarg), 1);
     if (flag == 'f') settings.describe = subgrad_profile;
     if (flag == 'm') settings.describe = many_cores_row;
@@ -212,6 +210,13 @@ int main(int argc, char** argv) try {
   const bench::Settings settings = bench::read_flags(count, arguments.data());
   const std::vector<std::string> names(arguments.begin() + optind, arguments.begin() + count);
 
+  if (bench::is_dry) {
+#ifdef BENCH_HAS_CUDA
+    return bench::dry_run(bench::chosen_suites(names), settings.output) ? 0 : 1;
+#else
+    throw std::invalid_argument("a dry run needs a build with the CUDA toolkit");
+#endif
+  }
   if (settings.peak_of) {
     bench::start_subgrad();
     bench::start_libtorch();

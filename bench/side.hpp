@@ -17,6 +17,7 @@ namespace bench {
 inline int threads = 2;
 inline std::string device = "cpu";
 inline std::string onnx_folder;
+inline bool is_dry = false;
 
 inline std::string onnx_file(const Workload& workload) {
   if (workload.model.ends_with(".onnx")) return workload.model;
@@ -24,7 +25,7 @@ inline std::string onnx_file(const Workload& workload) {
   return onnx_folder + '/' + workload.model + ".onnx";
 }
 
-inline bool on_device() { return device != "cpu"; }
+inline bool on_device() { return is_dry || device != "cpu"; }
 /// Waits for all that subgrad has queued.
 void wait_for_device();
 

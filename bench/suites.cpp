@@ -76,7 +76,8 @@ constexpr const char* device_op_rows = R"(
 
 constexpr const char* device_odd_rows = R"(
     min:67108879:all  min:67313x997:1  max:22369623x3:1  max:13421773x5:0  min:2467x211x129:1  sum:67043x1001:0
-    mean:587x33x57x61:0,2,3  cumsum:201529x333:1  maximum:22369623x3:3  minimum:67177x999:67177x1)";
+    mean:587x33x57x61:0,2,3  cumsum:201529x333:1  maximum:22369623x3:3  minimum:67177x999:67177x1
+    max:3x22369623:1  cumsum:3x22369623:1  cumsum:22369623x3:1)";
 
 constexpr const char* device_products = R"(
     matmul:8192x8192:8192x8192:bfloat16  matmul:16384x768:3072x768t:bfloat16  matmul:16384x3072t:16384x768:bfloat16

@@ -75,6 +75,13 @@ Op parse_op(const std::string& name) {
 
 }  // namespace
 
+double Workload::result_bytes() const {
+  Sizes shape = shapes[0];
+  const auto rank = static_cast<int64_t>(shape.size());
+  for (const int64_t axis : op <= Op::mean ? axes : Sizes()) shape[(axis + rank) % rank] = 1;
+  return static_cast<double>(product_of(shape) * item_bytes());
+}
+
 Workload parse_workload(const std::string& spec) {
   const std::vector<std::string> fields = split(spec, ':');
   Workload workload{spec, parse_op(fields[0])};

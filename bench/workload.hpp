@@ -96,6 +96,9 @@ struct Workload {
   bool has_backward() const {
     return op != Op::matmul && op != Op::onnx && !is_per_example() && op < Op::prompt && is_floating();
   }
+  bool is_bound_by_memory() const { return op < Op::matmul || op == Op::gelu; }
+  /// For one that is.
+  double result_bytes() const;
   /// Whether a bare loop can stand for its limit.
   bool has_limit() const { return op <= Op::matmul || op == Op::decode; }
 };

@@ -19,11 +19,11 @@ python=$(scripts/venv.sh lint)
 (cd bench && "$python" -m ruff check --quiet --config ../python/pyproject.toml ./*worker.py torch_*.py) || status=1
 (cd bench && "$python" -m ruff format --quiet --diff --config ../python/pyproject.toml ./*worker.py torch_*.py) || status=1
 (cd bench && "$python" -m mypy --no-error-summary --config-file ../python/pyproject.toml ./*worker.py) || status=1
-models='bench/image_pipeline.py bench/onnx_models.py tests/models tests/images/make_samples.py tests/examples/make_tiny_llama.py'
+models='bench/image_pipeline.py bench/machine_code.py bench/onnx_models.py tests/models tests/images/make_samples.py tests/examples/make_tiny_llama.py'
 # shellcheck disable=SC2086 # the list is meant to split
 "$python" -m ruff check --quiet --config python/pyproject.toml $models &&
   "$python" -m ruff format --quiet --diff --config python/pyproject.toml $models || status=1
-"$python" -m mypy --no-error-summary --config-file python/pyproject.toml bench/image_pipeline.py bench/onnx_models.py || status=1
+"$python" -m mypy --no-error-summary --config-file python/pyproject.toml bench/image_pipeline.py bench/machine_code.py bench/onnx_models.py || status=1
 
 echo 'clang-format'
 files '*.cpp' '*.hpp' '*.cl' | xargs -0 clang-format --dry-run --Werror || status=1

@@ -19,12 +19,13 @@ tests() {
   echo "cases subgrad replay cases --device $device"
   echo "kernels gpu_tests [kernels]"
   [[ $device == cuda* ]] && echo "cases_by_default env SUBGRAD_CUDA_UNTRIED=0 subgrad replay cases --device $device"
+  echo "compiled_cases subgrad replay cases --device $device --engine compiled --strict"
   echo "custom_op custom_op --device $device"
   echo "maxout maxout --device $device --data data --epochs 1"
   echo "cnn ./follows_cpu.sh $device cnn data 1 cnn"
   echo "transformer ./follows_cpu.sh $device transformer data/text.txt 1 transformer"
   if [[ $device == cuda* ]] && command -v compute-sanitizer >/dev/null; then
-    for tool in memcheck racecheck synccheck; do
+    for tool in memcheck racecheck initcheck synccheck; do
       echo "$tool compute-sanitizer --tool $tool --error-exitcode 1 gpu_tests [races]"
     done
   fi

@@ -25,6 +25,11 @@ struct ConvolutionProblem {
 
   /// It has four axes, and the groups are folded into the second of x and y and the first of the weight.
   Layout layout_of(Operand operand) const;
+  /// Outside tensor cores, a method with a fixed order may add the terms of a weight's gradient one after another.
+  /// Whether there are too many of them for float32.
+  bool may_drift() const {
+    return result == weight_operand && dtype == DType::float32 && conv.images * conv.window.positions() > 4096;
+  }
 };
 
 /// It works on the queue of its driver. Its method depends on the problem alone, and gives the same bits at each run.

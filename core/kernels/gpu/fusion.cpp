@@ -4,8 +4,6 @@
 #include <subgrad/core/kernels/gpu/packs.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
-#include <algorithm>
-
 namespace subgrad::detail::kernels::gpu {
 namespace {
 
@@ -66,15 +64,12 @@ void plan(GpuBackend& gpu, const Fused& fused, const Call& call) {
   const Fusion::Output& first = fusion.outputs[0];
   if (!first.fold) return map_statements(gpu, source.statements, source.compute, outputs, inputs);
 
-  // A reduction follows the memory of its first input.
-  const auto stored = [](const MapInput& input) { return bytes_of(input.array) / item_size(input.array.dtype); };
-  std::ranges::stable_sort(inputs, std::greater(), stored);
   const Array& out = call.outputs[0];
   AxisSet axes;
   for (size_t axis = 0; axis < out.shape().size(); ++axis) {
     if (out.layout->strides()[axis] == 0) axes.add(axis);
   }
-  fold_statements(gpu, {*first.fold, source.compute, axes, first.divisor}, source.statements, out, inputs);
+  fold_statements(gpu, {*first.fold, source.compute, axes, first.divisor}, source.statements, out, std::move(inputs));
 }
 
 }  // namespace subgrad::detail::kernels::gpu

@@ -56,6 +56,7 @@ GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view statements, DTyp
   std::string lists[2];
   for (size_t k = outputs.size(); k < arrays.size(); ++k) {
     const MapInput& input = inputs[k - outputs.size()];
+    if (input.is_rare) program.leave_uncounted(input.array);
     lists[input.is_rare ? 1 : 0] += packs.input({input.name, input.dtype, input.array, k}, offset(k));
   }
   program.define("INPUTS(F)", lists[0]);
@@ -65,9 +66,7 @@ GpuBackend::KnownMap plan_map(GpuBackend& gpu, std::string_view statements, DTyp
   program.define("ROUNDS", std::to_string(rounds));
   program.set("COUNT", count);
   if (is_large) program.set("PACKED_GROUPS", count / span);
-  Launch launch = program.prepare({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size));
-  for (const MapInput& input : inputs) launch.bytes -= input.is_rare ? bytes_of(input.array) : 0;
-  return {std::move(launch), places};
+  return {program.prepare({"functions", "packs", "map"}, count / span + ceil_div(count % span, group_size)), places};
 }
 
 /// Adds all that the plan of a map knows of an array, which the kernel holds as `dtype`.

@@ -98,6 +98,6 @@ void map_statements(GpuBackend& gpu, std::string_view statements, DType compute,
 
 /// Folds the `term` that `statements` declare over `axes` of the inputs' shape, into the contiguous `out`.
 void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view statements, const Array& out,
-                     std::span<const MapInput> inputs);
+                     std::vector<MapInput> inputs);
 
 }  // namespace subgrad::detail::kernels::gpu

@@ -110,14 +110,17 @@ bool Program::is_aligned(const Array& array, int64_t elements) const {
   return (start + array.offset()) % (elements * item_size(array.dtype)) == 0;
 }
 
+void Program::leave_uncounted(const Array& array) {
+  const std::pair<const Buffer*, const std::byte*> start(array.buffer, array.data);
+  if (std::ranges::find(counted_, start) == counted_.end()) counted_.push_back(start);
+}
+
 std::string Program::pointer(const Array& array, const char* type) {
   if (array.buffer != nullptr) {
     reach_ = std::max(reach_, array.buffer->bytes / item_size(array.dtype));
-    const std::pair<const Buffer*, const std::byte*> start(array.buffer, array.data);
-    if (std::ranges::find(counted_, start) == counted_.end()) {
-      counted_.push_back(start);
-      bytes_ += bytes_of(array);
-    }
+    const size_t known = counted_.size();
+    leave_uncounted(array);
+    if (counted_.size() > known) bytes_ += bytes_of(array);
   }
   const uint64_t handle = array.buffer != nullptr ? array.buffer->handle : 0;
   const std::string start = argument(cat("GLOBAL ", type != nullptr ? type : type_of(array.dtype), "*"), handle);

@@ -75,6 +75,9 @@ class Program {
   /// The statement that loads the inputs as x, y, z and w, of `dtype`. `offset_of(k)` is the offset in input k.
   std::string read(std::span<const Array> inputs, DType dtype, FunctionRef<std::string(size_t)> offset_of);
 
+  /// Leaves out of `Launch::bytes` an array that the kernel is about to be given, but will seldom or never touch.
+  void leave_uncounted(const Array& array);
+
   /// The last file holds the kernel, and the others what it uses.
   void launch(std::initializer_list<const char*> files, int64_t groups, std::string_view more_source = {});
   /// The same, but for later.

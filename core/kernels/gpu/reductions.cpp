@@ -36,7 +36,8 @@ Batch batch_for(const Reduction& how, const Lines& lines) {
   if (lines.across.count() * lines.along.count() < fewest_packed_elements) return {};
   // Each line of a pack takes registers for its total.
   const bool along_rows = lines.run_along_rows();
-  const int64_t most = std::min<int64_t>(pack_size(how.inputs), along_rows ? 8 : 4);
+  const bool has_small_totals = how.fold == Fold::sum && how.compute == DType::float32;
+  const int64_t most = std::min<int64_t>(pack_size(how.inputs), along_rows || has_small_totals ? 8 : 4);
   const Walk::Axis& fastest = (along_rows ? lines.along : lines.across).axes().back();
   const int64_t pack = fastest.strides[0] == 1 ? std::gcd(most, fastest.size) : 1;
   Batch batch{along_rows ? pack : 1, along_rows ? 1 : pack};
@@ -57,6 +58,7 @@ void reduce_pass(GpuBackend& gpu, const Reduction& how, Lines lines, const Batch
   std::string inputs;
   for (size_t k = 0; k < how.inputs.size(); ++k) {
     const MapInput input = how.named.empty() ? MapInput{input_names[k], how.input_dtype, how.inputs[k]} : how.named[k];
+    if (earlier.present()) program.leave_uncounted(input.array);
     inputs +=
         packs.input({input.name, input.dtype, input.array, k}, lines.offset(program, k, "LINE_OF(e)", "PLACE_OF(e)"));
   }
@@ -114,7 +116,9 @@ void total_chunks(GpuBackend& gpu, Fold fold, const Array& x, const Lines& lines
 }
 
 void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view statements, const Array& out,
-                     std::span<const MapInput> inputs) {
+                     std::vector<MapInput> inputs) {
+  // A reduction follows the memory of its first input, which must not be one that is broadcast.
+  std::ranges::stable_sort(inputs, std::greater(), [](const MapInput& input) { return bytes_of(input.array); });
   std::vector<Array> arrays;
   for (const MapInput& input : inputs) arrays.push_back(input.array);
   reduce_into(gpu, {reduce.fold, reduce.compute, statements, arrays, reduce.compute, reduce.divisor, inputs},
@@ -168,7 +172,10 @@ void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call) {
 }
 
 void plan(GpuBackend& gpu, const MapSum& sum, const Call& call) {
-  reduce_into(gpu, {Fold::sum, sum.compute, expression_of(sum.op), call.inputs}, sum.axes, call.outputs[0]);
+  std::vector<MapInput> inputs;
+  for (const Array& input : call.inputs) inputs.push_back({input_names[inputs.size()], sum.compute, input});
+  fold_statements(gpu, {Fold::sum, sum.compute, sum.axes}, cat("const T term = (", expression_of(sum.op), ");"),
+                  call.outputs[0], std::move(inputs));
 }
 
 void plan(GpuBackend& gpu, const Dot& /*dot*/, const Call& call) {

@@ -123,10 +123,11 @@ Cut cut_rows(const RowOp& op) {
   return cut;
 }
 
-Cut cut_columns(const RowOp& op) {
-  // An item keeps a summary for each column of its pack, so there are no more than for T.
-  Cut cut{.pack = std::gcd(pack_bytes / item_size(op.compute), op.rows())};
-  cut.items = column_span / (op.g.present() ? 2 : 1);
+Cut cut_columns(const RowOp& op, bool measures) {
+  // To measure, an item keeps a summary for each column of its pack, so there are no more than for T.
+  const int64_t pack_of_compute = pack_bytes / item_size(op.compute);
+  Cut cut{.pack = std::gcd(measures ? pack_of_compute : std::max(widest_pack(op), pack_of_compute), op.rows())};
+  cut.items = column_span / (op.g.present() ? 2 : 1) / ceil_div(cut.pack, pack_of_compute);
   cut.lanes = std::min(power_of_two_from(op.rows() / cut.pack), most_across_columns);
   cut.tiles = ceil_div(op.length(), group_size / cut.lanes * cut.items);
   cut.blocks = ceil_div(op.rows(), cut.lanes * cut.pack);
@@ -221,7 +222,7 @@ void run(GpuBackend& gpu, RowOp op, const RowOp* of_columns = nullptr) {
   op.g = inputs[1].array();
   op.weights = inputs[2].array();
   op.biases = inputs[3].array();
-  Cut cut = op.is_columns() ? cut_columns(op) : cut_rows(op);
+  Cut cut = op.is_columns() ? cut_columns(op, op.measures || of_columns != nullptr) : cut_rows(op);
   Stage last{.measures = op.measures, .concludes = true, .writes = op.out.present()};
 
   std::optional<Temporary> conclusions;
@@ -231,6 +232,7 @@ void run(GpuBackend& gpu, RowOp op, const RowOp* of_columns = nullptr) {
     last = {.writes = last.writes, .conclusions = conclusions.emplace(Shape{op.rows(), row_size}, op.compute, &gpu)};
     fold(gpu, op, partials, cut.splits, last.conclusions);
     if (!last.writes) return;
+    if (op.is_columns() && of_columns == nullptr) cut = cut_columns(op, false);
   }
   if (of_columns == nullptr) {
     if (!last.measures) cut.splits = std::max(cut.splits, ceil_div(cut.tiles, few_tiles));

@@ -1,6 +1,7 @@
 // The calls that run along lines, and write each element's total.
 
 #include <subgrad/core/kernels/gpu/lines.hpp>
+#include <subgrad/core/kernels/gpu/packs.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
 #include <cmath>
@@ -12,9 +13,24 @@ namespace {
 /// tile, and just above a power of two, as lengths often are.
 int64_t scan_items(int64_t length, DType dtype) { return length <= 5 ? 5 : item_size(dtype) == 8 ? 9 : 17; }
 
-/// Defines READ(line, j) for the first arrays of `lines`, which are `inputs`.
-void define_read(Program& program, Lines& lines, std::span<const Array> inputs, DType dtype) {
-  program.define("READ(line, j)", program.read(inputs, dtype, [&](size_t k) { return lines.offset(program, k); }));
+/// Defines PACK and BACKWARD. A scan moves 16 bytes at a time if its two arrays lie alike, in whole and aligned packs.
+void define_packs(Program& program, const Lines& lines, const Tiling& tiling, std::span<const Array> arrays) {
+  const int64_t pack = pack_size(arrays);
+  const Walk::Axis& fastest = (tiling.along_rows ? lines.along : lines.across).axes().back();
+  const bool is_backward = tiling.along_rows && fastest.strides[0] == -1;
+  bool is_whole = arrays[0].numel() >= fewest_packed_elements && fastest.size % pack == 0 &&
+                  (tiling.along_rows ? tiling.lanes : group_size / tiling.lanes) >= pack;
+  for (size_t k = 0; k < arrays.size(); ++k) {
+    is_whole = is_whole && program.is_aligned(arrays[k].viewed(*arrays[k].layout, is_backward ? 1 - pack : 0), pack);
+    for (const Walk* walk : {&lines.across, &lines.along}) {
+      for (const Walk::Axis& axis : walk->axes())
+        is_whole =
+            is_whole && (&axis == &fastest ? axis.strides[k] == (is_backward ? -1 : 1) : axis.strides[k] % pack == 0);
+    }
+  }
+  program.define("PACK", std::to_string(is_whole ? pack : 1));
+  program.define("PACKS_ALONG_ROWS", is_whole && tiling.along_rows ? "1" : "0");
+  program.define("BACKWARD", is_whole && is_backward ? "1" : "0");
 }
 
 /// An array with one axis turned round, or left as it is.
@@ -63,8 +79,9 @@ void plan(GpuBackend& gpu, const Scan& scan, const Call& call) {
 
   Program program(gpu, dtype);
   tiling.define(program, scan.fold);
-  define_read(program, lines, {arrays, 1}, dtype);
-  program.define("WRITE(line, j, value)", program.store(arrays[1], lines.offset(program, 1)));
+  define_packs(program, lines, tiling, arrays);
+  program.define("X(line, j)", program.load(arrays[0], lines.offset(program, 0), dtype));
+  program.define("OUT(line, j)", program.load(arrays[1], lines.offset(program, 1), dtype));
   if (tiling.splits() > 1)
     program.define(is_chained ? "CHAIN" : "PARTIALS", program.pointer(partials, is_chained ? "u64" : "Total"));
   program.set("EXCLUSIVE", scan.exclusive ? 1 : 0);
@@ -88,7 +105,8 @@ void plan(GpuBackend& gpu, const Recur& recur, const Call& call) {
   Program program(gpu, compute);
   program.set("LINES", lines.across.count());
   program.set("LENGTH", lines.along.count());
-  define_read(program, lines, {arrays.data(), count}, compute);
+  program.define("READ(line, j)",
+                 program.read({arrays.data(), count}, compute, [&](size_t k) { return lines.offset(program, k); }));
   program.define("WRITE(line, j, value)", program.store(arrays[count], lines.offset(program, count)));
   program.define("STEP", steps[static_cast<int>(recur.step)]);
   program.set_value("FIRST_STATE", first_state(recur.step));

@@ -48,10 +48,12 @@ void update_some(GpuBackend& gpu, const Update& update, const Call& call, size_t
   program.define("STORED", type_of(stored));
   program.define("WIDENED(x)", converted("(x)", stored, compute));
   program.define("NARROWED(x)", converted("(x)", compute, stored));
-  program.define("ITEMS", std::to_string(update_items));
-  constexpr const char* flags[max_statistics] = {"HAS_FIRST", "HAS_SQUARE", "HAS_THIRD"};
+  program.define("PACK", std::to_string(update_items));
+  constexpr const char* flags[max_statistics] = {"FIRST", "SQUARE", "THIRD"};
   for (size_t k = 0; k < max_statistics; ++k) {
-    if (call.outputs[1 + k].present()) program.define(flags[k]);
+    const bool is_present = call.outputs[1 + k].present();
+    if (is_present) program.define(cat("HAS_", flags[k]));
+    program.define(cat("IF_", flags[k], "(code)"), is_present ? "code" : "");
   }
 
   std::deque<Temporary> copies;
@@ -63,19 +65,24 @@ void update_some(GpuBackend& gpu, const Update& update, const Call& call, size_t
   std::vector<Array> parameters;
   std::string list;
   int64_t groups = 0;
+  bool is_aligned = true;
   for (size_t i = first; i < first + slots; ++i) {
     const std::span<const Array> own = call.outputs.subspan(std::min(i, count - 1) * outputs_of_update);
     const int64_t elements = i < count ? own[0].numel() : 0;
     if (i < count) parameters.push_back(contiguous(own[0]));
     list += cat("SLOT(", program.pointer(parameters.back()));
-    list += cat(", ", program.pointer(i < count ? contiguous(call.inputs[i]) : parameters.back()));
+    const Array gradient = i < count ? contiguous(call.inputs[i]) : parameters.back();
+    list += cat(", ", program.pointer(gradient));
+    is_aligned =
+        is_aligned && program.is_aligned(parameters.back(), update_items) && program.is_aligned(gradient, update_items);
     for (const Array& statistic : own.subspan(1, max_statistics))
       list += cat(", ", statistic.present() ? program.pointer(statistic, "T") : "0");
     list += cat(", (idx)", program.bits(elements), ") ");
     groups += ceil_div(elements, group_size * update_items);
   }
   program.define("SLOTS", list);
-  program.launch({"update"}, groups);
+  program.set("IS_ALIGNED", is_aligned ? 1 : 0);
+  program.launch({"packs", "update"}, groups);
   for (size_t k = 0; k < parameters.size(); ++k) {
     const Array& parameter = call.outputs[(first + k) * outputs_of_update];
     if (!parameter.layout->is_contiguous()) copy(gpu, parameter, parameters[k]);

@@ -13,9 +13,6 @@ namespace {
 
 /// An engine may take this much scratch memory, beyond twice what its operands take.
 constexpr int64_t spare_workspace = 64 << 20;
-/// Outside tensor cores, an engine with a fixed order may add the terms of a weight's gradient one after another. In
-/// float32 it is given no more of them than this.
-constexpr int64_t longest_sum = 4096;
 /// A program whose shapes keep changing starts afresh after this many.
 constexpr size_t most_plans = 4096;
 
@@ -259,8 +256,7 @@ class CudnnConvolver final : public Convolver {
   }
 
   std::optional<Plan> new_plan(const ConvolutionProblem& problem) const {
-    const int64_t terms = problem.conv.images * problem.conv.window.positions();
-    if (problem.result == weight_operand && problem.dtype == DType::float32 && terms > longest_sum) return std::nullopt;
+    if (problem.may_drift()) return std::nullopt;
     const OperationNames& names = operation_names[problem.result];
     Descriptor tensors[] = {tensor_of(problem, x_operand), tensor_of(problem, weight_operand),
                             tensor_of(problem, y_operand)};

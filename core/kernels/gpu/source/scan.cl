@@ -71,9 +71,37 @@ INLINE void run_through(T* terms, Total before, bool exclusive) {
   }
 }
 
+#if PACK > 1
+// The tile goes to and from memory in packs, which run as the items do. In memory they may run BACKWARD.
+typedef struct ALIGNED(16) {
+  T at[PACK];
+} Pack;
+#define PACKS (GROUP_SIZE * BATCH / PACK)
+#define EACH_PACK EACH(round, (BATCH + PACK - 1) / PACK)
+// Declares the item's pack p of that round, and its lowest element in memory as element j of a line.
+#define LOCATE_PACK                                                                                                   \
+  const int p = round * GROUP_SIZE + LOCAL_ID;                                                                        \
+  const int slot = PACKS_ALONG_ROWS ? (p * PACK >> LANE_BITS) / BATCH : p * PACK & (place.step - 1);                  \
+  const idx own_line = line - place.slot + slot;                                                                      \
+  const idx j = start + (PACKS_ALONG_ROWS ? p * PACK - slot * LANES * BATCH : (p * PACK << LANE_BITS) / GROUP_SIZE) + \
+                (BACKWARD ? PACK - 1 : 0);                                                                            \
+  const bool is_inside = p < PACKS && own_line < LINES && j < end
+
+INLINE Pack turned(Pack pack) {
+  Pack result;
+  EACH(e, PACK) result.at[e] = pack.at[BACKWARD ? PACK - 1 - e : e];
+  return result;
+}
+#endif
+
 KERNEL run(PARAMETERS) {
   SHARED Total totals[GROUP_SIZE];
+#if PACK > 1
+  SHARED Pack packs[PACKS];
+  LOCAL T* const tile = (LOCAL T*)packs;
+#else
   SHARED T tile[GROUP_SIZE * BATCH];
+#endif
   const Place place = place_of(LANE_BITS, ALONG_ROWS, OVER_TILES(GROUP_ID), TILES);
   const idx line = place.line;
   const bool active = line < LINES;
@@ -93,17 +121,24 @@ KERNEL run(PARAMETERS) {
 
   idx start = begin;
   do {
+    T terms[BATCH];
+#if PACK > 1
+    Pack loaded[(BATCH + PACK - 1) / PACK];
+    EACH_PACK {
+      LOCATE_PACK;
+      EACH(e, PACK) loaded[round].at[e] = NEUTRAL;
+      if (is_inside) loaded[round] = *(GLOBAL const Pack*)&X(own_line, j);
+    }
+    EACH_PACK {
+      LOCATE_PACK;
+      if (p < PACKS) packs[p] = turned(loaded[round]);
+    }
+#else
     const idx first = start + place.lane;
     const idx stop = active ? end : 0;
-    T terms[BATCH];
-    EACH(k, BATCH) {
-      terms[k] = NEUTRAL;
-      if (first + k * LANES < stop) {
-        READ(line, first + k * LANES);
-        terms[k] = x;
-      }
-    }
+    EACH(k, BATCH) terms[k] = first + k * LANES < stop ? X(line, first + k * LANES) : NEUTRAL;
     EACH(k, BATCH) spread[k * LANES * place.step] = terms[k];
+#endif
     BARRIER();
     EACH(k, BATCH) terms[k] = run_of_item[k * place.step];
     Total all;
@@ -126,10 +161,19 @@ KERNEL run(PARAMETERS) {
     carry = combine(carry, all);
     EACH(k, BATCH) run_of_item[k * place.step] = terms[k];
     BARRIER();
-    EACH(k, BATCH) {
-      const T value = spread[k * LANES * place.step];
-      if (first + k * LANES < stop) WRITE(line, first + k * LANES, value);
+#if PACK > 1
+    EACH_PACK {
+      LOCATE_PACK;
+      if (is_inside) *(GLOBAL Pack*)&OUT(own_line, j) = turned(packs[p]);
     }
+#else
+    EACH(k, BATCH) {
+      if (first + k * LANES < stop) OUT(line, first + k * LANES) = spread[k * LANES * place.step];
+    }
+#endif
+#ifdef CHAIN
+    break;
+#endif
     start += LANES * BATCH;
   } while (start < end);
 }

@@ -82,6 +82,20 @@ TEST_CASE("cumsum on a device is within its bound in all four modes", "[kernels]
   });
 }
 
+TEST_CASE("scans and sums of columns that move whole packs are right", "[kernels][packs]") {
+  const auto& [shape, axis] =
+      GENERATE(table<Shape, int>({{{300004}, 0}, {{205, 196}, 1}, {{9, 5004}, 1}, {{1003, 40}, 0}, {{7, 35, 136}, 1}}));
+  CAPTURE(shape);
+  for (const DType dtype : {DType::float32, DType::int64}) {
+    const Tensor x = Draw(4).tensor(shape, dtype, Fill::noise);
+    for (const bool turned : {false, true})
+      CHECK(same(back(cumsum(on_device(x), axis, {.exclusive = turned, .reverse = turned})),
+                 reference::cumsum(x, axis, turned, turned)));
+  }
+  const Tensor halves = Draw(5).tensor(shape, DType::bfloat16, Fill::noise);
+  CHECK(same(back(sum(on_device(halves), axis)), reference::sum(halves, {axis})));
+}
+
 TEST_CASE("a running sum of -0 on a device is -0, and +0 if it is exclusive", "[kernels]") {
   for (const DType dtype : {DType::float32, DType::float64}) {
     for (const bool exclusive : {false, true}) {
