@@ -197,14 +197,9 @@ Tensor record_normalized(Op& op, const Plan& plan, const Tensor& x, const Tensor
 }
 
 /// With `widens`, `Autocast` asks for float32 in place of a half type.
-DType result_of(InputList inputs, bool widens) {
-  const DType dtype = floating_result(inputs);
-  return widens ? DType::float32 : dtype;
-}
-
 Tensor normalize_rows(Op& op, Statistics source, double eps, bool widens, const Tensor& x, const Tensor& weight,
                       const Tensor& bias) {
-  const DType dtype = result_of({x, weight, bias}, widens);
+  const DType dtype = widens ? DType::float32 : floating_result({x, weight, bias});
   if (x.rank() == 0) fail<ShapeError>("the input is a scalar, and needs an axis to normalize");
   const int64_t rows = x.numel() == 0 ? 0 : x.numel() / x.size(-1);
   const Places places{1, bias.defined() ? 2 : Places::absent};
@@ -216,11 +211,13 @@ Tensor normalize_rows(Op& op, Statistics source, double eps, bool widens, const 
 Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var, const Tensor& weight,
                           const Tensor& bias, const BatchNormOptions& options, Tensor& statistics,
                           const RunningStatistics* running = nullptr) {
-  const bool widens = autocast_widens({x, mean, var, weight, bias});
-  if (widens && needs_cast(x))
-    return normalize_channels(as_float32(x), mean, var, weight, bias, options, statistics, running);
+  // Under `Autocast` half images stay so beside float32 parameters, since all that follows them is bound by memory.
+  const bool stays_half =
+      autocast_widens({x}) && compute_dtype(floating_result({x, mean, var, weight, bias})) == DType::float32;
+  if (stays_half && needs_cast(x))
+    return cast(normalize_channels(as_float32(x), mean, var, weight, bias, options, statistics, running), x.dtype());
   Op op("batch_norm", {x, mean, var, weight, bias}, {{"eps", options.eps}, {"training", options.training}});
-  const DType dtype = result_of({x, mean, var, weight, bias}, widens);
+  const DType dtype = stays_half ? x.dtype() : floating_result({x, mean, var, weight, bias});
   if (x.rank() < 2) fail<ShapeError>("the input must be [batch, channels, ...], not of shape ", x.shape());
   const Plan plan{around_axis(x.shape(), 1),
                   false,

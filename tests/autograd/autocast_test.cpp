@@ -31,31 +31,15 @@ TEST_CASE("autocast narrows the four products, and sums, norms, softmax and loss
   const Tensor row = ones({2}, half);
   const Autocast guard(half);
   CHECK(autocast_dtype() == half);
-  for (const Tensor& y :
-       {matmul(x, h), linear(x, x(0, 0), x(0, 0, 0)), conv1d(x[0], x[1]), conv2d(x, x, row), attention(x, x, h),
-        attention(x, x, x, {.mask = x, .grouped = true}), relu(h), h + h, reduce_max(h), max_pool2d(h, 2)}) {
+  for (const Tensor& y : {matmul(x, h), linear(x, x(0, 0), x(0, 0, 0)), conv1d(x[0], x[1]), conv2d(x, x, row),
+                          attention(x, x, h), attention(x, x, x, {.mask = x, .grouped = true}), relu(h), h + h,
+                          reduce_max(h), max_pool2d(h, 2), batch_norm(h, row, row), BatchNorm(2)(h)}) {
     CHECK(y.dtype() == half);
   }
-  for (const Tensor& y : {sum(h),
-                          mean(h),
-                          prod(h),
-                          cumsum(h, 0),
-                          cumprod(h, 0),
-                          logcumsumexp(h, 0),
-                          var(h),
-                          stddev(h),
-                          norm(h),
-                          logsumexp(h),
-                          softmax(h),
-                          log_softmax(h),
-                          layer_norm(h),
-                          rms_norm(h, row),
-                          batch_norm(h, row, row),
-                          BatchNorm(2)(h),
-                          cross_entropy(h(0, 0), tensor({0, 1})),
-                          mse_loss(h, h),
-                          binary_cross_entropy_with_logits(h, h),
-                          exp(x)}) {
+  for (const Tensor& y :
+       {sum(h), mean(h), prod(h), cumsum(h, 0), cumprod(h, 0), logcumsumexp(h, 0), var(h), stddev(h), norm(h),
+        logsumexp(h), softmax(h), log_softmax(h), layer_norm(h), rms_norm(h, row),
+        cross_entropy(h(0, 0), tensor({0, 1})), mse_loss(h, h), binary_cross_entropy_with_logits(h, h), exp(x)}) {
     CHECK(y.dtype() == float32);
   }
   CHECK(matmul(cast(x, DType::float64), x).dtype() == DType::float64);

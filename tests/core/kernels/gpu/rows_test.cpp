@@ -201,6 +201,21 @@ TEST_CASE("under Autocast a device gives float32 from half rows, and casts none"
   }
 }
 
+TEST_CASE("under Autocast a batch norm on a device keeps half images so, in the launches that normalize",
+          "[kernels][rows]") {
+  const Tensor images = channels_last(noise({5, 64, 13, 12}, DType::bfloat16));
+  const Tensor upstream = channels_last(noise(images.shape(), DType::bfloat16) + 1);
+  const BatchNorm on_host(64);
+  const BatchNorm layer = to(on_host, device());
+  const Autocast mixed(DType::bfloat16);
+  const Tensor x = on_device(images);
+  Tensor y;
+  CHECK(activity_of([&] { y = layer(x); }).launches == 3);
+  CHECK(same(back(y), about(detach(on_host(images)), 1e-2)));
+  CHECK(same(back(gradient_of(layer, x, on_device(upstream * images))),
+             about(gradient_of(on_host, images, upstream * images), 1e-2)));
+}
+
 TEST_CASE("a BatchNorm on a device tracks its statistics in the launches that normalize", "[kernels][rows]") {
   const BatchNorm reference(64);
   const BatchNorm layer = to(reference, device());
