@@ -76,7 +76,9 @@ class BlockedProduct : Packer {
 
   Left form_of_left() const {
     if (!p_.a.transposed) return reads_in_place(p_.a, p_.m, p_.k) ? Left::in_place : Left::rows;
-    if (loops.granule > 1) return Left::rows;
+    // AVX2's narrow tiles read each strip of `a` so often that turning a deep one round pays.
+    const bool is_read_often = loops.lanes * word_bytes == 32 && word_bytes == 4 && p_.k >= 256 && p_.n >= 64;
+    if (loops.granule > 1 || is_read_often) return Left::rows;
     return p_.a.dtype == p_.dtype && p_.a.pitch * word_bytes <= near_pitch_bytes ? Left::in_place : Left::panels;
   }
 

@@ -71,6 +71,8 @@ void Packer::each_block_of_words(const Matrix& b, int64_t depth, int64_t cols, i
 }
 
 void Packer::pack_rows(std::byte* out, int64_t pitch, const Matrix& a, int64_t rows, int64_t depth) const {
+  if (a.transposed && a.dtype == loops.operands && per_word == 1)
+    return transpose({word_bytes, out, pitch, a.data, a.pitch, depth, rows, true});
   if (a.transposed) {
     return each_block_of_words(
         a.transpose(), depth, rows, staged_length,
