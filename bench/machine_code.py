@@ -40,14 +40,14 @@ class Kernel:
     def __init__(self, path: Path) -> None:
         tools = Path(str(files("nvidia") / "cu13" / "bin"))
         listing = subprocess.check_output(
-            [tools / "cuobjdump", "-res-usage", "-sass", path], text=True, env={**os.environ, "NVDISASM_PATH": tools}
+            [tools / "cuobjdump", "-res-usage", "-sass", path],
+            text=True,
+            env={**os.environ, "NVDISASM_PATH": str(tools)},
         )
         self.usage = {name: int(count) for name, count in re.findall(r"\b(REG|STACK|SHARED):(\d+)", listing)}
         lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(?:@\S+ )?([^\s;]+)([^;]*);", listing)
         self.code = [Instruction(int(address, 16), opcode, operands) for address, opcode, operands in lines]
-        self.loops = [
-            range(jump.target(), jump.address) for jump in self.having("BRA") if jump.target() < jump.address
-        ]
+        self.loops = [range(jump.target(), jump.address) for jump in self.having("BRA") if jump.target() < jump.address]
 
     def having(self, *prefixes: str) -> list[Instruction]:
         return [each for each in self.code if each.opcode.startswith(prefixes)]

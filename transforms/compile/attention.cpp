@@ -105,7 +105,7 @@ class AttentionFinder {
 
 void fuse_attention(Program& program) {
   if (std::ranges::none_of(program.steps, [](const Step& step) { return step.as<Softmax>() != nullptr; })) return;
-  AttentionFinder{program};
+  const AttentionFinder finder(program);
   drop_unused(program);
 }
 

@@ -24,7 +24,7 @@ std::vector<Step> fold_norm(Program& program, Step& conv, const Step& norm) {
   const Layout vector(Shape{channels});
   std::vector<Step> steps;
   const auto apply = [&](Elementwise op, std::vector<Operand> inputs) {
-    const Operand out = program.add_temporary(Layout(inputs[0].shape()), dtype, Device());
+    Operand out = program.add_temporary(Layout(inputs[0].shape()), dtype, Device());
     steps.push_back(norm.like(Map{op, dtype}, {out}, std::move(inputs)));
     return out;
   };
@@ -76,6 +76,7 @@ void hoist_weights(Program& program) {
   const std::vector<Uses> uses = uses_of(program);
   // A temporary is constant if every step that writes it reads only constants, and comes before all that read it.
   std::vector<int32_t> writers_left;
+  writers_left.reserve(uses.size());
   for (const Uses& each : uses) writers_left.push_back(each.writers);
   std::vector<bool> varies(program.buffers.size());
   const auto is_constant = [&](const Operand& x) {

@@ -120,6 +120,7 @@ void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view sta
   // A reduction follows the memory of its first input, which must not be one that is broadcast.
   std::ranges::stable_sort(inputs, std::greater(), [](const MapInput& input) { return bytes_of(input.array); });
   std::vector<Array> arrays;
+  arrays.reserve(inputs.size());
   for (const MapInput& input : inputs) arrays.push_back(input.array);
   reduce_into(gpu, {reduce.fold, reduce.compute, statements, arrays, reduce.compute, reduce.divisor, inputs},
               reduce.axes, out);

@@ -54,7 +54,7 @@ class Chain {
   /// A tensor that broadcasts with `x`.
   Tensor partner(const Tensor& x) {
     for (int tries = 0; tries < 8; ++tries) {
-      const Tensor y = below(2) == 0 ? pick() : view(pick());
+      Tensor y = below(2) == 0 ? pick() : view(pick());
       bool fits = y.rank() <= 4;
       int64_t count = 1;
       for (int64_t back = 1; back <= std::max(x.rank(), y.rank()); ++back) {

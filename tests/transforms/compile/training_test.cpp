@@ -198,7 +198,7 @@ TEST_CASE("Adam keeps a sparse embedding's other rows as they are") {
     const auto step = [&](const Tensor& ids) {
       optimizer.clear_grad();
       sum(square(table(ids))).backward();
-      const Tensor norm = clip_grad_norm_tensor(table.parameters(), 1);
+      Tensor norm = clip_grad_norm_tensor(table.parameters(), 1);
       optimizer.step();
       return norm;
     };
