@@ -14,10 +14,14 @@ namespace {
 
 using sg::Tensor;
 
+sg::DType dtype_of(const std::string& name) {
+  const std::optional<sg::DType> dtype = sg::dtype_named(name);
+  if (!dtype) throw std::invalid_argument("'" + name + "' is not a dtype");
+  return *dtype;
+}
+
 Tensor draw(const Draw& drawn, const std::string& dtype) {
-  if (!sg::dtype_named(dtype)) throw std::invalid_argument("'" + dtype + "' is not a dtype");
-  return sg::cast(on_device() ? draw_on_device(drawn) : sg::tensor(drawn.array().values, drawn.shape),
-                  *sg::dtype_named(dtype));
+  return sg::cast(on_device() ? draw_on_device(drawn) : sg::tensor(drawn.array().values, drawn.shape), dtype_of(dtype));
 }
 Array to_array(const Tensor& x) {
   return on_device() ? sample_of(x) : Array{x.shape().to_vector(), x.to_vector<float>()};
@@ -93,7 +97,7 @@ struct Subgrad {
   using NoGrad = sg::NoGrad;
   using Cache = sg::KeyValueCache;
   struct Autocast : sg::Autocast {
-    explicit Autocast(const std::string& dtype) : sg::Autocast(*sg::dtype_named(dtype)) {}
+    explicit Autocast(const std::string& dtype) : sg::Autocast(dtype_of(dtype)) {}
   };
   using In = const Tensor&;
 

@@ -172,14 +172,14 @@ TEST_CASE("rows that start between packs give the same bits on a device", "[kern
   CHECK(same(back(layer_norm(x, x[0], x[1])), back(layer_norm(clone(x), clone(x[0]), clone(x[1])))));
 }
 
-TEST_CASE("under Autocast a device gives float32 from half rows, and casts none", "[kernels][rows]") {
+TEST_CASE("under Autocast a device reads half rows as they are, and casts none", "[kernels][rows]") {
   const Tensor x = noise({37, 768}, DType::bfloat16);
   const Tensors parameters = with_parameters(x, 1, DType::bfloat16);
   const Autocast guard(DType::bfloat16);
   check(by_softmax, {x}, DType::float32);
   check(by_labels, {x, labels_for(x.shape())}, DType::float32);
   check(by_layer, parameters, DType::float32);
-  check(by_batch, parameters, DType::float32);
+  check(by_batch, parameters, DType::bfloat16);
 
   const Tensor placed = variable(to(x, device()));
   CHECK(activity_of([&] { softmax(placed); }).launches == 1);
