@@ -1,4 +1,3 @@
-#include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/fork.hpp>
 #include <subgrad/core/capture.hpp>
 #include <subgrad/core/generator.hpp>

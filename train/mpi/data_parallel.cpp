@@ -74,11 +74,8 @@ double DataParallel::share_of(const Batch& batch) {
 }
 
 double DataParallel::checked_share(const Tensor& loss, std::optional<double> share) const {
-  if (is_capturing()) {
-    fail<ValueError>(
-        "DataParallel: a plan cannot exchange gradients; compile the function that gives the loss, and pass its result "
-        "to backward");
-  }
+  refuse_capture("DataParallel to exchange gradients",
+                 "compile the function that gives the loss, and pass its result to backward");
   const double value = share.value_or(1.0 / group_.size());
   SettingsOf("DataParallel").not_negative("the share", value);
   if (value > 0 && loss.numel() != 1) {

@@ -79,9 +79,7 @@ Tensor clip_grad_norm_tensor(const std::vector<Tensor>& parameters, double max_n
 }
 
 double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm, const ClipNormOptions& options) {
-  if (is_capturing())
-    fail<ValueError>(
-        "clip_grad_norm: a compiled function cannot read the norm on the host; call clip_grad_norm_tensor");
+  refuse_capture("clip_grad_norm to read the norm on the host", "call clip_grad_norm_tensor");
   return clip_grad_norm_tensor(parameters, max_norm, options).item<double>();
 }
 
