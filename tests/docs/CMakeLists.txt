@@ -3,10 +3,9 @@
 file(GLOB_RECURSE pages CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/docs/*.md)
 list(APPEND pages README.md CONTRIBUTING.md)
 list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE page_files)
-file(GLOB entry_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include/subgrad/*.hpp)
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(docs_parsers STATIC declarations.cpp extract.cpp markdown.cpp reference.cpp text.cpp)
+add_library(docs_parsers STATIC extract.cpp markdown.cpp text.cpp)
 target_compile_features(docs_parsers PUBLIC cxx_std_20)
 target_compile_options(docs_parsers PUBLIC -O0)
 add_executable(docs_tool tool.cpp)
@@ -36,7 +35,7 @@ endif()
 
 # Adds a test that fails unless the file in docs/ is what the command prints, and a step of update_docs that makes it so.
 add_custom_target(update_docs)
-add_dependencies(update_docs docs_tool subgrad_cli)
+add_dependencies(update_docs subgrad_cli)
 function(generated_page name file)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/generated_page.cmake)
   list(JOIN ARGN "," command)
@@ -45,17 +44,18 @@ function(generated_page name file)
   add_custom_command(TARGET update_docs POST_BUILD WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DCOMMAND=${command} -DFILE=docs/${file} -DUPDATE=ON -P ${script})
 endfunction()
-generated_page(reference reference.md $<TARGET_FILE:docs_tool> reference ${entry_headers})
 generated_page(op_list ops.md $<TARGET_FILE:subgrad_cli> ops --markdown)
 generated_page(case_schema case.schema.json $<TARGET_FILE:subgrad_cli> schema)
 
 # Each block with a main is a program, with a script that starts it: on two ranks, if it is for MPI and there is one.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
 set(program_sources)
-foreach(page IN LISTS page_files)
-  cmake_path(GET page STEM stem)
-  file(STRINGS ${page} mains REGEX "^int main\\(")
-  file(STRINGS ${page} mpi_includes REGEX "^#include <subgrad/mpi.hpp>")
+foreach(page IN LISTS pages)
+  # As program_name in extract.cpp has it.
+  string(REGEX REPLACE "^docs/|\\.md$" "" stem ${page})
+  string(REPLACE "/" "_" stem ${stem})
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${page} mains REGEX "^int main\\(")
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${page} mpi_includes REGEX "^#include <subgrad/mpi.hpp>")
   set(library subgrad::subgrad)
   set(launcher)
   if(mpi_includes AND TARGET subgrad::mpi)
@@ -80,7 +80,7 @@ foreach(page IN LISTS page_files)
 endforeach()
 
 add_custom_command(OUTPUT examples.cpp ${program_sources} DEPENDS docs_tool ${page_files} VERBATIM
-                   COMMAND docs_tool extract ${here} ${pages} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+                   COMMAND docs_tool ${here} ${pages} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_custom_target(docs_sources DEPENDS examples.cpp)
 add_dependencies(docs_tests docs_sources subgrad_cli)
 target_sources(docs_tests PRIVATE reader.cpp ${here}/examples.cpp)

@@ -137,8 +137,8 @@ class Extractor {
 Extract extract(const std::string& path, const Page& page) { return Extractor(path).run(page.blocks); }
 
 std::string program_name(const std::string& path, size_t index) {
-  const std::string file = path.substr(path.rfind('/') + 1);
-  return "docs_" + file.substr(0, file.find('.')) + '_' + std::to_string(index + 1);
+  const std::string page = path.substr(path.starts_with("docs/") ? 5 : 0);
+  return "docs_" + replaced(page.substr(0, page.rfind('.')), "/", "_") + '_' + std::to_string(index + 1);
 }
 
 }  // namespace subgrad::docs

@@ -19,7 +19,7 @@ struct Extract {
 /// Program i is run as `program_name(path, i)`. A block that nothing would run makes the test fail.
 Extract extract(const std::string& path, const Page& page);
 
-/// `docs_start_1` for the first program of `docs/start.md`.
+/// `docs_tutorials_training_1` for the first program of `docs/tutorials/training.md`. CMakeLists.txt has the same rule.
 std::string program_name(const std::string& path, size_t index);
 
 }  // namespace subgrad::docs

@@ -8,6 +8,16 @@
 namespace subgrad::docs {
 namespace {
 
+/// Adds the anchor that GitHub gives the next heading of a page.
+void add_anchor(const std::string& heading, std::set<std::string>& taken) {
+  std::string plain;
+  for (const char c : replaced(heading, " ", "-")) {
+    if (is_word(c) || c == '-') plain += static_cast<char>(std::tolower(c));
+  }
+  std::string anchor = plain;
+  for (int repeat = 1; !taken.insert(anchor).second; ++repeat) anchor = plain + '-' + std::to_string(repeat);
+}
+
 class PageParser {
  public:
   PageParser(std::string name, const std::string& markdown) : name_(std::move(name)), lines_(lines_of(markdown)) {}
@@ -102,15 +112,5 @@ class PageParser {
 }  // namespace
 
 Page parse_page(const std::string& name, const std::string& markdown) { return PageParser(name, markdown).parse(); }
-
-std::string add_anchor(const std::string& heading, std::set<std::string>& taken) {
-  std::string plain;
-  for (const char c : replaced(heading, " ", "-")) {
-    if (is_word(c) || c == '-') plain += static_cast<char>(std::tolower(c));
-  }
-  std::string anchor = plain;
-  for (int repeat = 1; !taken.insert(anchor).second; ++repeat) anchor = plain + '-' + std::to_string(repeat);
-  return anchor;
-}
 
 }  // namespace subgrad::docs

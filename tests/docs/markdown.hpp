@@ -36,7 +36,4 @@ struct Page {
 /// that starts with `name` and the line.
 Page parse_page(const std::string& name, const std::string& markdown);
 
-/// The anchor that GitHub gives the next heading of a page. It is added to `taken`.
-std::string add_anchor(const std::string& heading, std::set<std::string>& taken);
-
 }  // namespace subgrad::docs

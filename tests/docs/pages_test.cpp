@@ -2,9 +2,9 @@
 
 #include <subgrad/ops/table/table.hpp>
 
+#include <algorithm>
 #include <filesystem>
 
-#include "docs/declarations.hpp"
 #include "docs/extract.hpp"
 #include "docs/text.hpp"
 #include "paths.hpp"
@@ -26,6 +26,48 @@ bool has_word(const std::string& text, const std::string& word) {
     if (!is_word(text[at - 1]) && !is_word(text[at + word.size()])) return true;
   }
   return false;
+}
+
+/// The lines of a header that declare something outside classes and outside `detail`, each up to its body or comment.
+/// It relies on clang-format, which indents all that is inside a class or a function, and nothing for a namespace.
+std::string public_declarations(const std::string& header) {
+  std::string found;
+  std::string end_of_detail;
+  for (const std::string& line : lines_of(header)) {
+    if (!end_of_detail.empty()) {
+      if (line == end_of_detail) end_of_detail.clear();
+    } else if (!line.starts_with(' ') && !line.starts_with('#')) {
+      const std::string head = trimmed(line.substr(0, std::min(line.find('{'), line.find("//"))));
+      found += ' ' + head + '\n';
+      // A namespace of one line ends without a comment.
+      const bool opens_detail = head.starts_with("namespace ") && contains(head, "detail");
+      if (opens_detail && contains(header, "}  // " + head + '\n')) end_of_detail = "}  // " + head;
+    }
+  }
+  return found;
+}
+
+/// Those of all the headers that the entry headers reach, by the rule of cmake/install_headers.cmake.
+std::string public_api() {
+  std::vector<std::string> pending;
+  for (const auto& entry : std::filesystem::directory_iterator(root + "include/subgrad")) {
+    pending.push_back(entry.path().filename().string());
+  }
+  std::set<std::string> seen;
+  std::string api;
+  while (!pending.empty()) {
+    const std::string name = pending.back();
+    pending.pop_back();
+    if (!seen.insert(name).second) continue;
+    const std::string folder = contains(name, "/") ? root : root + "include/subgrad/";
+    const std::string header = read_file(folder + name);
+    api += public_declarations(header);
+    for (const std::string& line : lines_of(header)) {
+      const std::string start = "#include <subgrad/";
+      if (line.starts_with(start)) pending.push_back(line.substr(start.size(), line.find('>') - start.size()));
+    }
+  }
+  return api;
 }
 
 Extract extracted(const std::string& markdown) { return extract("page.md", parse_page("page.md", markdown)); }
@@ -55,7 +97,7 @@ TEST_CASE("the index of the README leads to every page") {
 }
 
 TEST_CASE("the source files and the C++ names that the prose mentions exist") {
-  const std::string reference = read_file(root + "docs/reference.md");
+  const std::string api = public_api();
   for (const std::string& page : lines_of(pages)) {
     for (const std::string& span : page_at(page).code_spans) {
       INFO(page << " mentions " << span);
@@ -67,71 +109,50 @@ TEST_CASE("the source files and the C++ names that the prose mentions exist") {
       for (size_t at = span.find("sg::"); at != std::string::npos; at = span.find("sg::", at + 1)) {
         const auto name = span.begin() + static_cast<std::ptrdiff_t>(at) + 4;
         const std::string word(name, std::find_if_not(name, span.end(), is_word));
-        if (!word.empty()) CHECK(has_word(reference, word));
+        if (!word.empty()) CHECK(has_word(api, word));
       }
     }
   }
 }
 
-TEST_CASE("the reference declares every op of the table") {
-  const std::string reference = read_file(root + "docs/reference.md");
+TEST_CASE("a public header declares every op of the table") {
+  const std::string api = public_api();
   for (const detail::OpFamily& family : detail::op_families()) {
     for (const detail::OpRow& row : family.rows) {
       INFO(row.name);
-      CHECK(contains(reference, std::string(" ") + row.name + '('));
+      CHECK(contains(api, std::string(" ") + row.name + '('));
     }
   }
 }
 
-TEST_CASE("the reference keeps what is public, with its comments, and nothing else") {
-  const Declarations found = public_declarations(R"(#pragma once
-
+TEST_CASE("a name is not public for standing in a comment, a body, a class or detail") {
+  const std::string found = public_declarations(R"(#pragma once
 namespace subgrad {
 namespace detail {
-class Base : public Module {
- public:
-  Tensor weight;  // [n]
-};
-}  // namespace detail
-
-class Later;
-
-/// A layer.
-class Layer : public detail::Base {
- public:
-  explicit Layer(int n = 1'000) : list_{n}, brace_('}') { f("};"); }
-  Layer(const Layer&) = default;
-
- protected:
-  virtual void parts() = 0;
-  void helper();
-
- private:
-  /// Hidden.
-  Ints list_ = {};
-};
-
-template <class T>
-[[nodiscard]] inline T twice(T x,
-                             const Options& options = {}) {
-  return x + x;  // }
+inline void helper() {
 }
-enum class Side { left, right };
-
+Tensor hidden(const Tensor& x);
+}  // namespace detail
+/// As mentioned() does.
+inline Tensor twice(const Tensor& x) { return called(x); }
+class Layer {
+  void member();
+};
 }  // namespace subgrad
 )");
-  CHECK(found.text == R"(/// A layer.
-class Layer : public Module {
-  explicit Layer(int n = 1'000);
+  for (const char* name : {"twice", "Layer"}) CHECK(has_word(found, name));
+  for (const char* name : {"helper", "hidden", "mentioned", "called", "member"}) CHECK_FALSE(has_word(found, name));
+}
 
-  virtual void parts() = 0;  // protected
-  Tensor weight;  // [n]
-};
-
-template <class T>
-T twice(T x, const Options& options = {});
-enum class Side { left, right };)");
-  CHECK(found.names == std::vector<std::string>{"Layer", "twice", "Side"});
+TEST_CASE("a page in a subfolder has its own programs, and its links and pictures start there") {
+  const std::string path = "docs/tutorials/training.md";
+  CHECK(program_name(path, 0) == "docs_tutorials_training_1");
+  CHECK(program_name("docs/training.md", 0) == "docs_training_1");
+  const Page page = parse_page(path, "![From (1, 0)](../pictures/a.svg), [`b`](../../examples/b.cpp) and [c](#c)\n");
+  std::vector<std::string> files;
+  files.reserve(page.links.size());
+  for (const std::string& link : page.links) files.push_back(linked_file(path, link));
+  CHECK(files == std::vector<std::string>{"docs/pictures/a.svg", "examples/b.cpp", path});
 }
 
 TEST_CASE("a block that nothing runs is refused, unless a comment gives the reason") {

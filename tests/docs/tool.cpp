@@ -1,12 +1,9 @@
-// docs_tool reference HEADER...       prints docs/reference.md
-// docs_tool extract FOLDER PAGE...    writes the C++ of the pages into FOLDER
-// Run it in the root of the checkout.
+// docs_tool FOLDER PAGE...    writes the C++ of the pages into FOLDER. Run it in the root of the checkout.
 
 #include <iostream>
 #include <span>
 
 #include "extract.hpp"
-#include "reference.hpp"
 #include "text.hpp"
 
 namespace subgrad::docs {
@@ -32,11 +29,8 @@ void write_sources(const std::string& folder, std::span<const std::string> pages
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   try {
-    if (words.at(0) == "reference") {
-      std::cout << subgrad::docs::reference_page({words.begin() + 1, words.end()});
-    } else {
-      subgrad::docs::write_sources(words.at(1), std::span(words).subspan(2));
-    }
+    const std::string& folder = words.at(0);
+    subgrad::docs::write_sources(folder, std::span(words).subspan(1));
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return 1;
