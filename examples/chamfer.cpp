@@ -3,11 +3,11 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 #include <numbers>
 #include <string>
+
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -50,7 +50,7 @@ int main(int argc, char** argv) try {
   app.add_option("--steps", steps, "Steps of Adam")->check(CLI::Range(1, 1000000000));
   app.add_option("--rate", rate, "Learning rate of the first step");
   app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   sg::manual_seed(seed);
   const sg::Tensor target = outline(shape, points);
@@ -74,8 +74,7 @@ int main(int argc, char** argv) try {
   const auto after = chamfer(cloud, target).item<double>();
   draw(out + "-after.svg", "After", cloud, target);
   std::printf("loss: from %.3g to %.3g, down %.0f times\n", before, after, before / after);
-  return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "chamfer: %s\n", error.what());
-  return 1;
+  std::cerr << "chamfer: " << error.what() << '\n';
+  return examples::bad_input;
 }

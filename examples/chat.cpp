@@ -1,12 +1,12 @@
 // Talks with a model of the Llama family, or continues a text, and prints each token as it comes.
 
-#include <CLI/CLI.hpp>
 #include <unistd.h>
 
 #include <bit>
 #include <chrono>
 #include <cstdio>
 
+#include "flags.hpp"
 #include "json_file.hpp"
 #include "language/adapter.hpp"
 #include "language/chat_format.hpp"
@@ -104,7 +104,7 @@ std::string continue_text(Reader& reader, Tokens tokens, const LlamaConfig& conf
 void for_each_prompt(const Settings& settings, const std::function<void(const std::string&)>& answer) {
   if (settings.prompt) return answer(*settings.prompt);
   while (true) {
-    if (isatty(STDIN_FILENO) != 0) std::cerr << "> ";
+    if (isatty(fileno(stdin)) != 0) std::cerr << "> ";
     std::string line;
     if (!std::getline(std::cin, line)) return;
     if (line.ends_with('\r')) line.pop_back();
@@ -178,17 +178,13 @@ int main(int argc, char** argv) try {
   app.add_option("--device", settings.device, "Where to run: cpu, cuda, opencl, or one with a number, as in cuda:1");
   app.add_flag("--bf16", settings.bf16, "Keep the weights in bfloat16, which halves the memory");
   app.add_flag("--speed", settings.speed, "Report the tokens and their rate after each answer");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  examples::parse_flags(app, argc, argv);
   if (!settings.adapter.empty() && app.count("--model") == 0) {
     const Document config(sg::model_folder(settings.adapter) + "/adapter_config.json");
     settings.model = config.get("base_model_name_or_path", settings.model);
   }
   run(settings);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "chat: %s\n", error.what());
-  return 2;
+  std::cerr << "chat: " << error.what() << '\n';
+  return examples::bad_input;
 }

@@ -3,11 +3,10 @@
 
 #include <subgrad/onnx.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 #include <thread>
 
+#include "flags.hpp"
 #include "published.hpp"
 #include "resnet_model.hpp"
 
@@ -32,7 +31,7 @@ struct Settings {
   int64_t workers = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
   int64_t top = 3;
   double rate = 1e-3;
-  double least_area = 0.5;
+  double min_area = 0.5;
   uint64_t seed = 0;
   bool balance = false;
   bool head_only = false;
@@ -73,7 +72,7 @@ std::pair<std::string, std::string> splits_in(const std::string& folder) {
     std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
     const auto known = std::ranges::find(names, name);
     if (known == names.end()) return {folder, ""};
-    if (std::filesystem::path(path).parent_path() != split) labelled[known - names.begin()] = split;
+    if (std::filesystem::path(path).parent_path() != split) labelled[known - names.begin()] = split.string();
   }
   if (labelled.empty() || labelled.begin()->first > 1) return {folder, ""};
   return {labelled.begin()->second, labelled.rbegin()->first > 1 ? labelled.upper_bound(1)->second : ""};
@@ -122,7 +121,7 @@ void check_files(const Images& images, const Settings& settings) {
 
 sg::DataLoader loader_of(const Entries& entries, std::function<sg::Tensor(const sg::Tensor&)> transform,
                          const Settings& settings, sg::LoaderOptions options) {
-  options.batch_size = std::min(settings.batch, std::ssize(entries));
+  options.batch_size = std::min<int64_t>(settings.batch, std::ssize(entries));
   options.seed = settings.seed;
   options.device = settings.device;
   options.workers = settings.workers;
@@ -143,7 +142,7 @@ sg::DataLoader training_loader(const Entries& entries, const ResNetConfig& confi
   }
   const auto augmented = [&](const sg::Tensor& image) {
     const sg::Tensor crop =
-        sg::random_resized_crop(image, config.side, {.least_area = settings.least_area, .mode = config.mode()});
+        sg::random_resized_crop(image, config.side, {.min_area = settings.min_area, .mode = config.mode()});
     return sg::normalize_image(settings.flips ? sg::random_flip(crop) : crop, config.mean, config.deviation);
   };
   return loader_of(entries, augmented, settings, options);
@@ -178,7 +177,7 @@ Json lasting(const Settings& settings, const ResNetConfig& config, const Images&
           {"--size", config.side},
           {"--batch", settings.batch},
           {"--rate", settings.rate},
-          {"--least-area", settings.least_area},
+          {"--min-area", settings.min_area},
           {"--no-flip", !settings.flips},
           {"--balance", settings.balance},
           {"--head-only", settings.head_only},
@@ -304,20 +303,16 @@ int main(int argc, char** argv) try {
   training.add_option("--epochs", settings.epochs, "Epochs of the whole run")->check(CLI::Range(1, 1000000));
   training.add_option("--until", settings.until, "Pause after this epoch")->check(positive);
   training.add_option("--rate", settings.rate, "Highest learning rate; the new head's is ten times that");
-  training.add_option("--least-area", settings.least_area, "The smallest share of an image that a crop takes")
+  training.add_option("--min-area", settings.min_area, "The smallest share of an image that a crop takes")
       ->check(CLI::Range(0.001, 1.0));
   training.add_flag("!--no-flip", settings.flips, "Never mirror an image");
   training.add_flag("--balance", settings.balance, "Draw each class equally often");
   training.add_flag("--head-only", settings.head_only, "Train only the new head, which is faster");
   training.add_option("--workers", settings.workers, "Threads that read images");
   training.add_option("--seed", settings.seed, "Seed of the head, the batches and the crops");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  examples::parse_flags(app, argc, argv);
   training.parsed() ? train(settings) : predict(settings);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "classify: %s\n", error.what());
-  return 2;
+  std::cerr << "classify: " << error.what() << '\n';
+  return examples::bad_input;
 }

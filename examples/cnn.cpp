@@ -3,13 +3,12 @@
 
 #include <subgrad/mpi.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 #include <string>
 
 #include "cnn_model.hpp"
 #include "fashion_mnist.hpp"
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -89,11 +88,10 @@ int main(int argc, char** argv) try {
   app.add_option("--batch", settings.batch, "Images in a step, on each rank")->check(positive);
   app.add_option("--rate", settings.rate, "Learning rate of the first step");
   app.add_option("--limit", settings.limit, "Train and test on this many images at most")->check(positive);
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   sg::mpi::run([&](const sg::mpi::Group& group) { run(group, settings); }, {.print_from_root = true});
-  return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "cnn: %s\n", error.what());
-  return 1;
+  std::cerr << "cnn: " << error.what() << '\n';
+  return examples::bad_input;
 }

@@ -3,7 +3,7 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <CLI/CLI.hpp>
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -40,7 +40,7 @@ int main(int argc, char** argv) try {
   std::string device = "cpu";
   CLI::App app("Defines an op, and checks its first two derivatives");
   app.add_option("--device", device, "Where to run: cpu, cuda, opencl, or one with a number, as in cuda:1");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   const sg::CustomOp huber("huber", huber_loss, huber_gradient);
   const sg::Tensor x = sg::variable(sg::to(sg::tensor({-3.F, -1.F, 0.F, 0.5F, 1.F}), device));
@@ -55,6 +55,6 @@ int main(int argc, char** argv) try {
   std::cout << first << '\n' << second << '\n';
   return first.passed() && second.passed() ? 0 : 1;
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 2;
+  std::cerr << "custom_op: " << error.what() << '\n';
+  return examples::bad_input;
 }

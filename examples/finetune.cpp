@@ -1,11 +1,10 @@
 // Trains a LoRA adapter for a model of the Llama family, on a text or on examples in JSONL. Stop it at any time, and
 // run it again with --resume.
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 #include <sstream>
 
+#include "flags.hpp"
 #include "json_file.hpp"
 #include "language/adapter.hpp"
 #include "language/chat_format.hpp"
@@ -68,7 +67,7 @@ Examples read_examples(const std::string& folder, const LlamaConfig& config, con
     add_examples({tokens, std::vector(tokens.size(), true)}, false, settings.context, examples);
   };
   const std::string content = read_text(settings.data);
-  std::string ending = std::filesystem::path(settings.data).extension();
+  std::string ending = std::filesystem::path(settings.data).extension().string();
   std::ranges::transform(ending, ending.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (ending != ".jsonl" && ending != ".ndjson" && ending != ".json") {
     std::cout << "reading " << settings.data << " as plain text\n";
@@ -258,13 +257,9 @@ int main(int argc, char** argv) try {
       ->check(positive);
   app.add_option("--rate", settings.rate, "Highest learning rate");
   app.add_option("--seed", settings.seed, "Seed of the adapter and the batches");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  examples::parse_flags(app, argc, argv);
   run(settings);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "finetune: %s\n", error.what());
-  return 2;
+  std::cerr << "finetune: " << error.what() << '\n';
+  return examples::bad_input;
 }

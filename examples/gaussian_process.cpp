@@ -2,11 +2,11 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cmath>
 #include <cstdio>
 #include <numbers>
+
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -48,7 +48,7 @@ int main(int argc, char** argv) try {
   bool compile = false;
   CLI::App app("Fits a Gaussian process to a noisy wave");
   app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   // A slow wave, and a much faster one that stands for noise.
   const sg::Tensor t = sg::linspace(0, 10, 200, dtype);
@@ -78,6 +78,6 @@ int main(int argc, char** argv) try {
                 deviation[i].item<double>());
   }
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 2;
+  std::cerr << "gaussian_process: " << error.what() << '\n';
+  return examples::bad_input;
 }

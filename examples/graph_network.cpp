@@ -3,9 +3,9 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
+
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -70,7 +70,7 @@ int main(int argc, char** argv) try {
   bool compile = false;
   CLI::App app("Trains a graph network on Zachary's karate club");
   app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   const Edges edges = friendships();
   const sg::Tensor sides = sg::tensor(
@@ -97,6 +97,6 @@ int main(int argc, char** argv) try {
   const sg::Tensor is_wrong = sg::argmax(network(members, edges), 1) != sides;
   std::cout << "members put on the wrong side: " << sg::arange(34)[is_wrong] << '\n';
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 2;
+  std::cerr << "graph_network: " << error.what() << '\n';
+  return examples::bad_input;
 }

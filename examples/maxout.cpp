@@ -3,12 +3,11 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 #include <string>
 
 #include "fashion_mnist.hpp"
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -96,7 +95,7 @@ int main(int argc, char** argv) try {
   app.add_option("--rate", settings.rate, "Learning rate of the first step");
   app.add_option("--limit", settings.limit, "Train on this many images at most")->check(positive);
   app.add_flag("--compile", settings.compile, "Run the training step as a plan of fused kernels");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   const sg::Device device(settings.device);
   const examples::Images training = examples::read_images(settings.data + "/train", settings.limit);
@@ -109,8 +108,7 @@ int main(int argc, char** argv) try {
   train(model, training, settings, device);
   std::printf("weights fingerprint: %016zx\n", fingerprint(model));
   std::printf("test accuracy: %.2f%%\n", 100 * examples::accuracy(model, test, device));
-  return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "maxout: %s\n", error.what());
-  return 1;
+  std::cerr << "maxout: " << error.what() << '\n';
+  return examples::bad_input;
 }

@@ -3,11 +3,11 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 #include <numbers>
 #include <string>
+
+#include "flags.hpp"
 
 namespace sg = subgrad;
 
@@ -87,7 +87,7 @@ int main(int argc, char** argv) try {
   app.add_option("--steps", steps, "Steps of Adam")->check(positive);
   app.add_option("--rate", rate, "Learning rate of the first step");
   app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   sg::manual_seed(seed);
   const Field field;
@@ -110,8 +110,7 @@ int main(int argc, char** argv) try {
   const auto after = loss_of(field, test_rays).item<double>();
   draw(out, field);
   std::printf("loss: from %.3g to %.3g, down %.0f times\n", before, after, before / after);
-  return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "radiance: %s\n", error.what());
-  return 1;
+  std::cerr << "radiance: " << error.what() << '\n';
+  return examples::bad_input;
 }

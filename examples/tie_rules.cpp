@@ -11,6 +11,6 @@ int main() try {
     std::cout << name_of(ties) << ": " << sg::grad(largest(x), {x})[0] << '\n' << sg::gradcheck(largest, x) << "\n\n";
   }
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
+  std::cerr << "tie_rules: " << error.what() << '\n';
   return 2;
 }

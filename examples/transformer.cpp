@@ -4,8 +4,6 @@
 
 #include <subgrad/mpi.hpp>
 
-#include <CLI/CLI.hpp>
-
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
@@ -14,6 +12,7 @@
 #include <set>
 #include <string>
 
+#include "flags.hpp"
 #include "transformer_model.hpp"
 
 namespace sg = subgrad;
@@ -194,11 +193,10 @@ int main(int argc, char** argv) try {
   app.add_option("--until", settings.until, "Pause at the first checkpoint from this step on")->check(positive);
   app.add_option("--rate", settings.rate, "Highest learning rate");
   app.add_option("--sample", settings.sample, "Characters to print at the end");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   sg::mpi::run([&](const Group& group) { run(group, settings); }, {.print_from_root = true});
-  return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "transformer: %s\n", error.what());
-  return 1;
+  std::cerr << "transformer: " << error.what() << '\n';
+  return examples::bad_input;
 }

@@ -1,10 +1,9 @@
 // Trains a small U-Net to mark the disc and the square in noisy pictures. The two are equally bright, so only their
 // shapes tell them apart.
 
-#include <CLI/CLI.hpp>
-
 #include <cstdio>
 
+#include "flags.hpp"
 #include "unet_model.hpp"
 
 namespace sg = subgrad;
@@ -50,7 +49,7 @@ int main(int argc, char** argv) try {
   app.add_option("--batch", batch, "Pictures in a step")->check(CLI::Range(1, 10000));
   app.add_option("--width", width, "Channels at the full resolution, an even number")->check(CLI::Range(2, 1024));
   app.add_flag("--compile", compile, "Run the training step as a plan of fused kernels");
-  CLI11_PARSE(app, argc, argv);
+  examples::parse_flags(app, argc, argv);
 
   sg::manual_seed(seed);
   const examples::UNet model(width, 3);
@@ -76,8 +75,7 @@ int main(int argc, char** argv) try {
   const sg::Tensor found = sg::argmax(model(images), 1);
   std::printf("overlap on new pictures: discs %.2f, squares %.2f\n", overlap(found, labels, 1),
               overlap(found, labels, 2));
-  return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "unet: %s\n", error.what());
-  return 1;
+  std::cerr << "unet: " << error.what() << '\n';
+  return examples::bad_input;
 }
