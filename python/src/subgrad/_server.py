@@ -1,8 +1,8 @@
 """The engine's side of the socket: a greeting, then a reply to each request."""
 
 import contextlib
+import io
 import os
-import socket
 import sys
 import traceback
 from collections.abc import Callable
@@ -64,10 +64,10 @@ def _is_plumbing(file: str) -> bool:
 
 
 def _connect() -> IO[bytes]:
-    with socket.socket(fileno=descriptor()) as connection:  # the stream keeps it open
-        connection.set_inheritable(False)
-        connection.setblocking(True)
-        return cast(IO[bytes], connection.makefile("rwb"))
+    # As a plain file, since on Windows it is a pipe.
+    number = descriptor()
+    os.set_inheritable(number, False)
+    return cast(IO[bytes], io.BufferedRWPair(io.FileIO(number, "r"), io.FileIO(number, "w", closefd=False)))
 
 
 def _reply(answer: Answer, request: Request) -> Message:
