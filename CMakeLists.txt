@@ -7,6 +7,7 @@ option(SUBGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SUBGRAD_BUILD_BENCH "Build the benchmarks" OFF)
 option(SUBGRAD_BUILD_FUZZERS "Build the fuzzers, which need clang" OFF)
 option(SUBGRAD_BASELINE_ISA "Leave out the AVX2 and AVX-512 kernels, for a shorter build" OFF)
+option(SUBGRAD_UNITY "Compile the sources of each folder as one file" ON)
 option(SUBGRAD_INSTALL "Add subgrad's install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SUBGRAD_WERROR "Treat warnings as errors" OFF)
 
@@ -44,12 +45,15 @@ if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${subgrad_type}} ${subgrad_inherited_fl
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 include(cmake/library.cmake)
 include(cmake/kernels.cmake)
 include(cmake/devices.cmake)
+include(cmake/optimise.cmake)
 include(cmake/mpi.cmake)
 include(cmake/onnx.cmake)
 include(cmake/images.cmake)
+include(cmake/exports.cmake)
 if(TARGET subgrad_avx2)
   # clang-tidy and editors then see each per-ISA file once, as compiled for AVX2.
   set_target_properties(subgrad_sse2 subgrad_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

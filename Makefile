@@ -12,12 +12,14 @@ DEVICE = cpu
 JAX = yes
 # "no" leaves torch.compile, ONNX Runtime and the ONNX models out of it.
 COMPILERS = yes
-# The rows that "make matrix" runs. aarch64-cases and devices-short are short parts of two of them.
-ROWS = oldest devices newest aarch64 thread-sanitizer packaging
+# The rows that "make matrix" runs. devices, aarch64, libcxx and windows also have a short form, such as windows-short.
+ROWS = oldest devices newest aarch64 libcxx windows thread-sanitizer packaging
 # The routes that the packaging row takes; all if none.
 ROUTES =
 # The engines that "make engines" replays the cases on.
 ENGINES = pytorch jax tensorflow tflite paddle onnxruntime openvino
+# Where "make install" puts the library, its headers and the program.
+PREFIX = $(HOME)/.local
 JOBS = $(shell getconf _NPROCESSORS_ONLN)
 
 configure = cmake --preset $(1) --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
@@ -28,17 +30,19 @@ run_tests = OMP_WAIT_POLICY=passive ctest --preset $(1) --parallel $(JOBS) --no-
 fashion_mnist = $(if $(DATA),-DSUBGRAD_FASHION_MNIST="$$(cd "$(DATA)" && pwd)")
 fetch_data = $(if $(DATA),,cmake -P scripts/fetch_fashion_mnist.cmake)
 
-.PHONY: help demo test sanitize python engines models program matrix gpu-kit deb lint bench dry-run clean
+.PHONY: help demo test install docs sanitize python engines models program matrix gpu-kit deb lint bench dry-run clean
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      train a maxout network on Fashion-MNIST; DEVICE=opencl or cuda chooses where'
 	@echo 'make test      build everything and run the tests'
-	@echo 'make sanitize  the same under AddressSanitizer and UBSan'
+	@echo 'make install   install the library and the program under PREFIX, which is ~/.local by default'
+	@echo 'make docs      build the manual as a site in build/docs'
+	@echo 'make sanitize  run the tests under AddressSanitizer and UBSan'
 	@echo 'make python    test the Python package, and fuzz PyTorch through it'
 	@echo 'make engines   install seven other engines outside the tree, and replay the cases on each'
 	@echo 'make models    fetch three published models, and hold the examples against timm, Transformers and PEFT'
-	@echo 'make matrix    test other compilers, processors and dependencies, the devices at length, and the packages'
+	@echo 'make matrix    test other systems, compilers, processors and dependencies, the devices at length, and the packages'
 	@echo 'make gpu-kit   pack the tests and the benchmark of devices for a machine with a card and nothing else'
 	@echo 'make deb       build a Debian package'
 	@echo 'make lint      check the code with clang-format, clang-tidy, ruff and mypy'
@@ -63,6 +67,17 @@ test sanitize row-newest row-devices row-devices-short:
 	@$(call configure,$(preset)) $(fashion_mnist)
 	@$(call build,$(preset))
 	@$(call run_tests,$(if $(filter row-devices%,$@),$(@:row-%=%),$(preset)))
+
+install:
+	@scripts/setup.sh build
+	@$(call configure,release)
+	@$(call build,release) --target subgrad_installed
+	@cmake --install build/release --prefix "$(PREFIX)" >/dev/null
+	@echo 'Installed under $(PREFIX)'
+
+docs:
+	@scripts/setup.sh docs python
+	@scripts/docs.sh
 
 python: program
 	@python=$$(scripts/venv.sh test) && SUBGRAD="$(CURDIR)/build/release/cli/subgrad" "$$python" -m pytest python/tests $(ARGS)
@@ -95,12 +110,29 @@ newest-packages:
 	@scripts/setup.sh clang
 	@scripts/packages.sh newest
 
-row-aarch64 row-aarch64-cases: row-%:
+row-aarch64 row-aarch64-short: row-%:
 	@scripts/setup.sh build aarch64
 	@scripts/packages.sh aarch64
-	@$(call configure,aarch64)
+	@$(call configure,$*)
 	@$(call build,$*)
 	@$(call run_tests,$*)
+
+row-libcxx: row-libcxx-old row-libcxx-new
+row-libcxx-old: llvm = 16
+row-libcxx-new row-libcxx-short: llvm = 19
+row-libcxx-old row-libcxx-new row-libcxx-short: row-%:
+	@scripts/setup.sh build clang-$(llvm) $(if $(filter %-short,$*),,components opencl test data)
+	@scripts/packages.sh llvm-$(llvm)
+	@$(call configure,$*)
+	@$(call build,$*)
+	@$(call run_tests,$*)
+
+row-windows row-windows-short: row-%:
+	@scripts/setup.sh build windows $(if $(filter %-short,$*),,opencl data)
+	@scripts/packages.sh headers
+	@$(call configure,$*)
+	@$(call build,$*)
+	@scripts/with_wine.sh env $(call run_tests,$*)
 
 row-thread-sanitizer: row-%:
 	@scripts/setup.sh build clang
@@ -124,10 +156,10 @@ deb:
 	@$(call build,release) --target subgrad_installed
 	@cpack --config build/release/CPackConfig.cmake -B build/release
 
-# clang-tidy cannot read GCC's precompiled headers.
+# clang-tidy needs the flags of each source, and cannot read GCC's precompiled headers.
 lint:
-	@scripts/setup.sh build components opencl lint python
-	@$(call configure,release) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+	@scripts/setup.sh build components opencl lint python windows
+	@$(call configure,release) -B build/lint -DSUBGRAD_UNITY=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	@scripts/lint.sh build/lint $(JOBS)
 
 ifeq ($(DEVICE),cpu)

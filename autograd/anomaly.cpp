@@ -27,7 +27,7 @@ bool holds_infinity(const Tensor& x) {
   return std::isinf(extreme_of(x, kernels::Fold::min)) || std::isinf(extreme_of(x, kernels::Fold::max));
 }
 
-std::string listed(std::span<const Spec> specs) {
+std::string specs_text(std::span<const Spec> specs) {
   std::string list;
   for (const Spec& spec : specs) append_item(list, text(spec.dtype, spec.shape));
   return list;
@@ -43,7 +43,7 @@ std::vector<Spec> specs_of(const std::vector<Tensor>& tensors) {
 
 std::string described(const char* op, std::span<const Spec> inputs, std::span<const Spec> outputs,
                       const ScopePath* scope) {
-  return text(op, "(", listed(inputs), ") -> ", listed(outputs),
+  return text(op, "(", specs_text(inputs), ") -> ", specs_text(outputs),
               scope != nullptr ? text(" in scope \"", scope->text, "\"") : "");
 }
 

@@ -2,5 +2,6 @@
 #include <subgrad/core/base/fail.hpp>
 
 void subgrad::detail::fail_arity(const char* caller, size_t parameters, size_t inputs) {
-  throw ValueError(text(caller, ": the function takes ", parameters, " tensors, but ", inputs, " were given"));
+  throw ValueError(text(caller, ": cannot call the function on ", inputs, " inputs: it takes ", parameters,
+                        " tensors, but ", inputs, " were given"));
 }

@@ -16,7 +16,7 @@
 namespace subgrad {
 
 /// An engine throws this for a call that it does not take. The case is then skipped, with the message as the reason.
-class Unsupported : public Error {
+class UnsupportedError : public Error {
  public:
   using Error::Error;
 };
@@ -52,7 +52,7 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual EngineInfo info() const = 0;
-  /// Any exception but `Unsupported` is the engine's error.
+  /// Any exception but `UnsupportedError` is the engine's error.
   virtual EngineReply run(const EngineRequest& request) = 0;
   /// For an engine that is given a translation of the steps: one that runs the same translation on subgrad. What is
   /// wrong there too is not held against this engine.
@@ -133,17 +133,17 @@ class KernelEngine : public Engine {
 };
 
 /// Turns requests into models for an engine that runs those, and runs the models on subgrad.
-class Translator : public Engine {
+class OnnxTranslator : public Engine {
  public:
-  /// The bytes of the model. Steps that it cannot express are `Unsupported`.
+  /// The bytes of the model. Steps that it cannot express are `UnsupportedError`.
   virtual std::string model(const EngineRequest& request) = 0;
 };
 
-struct ProcessOptions {
+struct ProcessEngineOptions {
   /// For one request. To start, the program gets as long, and at least two minutes.
   double timeout_seconds = 10;
   /// For an engine that runs ONNX models: `onnx_translator()` of <subgrad/onnx.hpp>.
-  std::shared_ptr<Translator> onnx = nullptr;
+  std::shared_ptr<OnnxTranslator> onnx = nullptr;
   /// Once this is set, the program is killed, and what was using it stops.
   const std::atomic<bool>* interrupted = nullptr;
 };
@@ -153,7 +153,7 @@ struct ProcessOptions {
 class ProcessEngine : public Engine {
  public:
   /// Starts the program, with its arguments, which no shell reads. One that does not greet is an `IoError`.
-  explicit ProcessEngine(std::vector<std::string> command, ProcessOptions options = {});
+  explicit ProcessEngine(std::vector<std::string> command, ProcessEngineOptions options = {});
   ~ProcessEngine() override;
 
   EngineInfo info() const override { return info_; }
@@ -166,7 +166,7 @@ class ProcessEngine : public Engine {
   void start();
 
   std::vector<std::string> command_;
-  ProcessOptions options_;
+  ProcessEngineOptions options_;
   EngineInfo info_;
   bool takes_onnx_ = false;
   std::unique_ptr<Connection> connection_;

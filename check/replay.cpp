@@ -29,7 +29,7 @@ ReplayReport replay(const std::vector<std::string>& paths, const ReplayOptions& 
   const auto run = [&](const CaseFile& file) {
     for (size_t i = 0; i < file.size(); ++i) {
       visit(file.path(), file.name(i),
-            [&] { return options.engine != nullptr ? file.run(i, *options.engine, options.fairness) : file.run(i); });
+            [&] { return options.engine != nullptr ? file.run(i, *options.engine, options.judging) : file.run(i); });
     }
   };
   const auto refuse = [&](const std::string& message) {

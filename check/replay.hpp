@@ -69,7 +69,7 @@ struct CaseResult {
 std::ostream& operator<<(std::ostream& out, const CaseResult& result);
 
 /// How strictly an engine is judged; see docs/engines.md.
-struct Fairness {
+struct JudgeOptions {
   /// At a kink any valid subgradient passes, and not only that of the case's tie rule.
   bool any_subgradient = false;
   /// What differs by convention fails.
@@ -93,11 +93,12 @@ class CaseFile {
   /// caller.
   CaseResult run(size_t index) const;
   /// The same on another engine.
-  CaseResult run(size_t index, Engine& engine, const Fairness& fairness = {}) const;
+  CaseResult run(size_t index, Engine& engine, const JudgeOptions& judging = {}) const;
   /// Checks the gradients of one case's steps at its inputs, whatever values it expects. Nothing for a case that
   /// expects an error, or has no floating result of a floating input. What its ops throw does reach the caller.
   std::optional<GradcheckReport> gradcheck(size_t index, const GradcheckOptions& options = {}) const;
-  /// Holds an engine's gradients against its own values, in the case's dtypes. `Unsupported` reaches the caller too.
+  /// Holds an engine's gradients against its own values, in the case's dtypes. `UnsupportedError` reaches the caller
+  /// too.
   std::optional<GradcheckReport> gradcheck(size_t index, Engine& engine, const GradcheckOptions& options = {}) const;
 
  private:
@@ -125,7 +126,7 @@ struct ReplayOptions {
   std::optional<Device> device = std::nullopt;
   /// Runs the cases in place of subgrad, under the judge of docs/engines.md. ONNX test folders are then skipped.
   Engine* engine = nullptr;
-  Fairness fairness = {};
+  JudgeOptions judging = {};
   /// The names of the cases that are expected to fail, alone or as `FILE: NAME`. `*` stands for any text.
   std::vector<std::string> known_failures = {};
 };

@@ -32,7 +32,7 @@ ExitCode shrink_command(ShrinkArguments arguments) {
   arguments.command.interrupted = arguments.options.interrupted = watch_for_interrupts();
   const std::shared_ptr<Engine> engine = start_engine(arguments.engine);
   arguments.options.simplifies = engine && (arguments.test.empty() || arguments.test == "engine");
-  const FailureTest test = arguments.options.simplifies ? engine_test(*engine, arguments.fairness)
+  const FailureTest test = arguments.options.simplifies ? engine_test(*engine, arguments.judging)
                            : arguments.test.empty()
                                ? command_test(arguments.command, arguments.options.limits)
                                : built_in_test(arguments.test, arguments.options.limits, engine.get());

@@ -15,9 +15,9 @@ struct ShrinkArguments {
   std::string output;
   std::string test;
   detail::UserCommand command;
-  detail::ShrinkOptions options;
+  detail::ShrinkerOptions options;
   EngineArguments engine;
-  Fairness fairness;
+  JudgeOptions judging;
 };
 
 struct GenerateArguments {

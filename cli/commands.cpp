@@ -32,7 +32,7 @@ ExitCode replay_command(const ReplayArguments& arguments) {
   Reports reports(arguments.report, arguments.engine, "subgrad replay");
   ReplayOptions options = arguments.options;
   const std::shared_ptr<Engine> engine = options.list_only ? nullptr : start_engine(arguments.engine);
-  if (!engine && !options.list_only && (options.fairness.strict || options.fairness.any_subgradient))
+  if (!engine && !options.list_only && (options.judging.strict || options.judging.any_subgradient))
     throw ValueError("--strict and --any-subgradient need an engine; for subgrad's own kernels add --engine subgrad");
   options.engine = engine.get();
   options.known_failures = reports.known_failures();

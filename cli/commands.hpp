@@ -23,7 +23,7 @@ struct EngineArguments {
   std::string name;
   std::string python = "python3";
   std::vector<std::string> command = {};
-  double timeout_seconds = ProcessOptions().timeout_seconds;
+  double timeout_seconds = ProcessEngineOptions().timeout_seconds;
 };
 
 struct ReportArguments {

@@ -2,9 +2,9 @@
 #include <subgrad/check/engines/engine_function.hpp>
 #include <subgrad/check/judge/probes.hpp>
 #include <subgrad/core/base/digits.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/base/words.hpp>
-
-#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
@@ -53,7 +53,7 @@ class ProgressLine {
   }
 
  private:
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool is_terminal_ = is_terminal(stderr);
   double shown_at_ = 0;
   size_t width_ = 0;
 };
@@ -78,8 +78,7 @@ void print_others(const FuzzReport& report, bool verbose) {
 }  // namespace
 
 const std::atomic<bool>* watch_for_interrupts() {
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, interrupt);
-  if (std::signal(SIGHUP, interrupt) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // as under nohup
+  on_interrupt(interrupt);
   return &interrupted;
 }
 
@@ -94,7 +93,7 @@ std::shared_ptr<Engine> start_engine(const EngineArguments& arguments) {
   if (arguments.name == "onnx") return require_onnx_translator();
   const std::vector<std::string> in_python{arguments.python, "-m", "subgrad", arguments.name};
   // An engine is in a process group of its own, which Ctrl-C does not reach.
-  const ProcessOptions options{arguments.timeout_seconds, onnx_translator_if_any(), watch_for_interrupts()};
+  const ProcessEngineOptions options{arguments.timeout_seconds, onnx_translator_if_any(), watch_for_interrupts()};
   try {
     return std::make_shared<ProcessEngine>(arguments.name.empty() ? arguments.command : in_python, options);
   } catch (const IoError& error) {
@@ -146,7 +145,8 @@ ExitCode conventions_command(const std::vector<std::string>& names, const Engine
 }
 
 ExitCode check_function_command() {
-  return serve_function_check(STDIN_FILENO, STDOUT_FILENO).passed() ? success : check_failed;
+  return serve_function_check(Descriptor::standard_input, Descriptor::standard_output).passed() ? success
+                                                                                                : check_failed;
 }
 
 }  // namespace subgrad::cli

@@ -87,7 +87,8 @@ inline void add_python(CLI::App& command, EngineArguments& engine) {
 }
 
 inline constexpr const char* engine_help =
-    "pytorch, jax, tensorflow, tflite, paddle, onnxruntime, openvino, subgrad, compiled, or a Python file of your own";
+    "pytorch, jax, tensorflow, tflite, paddle, onnxruntime, openvino, subgrad, compiled, onnx, or a Python file of "
+    "your own";
 
 inline void add_engine_name(CLI::App& command, EngineArguments& engine) {
   const auto check = [](const std::string& word) -> std::string { return word.empty() ? "the name is empty" : ""; };
@@ -108,9 +109,9 @@ inline void add_report(CLI::App& command, ReportArguments& report) {
       ->needs(list);
 }
 
-inline void add_fairness(CLI::App& command, Fairness& fairness) {
-  command.add_flag("--any-subgradient", fairness.any_subgradient, "At a kink, accept any tie rule of the engine's");
-  command.add_flag("--strict", fairness.strict, "Fail where the engine differs by convention");
+inline void add_judging(CLI::App& command, JudgeOptions& judging) {
+  command.add_flag("--any-subgradient", judging.any_subgradient, "At a kink, accept any tie rule of the engine's");
+  command.add_flag("--strict", judging.strict, "Fail where the engine differs by convention");
 }
 
 }  // namespace subgrad::cli

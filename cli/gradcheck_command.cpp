@@ -35,7 +35,7 @@ CheckedCase check_case(const CaseFile& file, size_t index, Engine* engine, const
     if (!report) result.skip_reason = "it has no gradient to check";
   } catch (const detail::Interrupted&) {
     throw;
-  } catch (const Unsupported& reason) {
+  } catch (const UnsupportedError& reason) {
     result.skip_reason = reason.what();
   } catch (const std::exception& error) {
     result.failures.emplace_back(error.what());

@@ -1,6 +1,7 @@
 // The subcommands of the `subgrad` program, and their arguments.
 
 #include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/core/base/words.hpp>
@@ -31,7 +32,7 @@ void add_replay(CLI::App& app, Action& action, const Words& engine) {
   list->excludes("--junit")->excludes("--known-failures");
   add_engine_name(command, given->engine);
   add_timeout(command, given->engine);
-  add_fairness(command, given->options.fairness);
+  add_judging(command, given->options.judging);
   add_limits(command, given->options.limits);
   add_footer(command,
              "subgrad replay tests/cases --filter cumsum --junit report.xml\n  subgrad replay tests/cases --engine "
@@ -52,7 +53,7 @@ void add_shrink(CLI::App& app, Action& action) {
   command.add_option("--test", given->test, "throws, nan, gradcheck, float64 or engine; a command is then an engine")
       ->type_name("NAME");
   add_engine_name(command, given->engine);
-  add_fairness(command, given->fairness);
+  add_judging(command, given->judging);
   add_output(command, "-o,--output", "FILE", given->output, "The file to write; NAME.shrunk.json by default");
   add_filter(command, given->options.filters, "Only the cases with this in their name; * is any text");
   command.add_option("--match", given->command.match, "The command fails only if it also prints this")->needs(words);
@@ -317,7 +318,7 @@ ExitCode run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    subgrad::cli::hold_standard_streams();
+    subgrad::detail::prepare_standard_streams();
     const subgrad::cli::ExitCode code = subgrad::cli::run(argc, argv);
     subgrad::cli::flush_output();
     return code;

@@ -80,12 +80,12 @@ ExitCode run_command(const RunArguments& arguments) {
 
   const std::filesystem::path folder = arguments.output_folder;
   std::error_code error;
-  std::filesystem::create_directories(detail::link_target(folder.has_filename() ? folder : folder.parent_path()),
-                                      error);
+  std::filesystem::create_directories(
+      detail::link_target((folder.has_filename() ? folder : folder.parent_path()).string()), error);
   if (error) fail<IoError>("the folder '", arguments.output_folder, "' cannot be made: ", error.message());
   size_t number = 0;
   for (const auto& [name, x] : results) {
-    const std::string path = folder / file_name_for(name, number++);
+    const std::string path = (folder / file_name_for(name, number++)).string();
     write_npy(path, x.dtype() == DType::bfloat16 ? cast(x, DType::float32) : x);
     std::cout << detail::printable(name) << ": " << x.dtype() << x.shape() << " -> " << path << '\n';
   }

@@ -13,9 +13,9 @@ Graph load_onnx(const std::string& path, const GraphLimits& limits) {
   return read_onnx(path, {.tensor_bytes = limits.tensor_bytes, .values = limits.steps});
 }
 
-std::shared_ptr<Translator> onnx_translator_if_any() { return onnx_translator(); }
+std::shared_ptr<OnnxTranslator> onnx_translator_if_any() { return onnx_translator(); }
 
-std::shared_ptr<Translator> require_onnx_translator() { return onnx_translator(); }
+std::shared_ptr<OnnxTranslator> require_onnx_translator() { return onnx_translator(); }
 
 ReplayReport export_onnx_tests(const std::vector<std::string>& paths, const std::string& folder,
                                const ReplayOptions& options) {
@@ -32,9 +32,9 @@ Graph load_onnx(const std::string& path, const GraphLimits& /*limits*/) {
   throw IoError("cannot read '" + path + "': " + without_onnx);
 }
 
-std::shared_ptr<Translator> onnx_translator_if_any() { return nullptr; }
+std::shared_ptr<OnnxTranslator> onnx_translator_if_any() { return nullptr; }
 
-std::shared_ptr<Translator> require_onnx_translator() { throw IoError(without_onnx); }
+std::shared_ptr<OnnxTranslator> require_onnx_translator() { throw IoError(without_onnx); }
 
 ReplayReport export_onnx_tests(const std::vector<std::string>& /*paths*/, const std::string& /*folder*/,
                                const ReplayOptions& /*options*/) {

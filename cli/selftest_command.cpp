@@ -63,9 +63,9 @@ ExitCode selftest_command(const SelftestArguments& arguments) {
   }
   const ExitCode code = failed > 0 ? check_failed : total.trials == total.skipped ? bad_input : success;
   if (code == bad_input) print_error("no op could run in those dtypes");
-  std::cout << coloured(text(rows.size(), " ops, ", total.kernels, " kernels: ", total.trials - total.skipped - failed,
-                             " calls ", success_word, ", ", failed, " failed",
-                             total.skipped > 0 ? text(", ", total.skipped, " skipped") : ""),
+  std::cout << coloured(text(rows.size(), rows.size() == 1 ? " op, " : " ops, ", total.kernels,
+                             " kernels: ", total.trials - total.skipped - failed, " calls ", success_word, ", ", failed,
+                             " failed", total.skipped > 0 ? text(", ", total.skipped, " skipped") : ""),
                         code == success ? Colour::green : Colour::red)
             << '\n';
   return code;

@@ -13,10 +13,6 @@ std::string coloured(const std::string& words, Colour colour, std::FILE* stream 
 /// Prints one line to the standard error.
 void print_error(const std::string& message);
 
-/// Makes a standard stream that is closed one that refuses writes. Otherwise the first file opened would take its
-/// number, and get what is printed.
-void hold_standard_streams();
-
 /// Throws an `IoError` if some of the standard output was lost, as on a full disk.
 void flush_output();
 

@@ -28,12 +28,4 @@ if(TARGET subgrad_mpi)
   string(APPEND CPACK_DEBIAN_PACKAGE_SUGGESTS ", libopenmpi-dev")
 endif()
 
-# All that cpack needs built.
-add_custom_target(subgrad_installed)
-foreach(target subgrad subgrad_mpi subgrad_onnx subgrad_images subgrad_cli)
-  if(TARGET ${target})
-    add_dependencies(subgrad_installed ${target})
-  endif()
-endforeach()
-
 include(CPack)

@@ -53,15 +53,25 @@ subgrad_header_only(eigen HEADER Eigen/Core OLDEST 3.4 VERSION_IN Eigen/Version 
 subgrad_header_only(json HEADER nlohmann/json.hpp OLDEST 3.11 VERSION_IN nlohmann/detail/abi_macros.hpp nlohmann/json.hpp
                     URL https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
                     SHA256 4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
-if(SUBGRAD_BUILD_CLI OR SUBGRAD_BUILD_EXAMPLES)
+if(SUBGRAD_BUILD_CLI OR SUBGRAD_BUILD_EXAMPLES OR subgrad_testing)
   subgrad_header_only(cli11 HEADER CLI/CLI.hpp OLDEST 2.1 VERSION_IN CLI/Version.hpp
                       URL https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
                       SHA256 46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da)
+  # With this manifest a program for Windows gets its arguments in UTF-8, which is what the library takes paths in.
+  add_library(subgrad_utf8 INTERFACE IMPORTED)
+  target_link_libraries(subgrad_cli11 INTERFACE subgrad_utf8)
+  if(WIN32)
+    file(CONFIGURE OUTPUT manifest.rc CONTENT "1 24 \"${CMAKE_CURRENT_LIST_DIR}/utf8.manifest\"\n")
+    target_sources(subgrad_utf8 INTERFACE ${PROJECT_BINARY_DIR}/manifest.rc)
+  endif()
 endif()
 
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 if(SUBGRAD_OPENMP)
+  if(APPLE AND NOT DEFINED OpenMP_ROOT)
+    set(OpenMP_ROOT /opt/homebrew/opt/libomp /usr/local/opt/libomp) # Homebrew's, on Apple silicon and on Intel
+  endif()
   find_package(OpenMP COMPONENTS CXX)
   if(NOT OpenMP_CXX_FOUND)
     message(WARNING "OpenMP was not found, so every op will run on one thread. -DSUBGRAD_OPENMP=OFF accepts that.")

@@ -7,26 +7,13 @@ include(GNUInstallDirs)
 set(subgrad_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/subgrad)
 set(subgrad_origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
 
-install(CODE "set(subgrad_binary_dir \"${PROJECT_BINARY_DIR}\")
-              set(subgrad_linker \"${CMAKE_LINKER}\")
-              set(subgrad_ar \"${CMAKE_AR}\")
-              set(subgrad_strip \"${CMAKE_STRIP}\")")
-install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/compact_archive.cmake)
-
 # Installs a library as an export of its own, so that only those who ask for a component need its dependencies.
 # REQUIRES and LIBS are what else a pkg-config user links.
 function(subgrad_install_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "DESCRIPTION;REQUIRES" "LIBS")
   string(REPLACE _ - name ${target})
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH ${subgrad_origin}
-                                             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH ${subgrad_origin})
   install(TARGETS ${target} EXPORT ${name}-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-  if(NOT BUILD_SHARED_LIBS AND CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_STRIP
-     AND NOT IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR} AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_CXX_FLAGS MATCHES "-g|-flto")
-    install(CODE "subgrad_compact_archive(
-                    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:${target}>\"
-                    \"$<TARGET_OBJECTS:${target}>;$<GENEX_EVAL:$<TARGET_PROPERTY:${target},SOURCES>>\")")
-  endif()
   install(EXPORT ${name}-targets NAMESPACE subgrad:: DESTINATION ${subgrad_package_dir})
 
   file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
@@ -73,6 +60,14 @@ if(TARGET subgrad_cli)
   install(TARGETS subgrad_cli)
 endif()
 
+# All that an install needs built.
+add_custom_target(subgrad_installed)
+foreach(target subgrad subgrad_mpi subgrad_onnx subgrad_images subgrad_cli)
+  if(TARGET ${target})
+    add_dependencies(subgrad_installed ${target})
+  endif()
+endforeach()
+
 install(CODE "set(subgrad_source_dir \"${PROJECT_SOURCE_DIR}\")
               set(subgrad_forwards_dir \"${subgrad_forwards_dir}\")
               set(subgrad_header_dir \"${CMAKE_INSTALL_INCLUDEDIR}\")
@@ -82,6 +77,7 @@ install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/install_headers.cmake)
 install(FILES ${PROJECT_SOURCE_DIR}/docs/case.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/subgrad)
 
 configure_file(${CMAKE_CURRENT_LIST_DIR}/subgrad-config.cmake.in subgrad-config.cmake @ONLY)
+# The major version decides, here as in the SOVERSION: a project that asks for 0.1 builds with every later 0.x.
 write_basic_package_version_file(subgrad-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/subgrad-config.cmake ${PROJECT_BINARY_DIR}/subgrad-config-version.cmake
         DESTINATION ${subgrad_package_dir})

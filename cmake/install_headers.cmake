@@ -1,30 +1,15 @@
-# Runs at install time. A header is public if an entry header in include/subgrad/ reaches it, and only those are copied,
-# with the forwards from their old paths.
+# Runs at install time. It copies the public headers, and the forwards from their old paths.
 
 cmake_policy(VERSION 3.24)
+include(${CMAKE_CURRENT_LIST_DIR}/public_headers.cmake)
 
 function(subgrad_install_headers source_dir destination)
-  set(pending ${ARGN})
-  set(installed)
-  while(pending)
-    list(POP_FRONT pending header)
-    if(header IN_LIST installed)
-      continue()
-    endif()
-    list(APPEND installed ${header})
-
-    cmake_path(GET header PARENT_PATH folder)
-    if(folder)
-      set(path ${source_dir}/${header})
-    else()
-      set(path ${source_dir}/include/subgrad/${header})
-    endif()
-    file(INSTALL ${path} DESTINATION ${destination}/subgrad/${folder})
-
-    file(STRINGS ${path} includes REGEX "^#include <subgrad/")
-    list(TRANSFORM includes REPLACE "^#include <subgrad/([^>]+)>.*" "\\1")
-    list(APPEND pending ${includes})
-  endwhile()
+  subgrad_reached_headers(installed ${source_dir} ${ARGN})
+  foreach(name IN LISTS installed)
+    cmake_path(GET name PARENT_PATH folder)
+    subgrad_header_file(file ${source_dir} ${name})
+    file(INSTALL ${file} DESTINATION ${destination}/subgrad/${folder})
+  endforeach()
 
   file(GLOB_RECURSE forwards RELATIVE ${subgrad_forwards_dir} ${subgrad_forwards_dir}/*.hpp)
   foreach(forward IN LISTS forwards)

@@ -6,7 +6,7 @@
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(subgrad_isas sse2 avx2 avx512)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   set(subgrad_isas neon)
 else()
   message(FATAL_ERROR "subgrad has kernels for x86-64 and AArch64, not for ${CMAKE_SYSTEM_PROCESSOR}")
@@ -23,8 +23,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND subgrad_flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
 endif()
 
+if(WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # There GCC aligns the stack to 16 bytes only, yet spills wider vectors with aligned moves (its bug 54412). The
+  # assembler, from binutils 2.38 on, makes them unaligned ones.
+  set(subgrad_stack_flags -Wa,-muse-unaligned-vector-move)
+  list(APPEND subgrad_flags_avx2 ${subgrad_stack_flags})
+  list(APPEND subgrad_flags_avx512 ${subgrad_stack_flags})
+endif()
+
 # These checks keep every vector temporary in memory, and then one file takes minutes. Loads and stores stay checked.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,-]*address")
+if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${subgrad_type}}" MATCHES "-fsanitize=[a-z,-]*address")
   set(subgrad_sanitizer_flags -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,object-size,pointer-overflow)
 endif()
 
@@ -35,6 +43,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     set_source_files_properties(core/kernels/cpu/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS -fschedule-insns)
   endforeach()
 endif()
+list(TRANSFORM subgrad_isas PREPEND subgrad_ OUTPUT_VARIABLE subgrad_isa_targets)
 foreach(isa IN LISTS subgrad_isas)
   set(target subgrad_${isa})
   add_library(${target} OBJECT ${subgrad_isa_sources})

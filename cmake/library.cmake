@@ -7,11 +7,24 @@ set(subgrad_include_dirs ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/inc
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/subgrad)
 set(subgrad_sources)
 foreach(layer IN LISTS subgrad_layers)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${PROJECT_BINARY_DIR}/include/subgrad/${layer} SYMBOLIC)
+  set(link ${PROJECT_BINARY_DIR}/include/subgrad/${layer})
+  if(NOT CMAKE_HOST_WIN32)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${link} SYMBOLIC)
+  elseif(NOT EXISTS ${link})
+    # A symbolic link needs a privilege there, and a junction does not.
+    cmake_path(CONVERT ${PROJECT_SOURCE_DIR}/${layer} TO_NATIVE_PATH_LIST folder)
+    execute_process(COMMAND cmd /c mklink /J ${layer} ${folder} WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/include/subgrad
+                    OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+  endif()
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/*.cpp)
   list(APPEND subgrad_sources ${layer_sources})
 endforeach()
 list(FILTER subgrad_sources EXCLUDE REGEX "^(core/kernels/cpu/isa|core/kernels/gpu|train/mpi|onnx|images)/")
+set(subgrad_other_system "_windows(_test)?\\.cpp$")
+if(WIN32)
+  set(subgrad_other_system "_posix(_test)?\\.cpp$")
+endif()
+list(FILTER subgrad_sources EXCLUDE REGEX ${subgrad_other_system})
 
 # A header that has moved since a release stays includable under its old path, through a one-line forward.
 set(subgrad_forwards_dir ${PROJECT_BINARY_DIR}/forwards)
@@ -32,14 +45,34 @@ function(subgrad_warnings target)
   endif()
 endfunction()
 
-add_library(subgrad ${subgrad_sources})
-add_library(subgrad::subgrad ALIAS subgrad)
-set_target_properties(subgrad PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
-subgrad_warnings(subgrad)
+# Makes a library that users link as subgrad::NAME, of the sources that follow.
+function(subgrad_library target name)
+  add_library(${target})
+  subgrad_sources(${target} ${ARGN})
+  add_library(subgrad::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION}
+                                             SOVERSION ${PROJECT_VERSION_MAJOR})
+  subgrad_warnings(${target})
+endfunction()
+
+# Leaves the calling file if the component's option is off. Otherwise it sets subgrad_NAME_search for find_package: to
+# QUIET if the option is AUTO, and else to REQUIRED.
+macro(subgrad_optional name option)
+  if(${option} STREQUAL "AUTO")
+    set(subgrad_${name}_search QUIET)
+  elseif(${option})
+    set(subgrad_${name}_search REQUIRED)
+  else()
+    return()
+  endif()
+endmacro()
+
+subgrad_library(subgrad subgrad)
 target_compile_features(subgrad PUBLIC cxx_std_20)
-target_compile_options(subgrad PRIVATE -ffp-contract=off -fno-semantic-interposition)
+target_compile_options(subgrad PRIVATE -ffp-contract=off $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)
 target_include_directories(subgrad PUBLIC "$<BUILD_INTERFACE:${subgrad_include_dirs};${subgrad_forwards_dir}>")
-target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_json> ZLIB::ZLIB Threads::Threads)
+target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_json> ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+list(TRANSFORM CMAKE_DL_LIBS PREPEND -l OUTPUT_VARIABLE subgrad_dl_flags)
 if(SUBGRAD_OPENMP AND OpenMP_CXX_FOUND)
   target_link_libraries(subgrad PRIVATE OpenMP::OpenMP_CXX)
   set(subgrad_openmp_flags ${OpenMP_CXX_FLAGS})
@@ -49,17 +82,5 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/core/base/version.cpp
 
 # The decompositions are Eigen's, under a namespace of their own, so that a user's Eigen never meets ours.
 target_link_libraries(subgrad PRIVATE $<BUILD_INTERFACE:subgrad_eigen>)
-set_source_files_properties(core/kernels/cpu/linalg/eigen_factors.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON
+set_source_files_properties(core/kernels/cpu/linalg/eigen_factors.cpp PROPERTIES COMPILE_OPTIONS -O2
                             COMPILE_DEFINITIONS "Eigen=Eigen_subgrad;EIGEN_DONT_PARALLELIZE;EIGEN_NO_DEBUG")
-
-# Most sources only string kernels and ops together, so they are compiled for size. These are not: the core and the tape,
-# the ops whose tiny calls count, and what large files, runs and the checker's own arithmetic go through.
-if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  set(subgrad_cold_sources ${subgrad_sources})
-  foreach(hot "^(core|autograd|train/(optim|data))/" "^ops/elementwise/(arithmetic|functions|map|minimum|slope)\\."
-              "^ops/(shape/(copies|views)|reduce/(extremes|reduction|scan|sum)|index/resample)\\."
-              "/(compare|reals|hull|json|tensor_json|safetensors_json|execute|executable|graph_run|table|matmul)\\.")
-    list(FILTER subgrad_cold_sources EXCLUDE REGEX ${hot})
-  endforeach()
-  set_source_files_properties(${subgrad_cold_sources} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
-endif()

@@ -1,12 +1,6 @@
 # The optional `subgrad::onnx` library. The core never links it.
 
-if(SUBGRAD_ONNX STREQUAL "AUTO")
-  set(subgrad_onnx_search QUIET)
-elseif(SUBGRAD_ONNX)
-  set(subgrad_onnx_search REQUIRED)
-else()
-  return()
-endif()
+subgrad_optional(onnx SUBGRAD_ONNX)
 include(${CMAKE_CURRENT_LIST_DIR}/find_onnx.cmake)
 if(NOT ONNX_FOUND)
   message(STATUS "ONNX or protobuf was not found, so subgrad is built without its ONNX component")
@@ -14,10 +8,7 @@ if(NOT ONNX_FOUND)
 endif()
 
 file(GLOB_RECURSE subgrad_onnx_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/onnx/*.cpp)
-add_library(subgrad_onnx ${subgrad_onnx_sources})
-add_library(subgrad::onnx ALIAS subgrad_onnx)
-set_target_properties(subgrad_onnx PROPERTIES EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
-subgrad_warnings(subgrad_onnx)
+subgrad_library(subgrad_onnx onnx ${subgrad_onnx_sources})
 # It only translates, so no model runs faster for its being optimised. It is compiled for size.
 target_compile_options(subgrad_onnx PRIVATE $<IF:$<CONFIG:Release>,-Os,-O0>)
 if(TARGET ONNX::onnx_proto)

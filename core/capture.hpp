@@ -55,7 +55,7 @@ class Capture : public kernels::CallSink {
   bool has_changed_layout = false;
   /// Set to a reason if the plan may serve only this call.
   const char* single_use = nullptr;
-  /// The plan holds while each of these is true. They watch those objects.
+  /// The plan is valid while every guard returns true. `guarded` lists the objects that have a guard already.
   std::vector<std::function<bool()>> guards;
   std::set<const void*> guarded;
 
@@ -90,7 +90,8 @@ class FixedReads : ScopedValue<const char*> {
 /// Runs `step` on these tensors, or under a capture leaves it to the plan.
 void run_host_step(HostStep step, const HostStep::Tensors& written, const HostStep::Tensors& read = {});
 
-/// Stands for the modes of all modules, for what is frozen, and for the hooks. A plan holds for one value of it.
+/// It changes with any module's mode, with what is frozen, and with the hooks. A plan is valid only for the value at
+/// which it was captured.
 inline constinit std::atomic<uint64_t> settings_stamp = 0;
 
 /// Call it when a setting of `object` is turned on or off. Turning it back restores the stamp, so a loop that trains

@@ -1,6 +1,7 @@
 // Finds the devices of each driver when they are first asked for.
 
 #include <subgrad/core/base/device.hpp>
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/isa.hpp>
 #include <subgrad/core/base/threads.hpp>
@@ -8,7 +9,6 @@
 #include <subgrad/core/kernels/gpu/backend.hpp>
 
 #include <algorithm>
-#include <charconv>
 
 namespace subgrad {
 
@@ -67,15 +67,14 @@ const Platform& opencl() {
 Device::Device(std::string_view name) {
   const std::string_view kind = name.substr(0, name.find(':'));
   const std::string_view digits = kind == name ? "0" : name.substr(kind.size() + 1);
-  size_t number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  const std::optional<size_t> stated = number_in<size_t>(digits);
   if (name == "cpu") return;
-  if ((kind != "cuda" && kind != "opencl") || error != std::errc() || end != digits.end()) {
+  if ((kind != "cuda" && kind != "opencl") || !stated) {
     fail<DeviceError>("there is no device \"", name, "\"; use cpu, cuda or opencl, or one with a number, as in cuda:1");
   }
   const Platform& platform = kind == "cuda" ? cuda() : opencl();
   if (platform.devices.empty()) fail<DeviceError>("the device ", name, " is not available: ", platform.absence);
-  if (kind == name) number = platform.own_number();
+  const size_t number = kind == name ? platform.own_number() : *stated;
   if (number >= platform.devices.size()) {
     std::string names;
     for (const Device device : platform.devices) append_item(names, device.name());

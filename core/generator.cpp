@@ -1,4 +1,4 @@
-#include <subgrad/core/base/fork.hpp>
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/capture.hpp>
 #include <subgrad/core/generator.hpp>
 

@@ -3,10 +3,16 @@ find_path(SUBGRAD_FASHION_MNIST NAMES t10k-labels-idx1-ubyte.gz t10k-labels-idx1
           PATHS ${debian_data} ${PROJECT_SOURCE_DIR}/build/data/fashion-mnist NO_DEFAULT_PATH
           DOC "The folder with the four Fashion-MNIST files")
 
-foreach(example maxout cnn transformer chamfer radiance unet custom_op graph_network gaussian_process)
-  add_executable(${example} ${example}.cpp)
-  subgrad_warnings(${example})
-  target_link_libraries(${example} PRIVATE subgrad::subgrad subgrad_cli11)
+# The library does the work, and optimising CLI11 in full would double the time that each example takes to build.
+function(add_example name)
+  add_executable(${name} ${name}.cpp)
+  subgrad_warnings(${name})
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_link_libraries(${name} PRIVATE subgrad::subgrad subgrad_cli11 ${ARGN})
+endfunction()
+
+foreach(example tie_rules maxout cnn transformer chamfer radiance unet custom_op graph_network gaussian_process)
+  add_example(${example})
 endforeach()
 
 foreach(example cnn transformer)
@@ -16,9 +22,6 @@ endforeach()
 set(default_data $<IF:$<BOOL:${SUBGRAD_FASHION_MNIST}>,${SUBGRAD_FASHION_MNIST},${debian_data}>)
 set_source_files_properties(maxout.cpp cnn.cpp PROPERTIES COMPILE_DEFINITIONS DEFAULT_DATA="${default_data}")
 
-add_executable(tie_rules tie_rules.cpp)
-subgrad_warnings(tie_rules)
-target_link_libraries(tie_rules PRIVATE subgrad::subgrad)
 if(subgrad_testing)
   add_test(NAME examples.custom_op COMMAND custom_op)
   # PyTorch gives these values from the same first weights, with scatter_reduce in place of segment_max.
@@ -36,9 +39,7 @@ endif()
 # The programs for published models.
 
 if(TARGET subgrad::images AND TARGET subgrad::onnx)
-  add_executable(classify classify.cpp)
-  subgrad_warnings(classify)
-  target_link_libraries(classify PRIVATE subgrad::images subgrad::onnx subgrad_cli11 subgrad_json)
+  add_example(classify subgrad::images subgrad::onnx subgrad_json)
 endif()
 
 find_path(SUBGRAD_PCRE2_HEADERS pcre2.h)
@@ -47,12 +48,10 @@ if(NOT SUBGRAD_PCRE2_HEADERS OR NOT SUBGRAD_PCRE2_LIBRARY)
   message(STATUS "PCRE2 was not found, so the examples chat and finetune are left out")
   return()
 endif()
-add_library(language_models STATIC language/adapter.cpp language/chat_format.cpp language/llama.cpp language/tokenizer.cpp)
+add_library(language_models STATIC)
+subgrad_sources(language_models language/adapter.cpp language/chat_format.cpp language/llama.cpp language/tokenizer.cpp)
 subgrad_warnings(language_models)
 target_include_directories(language_models SYSTEM PRIVATE ${SUBGRAD_PCRE2_HEADERS})
 target_link_libraries(language_models PUBLIC subgrad::subgrad subgrad_json PRIVATE ${SUBGRAD_PCRE2_LIBRARY})
-foreach(example chat finetune)
-  add_executable(${example} ${example}.cpp)
-  subgrad_warnings(${example})
-  target_link_libraries(${example} PRIVATE language_models subgrad_cli11)
-endforeach()
+add_example(chat language_models)
+add_example(finetune language_models)

@@ -1,12 +1,12 @@
 // The only file of the layer that includes nlohmann/json in full, which takes seconds to compile.
 
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/json.hpp>
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <clocale>
 #include <cmath>
 #include <limits>
 
@@ -51,22 +51,6 @@ const char* syntax_advice(std::string_view source, size_t stop) {
   const bool closes = rest.starts_with(']') || rest.starts_with('}');
   return closes && before != std::string_view::npos && source[before] == ',' ? "; remove the comma before it" : "";
 }
-
-/// The parser reads numbers with `strtod`, and allows for the locale only if its decimal point is one byte long.
-class PlainLocale {
- public:
-  PlainLocale() : previous_(uselocale(plain())) {}
-  PlainLocale(const PlainLocale&) = delete;
-  ~PlainLocale() { uselocale(previous_); }
-
- private:
-  static locale_t plain() {
-    static locale_t locale = newlocale(LC_ALL_MASK, "C", nullptr);
-    return locale;
-  }
-
-  locale_t previous_;
-};
 
 /// Frees the tree from its leaves up. The library's own destructor allocates, so it would end the program if it ran
 /// because memory had run out.
@@ -177,6 +161,7 @@ JsonDocument::JsonDocument(std::string_view source, const Limit& file_limit)
   if (source.find('\0') != std::string_view::npos) {
     throw IoError("the file has zero bytes in it, so it is UTF-16 or not text at all; save it as UTF-8");
   }
+  // The parser reads numbers with `strtod`, and allows for the locale only if its decimal point is one byte long.
   const PlainLocale locale;
   TreeBuilder builder(*root_, source, file_limit);
   json::sax_parse(source.begin(), source.end(), &builder, json::input_format_t::json, /*strict=*/true,

@@ -11,6 +11,7 @@
 #include <subgrad/graph/tracer.hpp>
 
 #include <algorithm>
+#include <set>
 
 namespace subgrad::detail {
 namespace {
@@ -84,9 +85,11 @@ class Trace final : Observer, TraceWatch {
     }
     if (names.empty()) refuse("the function returned no tensor");
     // `assign_by_name` writes as an op does, unwatched.
+    std::set<std::string> written;  // sorted, so that each run names the same one
     for (const auto& [storage, memory] : memories_) {
-      if (storage->version() != memory.version) refuse_write(memory.name);
+      if (storage->version() != memory.version) written.insert(memory.name);
     }
+    if (!written.empty()) refuse_write(*written.begin());
     return names;
   }
 

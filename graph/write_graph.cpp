@@ -1,3 +1,4 @@
+#include <subgrad/core/base/split_mix.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/graph_file.hpp>
@@ -6,6 +7,7 @@
 #include <subgrad/io/atomic_file.hpp>
 #include <subgrad/io/paths.hpp>
 #include <subgrad/io/safetensors.hpp>
+#include <subgrad/io/tensor_file.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -37,8 +39,10 @@ NamedTensors large_tensors(const Graph& graph) {
 /// own until the new one is in place.
 std::string tensor_file_name(const fs::path& graph_path, const NamedTensors& tensors) {
   uint64_t hash = 0;
+  // Not by `std::hash`, which would give one graph other names with other standard libraries.
   const auto mix = [&](std::string_view bytes) {
-    hash = hash * 0x9E3779B97F4A7C15 + std::hash<std::string_view>()(bytes);
+    hash = scrambled(hash + bytes.size());
+    for (size_t at = 0; at < bytes.size(); at += 8) hash = scrambled(hash ^ from_little_endian(bytes.substr(at, 8)));
   };
   for (const auto& [name, x] : tensors) {
     mix(text(name, x.dtype(), x.shape()));
@@ -57,7 +61,7 @@ std::vector<fs::path> stale_tensor_files(const fs::path& graph_path, const std::
   std::error_code error;
   for (fs::directory_iterator entry(graph_path.parent_path() / ".", error); entry != fs::directory_iterator();
        entry.increment(error)) {
-    const std::string name = entry->path().filename();
+    const std::string name = entry->path().filename().string();
     if (name != current && name.starts_with(prefix) && name.find_first_not_of(hex_digits, prefix.size()) == hash_end &&
         name.substr(hash_end) == tensor_suffix) {
       stale.push_back(entry->path());
@@ -157,7 +161,7 @@ void write_graph(const std::string& path, const Graph& graph) {
   require_utf8(tensor_file, path);
   AtomicFile file("write_graph", path);
   file.write(GraphText(graph, tensor_file).json());
-  if (!large.empty()) write_safetensors(fs::path(target).replace_filename(tensor_file), large);
+  if (!large.empty()) write_safetensors(fs::path(target).replace_filename(tensor_file).string(), large);
   // Listed while the lock is held, so that the file of the next writer is not among them.
   const std::vector<fs::path> stale = stale_tensor_files(target, tensor_file);
   file.commit();

@@ -19,11 +19,11 @@ namespace {
 std::vector<fs::directory_entry> visible_in(const fs::path& folder) {
   std::vector<fs::directory_entry> entries;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (!name.starts_with('.') && name != "__MACOSX" && name != "@eaDir") entries.push_back(entry);
   }
-  std::ranges::sort(entries, {},
-                    [](const fs::directory_entry& entry) -> const std::string& { return entry.path().native(); });
+  std::ranges::sort(
+      entries, {}, [](const fs::directory_entry& entry) -> const auto& { return entry.path().native(); });
   return entries;
 }
 
@@ -34,7 +34,7 @@ void add_files(const fs::path& folder, std::set<fs::path>& entered, std::vector<
     if (std::error_code broken_link; entry.is_directory(broken_link)) {
       add_files(entry, entered, files);
     } else {
-      files.push_back(entry.path());
+      files.push_back(entry.path().string());
     }
   }
 }
@@ -50,13 +50,13 @@ ImageFolder::ImageFolder(const std::string& root, ImageFolderOptions options) tr
   }
   for (const fs::directory_entry& entry : visible_in(root)) {
     if (std::error_code broken_link; !entry.is_directory(broken_link)) {
-      skipped_.push_back(entry.path());
+      skipped_.push_back(entry.path().string());
       continue;
     }
     std::set<fs::path> entered{fs::canonical(root)};
     std::vector<std::string> files;
     add_files(entry, entered, files);
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     for (std::string& path : files) {
       if (format_by_name(path).empty()) {
         skipped_.push_back(std::move(path));

@@ -60,13 +60,15 @@ class Guard : public jpeg_error_mgr {
   char message_[JMSG_LENGTH_MAX] = {};
 };
 
-JSAMPROW row_of(const Tensor& pixels, int64_t row) { return elements_of<JSAMPLE>(pixels) + row * pixels.strides()[0]; }
+JSAMPROW scanline(const Tensor& pixels, int64_t row) {
+  return elements_of<JSAMPLE>(pixels) + row * pixels.strides()[0];
+}
 
 /// The inks are stored inverted, as Photoshop writes them and Pillow reads them.
 Tensor from_cmyk(const Tensor& inks) {
   Tensor colours = uninitialized({inks.size(0), inks.size(1), 3}, DType::uint8, Device());
-  const JSAMPLE* ink = row_of(inks, 0);
-  JSAMPLE* colour = row_of(colours, 0);
+  const JSAMPLE* ink = scanline(inks, 0);
+  JSAMPLE* colour = scanline(colours, 0);
   for (int64_t left = inks.numel() / 4; left > 0; --left, ink += 4) {
     for (int channel = 0; channel < 3; ++channel) *colour++ = (ink[channel] * ink[3] + 127) / 255;
   }
@@ -106,7 +108,7 @@ Decoded decode_jpeg(std::string_view bytes, CheckSize check_size) {
   guard.run([&] {
     jpeg_start_decompress(&codec);
     while (codec.output_scanline < codec.output_height) {
-      JSAMPROW row = row_of(image.pixels, codec.output_scanline);
+      JSAMPROW row = scanline(image.pixels, codec.output_scanline);
       jpeg_read_scanlines(&codec, &row, 1);
     }
   });
@@ -136,7 +138,7 @@ std::string encode_jpeg(const Tensor& pixels, int quality) {
     jpeg_set_quality(&codec, quality, TRUE);
     jpeg_start_compress(&codec, TRUE);
     while (codec.next_scanline < codec.image_height) {
-      JSAMPROW row = row_of(pixels, codec.next_scanline);
+      JSAMPROW row = scanline(pixels, codec.next_scanline);
       jpeg_write_scanlines(&codec, &row, 1);
     }
     jpeg_finish_compress(&codec);

@@ -117,7 +117,7 @@ Tensor random_resized_crop(const Tensor& image, const PerAxis& size, const Rando
   const auto [least, most, stretch, mode] = options;
   if (!(least > 0 && least <= most && most <= 1))
     fail<ValueError>("the areas must be in order, above 0 and at most 1, not ", least, " and ", most);
-  if (!(stretch >= 1 && stretch <= 1000)) fail<ValueError>("most_stretch must be from 1 to 1000, not ", stretch);
+  if (!(stretch >= 1 && stretch <= 1000)) fail<ValueError>("max_aspect_ratio must be from 1 to 1000, not ", stretch);
   constexpr int64_t tries = 10;
   const std::vector<double> draws = uniform_draws(2 + 2 * tries);
   for (int64_t i = 1; i <= tries; ++i) {
@@ -139,13 +139,13 @@ Tensor random_flip(const Tensor& image, const RandomFlipOptions& options) {
   return uniform_draws(1)[0] < options.p ? flip(image, options.vertical ? -2 : -1) : image;
 }
 
-Tensor normalize_image(const Tensor& image, const std::vector<double>& mean, const std::vector<double>& deviation) {
+Tensor normalize_image(const Tensor& image, const std::vector<double>& mean, const std::vector<double>& stddev) {
   const ErrorName name("normalize_image");
   extent_of(image);
   const bool is_bytes = image.dtype() == DType::uint8;
   if (!is_bytes && !is_floating(image.dtype()))
     fail<DTypeError>("the image must be uint8 or floating, not ", image.dtype());
-  if (std::ranges::count(deviation, 0.0) > 0) fail<ValueError>("a deviation is 0");
+  if (std::ranges::count(stddev, 0.0) > 0) fail<ValueError>("a stddev is 0");
   const DType dtype = is_bytes ? DType::float32 : image.dtype();
   const auto by_channel = [&](std::vector<double> numbers) {
     if (numbers.size() != 1 && std::ssize(numbers) != image.size(-3))
@@ -155,7 +155,7 @@ Tensor normalize_image(const Tensor& image, const std::vector<double>& mean, con
     const DefaultDevice host{Device()};
     return to(cast(tensor(numbers, {std::ssize(numbers), 1, 1}), compute_dtype(dtype)), image.device());
   };
-  return cast((contiguous(image) - by_channel(mean)) / by_channel(deviation), dtype);
+  return cast((contiguous(image) - by_channel(mean)) / by_channel(stddev), dtype);
 }
 
 }  // namespace subgrad

@@ -27,10 +27,10 @@ Tensor random_crop(const Tensor& image, const PerAxis& size, const RandomCropOpt
 
 struct RandomResizedCropOptions {
   /// The share of the image's area.
-  double least_area = 0.08;
-  double most_area = 1;
+  double min_area = 0.08;
+  double max_area = 1;
   /// The width over the height is between this and its inverse.
-  double most_stretch = 4.0 / 3;
+  double max_aspect_ratio = 4.0 / 3;
   Interpolation mode = Interpolation::linear;
 };
 
@@ -45,8 +45,8 @@ struct RandomFlipOptions {
 
 Tensor random_flip(const Tensor& image, const RandomFlipOptions& options = {});
 
-/// (image - mean) / deviation, with one number for each channel or one for all. `uint8` is first divided by 255, and
+/// (image - mean) / stddev, with one number for each channel or one for all. `uint8` is first divided by 255, and
 /// gives float32.
-Tensor normalize_image(const Tensor& image, const std::vector<double>& mean, const std::vector<double>& deviation);
+Tensor normalize_image(const Tensor& image, const std::vector<double>& mean, const std::vector<double>& stddev);
 
 }  // namespace subgrad

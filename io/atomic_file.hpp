@@ -1,7 +1,7 @@
 #pragma once
 
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/io/descriptor.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 
 #include <string>
 #include <string_view>

@@ -1,4 +1,4 @@
-#include <subgrad/io/descriptor.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/io/input_file.hpp>
 
 #include <zlib.h>
@@ -18,8 +18,11 @@ constexpr int64_t best_gzip_ratio = 1032;
 }  // namespace
 
 InputFile::InputFile(const char* reader, std::string path)
-    : reader_(reader), path_(std::move(path)), file_(gzopen(path_.c_str(), "rb"), gzclose) {
+    : reader_(reader), path_(std::move(path)), file_(nullptr, gzclose) {
+  Descriptor opened(path_, Opening::stream);
+  if (opened) file_.reset(gzdopen(opened.number(), "rb"));
   if (!file_) refuse("cannot be opened: ", last_system_error());
+  opened.release();
   gzbuffer(file_.get(), buffer_bytes);
 }
 

@@ -1,11 +1,11 @@
 // The cache has a folder models--OWNER--NAME for each model. In it, refs/main names one of the folders in snapshots/,
 // whose files are links into blobs/.
 
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/io/model_folder.hpp>
 #include <subgrad/io/tensor_file.hpp>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
@@ -26,23 +26,19 @@ std::vector<std::string> names_in(const fs::path& folder) {
   std::error_code error;
   std::vector<std::string> names;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (!entry.path().filename().string().starts_with('.')) names.push_back(entry.path().filename());
+    if (!entry.path().filename().string().starts_with('.')) names.push_back(entry.path().filename().string());
   }
   if (error) fail<IoError>("'", folder.string(), "' cannot be listed: ", error.message());
   std::ranges::sort(names);
   return names;
 }
 
-fs::path cache_folder() {
-  constexpr std::pair<const char*, const char*> places[] = {{"HF_HUB_CACHE", "."},
-                                                            {"HF_HOME", "hub"},
-                                                            {"XDG_CACHE_HOME", "huggingface/hub"},
-                                                            {"HOME", ".cache/huggingface/hub"}};
-  for (const auto& [variable, below] : places) {
-    const char* const value = std::getenv(variable);
-    if (value != nullptr && *value != 0) return fs::path(value) / below;
+fs::path hub_folder() {
+  for (const auto& [variable, below] : {std::pair{"HF_HUB_CACHE", "."}, {"HF_HOME", "hub"}}) {
+    const std::string value = environment_variable(variable).value_or("");
+    if (!value.empty()) return fs::path(value) / below;
   }
-  return {};
+  return cache_folder().empty() ? fs::path() : fs::path(cache_folder()) / "huggingface/hub";
 }
 
 fs::path snapshot_of(const fs::path& folder) {
@@ -60,13 +56,13 @@ fs::path snapshot_of(const fs::path& folder) {
 }  // namespace
 
 std::string model_folder(const std::string& name) {
-  if (is_folder(name)) return snapshot_of(name);
+  if (is_folder(name)) return snapshot_of(name).string();
   std::string entry = "models--" + name;
   if (const size_t slash = entry.find('/'); slash != std::string::npos) entry.replace(slash, 1, "--");
-  const fs::path cached = (cache_folder() / entry).lexically_normal();
-  if (entry.find('/') == std::string::npos && is_folder(cached)) return snapshot_of(cached);
+  const fs::path cached = (hub_folder() / entry).lexically_normal();
+  if (entry.find_first_of("/\\") == std::string::npos && is_folder(cached)) return snapshot_of(cached).string();
   fail<IoError>("'", name, "' is neither a folder, nor a model in the cache '",
-                cache_folder().lexically_normal().string(), "'");
+                hub_folder().lexically_normal().string(), "'");
 }
 
 std::string detail::weights_at(const std::string& path) {
@@ -74,7 +70,7 @@ std::string detail::weights_at(const std::string& path) {
   const fs::path folder = snapshot_of(path);
   const std::vector<std::string> names = names_in(folder);
   for (const char* usual : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (std::ranges::count(names, usual) > 0) return folder / usual;
+    if (std::ranges::count(names, usual) > 0) return (folder / usual).string();
   }
   // The reader tells how to convert the pickles among these.
   for (const std::string_view ending :
@@ -84,7 +80,7 @@ std::string detail::weights_at(const std::string& path) {
     if (found.size() > 1 && ending.starts_with(".safetensors"))
       fail<IoError>("'", path, "' has both ", in_quotes(found[0]), " and ", in_quotes(found[1]),
                     ", and no index; name one file");
-    if (!found.empty()) return folder / found[0];
+    if (!found.empty()) return (folder / found[0]).string();
   }
   fail<IoError>("'", path, "' is a folder without a safetensors file");
 }

@@ -27,11 +27,11 @@ std::string link_target(const std::string& path) {
     if (no_link) break;
     target = target.parent_path() / next;
   }
-  return target;
+  return target.string();
 }
 
 std::string path_beside(const std::string& document, const std::string& relative) {
-  if (relative.empty() || fs::path(relative).is_absolute() || relative.find('\0') != std::string::npos) {
+  if (relative.empty() || fs::path(relative).has_root_path() || relative.find('\0') != std::string::npos) {
     fail<IoError>("expected a path relative to the folder of this file, found ", in_quotes(relative));
   }
   const fs::path own = fs::path(document).parent_path() / ".";
@@ -44,7 +44,7 @@ std::string path_beside(const std::string& document, const std::string& relative
     fail<IoError>(in_quotes(relative), " lies outside the folder of this file; a tensor file must be in or below it");
   }
   if (fs::is_directory(path, error)) fail<IoError>(in_quotes(relative), " is not a regular file");
-  return path;
+  return path.string();
 }
 
 }  // namespace subgrad::detail

@@ -3,9 +3,6 @@
 #include <subgrad/io/pieces.hpp>
 #include <subgrad/io/tensor_file.hpp>
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -44,7 +41,8 @@ std::string conversion_of(const std::filesystem::path& path) {
   return "python -c 'import sys, torch, safetensors.torch as s; d = torch.load(sys.argv[1], \"cpu\", "
          "weights_only=True); "
          "s.save_file({k: v.contiguous().clone() for k, v in d.get(\"state_dict\", d).items()}, sys.argv[2])' " +
-         shell_word(path) + ' ' + shell_word(std::filesystem::path(path).replace_extension(".safetensors"));
+         shell_word(path.string()) + ' ' +
+         shell_word(std::filesystem::path(path).replace_extension(".safetensors").string());
 }
 
 template <class Word>
@@ -82,13 +80,12 @@ Layout column_major_layout(const Shape& shape) {
 
 }  // namespace
 
-// Without O_NONBLOCK, opening a pipe would wait for its other end.
 TensorFile::TensorFile(const char* reader, std::string path)
-    : reader_(reader), path_(std::move(path)), file_(path_, O_RDONLY | O_NONBLOCK) {
-  struct stat status {};
-  if (!file_ || fstat(file_.number(), &status) != 0) refuse("cannot be opened: ", last_system_error());
-  if (!S_ISREG(status.st_mode)) refuse("is not a regular file");
-  size_ = status.st_size;
+    : reader_(reader), path_(std::move(path)), file_(path_, Opening::seekable) {
+  if (!file_) refuse("cannot be opened: ", last_system_error());
+  const std::optional<int64_t> size = file_.size();
+  if (!size) refuse("is not a regular file");
+  size_ = *size;
 }
 
 std::string TensorFile::bytes(int64_t offset, int64_t count) const {

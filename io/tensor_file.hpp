@@ -3,9 +3,9 @@
 // What safetensors and .npy files share: a header, and then elements as they lie in memory.
 
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/core/tensor.hpp>
 #include <subgrad/io/atomic_file.hpp>
-#include <subgrad/io/descriptor.hpp>
 
 #include <string>
 #include <string_view>

@@ -30,10 +30,10 @@ onnx::Model model_of(const EngineRequest& request) try {
     graph.add_output(text("output", graph.outputs().size()), names.at(name));
   return onnx::export_graph(graph);
 } catch (const Error& error) {
-  throw Unsupported(text("it cannot be exported to ONNX: ", error.what()));
+  throw UnsupportedError(text("it cannot be exported to ONNX: ", error.what()));
 }
 
-class OnnxTranslator : public Translator {
+class Exporter : public OnnxTranslator {
  public:
   EngineInfo info() const override {
     return {.name = "ONNX", .version = text("by subgrad ", version()), .gradients = false};
@@ -44,7 +44,7 @@ class OnnxTranslator : public Translator {
     try {
       SubgradEngine().run(request);
     } catch (const Error& error) {
-      throw Unsupported(text("a call that is not valid has no ONNX model: ", error.what()));
+      throw UnsupportedError(text("a call that is not valid has no ONNX model: ", error.what()));
     }
     return onnx::serialized(model_of(request));
   }
@@ -62,7 +62,7 @@ class OnnxTranslator : public Translator {
 };
 
 void write_file(const fs::path& path, const std::string& bytes) {
-  AtomicFile file("write_onnx_tests", path);
+  AtomicFile file("write_onnx_tests", path.string());
   file.write(bytes);
   file.commit();
 }
@@ -82,8 +82,8 @@ std::string tolerance_json(const Tolerance& tolerance, const std::vector<Tensor>
 
 /// Returns the name of its folder.
 std::string write_test(const Case& test, const fs::path& parent, const CaseLimits& limits) {
-  if (!test.error.empty()) throw Unsupported("it expects an error");
-  if (test.expected.empty()) throw Unsupported("it expects only gradients");
+  if (!test.error.empty()) throw UnsupportedError("it expects an error");
+  if (test.expected.empty()) throw UnsupportedError("it expects only gradients");
   const HeldCase forward{.inputs = hold(test).inputs, .steps = test.steps};
   const Evaluation own = evaluate(forward, limits, {.keeps_flows = false});
   if (own.exception) std::rethrow_exception(own.exception);
@@ -114,7 +114,7 @@ std::string write_test(const Case& test, const fs::path& parent, const CaseLimit
 
 }  // namespace
 
-std::shared_ptr<Translator> onnx_translator() { return std::make_shared<OnnxTranslator>(); }
+std::shared_ptr<OnnxTranslator> onnx_translator() { return std::make_shared<Exporter>(); }
 
 ReplayReport write_onnx_tests(const std::vector<std::string>& paths, const std::string& folder,
                               const ReplayOptions& options) {
@@ -130,7 +130,7 @@ ReplayReport write_onnx_tests(const std::vector<std::string>& paths, const std::
       CaseResult& result = report.cases.emplace_back(CaseResult{file.path(), file.name(i)});
       try {
         result.notes.push_back("wrote " + write_test(case_at(file, i), folder, options.limits));
-      } catch (const Unsupported& reason) {
+      } catch (const UnsupportedError& reason) {
         result.skip_reason = reason.what();
       } catch (const std::exception& failure) {
         result.failures.emplace_back(failure.what());

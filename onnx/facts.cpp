@@ -120,13 +120,4 @@ const std::string* link_of(const Step& step, std::string_view attr) {
   return found != step.linked_attrs.end() ? &found->from : nullptr;
 }
 
-bool is_among(std::string_view word, std::string_view words) {
-  for (size_t start = 0; start < words.size();) {
-    const size_t end = std::min(words.find(' ', start), words.size());
-    if (words.substr(start, end - start) == word) return true;
-    start = end + 1;
-  }
-  return false;
-}
-
 }  // namespace subgrad::detail::onnx

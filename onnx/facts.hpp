@@ -3,6 +3,7 @@
 // What can be told about the values of a graph before it runs. ONNX and our ops differ in what they leave to run time,
 // so both directions need it.
 
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/graph/partial_shape.hpp>
 #include <subgrad/graph/step.hpp>
 #include <subgrad/ops/table/table.hpp>
@@ -42,8 +43,5 @@ void add_facts(Step& step, Facts& facts);
 PartialCall partial_call(const Step& step, const Facts& facts);
 /// The name that an attribute is linked to, or null.
 const std::string* link_of(const Step& step, std::string_view attr);
-
-/// Whether `word` is among the space-separated `words`.
-bool is_among(std::string_view word, std::string_view words);
 
 }  // namespace subgrad::detail::onnx

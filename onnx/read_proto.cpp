@@ -1,3 +1,4 @@
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -12,7 +13,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <climits>
 
 namespace subgrad::detail::onnx {
@@ -37,11 +37,8 @@ void parse(const std::string& path, const ModelLimits& limits, const char* what,
 }
 
 int64_t byte_count(const std::string& digits) {
-  int64_t count = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
-  if (error != std::errc() || end != digits.data() + digits.size() || count < 0) {
-    fail<IoError>(in_quotes(digits), " is not a count of bytes");
-  }
+  const int64_t count = number_in<int64_t>(digits).value_or(-1);
+  if (count < 0) fail<IoError>(in_quotes(digits), " is not a count of bytes");
   return count;
 }
 

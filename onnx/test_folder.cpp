@@ -32,11 +32,11 @@ class OnnxTest {
       if (!fs::exists(folder_ / "model.onnx")) throw Skip("its model has to be downloaded");
       read_tolerance();
       stage_ = "model.onnx";
-      model_ = onnx::read_model(folder_ / stage_, limits_);
+      model_ = onnx::read_model((folder_ / stage_).string(), limits_);
       graph_ = onnx::import_model(model_, limits_);
       if (!device_.is_cpu()) graph_ = to(graph_, device_);
       std::set<std::string> data_sets;
-      for (const auto& entry : fs::directory_iterator(folder_)) data_sets.insert(entry.path().filename());
+      for (const auto& entry : fs::directory_iterator(folder_)) data_sets.insert(entry.path().filename().string());
       std::erase_if(data_sets, [](const std::string& name) { return !name.starts_with(onnx_data_set); });
       if (data_sets.empty()) fail<IoError>("there is no folder ", onnx_data_set, "* beside it");
       for (const std::string& name : data_sets) run_data_set(name, result.failures);
@@ -57,7 +57,7 @@ class OnnxTest {
   void read_tolerance() {
     stage_ = "data.json";
     if (!fs::exists(folder_ / stage_)) return;
-    const JsonDocument document(read_up_to(folder_ / stage_, limits_.file.most), limits_.file);
+    const JsonDocument document(read_up_to((folder_ / stage_).string(), limits_.file.most), limits_.file);
     if (const auto rtol = document.root().find("rtol")) rtol_ = rtol->number().as<double>();
     if (const auto atol = document.root().find("atol")) atol_ = atol->number().as<double>();
   }
@@ -68,7 +68,7 @@ class OnnxTest {
     for (const Graph::Input& port : ports) {
       stage_ = text(data_set, "/", kind, "_", tensors.size(), ".pb");
       try {
-        tensors.push_back(onnx::read_tensor(folder_ / stage_, limits_));
+        tensors.push_back(onnx::read_tensor((folder_ / stage_).string(), limits_));
       } catch (const OnnxUnsupportedError& error) {
         throw Skip(text("it stores its ", port.dtype, " data as ", error.what()));
       }

@@ -28,7 +28,7 @@ inline bool autocast_widens(InputList inputs) {
   if (!is_autocasting() || !inputs.begin()->get().defined()) return false;
   DType dtype = inputs.begin()->get().dtype();
   for (const Tensor& input : inputs) dtype = input.defined() ? promote(dtype, input.dtype()) : dtype;
-  return dtype == DType::bfloat16 || dtype == DType::float16;
+  return is_half(dtype);
 }
 inline Tensor as_float32(const Tensor& x) { return cast(x, DType::float32); }
 /// For a module's own arithmetic on the result of a product.

@@ -1,9 +1,26 @@
 #!/bin/sh
-# Usage: packages.sh newest | aarch64
+# Usage: packages.sh newest | aarch64 | headers | llvm-VERSION
 # Unpacks what that preset needs into build/packages/, and leaves the system's own packages alone.
 set -eu
 cd "$(dirname "$0")/.."
 prefix=$PWD/build/packages/${1:-}
+
+# unpack ARCHITECTURE PACKAGE...    Package lists of our own need neither root nor a second architecture in dpkg.
+unpack() {
+  [ -d "$prefix/usr" ] && [ ! -d "$prefix/apt" ] && return
+  mkdir -p "$prefix/apt/lists/partial"
+  cd "$prefix/apt"
+  architecture=$1
+  shift
+  apt() {
+    apt-get -qq -o APT::Architecture="$architecture" -o APT::Architectures="$architecture" -o Dir::Cache="$PWD" \
+      -o Dir::State::Lists="$PWD/lists" -o Dir::State::status=/dev/null "$@"
+  }
+  apt update
+  apt download "$@"
+  for package in *.deb; do dpkg-deb --extract "$package" "$prefix"; done
+  cd .. && rm -r apt
+}
 
 case ${1:-} in
   newest)
@@ -16,17 +33,13 @@ case ${1:-} in
     "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --no-deps \
       xsimd=14.2.0 eigen=5.0.1 nlohmann_json=3.12.0 cli11=2.7.2 catch2=3.5.4
     ;;
-  aarch64)
-    [ -f "$prefix/usr/include/zlib.h" ] && exit 0
-    # Package lists of our own need neither root nor a second architecture in dpkg.
-    mkdir -p "$prefix/apt/lists/partial"
-    cd "$prefix/apt"
-    set -- -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::Cache="$PWD" \
-      -o Dir::State::Lists="$PWD/lists" -o Dir::State::status=/dev/null
-    apt-get "$@" update
-    apt-get "$@" download zlib1g-dev
-    dpkg-deb --extract zlib1g-dev_*.deb "$prefix"
-    cd .. && rm -r apt
+  aarch64) unpack arm64 zlib1g-dev ;;
+  # For a cross-compiler, which must not see the rest of /usr/include.
+  headers) unpack amd64 libxsimd-dev libeigen3-dev nlohmann-json3-dev libcli11-dev catch2 opencl-c-headers libclblast-dev ;;
+  llvm-*)
+    v=${1#llvm-}
+    unpack amd64 "libc++-$v-dev" "libc++1-$v" "libc++abi-$v-dev" "libc++abi1-$v" "libunwind-$v" "libunwind-$v-dev" \
+      "libomp-$v-dev" "libomp5-$v"
     ;;
-  *) echo 'usage: packages.sh newest | aarch64' >&2 && exit 2 ;;
+  *) echo 'usage: packages.sh newest | aarch64 | headers | llvm-VERSION' >&2 && exit 2 ;;
 esac

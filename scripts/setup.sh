@@ -1,10 +1,11 @@
 #!/bin/sh
-# Usage: setup.sh GROUP...    (build, components, opencl, data, test, python, lint, bench, clang, aarch64, deb, packaging)
+# Usage: setup.sh GROUP...    (see the cases below)
 # Installs the Debian packages that the groups lack, and says which first. Where it cannot, it prints the command.
 set -eu
 
 required='' # Debian packages without which the target cannot go on
 optional='' # those that CMake can download, or that only some tests need
+threads=''  # OpenMP's, if the compiler lacks it
 
 has() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | ${CXX:-c++} -x c++ -E - >/dev/null 2>&1; }
@@ -20,7 +21,9 @@ for group; do
       has ninja || need ninja-build
       has_header zlib.h || need zlib1g-dev
       want libxsimd-dev libeigen3-dev nlohmann-json3-dev libcli11-dev catch2
-      has_header omp.h || want libomp-dev
+      # Homebrew keeps OpenMP out of the compiler's sight, and CMake is told where it is.
+      has_header omp.h || { has brew && [ -d "$(brew --prefix)/opt/libomp" ]; } || threads=libomp-dev
+      want $threads
       ;;
     components)
       want libonnx-dev libprotobuf-dev libjpeg-dev libpng-dev libpcre2-dev
@@ -50,6 +53,16 @@ for group; do
       has clang++ || need clang
       want libomp-dev libclang-rt-dev
       ;;
+    clang-*)
+      has "clang++-${group#clang-}" || need "$group"
+      want "libclang-rt-${group#clang-}-dev"
+      ;;
+    windows)
+      has x86_64-w64-mingw32-g++-posix || need g++-mingw-w64-x86-64-posix
+      has wine || need wine
+      want wine64 libz-mingw-w64-dev
+      ;;
+    docs) has doxygen || need doxygen ;;
     aarch64)
       has aarch64-linux-gnu-g++ || need g++-aarch64-linux-gnu
       has qemu-aarch64 || need qemu-user
@@ -66,23 +79,59 @@ for group; do
   esac
 done
 
-# The command for a system without apt. It names what the demo, the tests, the linters and the benchmark need.
-other_system() {
-  if has dnf; then
-    echo 'sudo dnf install gcc-c++ cmake ninja-build zlib-devel clang-tools-extra google-benchmark-devel'
-  elif has pacman; then
-    echo 'sudo pacman -S --needed gcc cmake ninja zlib clang benchmark'
-  elif has brew; then
-    echo 'brew install cmake ninja libomp llvm google-benchmark'
-  else
-    echo "your package manager, for what Debian calls$required"
-  fi
+# On a system without apt, the first column has Debian's name, and the others what Homebrew, MSYS2 (its UCRT64 shell),
+# Fedora and Arch call the same. CMake downloads the header-only libraries, and make downloads the data.
+names='
+g++               -                 @gcc          gcc-c++                 gcc
+cmake             cmake             @cmake        cmake                   cmake
+ninja-build       ninja             @ninja        ninja-build             ninja
+zlib1g-dev        zlib              @zlib         zlib-devel              zlib
+libomp-dev        libomp            -             libomp-devel            openmp
+python3           python            @python       python3                 python
+python3-venv      python            @python       python3                 python
+doxygen           doxygen           @doxygen      doxygen                 doxygen
+clang             llvm              @clang        clang                   clang
+clang-format      clang-format      @clang        clang-tools-extra       clang
+clang-tidy        llvm              @clang-tools-extra clang-tools-extra  clang
+libbenchmark-dev  google-benchmark  @benchmark    google-benchmark-devel  benchmark
+ccache            ccache            @ccache       ccache                  ccache
+pkgconf           pkgconf           @pkgconf      pkgconf                 pkgconf'
+
+# advise DEBIAN_NAME...    Prints the commands that install these here.
+advise() {
+  case $(uname -s) in
+    Darwin) column=2 install='brew install' ;;
+    MINGW* | MSYS*) column=3 install='pacman -S --needed' ;;
+    *) if has dnf; then
+      column=4 install='sudo dnf install'
+    elif has pacman; then
+      column=5 install='sudo pacman -S --needed'
+    else
+      column=1 install='your package manager, for what Debian calls'
+    fi ;;
+  esac
+  packages=''
+  for package; do
+    name=$(echo "$names" | while read -r debian others; do
+      # shellcheck disable=SC2086 # the row is meant to split
+      [ "$debian" != "$package" ] || { set -- $debian $others && shift $((column - 1)) && echo "$1"; }
+    done)
+    case $package:$name in
+      g++:-) echo '  xcode-select --install' ;;
+      *:-) ;;
+      *:@*) packages="$packages mingw-w64-ucrt-x86_64-${name#@}" ;;
+      *:) echo "  what Debian calls $package" ;;
+      *) packages="$packages $name" ;;
+    esac
+  done
+  [ -z "$packages" ] || echo "  $install$packages"
 }
 
 if ! has apt-get; then
-  [ -z "$required" ] && exit 0
-  printf 'Missing:%s. Install with\n\n  %s\n\n' "$required" "$(other_system)" >&2
-  exit 1
+  # shellcheck disable=SC2086 # the list is meant to split
+  [ -z "$required" ] || { printf 'Some tools are missing. Install them with\n\n%s\n\n' "$(advise $required $threads)" >&2 && exit 1; }
+  [ -z "$threads" ] || printf 'Without OpenMP, ops run on one thread. Install it with\n\n%s\n\n' "$(advise "$threads")" >&2
+  exit 0
 fi
 
 missing=$required$optional

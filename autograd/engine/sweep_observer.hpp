@@ -16,7 +16,7 @@ class SweepObserver {
   /// `from` is the node whose input that is, or null for a seed. With a `region`, it is zero elsewhere.
   virtual void on_gradient(const Node* from, const Node& to, size_t output, const Tensor& gradient,
                            const Region* region) = 0;
-  /// Whether it needs what goes along this edge. Regions pass by a view to which no edge is needed.
+  /// Whether it must see the gradient on this edge. If not, a region's gradient may skip a view and go to its base.
   virtual bool needs_edge(const Node& /*from*/, const Node& /*to*/, size_t /*output*/) const { return true; }
   /// Not called for a sweep that throws.
   virtual void on_sweep_end() {}

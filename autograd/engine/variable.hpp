@@ -30,7 +30,7 @@ class Variable final : public Node {
     std::vector<GradientRows> rows;
     bool are_merged = false;
   };
-  /// These two are for `compile`, which is not told of them.
+  /// Get and set the gradient without telling the active capture. Only `compile` uses them.
   Gradient collected() const;
   void set_collected(Gradient gradient);
 

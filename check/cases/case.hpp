@@ -60,7 +60,7 @@ std::vector<std::string> differences(const Case& test, const std::map<std::strin
                                      const std::map<std::string, Tensor>& gradients);
 
 /// The same as `run_case` on an engine. The result has no file and no name.
-CaseResult run_case_on(Engine& engine, const Case& test, const CaseLimits& limits, const Fairness& fairness);
+CaseResult run_case_on(Engine& engine, const Case& test, const CaseLimits& limits, const JudgeOptions& judging);
 
 /// Checks the gradients of a case's steps, on `engine` if there is one; nothing if it has none to check.
 std::optional<GradcheckReport> gradcheck_case(const Case& test, const CaseLimits& limits,

@@ -1,13 +1,10 @@
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/check/cases/case_limits.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/graph/tensor_files.hpp>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstdio>
 #include <new>
-#include <system_error>
 
 namespace subgrad {
 namespace {
@@ -21,22 +18,15 @@ using detail::text;
 }  // namespace
 
 std::string detail::read_up_to(const std::string& path, int64_t limit) {
-  const auto close = [](std::FILE* open) { std::fclose(open); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  const Descriptor file(path, Opening::stream);
   std::string content;
-  std::array<char, 16384> block{};
-  while (file && std::ssize(content) <= limit) {
-    const size_t count = std::fread(block.data(), 1, block.size(), file.get());
-    try {
-      content.append(block.data(), count);
-    } catch (const std::bad_alloc&) {
-      subgrad::fail_out_of_memory(path, content.size() + count);
-    }
-    if (count < block.size()) break;
+  int64_t count = file ? 1 : -1;
+  try {
+    while (count > 0 && std::ssize(content) <= limit) count = file.read_some(content);
+  } catch (const std::bad_alloc&) {
+    subgrad::fail_out_of_memory(path, content.size());
   }
-  if (!file || std::ferror(file.get()) != 0) {
-    throw IoError(text(path, ": cannot read the file: ", std::generic_category().message(errno)));
-  }
+  if (count < 0) throw IoError(text(path, ": cannot read the file: ", last_system_error()));
   return content;
 }
 
@@ -91,8 +81,8 @@ CaseResult CaseFile::run(size_t index) const {
   return {content_->path, name(index), run_case(content_->at(index), content_->limits)};
 }
 
-CaseResult CaseFile::run(size_t index, Engine& engine, const Fairness& fairness) const {
-  CaseResult result = run_case_on(engine, content_->at(index), content_->limits, fairness);
+CaseResult CaseFile::run(size_t index, Engine& engine, const JudgeOptions& judging) const {
+  CaseResult result = run_case_on(engine, content_->at(index), content_->limits, judging);
   result.file = content_->path;
   result.name = name(index);
   return result;

@@ -40,14 +40,14 @@ struct Walk {
     for (fs::directory_iterator entry(folder, error); !error && entry != end(entry); entry.increment(error)) {
       if (!entry->path().filename().string().starts_with('.')) entries.push_back(entry->path());
     }
-    if (error) on_error(text(folder.string(), ": cannot read the folder: ", error.message()));
-    if (is_onnx_test(entries)) return on_onnx ? on_onnx(folder) : void();
+    if (error) on_error(text(folder.generic_string(), ": cannot read the folder: ", error.message()));
+    if (is_onnx_test(entries)) return on_onnx ? on_onnx(folder.generic_string()) : void();
     std::sort(entries.begin(), entries.end());
     for (const fs::path& path : entries) {
       if (fs::is_directory(fs::symlink_status(path, error))) {
         read_folder(path);
       } else if (lower_case(path.extension().string()) == ".json") {
-        read_file(path);
+        read_file(path.generic_string());
       }
     }
   }
@@ -78,7 +78,7 @@ bool holds_parts(std::string_view words, std::string_view filter) {
 
 std::string onnx_test_name(const std::string& folder) {
   std::error_code ignored;
-  return (fs::absolute(folder, ignored) / "").lexically_normal().parent_path().filename();
+  return (fs::absolute(folder, ignored) / "").lexically_normal().parent_path().filename().string();
 }
 
 bool is_selected(const std::vector<std::string>& filters, std::string_view file, std::string_view name) {

@@ -12,7 +12,7 @@ namespace detail {
 namespace {
 
 constexpr std::string_view heading = "# subgrad known failures, version ";
-constexpr std::string_view format_version = "1";
+constexpr std::string_view list_version = "1";
 constexpr int64_t most_bytes = int64_t{16} << 20;
 
 std::string_view trimmed(std::string_view line) {
@@ -80,7 +80,7 @@ std::string updated_known_failures(std::string_view old, const ReplayReport& rep
     for (const std::string& spelling : spellings_of(result)) mended.insert(spelling);
   }
   std::set<std::string> listed;
-  std::string content = text(heading, format_version, '\n');
+  std::string content = text(heading, list_version, '\n');
   for (const std::string_view line : lines_of(old)) {
     if (line.starts_with(heading) || mended.contains(line)) continue;
     listed.emplace(line);
@@ -107,9 +107,9 @@ std::vector<std::string> read_known_failures(const std::string& path) {
   size_t number = 0;
   for (const std::string_view line : lines_of(content)) {
     ++number;
-    if (line.starts_with(heading) && line.substr(heading.size()) != format_version) {
+    if (line.starts_with(heading) && line.substr(heading.size()) != list_version) {
       throw IoError(text(path, ": version ", line.substr(heading.size()),
-                         " is not supported; this subgrad reads version ", format_version));
+                         " is not supported; this subgrad reads version ", list_version));
     }
     if (line.empty() || line.starts_with('#')) continue;
     for (size_t at = 0; at < line.size(); at += character_length(line.substr(at))) {

@@ -129,7 +129,7 @@ void count_written(const HeldCase& test, Tally& written) {
 
 void write_cases(const char* writer, const std::string& path, std::span<const HeldCase> cases,
                  const std::string& note) {
-  FileText content(std::filesystem::path(tensor_file_for(path)).filename());
+  FileText content(std::filesystem::path(tensor_file_for(path)).filename().string());
   AtomicFile file(writer, path);
   file.write(content.of(cases, note));
   if (!content.stored().empty()) write_safetensors(tensor_file_for(path), content.stored());

@@ -9,13 +9,13 @@ namespace {
 
 Step resolved(Step step, const Evaluation& own, const EngineInfo& engine) {
   const OpRow& row = step_op(step.op);
-  if (row.random) throw Unsupported(step.op + " draws random numbers, which differ from engine to engine");
-  if (engine.ops && std::ranges::count(*engine.ops, step.op) == 0) throw Unsupported("it lacks the op " + step.op);
+  if (row.random) throw UnsupportedError(step.op + " draws random numbers, which differ from engine to engine");
+  if (engine.ops && std::ranges::count(*engine.ops, step.op) == 0) throw UnsupportedError("it lacks the op " + step.op);
   for (const LinkedAttr& attr : std::exchange(step.linked_attrs, {})) {
     try {
       step.attrs.set(attr.name, attr_from(row, attr.name, own.values.at(attr.from)));
     } catch (const std::exception&) {
-      throw Unsupported(text("the attribute ", attr.name, " of ", step.op, " has no value to send"));
+      throw UnsupportedError(text("the attribute ", attr.name, " of ", step.op, " has no value to send"));
     }
   }
   step.attrs = with_defaults(row, step.attrs);
@@ -67,16 +67,16 @@ Answer ask(Engine& engine, const HeldCase& test, const Evaluation& own, const st
     std::string reason = "it runs forward only";
     try {
       if (info.gradients) return answer_to(engine, request);
-    } catch (const Unsupported& error) {
+    } catch (const UnsupportedError& error) {
       reason = error.what();
     }
-    if (outputs.empty()) throw Unsupported(reason);
+    if (outputs.empty()) throw UnsupportedError(reason);
     Answer answer = answer_to(engine, {request.inputs, request.steps, request.outputs});
     answer.message = reason.empty() ? "unsupported" : reason;
     return answer;
   } catch (const Interrupted&) {
     throw;
-  } catch (const Unsupported& error) {
+  } catch (const UnsupportedError& error) {
     return {Answer::Status::unsupported, *error.what() != '\0' ? error.what() : "unsupported"};
   } catch (const EngineFault& fault) {
     return {Answer::Status::fault, fault.what(), fault.kind};

@@ -22,7 +22,7 @@ struct Answer {
 };
 
 /// The request for those values of `test`, and for its gradients. `own` is subgrad's run of it, which gives the
-/// attributes that come from tensors, and the upstream gradients. Steps that `engine` lacks are `Unsupported`.
+/// attributes that come from tensors, and the upstream gradients. Steps that `engine` lacks are `UnsupportedError`.
 EngineRequest request_for(const HeldCase& test, const Evaluation& own, const std::set<std::string>& outputs,
                           const EngineInfo& engine);
 

@@ -12,14 +12,8 @@ namespace {
 
 /// Ones where `x` has elements, under the same strides.
 Tensor decoy_for(const Tensor& x) {
-  int64_t first = 0;
-  int64_t count = 1;
-  for (size_t axis = 0; axis < x.shape().size() && x.numel() > 0; ++axis) {
-    const int64_t reach = (x.shape()[axis] - 1) * x.strides()[axis];
-    first -= std::min<int64_t>(reach, 0);
-    count += std::abs(reach);
-  }
-  return view_of(filled({count}, 1, x.dtype(), x.device()), layout_of(x), first);
+  const auto [begin, end] = layout_of(x).span();
+  return view_of(filled({std::max<int64_t>(end - begin, 1)}, 1, x.dtype(), x.device()), layout_of(x), -begin);
 }
 
 }  // namespace
@@ -59,7 +53,7 @@ EngineReply CompiledEngine::run(const EngineRequest& request) try {
   return reply;
 } catch (const CompileError& error) {
   const std::string_view message = error.what();
-  throw Unsupported(text(message.substr(0, message.find(':')), " reads values on the host"));
+  throw UnsupportedError(text(message.substr(0, message.find(':')), " reads values on the host"));
 }
 
 }  // namespace subgrad

@@ -2,10 +2,8 @@
 #include <subgrad/check/engines/ask.hpp>
 #include <subgrad/check/engines/engine_function.hpp>
 #include <subgrad/check/engines/message.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/core/tensor_access.hpp>
-#include <subgrad/io/descriptor.hpp>
-
-#include <unistd.h>
 
 namespace subgrad::detail {
 namespace {
@@ -13,7 +11,7 @@ namespace {
 /// The process that started this one, and has the function.
 class Caller : public Engine {
  public:
-  Caller(int input, int output) : input_(dup(input)), output_(dup(output)) {}
+  Caller(int input, int output) : input_(Descriptor::duplicate(input)), output_(Descriptor::duplicate(output)) {}
 
   EngineInfo info() const override { return {"function"}; }
   EngineReply run(const EngineRequest& request) override {
@@ -42,7 +40,7 @@ class Caller : public Engine {
 
 GradcheckReport gradcheck_request(Engine& engine, const EngineRequest& request, const std::vector<std::string>& varied,
                                   const GradcheckOptions& options) {
-  if (!engine.info().gradients) throw Unsupported("it runs forward only");
+  if (!engine.info().gradients) throw UnsupportedError("it runs forward only");
   // The checker takes some exceptions for a verdict, but one of the engine's ends the check.
   std::exception_ptr thrown;
   std::vector<std::string> outputs = request.outputs;

@@ -63,7 +63,7 @@ EngineReply KernelEngine::run(const EngineRequest& request) {
   const DefaultDevice host{Device()};
   return evaluated(request, [this](const Step& step, Values& values) {
     const auto found = kernels_.find(step.op);
-    if (found == kernels_.end()) throw Unsupported("it lacks the op " + step.op);
+    if (found == kernels_.end()) throw UnsupportedError("it lacks the op " + step.op);
     const Kernels& kernels = found->second;
     const OpRow& row = step_op(step.op);
     std::vector<Tensor> inputs(std::max(step.inputs.size(), row.inputs.size()));
@@ -71,7 +71,7 @@ EngineReply KernelEngine::run(const EngineRequest& request) {
       if (step.inputs[i].empty()) continue;
       const DType dtype = (inputs[i] = values.at(step.inputs[i])).dtype();
       if (dtypes_.empty() || std::ranges::count(dtypes_, dtype) > 0 || !is_operand(row, i, dtype)) continue;
-      throw Unsupported(text("it takes no ", dtype));
+      throw UnsupportedError(text("it takes no ", dtype));
     }
     const size_t count = step.outputs.size();
     const auto forward = [=, &kernels](const std::vector<Tensor>& x) {
@@ -81,7 +81,7 @@ EngineReply KernelEngine::run(const EngineRequest& request) {
     };
     const auto given = std::make_shared<size_t>();
     const auto backward = [=, &kernels, input_count = inputs.size()](const CustomBackward& b) {
-      if (!kernels.backward) throw Unsupported("it has no backward for " + step.op);
+      if (!kernels.backward) throw UnsupportedError("it has no backward for " + step.op);
       KernelCall call{{}, step.attrs};
       for (size_t i = 0; i < input_count; ++i) call.inputs.push_back(b.input(i));
       for (size_t i = 0; i < *given; ++i) {

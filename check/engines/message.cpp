@@ -104,7 +104,7 @@ EngineReply reply_in(const Message& message) {
   } catch (const IoError& error) {
     throw EngineFault("garbage", text("the engine sent garbage: ", error.what()));
   }
-  if (status == "unsupported") throw Unsupported(words);
+  if (status == "unsupported") throw UnsupportedError(words);
   if (status == "error") throw Error(words);
   return {message.tensors.under("output/"), message.tensors.under("gradient/")};
 }

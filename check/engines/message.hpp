@@ -23,7 +23,7 @@ std::optional<Message> take_message(std::string& bytes);
 /// With the bytes of an ONNX model, unless that is empty.
 std::string request_bytes(const EngineRequest& request, std::string_view model = {});
 
-/// Throws what the engine reported: `Unsupported`, or an `Error`. A message that is no reply is an `EngineFault`.
+/// Throws what the engine reported: `UnsupportedError`, or an `Error`. A message that is no reply is an `EngineFault`.
 EngineReply reply_in(const Message& message);
 
 /// The strings of a list.

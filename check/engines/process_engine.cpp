@@ -1,13 +1,9 @@
-#include <subgrad/check/engines/child.hpp>
 #include <subgrad/check/engines/faults.hpp>
 #include <subgrad/check/engines/message.hpp>
 #include <subgrad/core/base/stopwatch.hpp>
-
-#include <poll.h>
-#include <sys/socket.h>
+#include <subgrad/core/base/system/child.hpp>
 
 #include <algorithm>
-#include <array>
 
 namespace subgrad {
 
@@ -40,16 +36,12 @@ class ProcessEngine::Connection {
       if (clock.seconds() > seconds) fault("hang", text("did not answer within ", seconds, " s"));
       // Asked first, so that what a program sent before it ended is still read.
       const bool has_ended = child_.ending().has_value();
-      listen(poll_milliseconds, bytes.empty() ? POLLIN : POLLIN | POLLOUT);
-      if (!bytes.empty()) {
-        const ssize_t sent = send(child_.socket(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-        bytes.remove_prefix(std::max<ssize_t>(sent, 0));
-      }
-      const ssize_t count = recv(child_.socket(), block_.data(), block_.size(), MSG_DONTWAIT);
-      if (count > 0) {
-        received_.append(block_.data(), static_cast<size_t>(count));
+      listen(bytes.empty() ? Child::Channel::readable : Child::Channel::readable_or_writable);
+      if (!bytes.empty()) bytes.remove_prefix(child_.send(bytes));
+      const std::optional<size_t> count = child_.receive(received_);
+      if (count.value_or(0) > 0) {
         if (std::optional<Message> message = take(bytes.empty())) return std::move(*message);
-      } else if (count == 0 || has_ended || errno == ECONNRESET) {
+      } else if (!count || has_ended) {
         const std::optional<std::string> ending = await_end();
         fault("crash", !ending ? "closed its socket" : "ended with " + (ending->empty() ? "exit code 0" : *ending));
       }
@@ -57,7 +49,7 @@ class ProcessEngine::Connection {
   }
 
   std::optional<std::string> await_end() {
-    shutdown(child_.socket(), SHUT_RDWR);
+    child_.hang_up();
     for (const Stopwatch clock; clock.seconds() < farewell_seconds;) {
       std::optional<std::string> ending = child_.ending();
       const bool printed = child_.read_into(output_, 1);
@@ -70,9 +62,9 @@ class ProcessEngine::Connection {
  private:
   void keep_last_output() { output_.erase(0, output_.size() - std::min(output_.size(), shown_output)); }
 
-  void listen(int milliseconds, short on_socket) {
+  void listen(Child::Channel channel) {
     const size_t before = output_.size();
-    child_.read_into(output_, milliseconds, on_socket);
+    child_.read_into(output_, poll_milliseconds, channel);
     printed_ += output_.size() - before;
     keep_last_output();
     if (printed_ > most_printed) fault("flood", "printed more than 64 MiB");
@@ -98,13 +90,12 @@ class ProcessEngine::Connection {
 
   Child child_;
   const std::atomic<bool>* interrupted_;
-  std::array<char, 1 << 16> block_{};
   std::string received_;
   std::string output_;  // the end of what it has printed during this exchange
   size_t printed_ = 0;
 };
 
-ProcessEngine::ProcessEngine(std::vector<std::string> command, ProcessOptions options)
+ProcessEngine::ProcessEngine(std::vector<std::string> command, ProcessEngineOptions options)
     : command_(std::move(command)), options_(std::move(options)) {
   if (!(options_.timeout_seconds > 0)) fail<ValueError>("the timeout must be above 0, not ", options_.timeout_seconds);
   start();

@@ -10,9 +10,9 @@
 namespace subgrad::detail {
 namespace {
 
+constexpr double inf = std::numeric_limits<double>::infinity();
 using Numbers = std::vector<Scalar>;
 
-constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 /// Floats round to nearest, and integers wrap.
@@ -127,7 +127,7 @@ Numbers edge_values(DType dtype) {
 /// Each of `rare` in a stretch of its own, and again in a long tensor.
 void strew_each(Numbers& values, const Numbers& rare, Draw& draw) {
   const int64_t size = std::ssize(values);
-  const int64_t count = std::min(size, std::max(std::ssize(rare), size / 64));
+  const int64_t count = std::min(size, std::max<int64_t>(std::ssize(rare), size / 64));
   const int64_t first = draw.between(0, std::ssize(rare) - 1);
   for (int64_t i = 0; i < count; ++i)
     values[draw.between(size * i / count, size * (i + 1) / count - 1)] = rare[(first + i) % std::ssize(rare)];
@@ -232,7 +232,8 @@ Tensor Draw::hardened(const Tensor& x, Hard kind, bool each_one) {
     const double range = std::log2(largest_finite(dtype)) - 3;
     const double reach = std::min(range, one_of(std::array{7.0, 12.0, 40.0, range}));
     const auto factor = [&] { return std::exp2(reach * (2 * unit() - 1)); };
-    const double offset = std::round(std::exp2(3 + unit() * (std::min<double>(digits, range) - 3))) * (coin() ? 1 : -1);
+    const double distance = std::round(std::exp2(3 + unit() * (std::min<double>(digits, range) - 3)));
+    const double offset = coin() ? distance : -distance;
     const double common = factor();
     for (Scalar& value : values) {
       const auto real = value.as<double>();

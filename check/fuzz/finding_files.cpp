@@ -78,7 +78,7 @@ std::string write_finding(const std::string& folder, const HeldCase& test, const
     const fs::path base = fs::path(folder) / (number == 1 ? stem : text(stem, '-', number));
     std::string case_path = base.string() + ".json";
     const std::string report_path = base.string() + ".md";
-    const std::string report = report_of(test, answer, engine, fs::path(case_path).filename(), origin);
+    const std::string report = report_of(test, answer, engine, fs::path(case_path).filename().string(), origin);
     const bool is_repeat = fs::is_regular_file(report_path) && read_up_to(report_path, std::ssize(report)) == report;
     if (is_repeat && fs::exists(case_path)) return case_path;
     if (fs::exists(case_path) || fs::exists(report_path)) continue;

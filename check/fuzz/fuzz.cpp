@@ -172,7 +172,7 @@ class Fuzzer {
   void keep(const Remark& remark, const HeldCase& whole, CaseResult& result) {
     ++counts_.failures;
     const double left = std::clamp(options_.seconds - clock_.seconds(), least_shrink_seconds, most_shrink_seconds);
-    const ShrinkOptions shrinking{.seconds = left, .interrupted = options_.interrupted, .simplifies = true};
+    const ShrinkerOptions shrinking{.seconds = left, .interrupted = options_.interrupted, .simplifies = true};
     const FailureTest fails = engine_test(engine_, fairness_, remark.name());
     const HeldCase found = remark.call ? case_of(*remark.call) : whole;
     HeldCase test = found;
@@ -258,7 +258,7 @@ class Fuzzer {
 
   Engine& engine_;
   const FuzzOptions& options_;
-  Fairness fairness_;
+  JudgeOptions fairness_;
   KnownFailures known_;
   std::vector<const OpRow*> rows_;
   ProgramOptions drawing_;
@@ -284,7 +284,7 @@ FuzzReport fuzz(Engine& engine, const FuzzOptions& options) {
     std::error_code error;
     std::filesystem::create_directories(options.folder, error);
     if (error) fail<IoError>("fuzz: cannot make the folder '", options.folder, "': ", error.message());
-    const AtomicFile never_committed("fuzz", std::filesystem::path(options.folder) / "finding.json");
+    const AtomicFile never_committed("fuzz", (std::filesystem::path(options.folder) / "finding.json").string());
   }
   return std::move(fuzzer).run();
 }

@@ -7,8 +7,6 @@
 namespace subgrad::detail {
 namespace {
 
-constexpr double inf = INFINITY;
-
 /// A number that every float dtype holds.
 double eighths(Draw& draw) { return static_cast<double>(draw.between(-16, 16)) / 8; }
 
@@ -282,7 +280,7 @@ const std::vector<Recipe>& recipes() {
       {{"norm"},
        0,
        [](Draft& d) {
-         d.attrs.set("p", d.draw.one_of(std::array{2.0, 2.0, 1.0, 0.0, 0.5, 3.0, -1.0, inf, -inf}));
+         d.attrs.set("p", d.draw.one_of(std::array{2.0, 2.0, 1.0, 0.0, 0.5, 3.0, -1.0, HUGE_VAL, -HUGE_VAL}));
        }},
       {{"linear_scan"}, 1, second_operand},
       {{"reshape"}, 0, other_shape},

@@ -21,9 +21,9 @@ std::string signature_of(const OpCall& call) {
   return text(call.name, "(", arguments, ")");
 }
 
-class Search {
+class BlameSearch {
  public:
-  Search(const Problem& problem, FunctionRef<GradcheckReport(const Problem&, Stages)> check)
+  BlameSearch(const Problem& problem, FunctionRef<GradcheckReport(const Problem&, Stages)> check)
       : problem_(problem), check_(check), recording_(problem.function, fresh_arguments(problem, true)) {}
 
   std::optional<GradcheckReport> run() const {
@@ -127,7 +127,7 @@ GradcheckReport with_faulty_op(GradcheckReport report, const Problem& problem,
                                FunctionRef<GradcheckReport(const Problem&, Stages)> check) {
   // Under `tape_differs`, every op has passed alone already.
   if (!report.failed() || !report.op.empty() || report.verdict == GradVerdict::tape_differs) return report;
-  const std::optional<GradcheckReport> fault = Search(problem, check).run();
+  const std::optional<GradcheckReport> fault = BlameSearch(problem, check).run();
   return fault ? blamed(std::move(report), *fault) : report;
 }
 

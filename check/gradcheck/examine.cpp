@@ -20,7 +20,7 @@ bool passes_through_halves(const Tensors& results) {
   const TapeOrder tape = TapeOrder::behind(results);
   for (size_t position = 0; position < tape.size(); ++position) {
     for (const Spec& output : tape.node(position).outputs) {
-      if (output.dtype == DType::float16 || output.dtype == DType::bfloat16) return true;
+      if (is_half(output.dtype)) return true;
     }
   }
   return false;

@@ -45,9 +45,9 @@ class Slack {
   Reals drift_;
 };
 
-class Search {
+class KinkSearch {
  public:
-  Search(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness)
+  KinkSearch(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness)
       : nearby_(nearby),
         subject_(nearby.subject()),
         samples_(samples),
@@ -143,7 +143,7 @@ bool is_smooth(Neighbourhood& nearby, NearbyGradients& samples) {
 }
 
 HullSearch search_hull(Neighbourhood& nearby, NearbyGradients& samples, const NearbyGradients* witness) {
-  return Search(nearby, samples, witness).run();
+  return KinkSearch(nearby, samples, witness).run();
 }
 
 bool is_steep_within(Subject& subject, const NearbyGradients& samples, const Reals& nearest) {

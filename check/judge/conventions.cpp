@@ -245,7 +245,7 @@ class Excuses {
   std::vector<double> unbounded_;
 };
 
-Tensor tamed(const Tensor& x) {
+Tensor with_ordinary_values(const Tensor& x) {
   if (!x.defined() || x.dtype() == DType::boolean) return x;
   // Cubes of the numbers between these are normal.
   const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::float16;
@@ -272,7 +272,7 @@ Misses at_ordinary_places(const StepCall& call, bool is_gradient, const Tensor& 
       if (!x.defined()) continue;
       if (x.shape() != actual.shape()) return {};
       const std::vector<double> given = x.to_vector<double>();
-      const std::vector<double> plain = tamed(x).to_vector<double>();
+      const std::vector<double> plain = with_ordinary_values(x).to_vector<double>();
       std::erase_if(misses, [&](const Miss& miss) {
         return given[miss.place] != plain[miss.place] ||
                std::signbit(given[miss.place]) != std::signbit(plain[miss.place]);
@@ -313,14 +313,14 @@ Convention convention_for_error(const StepCall& call) {
   }
 }
 
-StepCall tamed(StepCall call) {
+StepCall with_ordinary_values(StepCall call) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     Tensor& x = call.inputs[i];
     if (!x.defined() || !is_operand(call.row(), i, x.dtype())) continue;
-    x = tamed(x);
+    x = with_ordinary_values(x);
     if (call.row().input(i).domain == Domain::sorted) x = sort(x).values;
   }
-  for (Tensor& g : call.upstream) g = tamed(g);
+  for (Tensor& g : call.upstream) g = with_ordinary_values(g);
   drop_unfit_upstream(call);
   return call;
 }

@@ -9,7 +9,7 @@ namespace subgrad::detail {
 struct Convention {
   /// As `NaN` or `signed zero`; null if there is none.
   const char* topic = nullptr;
-  /// Whether it is put down to some odd input, which holds only if the engine is right without those.
+  /// Whether unusual inputs are taken as the cause. The judge confirms that by running the engine without them.
   bool blames_inputs = false;
 
   explicit operator bool() const { return topic != nullptr; }
@@ -25,6 +25,6 @@ Convention convention_for(const Reference& reference, OutcomePart part, const Te
 Convention convention_for_error(const StepCall& call);
 
 /// The call with ordinary numbers in place of the odd ones.
-StepCall tamed(StepCall call);
+StepCall with_ordinary_values(StepCall call);
 
 }  // namespace subgrad::detail

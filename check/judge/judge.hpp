@@ -44,7 +44,7 @@ Judgement judge(Engine& engine, const HeldCase& test, const Evaluation& own, con
 Judgement judge(Engine& engine, const HeldCase& test, const CaseLimits& limits);
 
 /// What the remark makes of a case. The result has no file and no name.
-CaseResult result_of(const Remark& remark, const Fairness& fairness);
+CaseResult result_of(const Remark& remark, const JudgeOptions& judging);
 
 /// The call that step `index` makes in `own`, with the gradients that come back to it there.
 StepCall call_in(const HeldCase& test, const Evaluation& own, size_t index);

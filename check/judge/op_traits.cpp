@@ -1,4 +1,5 @@
 #include <subgrad/check/judge/op_traits.hpp>
+#include <subgrad/core/base/words.hpp>
 #include <subgrad/ops/ops.hpp>
 
 #include <algorithm>
@@ -8,10 +9,6 @@ namespace subgrad::detail {
 namespace {
 
 /// Each name in `list` has a space on both sides.
-bool is_among(std::string_view op, std::string_view list) {
-  return list.find(std::string(" ").append(op).append(" ")) != std::string_view::npos;
-}
-
 constexpr std::string_view exact_ops =
     " neg abs sign floor ceil round relu clamp nan_to_num minimum maximum where"
     " equal not_equal less less_equal greater greater_equal logical_and logical_or logical_not isnan isinf isfinite"

@@ -17,14 +17,14 @@ CaseResult failed(std::vector<std::string> failures) { return {{}, {}, std::move
 CaseResult skipped(const std::string& reason) { return {{}, {}, {}, reason}; }
 
 /// Engines have other kinds of error than ours, so any will do.
-CaseResult judge_refusal(const Case& test, const Evaluation& own, const Answer& answer, const Fairness& fairness) {
+CaseResult judge_refusal(const Case& test, const Evaluation& own, const Answer& answer, const JudgeOptions& judging) {
   if (answer.status == Status::error) return {};
   if (answer.status == Status::fault) return failed({answer.message});
   if (own.steps_run == test.steps.size() && !own.error.empty())
     return skipped("it expects an error of subgrad's backward pass");
   const std::string words = text("expected an error of kind ", test.error, ", but nothing threw");
   if (test.error == "shape" || test.error == "axis") return failed({words});
-  return result_of({Weight::convention, "calls that subgrad refuses", words}, fairness);
+  return result_of({Weight::convention, "calls that subgrad refuses", words}, judging);
 }
 
 /// Whether what the case expects is right itself, since a kernel that is right cannot excuse a case that is not.
@@ -45,7 +45,7 @@ bool is_sound(const Case& test, const HeldCase& held, const Evaluation& own) {
   return are_within(test.expected, step.outputs, false) && are_within(test.expected_grads, step.inputs, true);
 }
 
-CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, const Fairness& fairness) {
+CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, const JudgeOptions& judging) {
   const HeldCase held = hold(test);
   // The judge runs a step many times, so the limits bound this run alone. A case that is past them goes no further.
   const Evaluation own = evaluate(held, limits);
@@ -55,7 +55,7 @@ CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, co
   for (const auto& [name, literal] : test.expected) outputs.insert(name);
   const Answer answer = ask(engine, held, own, outputs);
   if (answer.status == Status::unsupported) return skipped(answer.message);
-  if (!test.error.empty()) return judge_refusal(test, own, answer, fairness);
+  if (!test.error.empty()) return judge_refusal(test, own, answer, judging);
   if (answer.status == Status::fault) return failed({answer.message});
 
   CaseResult result =
@@ -87,7 +87,7 @@ CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, co
   }
   if (!is_sound(test, held, own) || (worst != nullptr && worst->weight == Weight::unchecked)) return result;
   if (worst != nullptr) {
-    CaseResult judged = result_of(*worst, fairness);
+    CaseResult judged = result_of(*worst, judging);
     const auto unchecked = std::ranges::find(judgement.remarks, Weight::unchecked, &Remark::weight);
     if (judged.passed() && unchecked != judgement.remarks.end())
       return skipped(text(judged.notes[0], ", and ", unchecked->message));
@@ -108,22 +108,22 @@ CaseResult run_on(Engine& engine, const Case& test, const CaseLimits& limits, co
 
 }  // namespace
 
-CaseResult result_of(const Remark& remark, const Fairness& fairness) {
+CaseResult result_of(const Remark& remark, const JudgeOptions& judging) {
   if (remark.weight == Weight::unchecked) return skipped(remark.message);
   if (remark.weight == Weight::wrong) return failed({remark.message});
   if (remark.weight == Weight::subgradient) {
-    if (fairness.any_subgradient) return {.file = {}, .name = {}, .notes = {text(remark.op, " follows ", remark.kind)}};
+    if (judging.any_subgradient) return {.file = {}, .name = {}, .notes = {text(remark.op, " follows ", remark.kind)}};
     return failed({remark.message + ", which --any-subgradient accepts"});
   }
   const std::string words = text("differs by convention (", remark.kind, "): ", remark.message);
-  if (fairness.strict) return failed({words});
+  if (judging.strict) return failed({words});
   return {.file = {}, .name = {}, .skip_reason = words, .mark = CaseMark::convention};
 }
 
-CaseResult run_case_on(Engine& engine, const Case& test, const CaseLimits& limits, const Fairness& fairness) {
+CaseResult run_case_on(Engine& engine, const Case& test, const CaseLimits& limits, const JudgeOptions& judging) {
   const DefaultDevice host{Device()};
   try {
-    return run_on(engine, test, limits, fairness);
+    return run_on(engine, test, limits, judging);
   } catch (const Interrupted&) {
     throw;
   } catch (const std::exception& error) {

@@ -134,7 +134,7 @@ class StepJudge {
   void explain(OutcomePart part, const Tensor& actual, Misses misses, const std::string& cause) {
     if (misses.empty()) return;
     const Convention convention = convention_for(reference_, part, actual, misses);
-    if (convention.blames_inputs && !std::exchange(is_tamed_, true) && is_wrong_at(tamed(call_))) return;
+    if (convention.blames_inputs && !std::exchange(is_tamed_, true) && is_wrong_at(with_ordinary_values(call_))) return;
     const char* fault = part.is_gradient ? "wrong gradient" : "wrong result";
     remark(convention ? Weight::convention : Weight::wrong, convention ? convention.topic : fault,
            described(reference_, part, actual, misses) + (convention ? "" : cause));

@@ -1,11 +1,10 @@
 #include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/write_case.hpp>
-#include <subgrad/check/engines/child.hpp>
 #include <subgrad/check/shrink/command.hpp>
 #include <subgrad/core/base/stopwatch.hpp>
+#include <subgrad/core/base/system/child.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/core/tensor_access.hpp>
-
-#include <unistd.h>
 
 #include <filesystem>
 
@@ -15,9 +14,7 @@ namespace {
 class CommandTest {
  public:
   CommandTest(UserCommand command, const CaseLimits& limits)
-      : command_(std::move(command)), most_written_(run_limits(limits).bytes) {
-    if (mkdtemp(folder_.data()) == nullptr) throw IoError(text("cannot make ", folder_, ": ", last_system_error()));
-  }
+      : command_(std::move(command)), most_written_(run_limits(limits).bytes) {}
   CommandTest(const CommandTest&) = delete;
   CommandTest& operator=(const CommandTest&) = delete;
   ~CommandTest() {
@@ -80,7 +77,7 @@ class CommandTest {
 
   UserCommand command_;
   Limit most_written_;
-  std::string folder_ = std::filesystem::temp_directory_path() / "subgrad-shrink-XXXXXX";
+  std::string folder_ = make_temporary_folder("subgrad-shrink-");
   bool has_failed_ = false;
 };
 

@@ -16,8 +16,8 @@ struct Finding {
   std::string place;
   /// For people; it follows "The case".
   std::string description;
-  /// The case as it is to be written, if it must expect something else for a replay to show the failure.
-  std::optional<HeldCase> telling = std::nullopt;
+  /// The case to write in place of the tested one, if a replay needs other expected values to show the failure.
+  std::optional<HeldCase> reproducer = std::nullopt;
 };
 
 /// It is given a case that expects what it computed, and the run that computed it.
@@ -29,6 +29,6 @@ FailureTest built_in_test(std::string_view name, const CaseLimits& limits, Engin
 
 /// A case fails if the judge finds `engine` wrong on it. With a `name`, only a remark of that name counts, whatever its
 /// weight. For a hang it then waits less long than the engine's timeout, so the result has to be confirmed.
-FailureTest engine_test(Engine& engine, const Fairness& fairness, std::string name = {});
+FailureTest engine_test(Engine& engine, const JudgeOptions& judging, std::string name = {});
 
 }  // namespace subgrad::detail

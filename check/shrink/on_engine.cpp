@@ -50,8 +50,8 @@ Tolerance telling_tolerance(const HeldCase& test, const Answer& answer) {
 
 class EngineTest {
  public:
-  EngineTest(Engine& engine, const Fairness& fairness, std::string name)
-      : engine_(engine), fairness_(fairness), name_(std::move(name)), is_hang_(name_.ends_with(": hang")) {}
+  EngineTest(Engine& engine, const JudgeOptions& judging, std::string name)
+      : engine_(engine), fairness_(judging), name_(std::move(name)), is_hang_(name_.ends_with(": hang")) {}
 
   std::optional<Finding> operator()(const HeldCase& test, const Evaluation& run) try {
     if (!run.error.empty()) return std::nullopt;
@@ -65,11 +65,11 @@ class EngineTest {
       if (name_.empty() ? !result_of(remark, fairness_).failed() : remark.name() != name_) continue;
       if (remark.weight == Remark::Weight::unchecked) continue;
       name_ = remark.name();
-      HeldCase telling = test;
-      expect_exact(telling, run);
-      telling.tolerance = telling_tolerance(telling, answer);
+      HeldCase reproducer = test;
+      expect_exact(reproducer, run);
+      reproducer.tolerance = telling_tolerance(reproducer, answer);
       return Finding{name_, remark.place, text("fails on ", label_of(engine_.info()), ": ", remark.message),
-                     std::move(telling)};
+                     std::move(reproducer)};
     }
     return std::nullopt;
   } catch (const Interrupted&) {
@@ -79,7 +79,7 @@ class EngineTest {
 
  private:
   Engine& engine_;
-  Fairness fairness_;
+  JudgeOptions fairness_;
   std::string name_;
   bool is_hang_;
   bool is_running_ = false;
@@ -88,8 +88,8 @@ class EngineTest {
 
 }  // namespace
 
-FailureTest engine_test(Engine& engine, const Fairness& fairness, std::string name) {
-  return EngineTest(engine, fairness, std::move(name));
+FailureTest engine_test(Engine& engine, const JudgeOptions& judging, std::string name) {
+  return EngineTest(engine, judging, std::move(name));
 }
 
 }  // namespace subgrad::detail

@@ -48,7 +48,7 @@ std::vector<AxisGroup> choices_among(const AxisGroup& axes) {
 /// Tries smaller and smaller cases, and keeps each one that fails as the first did.
 class Shrinker {
  public:
-  Shrinker(const FailureTest& test, const ShrinkOptions& options) : test_(test), options_(options) {}
+  Shrinker(const FailureTest& test, const ShrinkerOptions& options) : test_(test), options_(options) {}
 
   /// Returns whether `first` fails, so that there is something to shrink.
   bool start(HeldCase first) {
@@ -79,7 +79,7 @@ class Shrinker {
     return {case_.name, finding_.description, before, size_of(case_), tries_, stopped_early_};
   }
 
-  const HeldCase& smallest() const { return finding_.telling ? *finding_.telling : case_; }
+  const HeldCase& smallest() const { return finding_.reproducer ? *finding_.reproducer : case_; }
 
  private:
   bool must_stop() {
@@ -169,7 +169,7 @@ class Shrinker {
   }
 
   const FailureTest& test_;
-  const ShrinkOptions& options_;
+  const ShrinkerOptions& options_;
   Stopwatch clock_;
   HeldCase case_;
   Evaluation run_;
@@ -193,7 +193,7 @@ void require_writable(const CaseFile& file, const std::string& output) {
 
 }  // namespace
 
-std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& test, const ShrinkOptions& options) {
+std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& test, const ShrinkerOptions& options) {
   Shrinker shrinker(test, options);
   if (!shrinker.start(test_case)) return std::nullopt;
   ShrinkReport report = shrinker.shrink();
@@ -203,7 +203,7 @@ std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& 
 }
 
 std::optional<ShrinkReport> shrink_file(const std::string& input, const std::string& output, const FailureTest& test,
-                                        const ShrinkOptions& options) {
+                                        const ShrinkerOptions& options) {
   const CaseFile file = CaseFile::read(input, options.limits);
   require_writable(file, output);
   const Stopwatch clock;
@@ -212,7 +212,7 @@ std::optional<ShrinkReport> shrink_file(const std::string& input, const std::str
     if (!is_selected(options.filters, "", file.name(i))) continue;
     has_case = true;
     HeldCase smallest = hold(case_at(file, i));
-    ShrinkOptions rest = options;
+    ShrinkerOptions rest = options;
     rest.seconds -= clock.seconds();
     std::optional<ShrinkReport> report = shrink_case(smallest, test, rest);
     if (!report) continue;

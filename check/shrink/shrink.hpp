@@ -6,7 +6,7 @@
 
 namespace subgrad::detail {
 
-struct ShrinkOptions {
+struct ShrinkerOptions {
   CaseLimits limits = {};
   /// Chooses among the cases of the file, as for replay.
   std::vector<std::string> filters = {};
@@ -34,12 +34,12 @@ struct ShrinkReport {
 };
 
 /// Cuts down `test_case` in place, which then expects what subgrad computes. Nothing if it does not fail `test`.
-std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& test, const ShrinkOptions& options);
+std::optional<ShrinkReport> shrink_case(HeldCase& test_case, const FailureTest& test, const ShrinkerOptions& options);
 
 /// Cuts down the first case of the file `input` that fails `test`, keeping that failure, and writes it to `output`.
 /// Nothing if no case fails. An `output` that would replace `input` or one of its tensor files is a `ValueError`.
 /// A result whose tensors are above `case_bytes` is an `Error`, and is not written.
 std::optional<ShrinkReport> shrink_file(const std::string& input, const std::string& output, const FailureTest& test,
-                                        const ShrinkOptions& options = {});
+                                        const ShrinkerOptions& options = {});
 
 }  // namespace subgrad::detail

@@ -11,7 +11,7 @@ namespace subgrad::detail {
 namespace {
 
 using Attempt = FunctionRef<bool(HeldCase)>;
-using Tensors = TensorsByName HeldCase::*;
+using TensorMember = TensorsByName HeldCase::*;
 
 /// A tensor is cut into at most this many runs of elements, each of which gets one try for each plain value.
 constexpr int64_t most_runs = 16;
@@ -99,7 +99,7 @@ Tensor plainer(const Tensor& x, int64_t begin, int64_t end, int kind) {
   return compare(result, x, {.exact = true}).matches() ? Tensor() : result;
 }
 
-void simplify_values(const HeldCase& test, Tensors member, const std::string& name, Attempt attempt) {
+void simplify_values(const HeldCase& test, TensorMember member, const std::string& name, Attempt attempt) {
   const int64_t count = (test.*member).at(name).numel();
   for (int64_t wanted = 1; wanted <= most_runs && wanted < 2 * count; wanted *= 2) {
     const int64_t runs = std::min(wanted, count);
@@ -142,7 +142,7 @@ void simplify_tensors(const HeldCase& test, Attempt attempt) {
     for (int64_t from_end = max_rank; from_end > 0; --from_end) drop_axis(test, from_end, attempt);
   }
   to_float32(test, attempt);
-  for (const Tensors member : {&HeldCase::grad_outputs, &HeldCase::inputs}) {
+  for (const TensorMember member : {&HeldCase::grad_outputs, &HeldCase::inputs}) {
     for (const auto& [name, unused] : TensorsByName(test.*member)) simplify_values(test, member, name, attempt);
   }
 }

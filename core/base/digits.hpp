@@ -1,6 +1,6 @@
 #pragma once
 
-// Numbers as text and back, through <charconv>, which ignores the locale.
+// Numbers as text and back, whatever the locale.
 
 #include <array>
 #include <charconv>
@@ -24,5 +24,7 @@ std::optional<T> number_in(std::string_view digits) {
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   return error == std::errc() && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
 }
+template <>
+std::optional<double> number_in<double>(std::string_view digits);
 
 }  // namespace subgrad::detail

@@ -90,6 +90,8 @@ std::ostream& operator<<(std::ostream& out, DType dtype);
 
 namespace detail {
 
+constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+
 template <class T>
 concept HalfType = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 

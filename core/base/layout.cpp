@@ -73,4 +73,19 @@ Layout Layout::without_repeats() const {
   return {std::move(shape), strides_};
 }
 
+int64_t Layout::stored_numel() const {
+  int64_t count = numel_ > 0 ? 1 : 0;
+  for (size_t axis = 0; axis < rank(); ++axis) count *= strides_[axis] != 0 ? shape_[axis] : 1;
+  return count;
+}
+
+std::pair<int64_t, int64_t> Layout::span() const {
+  if (numel_ == 0) return {0, 0};
+  int64_t begin = 0;
+  int64_t end = 1;
+  for (size_t axis = 0; axis < rank(); ++axis)
+    (strides_[axis] < 0 ? begin : end) += (shape_[axis] - 1) * strides_[axis];
+  return {begin, end};
+}
+
 }  // namespace subgrad::detail

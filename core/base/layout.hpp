@@ -3,6 +3,7 @@
 #include <subgrad/core/base/shape.hpp>
 
 #include <optional>
+#include <utility>
 
 namespace subgrad::detail {
 
@@ -36,6 +37,10 @@ class Layout {
   Layout narrowed(size_t axis, int64_t size) const;
   /// The elements that are really stored: each broadcast axis cut to size 1.
   Layout without_repeats() const;
+  /// How many those are.
+  int64_t stored_numel() const;
+  /// The lowest offset of an element, and one past the highest. Both are 0 if there is no element.
+  std::pair<int64_t, int64_t> span() const;
 
  private:
   struct RowMajor {};

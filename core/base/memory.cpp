@@ -3,10 +3,9 @@
 // Small blocks wait in lists of the thread that freed them, since `malloc` and `free` would be a fifth of a tiny op.
 
 #include <subgrad/core/base/fail.hpp>
-#include <subgrad/core/base/fork.hpp>
 #include <subgrad/core/base/memory.hpp>
-
-#include <sys/mman.h>
+#include <subgrad/core/base/system/machine.hpp>
+#include <subgrad/core/base/system/process.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -15,10 +14,6 @@
 #include <mutex>
 #include <new>
 #include <utility>
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
@@ -34,25 +29,15 @@ constexpr size_t smallest_cached = SIZE_MAX;  // reuse and rounding would hide e
 constexpr size_t smallest_unlisted = 0;
 #else
 constexpr size_t smallest_cached = size_t{64} << 10;
-constexpr size_t smallest_unlisted = 512;
+// MinGW frees a thread's variables before it runs their destructors, so there a thread keeps no lists.
+constexpr size_t smallest_unlisted = detail::for_this_system(512, 512, 0);
 #endif
 constexpr size_t cache_limit = size_t{1} << 30;
-constexpr size_t huge_page = size_t{2} << 20;
 
 /// Rounds up to one of 16 sizes between powers of two, so that similar requests share blocks.
 size_t size_class(size_t bytes) {
   const size_t step = std::bit_floor(bytes) / 16;
   return (bytes + step - 1) / step * step;
-}
-
-void* fresh_block(size_t bytes) {
-  if (bytes < huge_page) return std::malloc(bytes);
-  void* block = nullptr;
-  if (posix_memalign(&block, huge_page, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-  return block;
 }
 
 std::mutex cache_mutex;
@@ -63,10 +48,10 @@ class BlockCache {
   void* take(size_t bytes) {
     const std::lock_guard lock(cache_mutex);
     void* block = reuse(bytes);
-    if (block == nullptr) block = fresh_block(bytes);
+    if (block == nullptr) block = detail::malloc_on_huge_pages(bytes);
     if (block == nullptr) {
       shrink_to(0);
-      block = fresh_block(bytes);
+      block = detail::malloc_on_huge_pages(bytes);
     }
     if (block != nullptr) in_use_ += bytes;
     peak_ = std::max(peak_, in_use_);
@@ -211,10 +196,7 @@ void release_cached_memory() {
   cache().clear();
   small_blocks.clear();
   for (const OtherCache* other = other_caches; other != nullptr; other = other->next) other->release(other->cache);
-#ifdef __GLIBC__
-  // By itself glibc returns only the top of its heap, which one small block that is still in use can pin.
-  malloc_trim(0);
-#endif
+  detail::trim_heap();
 }
 
 void detail::on_release_cached_memory(void (*release)(void*), void* cache) {
@@ -234,12 +216,12 @@ void* detail::allocate(size_t bytes) {
 }
 
 std::byte* detail::reserve_pages(int64_t bytes) {
-  void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) fail_out_of_memory(bytes);
+  void* const pages = map_pages(bytes);
+  if (pages == nullptr) fail_out_of_memory(bytes);
   return static_cast<std::byte*>(pages);
 }
 
-void detail::release_pages(std::byte* pages, int64_t bytes) noexcept { munmap(pages, bytes); }
+void detail::release_pages(std::byte* pages, int64_t bytes) noexcept { unmap_pages(pages, bytes); }
 
 void detail::deallocate(void* block, size_t bytes) noexcept {
   bytes < smallest_unlisted ? small_blocks.give_back(block, bytes) : give_back_unlisted(block, bytes);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace subgrad {
 
@@ -48,6 +49,19 @@ class Scratch {
  private:
   size_t bytes_;
   void* block_;
+};
+
+/// The same, but on the stack if it takes at most `Small` bytes.
+template <int64_t Small>
+class SmallScratch {
+ public:
+  explicit SmallScratch(int64_t bytes) : data_(bytes <= Small ? small_ : large_.emplace(bytes).data()) {}
+  std::byte* data() const { return data_; }
+
+ private:
+  alignas(64) std::byte small_[Small];
+  std::optional<Scratch> large_;
+  std::byte* data_;
 };
 
 }  // namespace detail

@@ -1,22 +1,18 @@
 #include <subgrad/core/base/budget.hpp>
-#include <subgrad/core/base/cpu_quota.hpp>
+#include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/system/machine.hpp>
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/base/threads.hpp>
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <climits>
 #include <cstdlib>
 #include <exception>
-#include <string_view>
 
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
-#if __has_include(<sys/single_threaded.h>)
-#include <sys/single_threaded.h>
-#endif
 #endif
 
 namespace subgrad {
@@ -31,12 +27,8 @@ std::atomic<int> chosen_threads{0};
 /// OpenMP's threads do not survive a fork, and GCC's runtime would wait for them for ever.
 bool lost_its_threads = false;
 
-[[maybe_unused]] const int watches_forks = pthread_atfork(nullptr, nullptr, [] {
-#if __has_include(<sys/single_threaded.h>)
-  if (__libc_single_threaded != 0) return;
-#endif
-  lost_its_threads = true;
-});
+[[maybe_unused]] const bool watches_forks =
+    detail::on_fork(nullptr, nullptr, [] { lost_its_threads = detail::may_have_had_threads(); });
 
 /// OpenMP starts from the processors that the process had at its start, and knows nothing of a quota. Any other count
 /// is the user's.
@@ -46,10 +38,9 @@ const int default_of_openmp = std::getenv("OMP_NUM_THREADS") == nullptr ? omp_ge
 int threads_from_environment() {
   const char* setting = std::getenv("SUBGRAD_NUM_THREADS");
   if (setting == nullptr || *setting == '\0') return 0;
-  const std::string_view digits = setting;
-  int count = 0;
-  if (std::from_chars(digits.begin(), digits.end(), count).ptr != digits.end() || count < 1 || count > max_threads) {
-    throw ValueError(detail::text("SUBGRAD_NUM_THREADS is \"", digits, "\"; use a number from 1 to ", max_threads));
+  const int count = detail::number_in<int>(setting).value_or(0);
+  if (count < 1 || count > max_threads) {
+    throw ValueError(detail::text("SUBGRAD_NUM_THREADS is \"", setting, "\"; use a number from 1 to ", max_threads));
   }
   return count;
 }
@@ -113,11 +104,12 @@ void set_num_threads(int count) {
 
 int detail::exchange_thread_count(int count) { return chosen_threads.exchange(count, std::memory_order_relaxed); }
 
-bool detail::thread_count_was_chosen() {
+bool detail::thread_count_is_imposed() {
 #ifdef _OPENMP
-  if (threads_set_elsewhere() != 0) return true;
+  return threads_from_environment() != 0 || omp_get_max_threads() != default_of_openmp;
+#else
+  return false;
 #endif
-  return chosen_threads.load(std::memory_order_relaxed) != 0;
 }
 
 int detail::available_cores() {

@@ -23,8 +23,8 @@ inline thread_local constinit bool works_alone = false;
 /// The processors that this process may run on, or fewer if its container has a CPU quota; 1 without OpenMP.
 int available_cores();
 
-/// Whether the user has set a count, by a function or a variable of subgrad's or of OpenMP's.
-bool thread_count_was_chosen();
+/// Whether a count is set from outside subgrad's functions: in the environment, or through OpenMP.
+bool thread_count_is_imposed();
 
 /// Puts `count` in place of what `set_num_threads` has set, and returns that. 0 stands for nothing.
 int exchange_thread_count(int count);

@@ -30,6 +30,15 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+bool is_among(std::string_view word, std::string_view words) {
+  for (size_t start = 0; start < words.size();) {
+    const size_t end = std::min(words.find(' ', start), words.size());
+    if (words.substr(start, end - start) == word) return true;
+    start = end + 1;
+  }
+  return false;
+}
+
 std::string lower_case(std::string_view word) {
   std::string lower(word);
   for (char& letter : lower) {

@@ -24,4 +24,7 @@ std::string_view nearest_word(std::string_view word, std::span<const std::string
 /// The bytes of the character that `words` start with, or 0 if it is not UTF-8, or XML does not allow it.
 size_t character_length(std::string_view words);
 
+/// Whether `word` is among the space-separated `words`.
+bool is_among(std::string_view word, std::string_view words);
+
 }  // namespace subgrad::detail

@@ -16,7 +16,7 @@ int64_t axis_of(const Call& c, int64_t added = 0) {
 Symbol indices(const Call& c, size_t input) { return cast(c.raw(input), DType::int64); }
 Symbol expand(const Symbol& x, const Symbol& shape) { return node("Expand", {x, shape}); }
 Symbol full_like(const Symbol& x, const Symbol& value) { return expand(value, sizes(x)); }
-Symbol from_front(const Symbol& index, const Symbol& length) { return where(index < 0, index + length, index); }
+Symbol wrapped_index(const Symbol& index, const Symbol& length) { return where(index < 0, index + length, index); }
 Symbol flat(const Symbol& x) { return reshape(x, trailing(node("Size", {x}), 1)); }
 
 /// The shape of `x` with `middle` in place of the sizes from `first` to short of `last`.
@@ -60,7 +60,7 @@ Symbol extremes(const Symbol& x, const Updates& updates, bool largest) {
     return node("GatherElements", {values, by[1]}, {{"axis", axis}});
   };
   const Symbols by_value = sorted(updates.source, largest);
-  const Symbols by_place = sorted(in_order(from_front(updates.index, size(x, axis)), by_value), false);
+  const Symbols by_place = sorted(in_order(wrapped_index(updates.index, size(x, axis)), by_value), false);
   const Symbol& places = by_place[0];
   const Symbol border = expand(places.like(-1), sizes_with(places, axis, axis + 1, x.ints({1})));
   const Symbol before = node("Slice", {concat({border, places}, axis), x.ints({0}), x.ints({-1}), x.ints({axis})});
@@ -114,7 +114,7 @@ Symbol tuple_places(const Call& c, size_t first) {
   Symbol places = indices(c, first);
   for (size_t i = first + 1; i < c.step.inputs.size(); ++i) {
     const Symbol length = size(c.raw(0), axis_of(c) + static_cast<int64_t>(i - first));
-    places = places * length + from_front(indices(c, i), length);
+    places = places * length + wrapped_index(indices(c, i), length);
   }
   return places;
 }
@@ -221,7 +221,7 @@ Symbols meshgrid(const Call& c) {
   for (int64_t i = 0; i < rank; ++i) lengths[axis_for(i)] = trailing(node("Size", {c.raw(i)}), 1);
   const Symbol shape = concat(lengths);
   Symbols grids;
-  for (int64_t i = 0; i < std::min(rank, std::ssize(c.step.outputs)); ++i)
+  for (int64_t i = 0; i < std::min<int64_t>(rank, std::ssize(c.step.outputs)); ++i)
     grids.push_back(expand(trailing(c.raw(i), rank - 1 - axis_for(i)), shape));
   return grids;
 }

@@ -90,7 +90,7 @@ Symbol batch_norm(const Call& c) {
 
 Symbol total(const Symbol& x) { return node("ReduceSum", {x}, {{"keepdims", 0}}); }
 
-Symbol reduced(const Call& c, const Symbol& losses) {
+Symbol reduced_loss(const Call& c, const Symbol& losses) {
   const std::string& reduction = c.attrs.word("reduction");
   return reduction == "none"  ? losses
          : reduction == "sum" ? total(losses)
@@ -117,25 +117,25 @@ Symbol cross_entropy(const Call& c) {
     likelihood =
         likelihood * (1 - smoothing) + node("ReduceMean", {log_p}, {{"axes", Ints{axis}}, {"keepdims", 0}}) * smoothing;
   }
-  if (!counted) return reduced(c, -likelihood);
+  if (!counted) return reduced_loss(c, -likelihood);
   const Symbol losses = where(counted, -likelihood, zero);
-  return c.attrs.word("reduction") == "mean" ? total(losses) / total(cast(counted, c.work)) : reduced(c, losses);
+  return c.attrs.word("reduction") == "mean" ? total(losses) / total(cast(counted, c.work)) : reduced_loss(c, losses);
 }
 
 Symbol binary_cross_entropy(const Call& c) {
   const Symbol x = c[0];
-  return reduced(c, node("Relu", {x}) - x * c[1] + node("Softplus", {-node("Abs", {x})}));
+  return reduced_loss(c, node("Relu", {x}) - x * c[1] + node("Softplus", {-node("Abs", {x})}));
 }
 
 Symbol binary_cross_entropy_of_probabilities(const Call& c) {
   const auto floored_log = [](const Symbol& x) { return node("Max", {node("Log", {x}), x.like(-100)}); };
   const Symbol losses = (c[1] - 1) * floored_log(-c[0] + 1) - c[1] * floored_log(c[0]);
-  return reduced(c, c.has_input(2) ? losses * c[2] : losses);
+  return reduced_loss(c, c.has_input(2) ? losses * c[2] : losses);
 }
 
 Symbol squared_error(const Call& c) {
   const Symbol errors = c[0] - c[1];
-  return reduced(c, errors * errors);
+  return reduced_loss(c, errors * errors);
 }
 
 }  // namespace

@@ -9,18 +9,14 @@
 namespace subgrad::detail::onnx {
 namespace {
 
-int64_t from_front(int64_t axis, int64_t rank) {
+int64_t axis_within(int64_t axis, int64_t rank) {
   return static_cast<int64_t>(checked_axis(axis, Shape::filled(rank, 1)));
-}
-
-Symbol gather(const Symbol& x, const Symbol& indices, int64_t axis) {
-  return node("Gather", {x, indices}, {{"axis", axis}});
 }
 
 Symbol diagonal(const Call& c) {
   const int64_t rank = c.fact().rank();
-  const int64_t axis0 = from_front(c.attrs.integer("axis0"), rank);
-  const int64_t axis1 = from_front(c.attrs.integer("axis1"), rank);
+  const int64_t axis0 = axis_within(c.attrs.integer("axis0"), rank);
+  const int64_t axis1 = axis_within(c.attrs.integer("axis1"), rank);
   Ints order;
   for (int64_t axis = 0; axis < rank; ++axis) {
     if (axis != axis0 && axis != axis1) order.push_back(axis);
@@ -86,7 +82,7 @@ Symbols fourier(const Call& c) {
   if (!c.has_input(1) && inverse) z = concat({z, where(z < z, z, z.like(0))}, -1);
   for (size_t pass = 0; pass < axes.size(); ++pass) {
     const size_t i = inverse ? pass : axes.size() - 1 - pass;
-    const int64_t axis = from_front(axes[i], rank) + 1;
+    const int64_t axis = axis_within(axes[i], rank) + 1;
     const bool is_half = i + 1 == axes.size() && c.is("rfft irfft");
     Symbol n = is_half && inverse ? (size(z, axis) - 1) * 2 : size(z, axis);
     if (c.attrs.has("lengths")) n = n.like(c.attrs.integers("lengths")[i]);

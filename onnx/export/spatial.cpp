@@ -76,10 +76,6 @@ Symbol pool(const Call& c) {
   return reshape(y, concat({sizes(x, 0, first), sizes(y, first)}));
 }
 
-Symbol gather(const Symbol& x, const Symbol& places, int64_t axis) {
-  return node("Gather", {x, places}, {{"axis", axis}});
-}
-
 /// The places [to, taps] that adaptive windows over `from` elements read, and the last place of each as a column. A
 /// short window goes on past its last.
 std::pair<Symbol, Symbol> adaptive_places(const Symbol& from, const Symbol& to) {

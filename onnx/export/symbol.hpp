@@ -45,6 +45,9 @@ class Emitter {
 
 /// A node whose result has the dtype of its first input, unless the op says otherwise.
 Symbol node(const char* op, const Symbols& inputs, Attributes attrs = {});
+inline Symbol gather(const Symbol& x, const Symbol& indices, int64_t axis) {
+  return node("Gather", {x, indices}, {{"axis", axis}});
+}
 Symbol cast(const Symbol& x, DType dtype);
 Symbol where(const Symbol& condition, const Symbol& x, const Symbol& y);
 Symbol unsqueeze(const Symbol& x, const Ints& axes);

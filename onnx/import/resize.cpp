@@ -24,7 +24,7 @@ Value inside(Value places, const Axis& axis) { return maximum(minimum(places, ax
 /// An optional input may also be left out by making it empty.
 Value given(Value x) { return x && !count(x).is(0) ? x : Value(); }
 
-std::vector<Axis> axes_of(const Node& n) {
+std::vector<Axis> resized_axes(const Node& n) {
   const Value x = n[0];
   const Ints indices = n.has("axes") ? n.get<Ints>("axes") : axes_between(0, x.rank());
   const Value input = take(sizes(x), integers(indices), 0);
@@ -143,7 +143,7 @@ Value resize(const Node& n) {
   Value y = n[0];
   Ints plain_axes;
   std::vector<Term> plain_sizes;
-  for (const Axis& axis : axes_of(n)) {
+  for (const Axis& axis : resized_axes(n)) {
     const Value at = coordinates(n, axis, mode == "nearest");
     if (axis.scale.is(1)) continue;
     if (is_interpolation(n, mode, axis)) {

@@ -70,7 +70,7 @@ std::string op_for(const char* stem, const Window& w) {
   return text(stem, w.axes, "d");
 }
 
-Value padded(Value x, Value before, Value after) {
+Value zero_padded(Value x, Value before, Value after) {
   return call("pad", {x}, {{"before", list({0, 0, before})}, {"after", list({0, 0, after})}});
 }
 
@@ -78,7 +78,7 @@ Value conv(const Node& n) {
   Window w(n, sizes(n[1], 2));
   w.pad_automatically();
   const std::string op = op_for("conv", w);
-  return call(op.c_str(), {w.is_even() ? n[0] : padded(n[0], w.before, w.after), n[1], n.optional(2)},
+  return call(op.c_str(), {w.is_even() ? n[0] : zero_padded(n[0], w.before, w.after), n[1], n.optional(2)},
               {{"stride", w.strides},
                {"padding", w.is_even() ? w.before : Value()},
                {"dilation", w.dilations},
@@ -107,7 +107,7 @@ Value conv_transpose(const Node& n) {
                   {"groups", n.has("group") ? n.positive("group") : 1}});
   if (is_direct) return y;
   const Value added = maximum(extra - w.after, 0);
-  if (!added.is(0)) y = padded(y, integers(Ints::filled(w.axes, 0)), added);
+  if (!added.is(0)) y = zero_padded(y, integers(Ints::filled(w.axes, 0)), added);
   for (int64_t i = 0; i < w.axes; ++i) y = slice(y, 2 + i, entry(w.before, i), entry(whole - w.after, i));
   return n.optional(2) ? y + trailing(n[2], w.axes) : y;
 }

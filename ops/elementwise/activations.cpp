@@ -38,17 +38,17 @@ const Derivatives sigmoid_derivatives{
     [](const Tensor& x, const Tensor& g) { return times_slope(sigmoid_derivatives, x, g * sigmoid_bend(x)); }, true};
 
 Tensor silu_second(const Tensor& x, const Tensor& g) {
-  return times_slope(sigmoid_derivatives, x, g * (2 + tamed(x) * sigmoid_bend(x)));
+  return times_slope(sigmoid_derivatives, x, g * (2 + clamped_to_tails(x) * sigmoid_bend(x)));
 }
 
 Tensor gelu_second(const Tensor& x, const Tensor& g) {
-  const Tensor squared = square(tamed(x));
+  const Tensor squared = square(clamped_to_tails(x));
   return times_slope(exp_derivatives, squared * -0.5, g * ((2 - squared) * kernels::normal_peak));
 }
 
 /// Of x sigmoid(z), where z is a cubic in x.
 Tensor gelu_tanh_second(const Tensor& x, const Tensor& g) {
-  const Tensor t = tamed(x);
+  const Tensor t = clamped_to_tails(x);
   const Tensor bend = square(t) * kernels::gelu_cubic;
   const Tensor z = t * (bend + kernels::gelu_linear);
   const Tensor rise = bend * 3 + kernels::gelu_linear;
@@ -61,7 +61,7 @@ constexpr Derivatives gelu_tanh_derivatives{Elementwise::gelu_tanh_gradient, gel
 
 Tensor mish_second(const Tensor& x, const Tensor& g) {
   const Tensor soft = softplus(x);
-  const Tensor bend = 2 + tamed(x) * (1 - sigmoid(x) * (1 + 2 * tanh(soft)));
+  const Tensor bend = 2 + clamped_to_tails(x) * (1 - sigmoid(x) * (1 + 2 * tanh(soft)));
   return times_slope(tanh_derivatives, soft, times_slope(softplus_derivatives, x, g * bend));
 }
 

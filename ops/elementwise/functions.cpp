@@ -24,7 +24,7 @@ Tensor asin_slope(const Tensor& x) { return rsqrt((1 - x) * (1 + x)); }
 Tensor inverse_tanh(const Tensor& y) { return (log1p(y) - log1p(-y)) * 0.5; }
 
 const Derivatives erf_derivatives{Elementwise::erf_gradient, [](const Tensor& x, const Tensor& g) {
-                                    return times_slope(erf_derivatives, x, g * (tamed(x) * -2));
+                                    return times_slope(erf_derivatives, x, g * (clamped_to_tails(x) * -2));
                                   }};
 
 const Derivatives atan_derivatives{Elementwise::atan_gradient, [](const Tensor& x, const Tensor& g) {
@@ -133,11 +133,11 @@ Tensor cos(const Tensor& x) {
 
 Tensor tan(const Tensor& x) {
   // A half type has rounded the result too far to be of use.
-  const bool is_half = item_size(floating_dtype(x.dtype())) == 2;
-  return floating_op("tan", Elementwise::tan, x, is_half ? Keep::input : Keep::result, [](const Backward& b) {
-    const Tensor y = item_size(b.spec().dtype) == 2 ? tan(widened(b.input())) : b.result();
-    return fit_to(b.grad() * (square(y) + 1), b.spec());
-  });
+  return floating_op("tan", Elementwise::tan, x, is_half(x.dtype()) ? Keep::input : Keep::result,
+                     [](const Backward& b) {
+                       const Tensor y = item_size(b.spec().dtype) == 2 ? tan(widened(b.input())) : b.result();
+                       return fit_to(b.grad() * (square(y) + 1), b.spec());
+                     });
 }
 
 Tensor asin(const Tensor& x) {

@@ -14,7 +14,7 @@ using kernels::Elementwise;
 
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double unbounded = std::numeric_limits<double>::infinity();
 
 /// Zeros. In a graph of gradients they stay linked to the upstream one, so that they can be differentiated again.
 Tensor flat_gradient(const Backward& b) {
@@ -82,8 +82,8 @@ Tensor clamp(const Tensor& x, const ClampOptions& options) {
     return bound ? result_dtype(x, is_floating(bound->dtype()) ? *bound : Scalar(0)) : x.dtype();
   };
   const DType dtype = promote(beside(options.min), beside(options.max));
-  const Scalar lowest = bound_of(options.min, -infinity, dtype);
-  const Scalar highest = bound_of(options.max, infinity, dtype);
+  const Scalar lowest = bound_of(options.min, -unbounded, dtype);
+  const Scalar highest = bound_of(options.max, unbounded, dtype);
   const Tensor low = parameter(lowest, dtype);
   const Tensor high = parameter(highest, dtype);
   Tensor y = map(Elementwise::clamp, dtype, {x, low, high});

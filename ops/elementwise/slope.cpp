@@ -67,6 +67,6 @@ Tensor map_gradient(kernels::Elementwise op, InputList inputs) {
   return g;
 }
 
-Tensor tamed(const Tensor& x) { return clamp(x, -2000, 2000); }
+Tensor clamped_to_tails(const Tensor& x) { return clamp(x, -2000, 2000); }
 
 }  // namespace subgrad::detail

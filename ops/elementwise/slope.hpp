@@ -42,6 +42,6 @@ Tensor divisor_gradient(const Tensor& x, const Tensor& y, const Tensor& g, const
 Tensor map_gradient(kernels::Elementwise op, InputList inputs);
 
 /// `x` within the range in which a tail is above 0, since at infinity its formula would be inf times 0.
-Tensor tamed(const Tensor& x);
+Tensor clamped_to_tails(const Tensor& x);
 
 }  // namespace subgrad::detail

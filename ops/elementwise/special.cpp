@@ -48,12 +48,12 @@ OpRow without_export(OpRow row) {
 
 Tensor erfinv(const Tensor& x) {
   // A half type has rounded the result too far to be of use.
-  const bool is_half = item_size(floating_dtype(x.dtype())) == 2;
-  return floating_op("erfinv", Elementwise::erfinv, x, is_half ? Keep::input : Keep::result, [](const Backward& b) {
-    const Tensor y = item_size(b.spec().dtype) == 2 ? erfinv(widened(b.input())) : b.result();
-    constexpr double slope_at_zero = 0.886226925452758;
-    return fit_to(times_slope(exp_derivatives, square(y), widened(b.grad()) * slope_at_zero), b.spec());
-  });
+  return floating_op(
+      "erfinv", Elementwise::erfinv, x, is_half(x.dtype()) ? Keep::input : Keep::result, [](const Backward& b) {
+        const Tensor y = item_size(b.spec().dtype) == 2 ? erfinv(widened(b.input())) : b.result();
+        constexpr double slope_at_zero = 0.886226925452758;
+        return fit_to(times_slope(exp_derivatives, square(y), widened(b.grad()) * slope_at_zero), b.spec());
+      });
 }
 
 Tensor lgamma(const Tensor& x) {

@@ -7,7 +7,7 @@ namespace subgrad {
 /// The matrix product over the last two axes, as in NumPy: leading axes broadcast, and a vector is a row on the left
 /// and a column on the right.
 Tensor matmul(const Tensor& x, const Tensor& y);
-/// The same without the last rounding: int32 for narrower integers, as quantized models need, and float32 for the half
+/// `matmul` in the dtype of its sums: int32 for narrower integers, as quantized models need, and float32 for the half
 /// types. It is much faster than casting the factors first.
 Tensor wide_matmul(const Tensor& x, const Tensor& y);
 

@@ -13,7 +13,7 @@ using namespace detail;
 namespace {
 
 namespace cpu = kernels::cpu;
-using Tensors = HostStep::Tensors;
+using Tensors = std::vector<Tensor>;
 
 /// Calls `body` with a zero of the type of the elements, which are float32 or float64.
 template <class F>

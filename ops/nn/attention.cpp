@@ -131,7 +131,7 @@ void composed_gradients(const Operands& in, const Tensor& upstream, const Settin
   if (of_mask) give(3, fit_to(dscores, *of_mask));
 }
 
-void composed_rule(Backward& b, const Operands& in, const Settings& settings) {
+void composed_attention_rule(Backward& b, const Operands& in, const Settings& settings) {
   std::array<std::optional<Spec>, 4> specs;
   for (size_t i = 0; i < specs.size(); ++i) {
     if (b.wants(i)) specs[i] = b.spec(i);
@@ -330,7 +330,7 @@ Attended kept_or_repeated(const Backward& b, const Operands& in, const Settings&
   return Saved(out.value).version == out.version ? Attended{b.kept(0), b.kept(1)} : run_kernel(in, settings);
 }
 
-void fused_rule(Backward& b, const Operands& in, const Attended& y, const Settings& settings) {
+void fused_attention_rule(Backward& b, const Operands& in, const Attended& y, const Settings& settings) {
   const std::array gradients = fused_gradients(in, b.grad(), y, settings);
   for (size_t i = 0; i < 3; ++i) {
     if (b.wants(i)) b.give(i, fit_to(gradients[i], b.spec(i)));
@@ -351,10 +351,10 @@ Tensor recorded_attention(const Operands& operands, const AttentionOptions& opti
   }
   return op.record(cast(y.out, dtype), [settings, keeps](Backward& b) {
     const Operands in{b.input(0), b.input(1), b.input(2), b.input(3)};
-    if (!Backward::may_fuse() || in.has_empty()) return composed_rule(b, in, settings);
+    if (!Backward::may_fuse() || in.has_empty()) return composed_attention_rule(b, in, settings);
     const bool fused = !b.wants(3) && (keeps || supports(kernels::AttentionGradient{settings.kernel()}));
     if (!fused) return rule_by_blocks(b, in, settings);
-    fused_rule(b, in, keeps ? kept_or_repeated(b, in, settings) : Attended{}, settings);
+    fused_attention_rule(b, in, keeps ? kept_or_repeated(b, in, settings) : Attended{}, settings);
   });
 }
 

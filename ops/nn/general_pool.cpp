@@ -185,7 +185,7 @@ Tensor first_maxima(const Tensor& x, const std::vector<WindowAxis>& slides) {
   return cast(reshape(y, infer::with(planes.shape(), -3, slides[0].positions)), x.dtype());
 }
 
-MaybeShape pooled_shape(const PartialCall& call) {
+MaybeShape inferred_pool_shape(const PartialCall& call) {
   const int64_t axes = call.length_of("kernel");
   if (axes < 0) return infer::any_sizes(call.rank());
   Shape shape = call.x();
@@ -352,7 +352,7 @@ std::vector<OpRow> detail::general_pool_rows() {
                    volume,
                    {{{1, 4, 4}}, {{"kernel", Ints{2, 2}}, {"stride", 1}, {"padding", 1}, {"dilation", 2}}},
                    {{{1, 3, 4}}, {{"kernel", Ints{2, 3}}, {"stride", 2}, {"padding", 1}, {"ties", Ties::split}}}},
-       .result = {pooled_shape},
+       .result = {inferred_pool_shape},
        .batch = batch::leading},
       {.name = "avg_pool",
        .summary = "The mean of each window over the last one to three axes.",
@@ -367,7 +367,7 @@ std::vector<OpRow> detail::general_pool_rows() {
                    volume,
                    {{{1, 3, 4}},
                     {{"kernel", Ints{2, 3}}, {"stride", 2}, {"padding", 1}, {"count_include_pad", false}}}},
-       .result = {pooled_shape},
+       .result = {inferred_pool_shape},
        .batch = batch::leading},
       {.name = "adaptive_max_pool",
        .summary = "The largest element of each of a given number of windows over the last axes; a NaN wins.",

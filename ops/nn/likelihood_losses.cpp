@@ -134,7 +134,7 @@ Tensor draw_probabilities(const PartialCall& call, const Shape& shape) {
 InputSpec weight_input(const char* name) { return {name, Domain::positive, InputSpec::Count::optional}; }
 
 /// `row`, with weights after its target.
-OpRow weighted(OpRow row, std::initializer_list<const char*> names) {
+OpRow with_weights(OpRow row, std::initializer_list<const char*> names) {
   Sample sample{{{2, 3}, {2, 3}}};
   for (const char* name : names) {
     row.inputs.push_back(weight_input(name));
@@ -291,7 +291,7 @@ std::vector<OpRow> detail::likelihood_loss_rows() {
                       },
                       {"log_probs"}, Domain::positive, {attr("log_target", false), attr("batch_mean", false)},
                       {{"log_target", true}, {"batch_mean", true}}),
-      weighted(
+      with_weights(
           paired_loss_row(
               "binary_cross_entropy", "The cross-entropy of the probabilities of class 1 against those of the target.",
               [](Inputs x, const Attrs& a) -> Outputs {
@@ -299,7 +299,7 @@ std::vector<OpRow> detail::likelihood_loss_rows() {
               },
               {"probs", Domain::probability, InputSpec::Count::one, draw_probabilities}, Domain::probability),
           {"weight"}),
-      weighted(
+      with_weights(
           paired_loss_row(
               "weighted_binary_cross_entropy_with_logits",
               "The op binary_cross_entropy_with_logits with weights for the losses, and for their terms of class 1.",

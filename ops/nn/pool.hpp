@@ -29,7 +29,8 @@ struct AvgPoolOptions {
   bool count_include_pad = true;
 };
 
-// Windows slide over the last two axes of `x`. One that would reach past the padding is left out, but for `ceil_mode`.
+// Windows slide over the last two axes of `x`. One that would reach past the padding is left out, unless `ceil_mode` is
+// set.
 
 /// The largest element of each window. A NaN wins, and the padding never does.
 Tensor max_pool2d(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& options = {});

@@ -57,7 +57,7 @@ Outputs run_extreme(Inputs x, const Attrs& a) {
   }
 }
 
-OpRow extreme_row(const char* name, const char* summary, Run run) {
+OpRow masked_row(const char* name, const char* summary, Run run) {
   return reduction_row(name, summary, run, {ties_attr()}, {{{"ties", Ties::first}}, {{"ties", Ties::last}}});
 }
 
@@ -147,14 +147,14 @@ std::vector<OpRow> detail::masked_rows() {
                                                      run_reduction<masked_sum>))),
       under_mask(giving(infer::floating, reduction_row("masked_mean", "The mean of the elements where the mask holds.",
                                                        run_reduction<masked_mean>))),
-      under_mask(extreme_row("masked_min", "The smallest element where the mask holds.", run_extreme<masked_min>)),
-      under_mask(extreme_row("masked_max", "The largest element where the mask holds.", run_extreme<masked_max>)),
+      under_mask(masked_row("masked_min", "The smallest element where the mask holds.", run_extreme<masked_min>)),
+      under_mask(masked_row("masked_max", "The largest element where the mask holds.", run_extreme<masked_max>)),
       giving(infer::summed,
              reduction_row("nansum", "The sum of the elements that are not NaN.", run_reduction<nansum>)),
       giving(infer::floating,
              reduction_row("nanmean", "The mean of the elements that are not NaN.", run_reduction<nanmean>)),
-      extreme_row("nanmin", "The smallest element that is not NaN.", run_extreme<nanmin>),
-      extreme_row("nanmax", "The largest element that is not NaN.", run_extreme<nanmax>),
+      masked_row("nanmin", "The smallest element that is not NaN.", run_extreme<nanmin>),
+      masked_row("nanmax", "The largest element that is not NaN.", run_extreme<nanmax>),
   };
 }
 

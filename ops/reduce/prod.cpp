@@ -31,7 +31,7 @@ Tensor composed_gradient(const Tensor& x, const Tensor& g, ScanAxis along) {
   return gated_product(products_before(x, along), gated_scan(back.earlier(x), cast(g, DType::float64), back));
 }
 
-Tensor fused_gradient(Recurrence kind, const Tensor& x, const Tensor& g, ScanAxis along) {
+Tensor fused_product_gradient(Recurrence kind, const Tensor& x, const Tensor& g, ScanAxis along) {
   const Tensor before = products_before(x, along);
   return run_recurrence(kind, x.dtype(), {x, g, before}, along.turned());
 }
@@ -55,7 +55,7 @@ Tensor product_gradient(const Tensor& x, const Tensor& g, AxisSet axes) {
   const Tensor at_last = reshape(g, lines.result_shape());
   return lines.restore(
       Backward::may_fuse()
-          ? fused_gradient(Recurrence::other_factors, factors, broadcast_to(at_last, factors.shape()), along)
+          ? fused_product_gradient(Recurrence::other_factors, factors, broadcast_to(at_last, factors.shape()), along)
           : composed_gradient(factors, along.after_zeros(at_last, lines.count() - 1), along));
 }
 
@@ -83,8 +83,9 @@ Tensor cumprod(const Tensor& x, int64_t axis, const ScanOptions& options) {
                                      : run_recurrence(Recurrence::product, dtype, {factors}, along),
                    [=](const Backward& b) {
                      return scan_gradient(b, along, options.exclusive, [&](const Tensor& used, const Tensor& g) {
-                       return Backward::may_fuse() ? fused_gradient(Recurrence::product_gradient, used, g, along)
-                                                   : composed_gradient(used, g, along);
+                       return Backward::may_fuse()
+                                  ? fused_product_gradient(Recurrence::product_gradient, used, g, along)
+                                  : composed_gradient(used, g, along);
                      });
                    });
 }

@@ -31,7 +31,7 @@ Tensor cast_for_kernel(const Tensor& x, DType dtype);
 /// The rule for ties: where the bool `hits` holds, what that element gets of `g`, and 0 elsewhere. The hits along
 /// `axes` compete, and `g` has size 1 there.
 Tensor given_to(const Tensor& hits, const Tensor& g, AxisSet axes, Ties ties);
-/// The one hit of each such contest that wins under `first` or `last`.
+/// Keeps one true element of `hits` in each slice along `axes`: the first or the last, as `ties` says.
 Tensor winner_among(const Tensor& hits, AxisSet axes, Ties ties);
 
 /// Sees a tensor as [outer, count, inner], with all the reduced axes in the middle. That is a view if they are

@@ -75,8 +75,8 @@ Tensor deviation_of(const Tensor& x, const Tensor& high, const Tensor& low, Axis
 
 /// A variance, or with `root` a standard deviation, in float64. For float64 data that leaves no spare digits, so the
 /// mean has a second part: the mean of what the first left over.
-Tensor spread(const char* name, bool root, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  if (autocast_widens({x})) return spread(name, root, as_float32(x), axes, options);
+Tensor dispersion(const char* name, bool root, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  if (autocast_widens({x})) return dispersion(name, root, as_float32(x), axes, options);
   constexpr DType wide = DType::float64;
   Op op(name, {x}, {{"axes", axes}, {"keepdims", options.keepdims}, {"correction", options.correction}});
   const AxisSet reduced = checked_axes(axes, x.shape());
@@ -195,11 +195,11 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
 }
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  return spread("var", false, x, axes, options);
+  return dispersion("var", false, x, axes, options);
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  return spread("stddev", true, x, axes, options);
+  return dispersion("stddev", true, x, axes, options);
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options) {

@@ -68,7 +68,7 @@ TensorType infer_result(const PartialCall& call);
 
 namespace infer {
 
-// Arithmetic on sizes, in which an overflow is one more size that is not known.
+// Arithmetic on sizes. An overflow gives `any_size`.
 int64_t plus(int64_t a, int64_t b);
 int64_t times(int64_t a, int64_t b);
 int64_t count_of(const Shape& shape);

@@ -24,7 +24,7 @@ enum class Domain : uint8_t {
   sorted,       ///< ascending along the last axis
   condition,    ///< a bool tensor
   index,        ///< an integer tensor, which needs a `draw` to know its range
-  matrix,       ///< far from singular, and whatever else its `draw` sees to
+  matrix,       ///< well conditioned; its `draw` may add more, such as symmetry
 };
 
 /// The dtypes that an op takes, in the inputs that are neither conditions nor indices. Others are a `DTypeError`.

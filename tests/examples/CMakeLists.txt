@@ -1,8 +1,12 @@
 # Short runs of the examples. The demo's is in tests/project.
 
+if(NOT SUBGRAD_BUILD_EXAMPLES)
+  return()
+endif()
+
 foreach(example cnn transformer chamfer radiance unet)
   add_test(NAME ${example}_learns
-           COMMAND ${CMAKE_COMMAND} -DEXAMPLE=${example} -DPROGRAM=$<TARGET_FILE:${example}>
+           COMMAND ${CMAKE_COMMAND} -DEXAMPLE=${example} -DPROGRAM=$<TARGET_FILE:${example}> "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
                    -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${example} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_example.cmake)
 endforeach()
 
@@ -23,6 +27,20 @@ if(NOT SUBGRAD_FASHION_MNIST)
   set_tests_properties(cnn_learns ${need_images} PROPERTIES DISABLED ON)
 endif()
 
+# Each example ends as the program does: with 2 for a flag or a device that it cannot use.
+get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
+list(REMOVE_ITEM examples language_models tie_rules)
+foreach(example IN LISTS examples)
+  set(command ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${example}>)
+  set(expect -DEXIT=2 -P ${PROJECT_SOURCE_DIR}/tests/cli/expect.cmake)
+  add_test(NAME ${example}_refuses_a_flag COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${command};--no-such-flag" -DOUTPUT=--help ${expect})
+  if(example MATCHES "^(maxout|cnn|custom_op|chat)$")
+    add_test(NAME ${example}_refuses_a_device
+             COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${command};--device;abacus" "-DOUTPUT=${example}: " ${expect})
+    set_tests_properties(${example}_refuses_a_device PROPERTIES ENVIRONMENT "${mpi_environment}")
+  endif()
+endforeach()
+
 # PyTorch gives these digits, with its MultivariateNormal for the loss and linalg.solve for the predictions.
 add_test(NAME gaussian_process_matches_pytorch COMMAND gaussian_process)
 add_test(NAME gaussian_process_compiled COMMAND gaussian_process --compile)
@@ -33,7 +51,7 @@ set_tests_properties(gaussian_process_matches_pytorch gaussian_process_compiled
                      PROPERTIES PASS_REGULAR_EXPRESSION "${pytorch_output}")
 
 # The programs for published models, on small stand-ins. "make models" runs them on the real ones, with tests/models.
-if(TARGET classify AND TARGET chat AND NOT CMAKE_CROSSCOMPILING)
+if(TARGET classify AND TARGET chat AND TARGET test_support AND NOT CMAKE_CROSSCOMPILING)
   add_executable(published_tests published_test.cpp)
   subgrad_warnings(published_tests)
   target_link_libraries(published_tests PRIVATE test_support language_models subgrad::images subgrad::onnx)

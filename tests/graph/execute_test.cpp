@@ -7,7 +7,6 @@ namespace {
 
 using detail::run_step;
 using detail::Step;
-using detail::Values;
 
 TEST_CASE("a real attribute prints with all the digits that tell it from its neighbours") {
   CHECK(to_string(AttrValue(0.12345678)) == "0.12345678");
@@ -16,7 +15,7 @@ TEST_CASE("a real attribute prints with all the digits that tell it from its nei
 
 TEST_CASE("an attribute follows the tensor that it is linked to") {
   const Step step{.op = "sum", .inputs = {"x"}, .outputs = {"y"}, .linked_attrs = {{"axes", "a"}, {"keepdims", "k"}}};
-  Values values{{"x", tensor({{1, 2}, {3, 4}})}, {"a", tensor({0})}, {"k", tensor(false)}};
+  detail::Values values{{"x", tensor({{1, 2}, {3, 4}})}, {"a", tensor({0})}, {"k", tensor(false)}};
   run_step(step, values);
   CHECK(same(values["y"], tensor({4, 6})));
   values["a"] = tensor(-1);
@@ -31,7 +30,7 @@ TEST_CASE("an attribute follows the tensor that it is linked to") {
 }
 
 TEST_CASE("the result of a grad step can be differentiated again") {
-  Values values{{"x", variable(tensor({2.0, -3.0}))}, {"g", tensor({10.0, 100.0})}};
+  detail::Values values{{"x", variable(tensor({2.0, -3.0}))}, {"g", tensor({10.0, 100.0})}};
   run_step({"mul", {"x", "x"}, {"square"}}, values);
   run_step({"mul", {"square", "x"}, {"cube"}}, values);
   run_step({"grad", {"cube", "x", ""}, {"first"}}, values);
@@ -41,7 +40,7 @@ TEST_CASE("the result of a grad step can be differentiated again") {
 }
 
 TEST_CASE("a grad step gives zeros for a constant, and refuses what has no gradient") {
-  Values values{{"x", variable(tensor({2.0, 3.0}))}, {"c", tensor(1.0)}, {"n", tensor(1)}};
+  detail::Values values{{"x", variable(tensor({2.0, 3.0}))}, {"c", tensor(1.0)}, {"n", tensor(1)}};
   run_step({"grad", {"c", "x"}, {"d"}}, values);
   CHECK(same(values["d"], tensor({0.0, 0.0})));
   CHECK(throws<AutogradError>([&] { run_step({"grad", {"n", "x"}, {"e"}}, values); }, {"int32"}));
@@ -50,7 +49,7 @@ TEST_CASE("a grad step gives zeros for a constant, and refuses what has no gradi
 }
 
 TEST_CASE("a step that cannot run leaves the values as they were") {
-  Values values{{"x", tensor(1.0)}};
+  detail::Values values{{"x", tensor(1.0)}};
   CHECK(throws<ValueError>([&] { run_step({"nothing", {"x"}, {"y"}}, values); }, {"no op \"nothing\""}));
   CHECK(throws<ValueError>([&] { run_step({"neg", {"z"}, {"y"}}, values); }, {"no value named \"z\""}));
   CHECK(throws<ValueError>([&] { run_step({"neg", {"x"}, {"y", "z"}}, values); }, {"names 2 outputs"}));

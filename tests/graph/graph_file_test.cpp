@@ -65,10 +65,12 @@ TEST_CASE("a write that fails leaves the old graph whole, and one that works lea
   folder.write("g.json.mine.safetensors", "");
   write_graph(path, holding(full({1000}, 1)));
   const std::set<std::string> before = folder.names();
+#ifndef _WIN32
   {
     const FileSizeLimit limit(2000);
     CHECK(throws<IoError>([&] { write_graph(path, holding(full({1000}, 2))); }, {"cannot be written"}));
   }
+#endif
   Graph misnamed;
   misnamed.add_input("\xff", {});
   CHECK(throws<IoError>([&] { write_graph(path, misnamed); }, {"UTF-8"}));
@@ -119,17 +121,19 @@ TEST_CASE("a graph's tensor files must lie in or below its folder") {
   std::filesystem::create_directories(folder.path("model/below"));
   write_npy(folder.path("outside.npy"), ones({2}));
   write_npy(folder.path("model/below/inside.npy"), ones({2}));
-  std::filesystem::create_symlink(folder.path("outside.npy"), folder.path("model/link.npy"));
   const auto read_with = [&](const std::string& file) {
     return read_graph(folder.write(
         "model/g.json", R"({"version": 1, "constants": [{"name": "c", "value": {"file": ")" + file + "\"}}]}"));
   };
   CHECK(same(read_with("below/inside.npy").constants()["c"], ones({2})));
   CHECK(throws<IoError>([&] { read_with("../outside.npy"); }, {"outside the folder"}));
-  CHECK(throws<IoError>([&] { read_with("link.npy"); }, {"outside the folder"}));
+  if (make_link(folder.path("outside.npy"), folder.path("model/link.npy"))) {
+    CHECK(throws<IoError>([&] { read_with("link.npy"); }, {"outside the folder"}));
+  }
   CHECK(throws<IoError>([&] { read_with(folder.path("outside.npy")); }, {"relative"}));
 }
 
+#ifndef _WIN32
 TEST_CASE("a graph that is written through a link has its tensors beside the target") {
   const ScratchFolder folder;
   const ScratchFolder disk;
@@ -142,6 +146,7 @@ TEST_CASE("a graph that is written through a link has its tensors beside the tar
   CHECK(folder.names().size() == 1);
   CHECK(disk.names().size() == 2);
 }
+#endif
 
 TEST_CASE("an optional input takes a feed or its stored value, also after a write and a read") {
   Graph graph = holding(ones({2}));

@@ -6,7 +6,7 @@ namespace subgrad::test {
 namespace {
 
 /// Whether tracing `f` on a vector named "x" is refused.
-Verdict refused(detail::FunctionRef<Tensor(const Tensor&)> f, Phrases phrases) {
+Verdict trace_refuses(detail::FunctionRef<Tensor(const Tensor&)> f, Phrases phrases) {
   return throws<ValueError>([&] { trace(f, {{"x", tensor({1.F, 2.F})}}); }, phrases);
 }
 
@@ -72,13 +72,14 @@ TEST_CASE("a size read in C++ is a constant, while shape, linked attributes and 
 }
 
 TEST_CASE("reading a traced value is refused") {
-  CHECK(refused([](const Tensor& x) { return x * sum(x).item<float>(); }, {"\"sum\"", "item", "depends on an input"}));
-  CHECK(refused([](const Tensor& x) { return tensor(x.to_vector<float>(), {2}); }, {"\"x\"", "to_vector"}));
-  CHECK(refused([](const Tensor& x) { return x * *x[1].data<float>(); }, {"data"}));
-  CHECK(refused([](const Tensor& x) { return x * *elements<float>(x).begin(); }, {"iteration"}));
-  CHECK(refused([](const Tensor& x) { return x * rand({}).item<float>(); }, {"\"rand\"", "random"}));
-  CHECK(refused([](const Tensor& x) { return detail::copy_of(x, x.dtype()); }, {"not an op"}));
-  CHECK(refused([](const Tensor& x) { return detail::alias_of(x); }, {"not an op"}));
+  CHECK(trace_refuses([](const Tensor& x) { return x * sum(x).item<float>(); },
+                      {"\"sum\"", "item", "depends on an input"}));
+  CHECK(trace_refuses([](const Tensor& x) { return tensor(x.to_vector<float>(), {2}); }, {"\"x\"", "to_vector"}));
+  CHECK(trace_refuses([](const Tensor& x) { return x * *x[1].data<float>(); }, {"data"}));
+  CHECK(trace_refuses([](const Tensor& x) { return x * *elements<float>(x).begin(); }, {"iteration"}));
+  CHECK(trace_refuses([](const Tensor& x) { return x * rand({}).item<float>(); }, {"\"rand\"", "random"}));
+  CHECK(trace_refuses([](const Tensor& x) { return detail::copy_of(x, x.dtype()); }, {"not an op"}));
+  CHECK(trace_refuses([](const Tensor& x) { return detail::alias_of(x); }, {"not an op"}));
 }
 
 TEST_CASE("what does not depend on the inputs may be read and filled in") {
@@ -94,11 +95,11 @@ TEST_CASE("what does not depend on the inputs may be read and filled in") {
 TEST_CASE("a custom op, a write in place and a sweep are refused") {
   const CustomOp twice(
       "twice", [](const Tensors& v) { return v[0] * 2; }, [](const CustomBackward& b) { return b.grad() * 2; });
-  CHECK(refused([&](const Tensor& x) { return twice(x); }, {"custom op \"twice\""}));
+  CHECK(trace_refuses([&](const Tensor& x) { return twice(x); }, {"custom op \"twice\""}));
 
   const Tensor buffer = tensor({0.F, 0.F});
   const auto after = [&](detail::FunctionRef<void(const Tensor&)> act, Phrases phrases) {
-    return refused([&](const Tensor& x) { return act(x), x; }, phrases);
+    return trace_refuses([&](const Tensor& x) { return act(x), x; }, phrases);
   };
   CHECK(after([](const Tensor& x) { assign(x[0], 1); }, {"write in place", "\"x\""}));
   CHECK(after([](const Tensor& x) { detach(x).mutable_data<float>(); }, {"write in place"}));

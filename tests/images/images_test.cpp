@@ -151,7 +151,7 @@ TEST_CASE("the random transforms follow the seed, and reach every outcome") {
   const Tensor side = linspace(0, 1, 200);
   const Tensor ramps = stack({broadcast_to(side, {200, 200}), broadcast_to(unsqueeze(side, 1), {200, 200})});
   for (int i = 0; i < 20; ++i) {
-    const Tensor crop = random_resized_crop(ramps, 4, {.least_area = 0.2, .most_area = 0.3});
+    const Tensor crop = random_resized_crop(ramps, 4, {.min_area = 0.2, .max_area = 0.3});
     const Tensor shares = 4 * (crop(Slice{}, 2, 2) - crop(Slice{}, 1, 1));
     CHECK(same(prod(shares), about(tensor(0.25F), 0.045)));
     CHECK(abs(log(shares[0] / shares[1])).item<double>() < 0.31);

@@ -1,10 +1,8 @@
+// Replacing a file, on every system. atomic_write_posix_test.cpp has links, kills and full disks.
+
 #include <subgrad/io/atomic_file.hpp>
 
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <thread>
+#include <future>
 
 #include "support/scratch_folder.hpp"
 #include "support/support.hpp"
@@ -12,37 +10,24 @@
 namespace subgrad::test {
 namespace {
 
-namespace fs = std::filesystem;
 using Names = std::set<std::string>;
 
-TEST_CASE("a write that runs out of room leaves the old file, and nothing else") {
+TEST_CASE("a file is replaced only by a commit, and its bytes are not translated") {
   const ScratchFolder folder;
   const std::string path = folder.write("w", "old");
-  const auto with_little_room = [](detail::FunctionRef<void()> write) {
-    const FileSizeLimit limit(1000);
-    return throws<IoError>(write, {"/w' cannot be written"});
-  };
-  CHECK(with_little_room([&] { write_safetensors(path, {{"x", ones({1000})}}); }));
-  CHECK(with_little_room([&] { write_npy(path, ones({1000})); }));
+  const std::string bytes("a\nb\r\n\x1a\0c", 8);
+  {
+    detail::AtomicFile abandoned("test", path);
+    abandoned.write(bytes);
+  }
   CHECK(content_of(path) == "old");
   CHECK(folder.names() == Names{"w"});
-}
 
-TEST_CASE("a killed write leaves the old file, and the next write clears up after it") {
-  const ScratchFolder folder;
-  const std::string path = folder.write("w", "old");
-  const pid_t child = fork();
-  REQUIRE(child >= 0);
-  if (child == 0) {
-    detail::AtomicFile file("test", path);
-    file.write(std::string(1000, 'x'));
-    raise(SIGKILL);
-  }
-  waitpid(child, nullptr, 0);
-  CHECK(content_of(path) == "old");
-  CHECK(folder.names() == Names{"w", ".w.partial"});
-  write_npy(path, ones({2}));
-  CHECK(same(read_npy(path), ones({2})));
+  folder.write(".w.partial", "what a killed write has left");
+  detail::AtomicFile file("test", path);
+  file.write(bytes);
+  file.commit();
+  CHECK(content_of(path) == bytes);
   CHECK(folder.names() == Names{"w"});
 }
 
@@ -53,64 +38,42 @@ TEST_CASE("writers of one path take turns, so a reader always finds a whole file
   const auto keep_writing = [&](int size) {
     for (int i = 0; i < 10; ++i) write_npy(path, ones({size}) * size);
   };
-  {
-    const std::jthread first(keep_writing, 300);
-    const std::jthread second(keep_writing, 500);
-    for (int i = 0; i < 100; ++i) {
-      const Tensor x = read_npy(path);
-      CHECK(same(x, ones(x.shape()) * x.numel()));
-    }
+  std::future<void> first = std::async(std::launch::async, keep_writing, 300);
+  std::future<void> second = std::async(std::launch::async, keep_writing, 500);
+  for (int i = 0; i < 100; ++i) {
+    const Tensor x = read_npy(path);
+    CHECK(same(x, ones(x.shape()) * x.numel()));
   }
+  first.get();
+  second.get();
   CHECK(folder.names() == Names{"w"});
 }
 
-TEST_CASE("a write follows a link, keeps permissions, and leaves an open file readable") {
+TEST_CASE("the draft of a long name is cut between two characters") {
   const ScratchFolder folder;
-  const std::string name(255, 'n');
-  write_safetensors(folder.path(name), {{"x", ones({2})}});
-  const SafetensorsFile before(folder.path(name));
-  fs::permissions(folder.path(name), fs::perms::owner_read | fs::perms::owner_write);
-  fs::create_symlink(name, folder.path("link"));
-
-  write_safetensors(folder.path("link"), {{"x", zeros({3})}});
-  CHECK(fs::is_symlink(folder.path("link")));
-  CHECK(fs::status(folder.path(name)).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
-  CHECK(same(read_safetensors(folder.path(name))["x"], zeros({3})));
-  CHECK(same(before.read("x"), ones({2})));
-}
-
-TEST_CASE("a write follows a chain of links to a file that is not there yet") {
-  const ScratchFolder folder;
-  fs::create_directories(folder.path("disk/runs"));
-  fs::create_directory_symlink("disk/runs", folder.path("runs"));
-  fs::create_symlink("runs/second", folder.path("first"));
-  fs::create_symlink(folder.path("runs/third"), folder.path("runs/second"));
-  fs::create_symlink("../w", folder.path("runs/third"));  // the parent of disk/runs, not of the link to it
-
-  write_npy(folder.path("first"), ones({2}));
-  CHECK(same(read_npy(folder.path("disk/w")), ones({2})));
-  for (const char* link : {"first", "runs/second", "runs/third"}) CHECK(fs::is_symlink(folder.path(link)));
-  CHECK(folder.names() == Names{"disk", "first", "runs"});
-}
-
-TEST_CASE("a link that leads to no place for a file is refused, and stays") {
-  const ScratchFolder folder;
-  fs::create_symlink("loop", folder.path("loop"));
-  fs::create_symlink("unmounted/w", folder.path("lost"));
-  CHECK(throws<IoError>([&] { write_npy(folder.path("loop"), ones({})); }, {"loop'", "symbolic links"}));
-  CHECK(throws<IoError>([&] { write_npy(folder.path("lost"), ones({})); }, {"lost'", "No such file"}));
-  for (const char* link : {"loop", "lost"}) CHECK(fs::is_symlink(folder.path(link)));
-  CHECK(folder.names() == Names{"loop", "lost"});
+  std::string name = "a";
+  while (name.size() < 238) name += "張";
+  const detail::AtomicFile file("test", folder.path(name + "張張"));
+  CHECK(folder.names() == Names{'.' + name + ".partial"});
 }
 
 TEST_CASE("a path that cannot take a file is refused") {
   const ScratchFolder folder;
-  REQUIRE(mkfifo(folder.path("pipe").c_str(), 0600) == 0);
-  CHECK(throws<IoError>([&] { write_npy(folder.path("pipe"), ones({})); }, {"not a regular file"}));
-  CHECK(throws<IoError>([&] { read_npy(folder.path("pipe")); }, {"not a regular file"}));
   CHECK(throws<IoError>([&] { write_npy(folder.path("no/x"), ones({})); }, {"no/x", "No such file"}));
+  CHECK(throws<IoError>([&] { write_npy(folder.path("."), ones({})); }, {"not a regular file"}));
   CHECK(throws<IoError>([&] { write_npy("", ones({})); }, {"empty"}));
-  CHECK(folder.names() == Names{"pipe"});
+  CHECK(folder.names().empty());
+}
+
+TEST_CASE("a file is read and cut beyond 4 GiB") {
+  const ScratchFolder folder;
+  const detail::Descriptor file(folder.path("sparse"), detail::Opening::append);
+  constexpr int64_t far_in = (int64_t{1} << 32) + 5;
+  REQUIRE((file.truncate(far_in) && file.write("end")));
+  CHECK(file.size() == far_in + 3);
+  std::string last(8, 'x');
+  CHECK(file.read_at(far_in - 1, last.data(), 8) == 4);
+  CHECK(last == std::string("\0endxxxx", 8));
 }
 
 }  // namespace

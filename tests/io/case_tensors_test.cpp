@@ -44,15 +44,15 @@ TEST_CASE_METHOD(CaseFolder, "a case takes each kind of tensor from a file, in t
 }
 
 TEST_CASE_METHOD(CaseFolder, "a case cannot refer to a file outside its folder") {
-  fs::create_symlink(path("cases2.npy"), path("cases/link.npy"));
   CHECK(refused(R"({"file": "../cases2.npy"})", "outside"));
-  CHECK(refused(R"({"file": "link.npy"})", "outside"));
+  if (make_link(path("cases2.npy"), path("cases/link.npy"))) CHECK(refused(R"({"file": "link.npy"})", "outside"));
   CHECK(refused(R"({"file": "none/../link.npy"})", "link.npy"));
   CHECK(refused(R"({"file": ")" + path("cases/x.npy") + "\"}", "relative"));
   CHECK(refused(R"({"file": "x.npy\u0000.txt"})", "relative"));
   CHECK(throws<IoError>([] { CaseFile::parse(case_with("[1, 2]")); }, {"no folder"}));
 }
 
+#ifndef _WIN32
 TEST_CASE_METHOD(CaseFolder, "a case that is a link finds its tensors beside the link, or else beside its target") {
   read(R"({"file": "x.npy"})");
   fs::create_symlink("cases/c.json", path("linked.json"));
@@ -67,6 +67,7 @@ TEST_CASE_METHOD(CaseFolder, "the tensors of a case that is written through a li
   write("new.json.safetensors", "another case's");
   CHECK(detail::tensor_file_for(path("linked.json")) == path("linked.json.safetensors"));
 }
+#endif
 
 TEST_CASE_METHOD(CaseFolder, "a bad reference makes the case file invalid") {
   write("cases/cut.npy", content_of(path("cases/x.npy")).substr(0, 130));

@@ -95,6 +95,7 @@ TEST_CASE("read_idx keeps the order of the elements over several megabytes") {
   CHECK(std::equal(read.begin(), read.end(), values.begin(), values.end(), std::equal_to<int64_t>()));
 }
 
+#ifndef _WIN32
 TEST_CASE("read_idx reads from a pipe") {
   const ScratchFile pipe;
   REQUIRE(mkfifo(pipe.path().c_str(), 0600) == 0);
@@ -102,6 +103,7 @@ TEST_CASE("read_idx reads from a pipe") {
   CHECK(sg::read_idx(pipe.path()).to_vector<int>() == std::vector{0, 1, 2, 127, 128, 255});
   writer.join();
 }
+#endif
 
 TEST_CASE("read_idx refuses a file that is cut off at any byte") {
   const std::string whole = GENERATE(plain(), gzipped());

@@ -4,7 +4,7 @@
 namespace subgrad::test {
 namespace {
 
-using Names = std::vector<std::string>;
+using NameList = std::vector<std::string>;
 
 TEST_CASE("named tensors keep their order through each change") {
   NamedTensors tensors{{"z", tensor(1)}, {"a", tensor(2)}};
@@ -12,8 +12,8 @@ TEST_CASE("named tensors keep their order through each change") {
   tensors.set("a", tensor(3));
   CHECK(tensors.erase("z"));
   CHECK(!tensors.erase("z"));
-  CHECK(tensors.names() == Names{"a", "m.z", "m.a"});
-  CHECK(tensors.under("m.").names() == Names{"z", "a"});
+  CHECK(tensors.names() == NameList{"a", "m.z", "m.a"});
+  CHECK(tensors.under("m.").names() == NameList{"z", "a"});
   std::vector<int> values;
   for (const auto& [name, x] : tensors) values.push_back(tensors[name].item<int>() * x.item<int>());
   CHECK(values == std::vector{9, 1, 4});
@@ -38,9 +38,9 @@ TEST_CASE("assign_by_name lists every fault and changes nothing, unless it is no
   CHECK(same(model["a"], zeros({2})));
 
   const LoadReport report = assign_by_name(model, file, {.strict = false});
-  CHECK(report.missing == Names{"c", "d"});
-  CHECK(report.extra == Names{"e"});
-  CHECK(report.misshapen == Names{"b"});
+  CHECK(report.missing == NameList{"c", "d"});
+  CHECK(report.extra == NameList{"e"});
+  CHECK(report.misshapen == NameList{"b"});
   CHECK(same(model["a"], ones({2})));
   CHECK(same(model["b"], zeros({2})));
 }
@@ -59,7 +59,7 @@ TEST_CASE("assign_by_name needs tied weights under one name only, and can swap t
   const Tensor table = zeros({2, 3});
   CHECK(assign_by_name({{"in", table}, {"out", transpose(table)}}, {{"in", ones({2, 3})}}).complete());
   CHECK(assign_by_name({{"all", table}, {"row", table[0]}}, {{"row", ones({3})}}, {.strict = false}).missing ==
-        Names{"all"});
+        NameList{"all"});
   const Tensor other = zeros({2, 3});
   assign_by_name({{"a", table}, {"b", other}}, {{"a", other}, {"b", table}});
   CHECK(same(table, zeros({2, 3})));
@@ -71,7 +71,7 @@ TEST_CASE("the report names a value that another one for the same elements repla
   const Tensor value = tensor({{1.f, 2.f}, {3.f, NAN}});
   const NamedTensors tied{{"in", table}, {"bias", zeros({1})}, {"out", table}};
   const LoadReport report = assign_by_name(tied, {{"out", value}, {"bias", ones({1})}, {"in", value + 1}});
-  CHECK(report.overwritten == Names{"out"});
+  CHECK(report.overwritten == NameList{"out"});
   CHECK(report.complete());
   CHECK(same(table, value + 1));
 
@@ -80,9 +80,9 @@ TEST_CASE("the report names a value that another one for the same elements repla
   };
   CHECK(overwritten(table, cast(value, DType::float64) + 1e-12).empty());
   CHECK(overwritten(transpose(table), transpose(value)).empty());
-  CHECK(overwritten(transpose(table), value) == Names{"table"});
+  CHECK(overwritten(transpose(table), value) == NameList{"table"});
   CHECK(overwritten(table[1], value[1]).empty());
-  CHECK(overwritten(table[1], value[0]) == Names{"table"});
+  CHECK(overwritten(table[1], value[0]) == NameList{"table"});
   CHECK(assign_by_name({{"a", table[0]}, {"b", table[1]}}, {{"a", ones({2})}, {"b", zeros({2})}}).overwritten.empty());
 }
 
@@ -98,7 +98,7 @@ TEST_CASE("load_safetensors reads large tensors into views of any dtype, and fin
   CHECK(throws<ValueError>([&] { load_safetensors(targets, folder.path("w")); }, {"extra \"flags\""}));
   CHECK(same(table, zeros(value.shape())));
   targets.add("flags", flags);
-  CHECK(load_safetensors(targets, folder.path("w")).overwritten == Names{"in"});
+  CHECK(load_safetensors(targets, folder.path("w")).overwritten == NameList{"in"});
   CHECK(same(table, cast(value, DType::float32)));
   CHECK(same(flags, value > 500'000));
 }

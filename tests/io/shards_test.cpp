@@ -15,15 +15,17 @@ struct Cache : ScratchFolder {
   Cache() {
     for (const char* name : {"blobs", "refs", "snapshots/new", "snapshots/old"})
       fs::create_directories(model + '/' + name);
-    write_safetensors(model + "/blobs/1", {{"b", tensor({1.F, 2.F})}, {"unlisted", ones({1})}}, {{"format", "pt"}});
-    write_safetensors(model + "/blobs/2", {{"a", tensor(3)}});
+    std::string blobs = model + "/blobs/";
+    for (const std::string name : {"model.safetensors.index.json", "1.safetensors", "2.safetensors"}) {
+      if (!make_link("../../blobs/" + name, model + "/snapshots/new/" + name)) blobs = model + "/snapshots/new/";
+    }
+    write_safetensors(blobs + "1.safetensors", {{"b", tensor({1.F, 2.F})}, {"unlisted", ones({1})}},
+                      {{"format", "pt"}});
+    write_safetensors(blobs + "2.safetensors", {{"a", tensor(3)}});
     write_index(R"({"metadata": {}, "weight_map": {"a": "2.safetensors", "b": "1.safetensors"}})");
-    std::ofstream(model + "/refs/main") << "new\n";
-    fs::create_symlink("../../blobs/0", index);
-    for (const std::string blob : {"1", "2"})
-      fs::create_symlink("../../blobs/" + blob, model + "/snapshots/new/" + blob + ".safetensors");
+    std::ofstream(fs::path(model) / "refs/main") << "new\n";
   }
-  void write_index(const std::string& json) const { std::ofstream(model + "/blobs/0") << json; }
+  void write_index(const std::string& json) const { std::ofstream{fs::path(index)} << json; }
 
   std::string model = path("models--owner--name");
   std::string index = model + "/snapshots/new/model.safetensors.index.json";
@@ -39,10 +41,10 @@ TEST_CASE_METHOD(Cache, "shards read as one file, by their index, their folder o
     CHECK(same(targets["a"] + targets["b"], tensor({4.F, 5.F})));
     CHECK(throws<IoError>([&] { file.read("c"); }, {"no tensor \"c\""}));
   }
-  setenv("HF_HUB_CACHE", path("").c_str(), 1);
+  set_variable("HF_HUB_CACHE", path(""));
   CHECK(fs::equivalent(model_folder("owner/name"), model + "/snapshots/new"));
   CHECK(throws<IoError>([] { model_folder("owner/other"); }, {"owner/other", "cache"}));
-  unsetenv("HF_HUB_CACHE");
+  set_variable("HF_HUB_CACHE", "");
   fs::remove(model + "/refs/main");
   CHECK(throws<IoError>([&] { model_folder(model); }, {"2 revisions"}));
 }

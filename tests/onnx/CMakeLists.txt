@@ -4,8 +4,7 @@ target_link_libraries(onnx_tests PRIVATE subgrad::onnx ${subgrad_onnx_namespace}
 
 find_path(SUBGRAD_ONNX_TEST_DATA node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data
           DOC "The folder of ONNX's backend tests")
-set_property(SOURCE conformance_test.cpp TARGET_DIRECTORY onnx_tests
-             PROPERTY COMPILE_DEFINITIONS SUBGRAD_ONNX_TEST_DATA="${SUBGRAD_ONNX_TEST_DATA}")
+target_compile_definitions(onnx_tests PRIVATE SUBGRAD_ONNX_TEST_DATA="${SUBGRAD_ONNX_TEST_DATA}")
 add_test(NAME onnx.conformance COMMAND onnx_tests [onnx_data])
 if(NOT SUBGRAD_ONNX_TEST_DATA)
   message(STATUS "ONNX's test data was not found, so its test is disabled; \"make test\" gets it")

@@ -41,7 +41,7 @@ TEST_CASE("a test folder keeps a wrong expectation, and its name stays inside th
 
 TEST_CASE("an engine is not blamed for what our own import of the model gets wrong too") {
   const CaseFile file = case_of("exp", {ones({2})});
-  const std::shared_ptr<Translator> right = onnx_translator();
+  const std::shared_ptr<OnnxTranslator> right = onnx_translator();
   BehindTranslation runtime(*right);
   CHECK(file.run(0, runtime).failed());
   KernelEngine wrong = engine_of("exp", own_kernel("neg"));
@@ -50,7 +50,7 @@ TEST_CASE("an engine is not blamed for what our own import of the model gets wro
 }
 
 TEST_CASE("exports keep their values at the ends of the range") {
-  const std::shared_ptr<Translator> imported = onnx_translator();
+  const std::shared_ptr<OnnxTranslator> imported = onnx_translator();
   const Tensor x = tensor({INT64_MAX, INT64_MIN + 1, int64_t{7}, int64_t{-6}});
   const Tensor y = tensor({INT64_MIN + 5, INT64_MAX - 5, int64_t{-2}, int64_t{3}});
   const EngineRequest request{{{"x", x}, {"y", y}}, {{"floor_divide", {"x", "y"}, {"z"}}}, {"z"}};

@@ -8,8 +8,8 @@
 namespace subgrad::test {
 namespace {
 
+using detail::is_among;
 using detail::text;
-using detail::onnx::is_among;
 
 /// A graph of one call, with the feeds for it.
 std::pair<Graph, NamedTensors> graph_of(const Call& call, const Tensors& inputs, size_t outputs, bool free_sizes) {

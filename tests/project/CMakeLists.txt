@@ -23,6 +23,7 @@ endfunction()
 add_layer_fault(upward core/kernels/plan.cpp <subgrad/core/tensor.hpp>)
 add_layer_fault(sideways train/loop.hpp <subgrad/check/replay.hpp>)
 add_layer_fault(relative ops/sum.cpp "\"../io/idx.hpp\"")
+add_layer_fault(system io/npy.cpp <unistd.h>)
 add_layer_fault(entry_header ops/sum.cpp <subgrad/subgrad.hpp>)
 
 # Per-ISA objects. Sanitizers add initialisers and shared symbols of their own.
@@ -46,11 +47,36 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsan
   expect_error(isa_objects_rejects_initialiser "static initialiser")
 endif()
 
+# The demo
+
+if(TARGET maxout)
+  add_script_test(maxout_learns_alike_on_any_threads check_maxout MAXOUT=$<TARGET_FILE:maxout>
+                  "EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}")
+  if(NOT SUBGRAD_FASHION_MNIST)
+    message(STATUS "Fashion-MNIST was not found, so the demo's test is disabled; \"make test\" gets it")
+    set_tests_properties(maxout_learns_alike_on_any_threads PROPERTIES DISABLED ON)
+  endif()
+
+  add_test(NAME maxout_names_a_missing_file COMMAND maxout --data nowhere)
+  set_tests_properties(maxout_names_a_missing_file PROPERTIES PASS_REGULAR_EXPRESSION
+                       "nowhere/train-images-idx3-ubyte.gz' cannot be opened")
+endif()
+
+# What a shared build exports
+
+if(BUILD_SHARED_LIBS AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  add_script_test(exports check_exports NM=${CMAKE_NM} LIBRARY=$<TARGET_FILE:subgrad> "OBJECTS=$<JOIN:$<TARGET_OBJECTS:subgrad>,|>")
+endif()
+
 # The installed package
+
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 
 add_script_test(installed_package check_install BUILD=${PROJECT_BINARY_DIR} CONFIG=$<CONFIG>
                 WORK=${CMAKE_CURRENT_BINARY_DIR}/installed "GENERATOR=${CMAKE_GENERATOR}" CXX=${CMAKE_CXX_COMPILER}
-                "CXX_FLAGS=${CMAKE_CXX_FLAGS}" HAS_CLI=$<TARGET_EXISTS:subgrad_cli>
+                "CXX_FLAGS=${CMAKE_CXX_FLAGS}" "LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}" HAS_CLI=$<TARGET_EXISTS:subgrad_cli>
                 HAS_MPI=$<TARGET_EXISTS:subgrad_mpi> HAS_ONNX=$<TARGET_EXISTS:subgrad_onnx>
                 HAS_IMAGES=$<TARGET_EXISTS:subgrad_images>)
 set_tests_properties(installed_package PROPERTIES ENVIRONMENT "${mpi_environment}" FIXTURES_SETUP install)
@@ -75,17 +101,3 @@ expect_error(released_headers_rejects_a_gap "ops/reduce.hpp was released")
 file(WRITE ${root}/include/subgrad/dependent.hpp "std::string name();\n")
 add_script_test(headers_rejects_missing_include check_headers PREFIX=${root} CXX=${CMAKE_CXX_COMPILER})
 set_tests_properties(headers_rejects_missing_include PROPERTIES PASS_REGULAR_EXPRESSION "dependent.hpp.*CMake Error")
-
-# The demo
-
-if(TARGET maxout)
-  add_script_test(maxout_learns_alike_on_any_threads check_maxout MAXOUT=$<TARGET_FILE:maxout>)
-  if(NOT SUBGRAD_FASHION_MNIST)
-    message(STATUS "Fashion-MNIST was not found, so the demo's test is disabled; \"make test\" gets it")
-    set_tests_properties(maxout_learns_alike_on_any_threads PROPERTIES DISABLED ON)
-  endif()
-
-  add_test(NAME maxout_names_a_missing_file COMMAND maxout --data nowhere)
-  set_tests_properties(maxout_names_a_missing_file PROPERTIES PASS_REGULAR_EXPRESSION
-                       "nowhere/train-images-idx3-ubyte.gz' cannot be opened")
-endif()

@@ -1,4 +1,5 @@
-# Fails if a file under ROOT includes one from a higher layer, or from another folder of its own layer.
+# Fails if a file under ROOT includes one from a higher layer, or from another folder of its own layer, or if
+# it includes a header of the operating system outside core/base/system/.
 
 cmake_minimum_required(VERSION 3.24)
 
@@ -31,6 +32,11 @@ if(NOT files)
 endif()
 
 foreach(file IN LISTS files)
+  file(STRINGS ${ROOT}/${file} lines REGEX "^ *# *include *<(sys/.*|dlfcn|fcntl|io|malloc|poll|pthread|sched|spawn|unistd|windows)\\.h>")
+  if(lines AND NOT file MATCHES "^core/base/system/")
+    message(SEND_ERROR " ${file} includes a header of the operating system, which is for core/base/system/: ${lines}")
+  endif()
+
   locate(${file} from)
   file(STRINGS ${ROOT}/${file} lines REGEX "^ *# *include *(<subgrad/|\")")
   foreach(line IN LISTS lines)

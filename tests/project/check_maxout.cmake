@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.24)
 
 function(train seed threads weights)
   set(ENV{SUBGRAD_NUM_THREADS} ${threads})
-  execute_process(COMMAND ${MAXOUT} --seed ${seed} --epochs 1 --limit 5000
+  execute_process(COMMAND ${EMULATOR} ${MAXOUT} --seed ${seed} --epochs 1 --limit 5000
                   OUTPUT_VARIABLE output ECHO_OUTPUT_VARIABLE COMMAND_ERROR_IS_FATAL ANY)
   if(NOT output MATCHES "\nepoch 1  40/40  loss [^\r]*fingerprint: ([0-9a-f]+)\ntest accuracy: ([0-9.]+)%\n$")
     message(FATAL_ERROR "The output lacks the plain progress line, the fingerprint or the accuracy")

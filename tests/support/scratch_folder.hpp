@@ -1,6 +1,10 @@
 #pragma once
 
+#include <subgrad/core/base/system/descriptor.hpp>
+
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 #include <cstdlib>
@@ -13,10 +17,10 @@
 
 namespace subgrad::test {
 
-/// A new folder that goes, with all in it, at the end of the scope.
+/// A new folder that goes, with all in it, at the end of the scope. Its name is in no code page of Windows.
 class ScratchFolder {
  public:
-  ScratchFolder() { REQUIRE(mkdtemp(folder_.data()) != nullptr); }
+  ScratchFolder() = default;
   ScratchFolder(const ScratchFolder&) = delete;
   ~ScratchFolder() {
     std::error_code ignored;
@@ -27,26 +31,47 @@ class ScratchFolder {
 
   /// Returns the path of the file.
   std::string write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(path(name), std::ios::binary) << bytes;
+    std::ofstream(std::filesystem::path(path(name)), std::ios::binary) << bytes;
     return path(name);
   }
 
   std::set<std::string> names() const {
     std::set<std::string> found;
-    for (const auto& entry : std::filesystem::directory_iterator(folder_)) found.insert(entry.path().filename());
+    for (const auto& entry : std::filesystem::directory_iterator(folder_))
+      found.insert(entry.path().filename().string());
     return found;
   }
 
  private:
-  std::string folder_ = std::filesystem::temp_directory_path() / "subgrad-XXXXXX";
+  std::string folder_ = detail::make_temporary_folder("subgrad-é張-");
 };
 
-inline std::string content_of(const std::string& path) {
+inline std::string content_of(const std::filesystem::path& path) {
   std::ostringstream bytes;
   bytes << std::ifstream(path, std::ios::binary).rdbuf();
   return bytes.str();
 }
 
+/// An empty value takes the variable away.
+inline void set_variable(const std::string& name, const std::string& value) {
+#ifdef _WIN32
+  _wputenv(std::filesystem::path(name + '=' + value).c_str());
+#else
+  value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+#endif
+}
+
+/// Makes `link` lead to `target`, and returns whether the system has such links. Windows has them only for some users.
+inline bool make_link([[maybe_unused]] const std::string& target, [[maybe_unused]] const std::string& link) {
+#ifdef _WIN32
+  return false;
+#else
+  std::filesystem::create_symlink(target, link);
+  return true;
+#endif
+}
+
+#ifndef _WIN32
 /// Until the end of the scope, a write that takes a file past `bytes` fails part way, as it does on a full disk.
 class FileSizeLimit {
  public:
@@ -65,5 +90,6 @@ class FileSizeLimit {
   void (*handler_)(int);
   rlimit before_{};
 };
+#endif
 
 }  // namespace subgrad::test

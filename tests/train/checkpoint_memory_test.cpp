@@ -27,8 +27,8 @@ Optimizer optimizer_named(const std::string& name, const Tensors& parameters) {
 }
 
 /// One weight that is trained, and one that is not.
-struct Run {
-  Run(const std::string& name, const std::string& path, double start)
+struct LargeRun {
+  LargeRun(const std::string& name, const std::string& path, double start)
       : model{{"w", variable(full({length}, start, DType::float32))}, {"base", full({length}, start, DType::float32)}},
         optimizer(optimizer_named(name, {model["w"]})),
         checkpoint(path) {
@@ -57,12 +57,12 @@ TEST_CASE("a load needs memory only for the statistics that the optimizer does n
       GENERATE(table<std::string, int64_t>({{"SGD", 1}, {"Adam", 2}, {"RMSprop", 3}, {"LBFGS", 2}}));
   CAPTURE(name);
   const ScratchFolder folder;
-  Run saved(name, folder.path("run"), 1);
+  LargeRun saved(name, folder.path("run"), 1);
   saved.step();
   saved.checkpoint.save();
   const std::string expected = content_of(folder.path("run"));
 
-  Run run(name, folder.path("run"), 2);
+  LargeRun run(name, folder.path("run"), 2);
   const std::string before = run.snapshot();
   for (const int64_t too_little : {int64_t{0}, statistics * weight_bytes - 1, statistics * weight_bytes + 10'000}) {
     CHECK_THROWS_AS(with_memory(too_little, [&] { run.checkpoint.load(); }), Error);
@@ -81,7 +81,7 @@ TEST_CASE("a load needs memory only for the statistics that the optimizer does n
 
 TEST_CASE("a load leaves alone the statistics that the program holds") {
   const ScratchFolder folder;
-  Run run("SGD", folder.path("run"), 1);
+  LargeRun run("SGD", folder.path("run"), 1);
   run.step();
   run.checkpoint.save();
   run.step();

@@ -1,5 +1,7 @@
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include "support/support.hpp"
 #include "train/snapshot.hpp"
@@ -71,6 +73,7 @@ struct Run {
   Checkpoint checkpoint;
 };
 
+#ifndef _WIN32
 /// Runs `body` in a child process, and returns the signal that ended it, or 0 if it ran to its end.
 int signal_ending(const std::function<void()>& body) {
   const pid_t child = fork();
@@ -92,6 +95,7 @@ int signal_ending(const std::function<void()>& body) {
 }
 
 void kill_self(int /*signal*/ = 0) { raise(SIGKILL); }
+#endif
 
 /// Rewrites a checkpoint with `change` made to it.
 void edit(const std::string& path, const std::function<void(NamedTensors&, Metadata&)>& change) {
@@ -103,6 +107,7 @@ void edit(const std::string& path, const std::function<void(NamedTensors&, Metad
 
 }  // namespace
 
+#ifndef _WIN32
 TEST_CASE("a run that is killed at any step and resumed ends with the same bits") {
   const ScratchFolder folder;
   Run unbroken(folder.path("unbroken"));
@@ -127,6 +132,7 @@ TEST_CASE("a run that is killed at any step and resumed ends with the same bits"
     CHECK((resumed.snapshot() == expected));
   }
 }
+#endif
 
 TEST_CASE("a run that saves after each step ends as one that never saves, and so does one that goes back a step") {
   const ScratchFolder folder;
@@ -147,6 +153,7 @@ TEST_CASE("a run that saves after each step ends as one that never saves, and so
   CHECK((going_back.snapshot() == expected));
 }
 
+#ifndef _WIN32
 TEST_CASE("a kill or a full disk during a save leaves the last checkpoint whole") {
   const ScratchFolder folder;
   Run run(folder.path("run"));
@@ -174,6 +181,7 @@ TEST_CASE("a kill or a full disk during a save leaves the last checkpoint whole"
   run.checkpoint.save();
   CHECK(content_of(folder.path("run")).size() == size);
 }
+#endif
 
 TEST_CASE("a file of format version 1 still resumes its run") {
   Run resumed(SUBGRAD_TESTS_DIR "/train/files/checkpoint_v1.safetensors", 99);

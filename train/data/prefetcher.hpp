@@ -1,8 +1,7 @@
 #pragma once
 
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/train/data/data_loader.hpp>
-
-#include <unistd.h>
 
 #include <condition_variable>
 #include <deque>
@@ -23,7 +22,7 @@ class Prefetcher {
   Batch take();
 
   /// Whether this process is a child of the one that has the thread. If so, nothing else of it may be used.
-  bool is_inherited() const { return getpid() != process_; }
+  bool is_inherited() const { return process_id() != process_; }
 
  private:
   void run();
@@ -38,7 +37,7 @@ class Prefetcher {
   std::deque<std::future<Batch>> ahead_;
   int64_t begun_ = 0;
   bool stopping_ = false;
-  pid_t process_ = getpid();
+  int64_t process_ = process_id();
   std::vector<std::thread> threads_;
 };
 

@@ -36,7 +36,7 @@ struct GainOptions {
   double gain = 1;
 };
 
-/// Glorot's start, with a variance of gain^2 * 2 / (fan-in + fan-out).
+/// Glorot (Xavier) initialisation, with a variance of gain^2 * 2 / (fan-in + fan-out).
 void init_xavier_uniform(const Tensor& weight, const GainOptions& options = {});
 void init_xavier_normal(const Tensor& weight, const GainOptions& options = {});
 
@@ -47,7 +47,7 @@ struct KaimingOptions {
   bool fan_out = false;
 };
 
-/// He's start, with a variance of gain^2 / fan-in.
+/// He (Kaiming) initialisation, with a variance of gain^2 / fan-in.
 void init_kaiming_uniform(const Tensor& weight, const KaimingOptions& options = {});
 void init_kaiming_normal(const Tensor& weight, const KaimingOptions& options = {});
 

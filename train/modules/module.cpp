@@ -123,21 +123,21 @@ void Module::clear_grad() const {
   }
 }
 
-void ForwardHook::remove() const {
+void ForwardHookHandle::remove() const {
   const std::shared_ptr<HookBody> body = body_.lock();
   if (body && !std::exchange(body->is_removed, true)) stamp_setting(body.get(), false);
 }
 
-ForwardHook Module::before_forward(std::function<void(Tensor&)> hook) { return add_hook({std::move(hook), {}}); }
+ForwardHookHandle Module::before_forward(std::function<void(Tensor&)> hook) { return add_hook({std::move(hook), {}}); }
 
-ForwardHook Module::after_forward(std::function<void(const Tensor&, Tensor&)> hook) {
+ForwardHookHandle Module::after_forward(std::function<void(const Tensor&, Tensor&)> hook) {
   return add_hook({{}, std::move(hook)});
 }
 
-ForwardHook Module::add_hook(HookBody body) {
+ForwardHookHandle Module::add_hook(HookBody body) {
   if (!body.before && !body.after) fail<ValueError>("the forward hook is an empty function");
   std::erase_if(hooks_, [](const auto& hook) { return hook->is_removed; });
-  ForwardHook handle;
+  ForwardHookHandle handle;
   handle.body_ = hooks_.emplace_back(std::make_shared<HookBody>(std::move(body)));
   stamp_setting(hooks_.back().get(), true);
   return handle;

@@ -23,7 +23,7 @@ struct HookBody;
 }  // namespace detail
 
 /// A hook on a module. The hook stays when this goes, until `remove` takes it off the module and off all its copies.
-class ForwardHook {
+class ForwardHookHandle {
  public:
   void remove() const;
 
@@ -68,9 +68,9 @@ class Module {
 
   /// Calls `hook` before each forward pass, with the first input. Rebinding `x` replaces that input. Hooks run in the
   /// order in which they were added. A module of your own runs them if its `operator()` goes through `hooked`.
-  ForwardHook before_forward(std::function<void(Tensor& x)> hook);
+  ForwardHookHandle before_forward(std::function<void(Tensor& x)> hook);
   /// Likewise after each pass, with the first input and the first output. Rebinding `y` replaces that output.
-  ForwardHook after_forward(std::function<void(const Tensor& x, Tensor& y)> hook);
+  ForwardHookHandle after_forward(std::function<void(const Tensor& x, Tensor& y)> hook);
 
  protected:
   Module() = default;
@@ -97,7 +97,7 @@ class Module {
 
   /// Under a capture, makes the plan hold only while this module has the parts that it has now.
   void note_call() const;
-  ForwardHook add_hook(detail::HookBody body);
+  ForwardHookHandle add_hook(detail::HookBody body);
   Tensor run_hooks(Tensor x, const std::function<Tensor(const Tensor&)>& forward) const;
 
   bool training_ = true;

@@ -7,6 +7,7 @@
 #include <subgrad/ops/ops.hpp>
 #include <subgrad/ops/shape/copies.hpp>
 #include <subgrad/train/modules/norms.hpp>
+#include <subgrad/train/modules/setup.hpp>
 #include <subgrad/train/settings.hpp>
 #include <subgrad/transforms/checkpoint.hpp>
 
@@ -45,8 +46,6 @@ void require_channels(const Tensor& x, int64_t channels, const char* layer) {
   if (x.rank() < 2 || x.size(1) != channels)
     fail<ShapeError>(layer, ": the input must have shape [batch, ", channels, ", ...], not ", x.shape());
 }
-
-std::string sizes_text(const Shape& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
 
 }  // namespace
 

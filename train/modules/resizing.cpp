@@ -1,15 +1,10 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/train/modules/resizing.hpp>
+#include <subgrad/train/modules/setup.hpp>
 
 namespace subgrad {
 
 using namespace detail;
-
-namespace {
-
-std::string sizes_text(const Ints& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
-
-}  // namespace
 
 std::string Upsample::settings() const {
   return (options_.scale_factor ? text("by ", *options_.scale_factor) : "to " + sizes_text(options_.size.list())) +

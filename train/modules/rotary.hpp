@@ -5,7 +5,7 @@
 namespace subgrad {
 
 struct RotaryOptions {
-  /// Pair i of n turns by base^(-i / n) for each position. Llama's configurations call it `rope_theta`.
+  /// Pair i of n rotates by base^(-i / n) radians for each position. Llama's configurations call it `rope_theta`.
   double base = 10000;
   /// Pairs neighbours, as GPT-J does. By default element i is paired with i + width / 2, as in Hugging Face's Llama.
   bool interleaved = false;
@@ -21,7 +21,7 @@ class Rotary {
   /// unless the positions or the frequencies are float64.
   Rotary(const Tensor& positions, int64_t width, const RotaryOptions& options = {});
 
-  /// Turns the first `width` elements of each head of `x` [batch, heads, length, any], and keeps its dtype. With
+  /// Rotates the first `width` elements of each head of `x` [batch, heads, length, any], and keeps its dtype. With
   /// positions for one sequence, any axes may come before the last two.
   Tensor operator()(const Tensor& x) const;
 

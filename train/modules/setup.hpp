@@ -1,7 +1,8 @@
 #pragma once
 
-// The first values of the layers' parameters.
+// What layers share: the first values of their parameters, and the text of their sizes.
 
+#include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/function_ref.hpp>
 #include <subgrad/core/tensor.hpp>
 
@@ -12,7 +13,10 @@ Tensor drawn_parameter(const Shape& shape, FunctionRef<Tensor()> draw);
 
 /// A variable that is uniform between -`bound` and `bound`.
 Tensor uniform_parameter(const Shape& shape, double bound);
-/// PyTorch's usual start: uniform within 1 / sqrt(`fan`), where `fan` is how many inputs feed an output.
+/// PyTorch's usual initialisation: uniform within 1 / sqrt(`fan`), where `fan` is how many inputs feed an output.
 Tensor scaled_parameter(const Shape& shape, int64_t fan);
+
+/// A single size stands alone.
+inline std::string sizes_text(const Ints& sizes) { return sizes.size() == 1 ? text(sizes[0]) : text(sizes); }
 
 }  // namespace subgrad::detail

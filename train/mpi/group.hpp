@@ -51,7 +51,7 @@ class Group {
 struct RunOptions {
   /// Discards the standard output of every rank but 0. Standard error stays.
   bool print_from_root = false;
-  /// Lowers `num_threads()` to this rank's share of its cores, unless the program or its environment has set a count.
+  /// Lowers `num_threads()` to this rank's share of its cores, unless the environment or OpenMP has been given a count.
   bool share_cores = true;
   /// How long a rank waits for the others before it throws an `MpiError`. It may be infinite.
   double timeout_seconds = 1800;

@@ -1,12 +1,10 @@
 // The start and the end of a job.
 
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/train/mpi/communicator.hpp>
 #include <subgrad/train/mpi/mpi_threads.hpp>
 #include <subgrad/train/mpi/mpi_transport.hpp>
-
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -64,28 +62,26 @@ class ProcessSettings {
     if (const int count = threads_for_run(communicator, options); count != num_threads())
       threads_ = exchange_thread_count(count);
     if (!options.print_from_root || rank == 0) return;
-    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    if (nowhere < 0) fail<IoError>("mpi::run: /dev/null cannot be opened");
+    const Descriptor nowhere = Descriptor::null_device();
+    if (!nowhere) fail<IoError>("mpi::run: the null device cannot be opened: ", last_system_error());
     flush_output();
-    output_ = dup(STDOUT_FILENO);
-    dup2(nowhere, STDOUT_FILENO);
-    close(nowhere);
+    output_ = Descriptor::duplicate(Descriptor::standard_output);
+    nowhere.copy_to(Descriptor::standard_output);
   }
   ProcessSettings(const ProcessSettings&) = delete;
   ~ProcessSettings() {
     local_rank = local_rank_;
     if (threads_) exchange_thread_count(*threads_);
-    if (output_ < 0) return;
+    if (!output_) return;
     flush_output();
-    dup2(output_, STDOUT_FILENO);
-    close(output_);
+    output_.copy_to(Descriptor::standard_output);
   }
 
  private:
   int local_rank_;  // from before the run
   /// What `set_num_threads` had set, if the run has put another count in its place.
   std::optional<int> threads_;
-  int output_ = -1;
+  Descriptor output_;
 };
 
 /// Call it while an exception is being handled.

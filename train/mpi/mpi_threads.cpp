@@ -1,10 +1,9 @@
 // How many threads a rank may use: what MPI allows, and its share of the cores.
 
+#include <subgrad/core/base/system/machine.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/train/mpi/mpi_threads.hpp>
 #include <subgrad/train/mpi/mpi_transport.hpp>
-
-#include <sched.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -40,13 +39,7 @@ std::set<int> cores_of_places() {
 std::set<int> usable_cores() {
   // With places, OpenMP has bound this thread to the first one, so its own mask says nothing of the others.
   std::set<int> cores = cores_of_places();
-#ifdef __linux__
-  if (cpu_set_t mask; cores.empty() && sched_getaffinity(0, sizeof mask, &mask) == 0) {
-    for (int core = 0; core < CPU_SETSIZE; ++core) {
-      if (CPU_ISSET(core, &mask)) cores.insert(core);
-    }
-  }
-#endif
+  if (cores.empty()) cores = affinity();
   if (cores.empty()) {
     for (int core = 0; core < available_cores(); ++core) cores.insert(core);
   }
@@ -84,7 +77,7 @@ void check_calling_thread() {
 
 int threads_for_run(MPI_Comm communicator, const mpi::RunOptions& options) {
   const int share = share_of_cores(communicator);
-  const int wanted = options.share_cores && !thread_count_was_chosen() ? std::min(num_threads(), share) : num_threads();
+  const int wanted = options.share_cores && !thread_count_is_imposed() ? std::min(num_threads(), share) : num_threads();
   if (wanted == 1 || thread_level() >= MPI_THREAD_FUNNELED) return wanted;
   std::fprintf(stderr,
                "subgrad: MPI provides only MPI_THREAD_SINGLE, so ops use one thread in place of %d. They need "

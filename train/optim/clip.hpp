@@ -17,7 +17,8 @@ struct ClipNormOptions {
 /// was before; if it is not finite, skip the step.
 double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm, const ClipNormOptions& options = {});
 
-/// The same without a wait. The norm is a float64 scalar beside the gradients, for `Optimizer::step_if`.
+/// `clip_grad_norm` that does not wait for a device. It returns the norm as a float64 scalar on the gradients' device,
+/// for `Optimizer::step_if`.
 Tensor clip_grad_norm_tensor(const std::vector<Tensor>& parameters, double max_norm,
                              const ClipNormOptions& options = {});
 

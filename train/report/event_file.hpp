@@ -1,6 +1,6 @@
 #pragma once
 
-#include <subgrad/io/descriptor.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/train/report/progress.hpp>
 
 #include <string>

@@ -1,13 +1,10 @@
 #include <subgrad/core/base/digits.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/function_ref.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/core/base/words.hpp>
-#include <subgrad/io/descriptor.hpp>
 #include <subgrad/train/report/event_file.hpp>
 #include <subgrad/train/report/metrics_log.hpp>
-
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -56,9 +53,11 @@ class MetricsLog::Table {
       header_.append(",").append(name_cell(name));
     }
     header_ += '\n';
-    file_ = Descriptor(path_, O_RDWR | O_CREAT | O_APPEND | (resume_from ? 0 : O_TRUNC));
+    file_ = Descriptor(path_, Opening::append);
     require(static_cast<bool>(file_));
     if (resume_from) resume(*resume_from);
+    // A device or a pipe has no size, and cannot be cut.
+    if (file_.size()) require(file_.truncate(size_));
     if (size_ == 0) append(header_);
     if (!options.tensorboard.empty()) events_.emplace(options.tensorboard, resume_from.value_or(0));
   }
@@ -111,7 +110,6 @@ class MetricsLog::Table {
     }
     // A kill may have cut off the last line, which may be the header.
     size_ = start == header_ ? scan([&](const Row& row) { return row.step < step; }) : 0;
-    require(ftruncate(file_.number(), size_) == 0);
   }
 
   Row parse_row(std::string_view line, int64_t number) const {
@@ -145,7 +143,7 @@ class MetricsLog::Table {
     if (!file_.write(line)) {
       const std::string cause = last_system_error();
       // Half a row would spoil the next one, if the caller goes on once there is room.
-      const bool undone = ftruncate(file_.number(), size_) == 0;
+      const bool undone = file_.truncate(size_);
       refuse("cannot be written: ", cause, undone ? "" : "; its last row may be cut off");
     }
     size_ += std::ssize(line);

@@ -11,9 +11,7 @@ using namespace detail;
 
 namespace {
 
-int64_t bytes_of(const Tensor& x) {
-  return x.defined() ? layout_of(x).without_repeats().numel() * item_size(x.dtype()) : 0;
-}
+int64_t bytes_of(const Tensor& x) { return x.defined() ? layout_of(x).stored_numel() * item_size(x.dtype()) : 0; }
 
 /// The name of the smallest module that holds both.
 std::string_view common_module(std::string_view a, std::string_view b) {

@@ -1,28 +1,24 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/stopwatch.hpp>
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/launch.hpp>
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/train/report/progress_line.hpp>
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
 
 namespace subgrad {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using detail::fail;
 
 constexpr double seconds_between_redraws = 0.1;
 
 /// The columns that a line may fill. The last one stays free, as some terminals wrap once it is written.
 int usable_columns(std::FILE* terminal) {
-  winsize size{};
-  const bool known = ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return (known ? size.ws_col : 80) - 1;
+  const int columns = detail::terminal_columns(terminal);
+  return (columns > 0 ? columns : 80) - 1;
 }
 
 }  // namespace
@@ -32,7 +28,7 @@ class Progress::Display {
   Display(int64_t steps, const ProgressOptions& options)
       : state_{options.label, steps},
         out_(options.out),
-        terminal_(isatty(fileno(out_)) != 0),
+        terminal_(detail::is_terminal(out_)),
         interval_(terminal_ ? seconds_between_redraws : options.seconds_between_lines) {
     if (terminal_) show(false);
   }
@@ -67,7 +63,7 @@ class Progress::Display {
     int64_t count = 0;
   };
 
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double seconds() const { return clock_.seconds(); }
 
   size_t place_of(std::string_view name) {
     auto& totals = state_.metrics;
@@ -123,7 +119,7 @@ class Progress::Display {
   std::FILE* out_;
   bool terminal_;
   double interval_;
-  Clock::time_point start_ = Clock::now();
+  detail::Stopwatch clock_;
   double shown_at_ = 0;
   bool closed_ = false;
 };

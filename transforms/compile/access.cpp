@@ -58,7 +58,8 @@ std::optional<Access> Access::through(const Access& view) const {
   result.buffer = buffer;
   result.dtype = dtype;
   result.offset = offset;
-  // A flat index is a number with a digit for each axis. The view must never make one of them carry.
+  // Read a flat index as a mixed-radix number, with a digit for each axis. Strides can express the view only if no
+  // digit overflows into the next.
   SmallVector<kernels::Interval, 3> digits;
   int64_t first = view.offset / item_size(view.dtype);
   for (const Axis& axis : axes) {

@@ -124,7 +124,7 @@ std::optional<Derivative> capture_backward(Recorder& recorder, const Tensors& re
       derivative.gradients.push_back(recorder.add_result(gradient));
     derivative.is_planned = true;
   } catch (const Error&) {
-    // Nobody may ever ask for it. Whoever does gets the eager backward pass, or its error.
+    // The failure is not reported, since backward may never be called. If it is, it runs eagerly, and throws then.
     recorder.drop_backward();
     derivative.gradients.clear();
   }

@@ -67,7 +67,7 @@ class Expressions {
   struct Node {
     kernels::Instruction instruction;
     int32_t origin;
-    /// For the walk of that number, and what it found.
+    /// A memo: `image` is this node's result in the traversal numbered `visit`.
     uint32_t visit = 0;
     Id image = -1;
   };

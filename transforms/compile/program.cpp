@@ -4,20 +4,11 @@
 
 namespace subgrad::detail::plans {
 
-int64_t Operand::bytes() const {
-  int64_t count = numel() > 0 && present() ? item_size(dtype) : 0;
-  for (size_t axis = 0; axis < layout.rank(); ++axis) count *= layout.strides()[axis] != 0 ? shape()[axis] : 1;
-  return count;
-}
+int64_t Operand::bytes() const { return present() ? layout.stored_numel() * item_size(dtype) : 0; }
 
 kernels::Interval Operand::span() const {
-  if (numel() == 0) return {offset, offset};
-  kernels::Interval range{offset, offset + item_size(dtype)};
-  for (size_t axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t reach = (shape()[axis] - 1) * layout.strides()[axis] * item_size(dtype);
-    (reach < 0 ? range.begin : range.end) += reach;
-  }
-  return range;
+  const auto [begin, end] = layout.span();
+  return {offset + begin * item_size(dtype), offset + end * item_size(dtype)};
 }
 
 Operand Operand::transposed() const {

@@ -13,8 +13,6 @@ namespace {
 
 constexpr DType coarsest_first[] = {DType::bfloat16, DType::float16, DType::float32};
 
-bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
-
 DType coarser(DType a, DType b) { return epsilon_of(a) >= epsilon_of(b) ? a : b; }
 
 DType coarsest_of(const Tensors& tensors) {

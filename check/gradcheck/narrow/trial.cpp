@@ -116,8 +116,6 @@ bool Trial::is_constant() const {
          });
 }
 
-Tally Trial::overall() const { return tallies_of(grid_, segments_).front(); }
-
 bool Trial::is_off_by(double deviations) const {
   return std::ranges::any_of(tallies_of(grid_, segments_),
                              [&](const Tally& tally) { return tally.is_off_by(deviations); });

@@ -57,8 +57,6 @@ class Trial {
   double promise() const;
   /// Takes more segments until the relative resolution is `goal`, or more would not help.
   void sharpen(double goal);
-  /// The means of all segments.
-  Tally overall() const;
 
  private:
   Resolution resolution_at(double growth) const;

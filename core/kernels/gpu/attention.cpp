@@ -19,7 +19,7 @@ constexpr int64_t owned = group_size / 2;
 /// The keys and values of the heads that run at one time, which should stay in the cache.
 constexpr int64_t band_bytes = 8 << 20;
 
-int64_t rows_of(const Array& x) { return x.shape()[x.shape().size() - 2]; }
+int64_t sequence_length(const Array& x) { return x.shape()[x.shape().size() - 2]; }
 int64_t pitch_of(const Array& x) { return x.layout->strides()[x.shape().size() - 2]; }
 
 /// The address of the matrix of the kernel's `head`.
@@ -84,7 +84,7 @@ struct Passes {
     program.set("DIAGONAL", std::clamp(attention.diagonal, -queries, keys));
     program.set("HEADS", heads);
     program.set("BAND", std::clamp<int64_t>(band_bytes / (4 * keys * width), 1, heads));
-    program.launch({"tensor_cores", "attention"}, heads * ceil_div(rows_of(arrays.begin()->matrices), owned));
+    program.launch({"tensor_cores", "attention"}, heads * ceil_div(sequence_length(arrays.begin()->matrices), owned));
   }
 
   GpuBackend& gpu;
@@ -93,8 +93,8 @@ struct Passes {
   Aligned q{gpu, inputs[0]};
   Aligned k{gpu, inputs[1]};
   Aligned v{gpu, inputs[2]};
-  int64_t queries = rows_of(q);
-  int64_t keys = rows_of(k);
+  int64_t queries = sequence_length(q);
+  int64_t keys = sequence_length(k);
   int64_t heads = q.numel() / (queries * q.shape().back());
   /// Rows are padded to this.
   int64_t width = ceil_div(std::max(q.shape().back(), v.shape().back()), 4 * chunk) * 4 * chunk;
@@ -105,8 +105,7 @@ struct Passes {
 bool takes(const GpuBackend& gpu, const Attention& /*attention*/, const Call& call) {
   if (gpu.properties().capability < 80 || !gpu.properties().takes_untried_paths || call.inputs.empty()) return false;
   const DType dtype = call.inputs[0].dtype;
-  return (dtype == DType::float16 || dtype == DType::bfloat16) &&
-         std::ranges::all_of(call.inputs.first(3), [&](const Array& x) {
+  return is_half(dtype) && std::ranges::all_of(call.inputs.first(3), [&](const Array& x) {
            return x.dtype == dtype && x.shape().back() % chunk == 0 && x.shape().back() <= widest;
          });
 }

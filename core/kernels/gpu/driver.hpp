@@ -73,7 +73,7 @@ class Driver {
     bool is_gpu = true;
     /// CUDA's compute capability, such as 90; 0 under OpenCL.
     int capability = 0;
-    /// Whether to take the ways that only a card can show to be right; see docs/devices.md.
+    /// Whether to take the paths that cannot be tested without a card; see docs/devices.md.
     bool takes_untried_paths = true;
   };
 

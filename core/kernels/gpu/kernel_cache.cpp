@@ -2,13 +2,14 @@
 // the binary. The CRC covers all three.
 
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/kernels/gpu/kernel_cache.hpp>
 
-#include <unistd.h>
 #include <zlib.h>
 
-#include <cstdlib>
 #include <fstream>
+#include <random>
 
 namespace subgrad::detail::kernels::gpu {
 namespace {
@@ -31,11 +32,9 @@ fs::path file_for(const fs::path& folder, const CachedKernel& kernel) {
 }  // namespace
 
 fs::path kernel_cache_folder() {
-  if (const char* const chosen = std::getenv("SUBGRAD_CACHE_DIR")) return chosen;
-  const char* const caches = std::getenv("XDG_CACHE_HOME");
-  if (caches != nullptr && *caches != '\0') return fs::path(caches) / "subgrad/kernels";
-  const char* const home = std::getenv("HOME");
-  return home != nullptr && *home != '\0' ? fs::path(home) / ".cache/subgrad/kernels" : fs::path();
+  if (const auto chosen = environment_variable("SUBGRAD_CACHE_DIR")) return *chosen;
+  const std::string caches = cache_folder();
+  return caches.empty() ? fs::path() : fs::path(caches) / "subgrad/kernels";
 }
 
 std::optional<CachedKernel> read_cached_kernel(const fs::path& file) {
@@ -71,15 +70,16 @@ void cache_kernel(const fs::path& folder, const CachedKernel& kernel) {
   if (folder.empty()) return;
   std::error_code error;
   fs::create_directories(folder, error);
-  std::string draft = (folder / "draft-XXXXXX").string();
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) return;
+  const fs::path draft = folder / text("draft-", process_id(), '-', std::random_device()());
+  Descriptor file(draft.string(), Opening::create);
+  if (!file) return;
   const std::string rest = kernel.target + kernel.source + kernel.binary;
   const std::string entry = text(magic, ' ', format_version, ' ', checksum(rest), ' ', kernel.target.size(), ' ',
                                  kernel.source.size(), '\n') +
                             rest;
-  const bool whole = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
-  if (close(descriptor) == 0 && whole) fs::rename(draft, file_for(folder, kernel), error);
+  const bool is_whole = file.write(entry);
+  file = Descriptor();
+  if (is_whole) fs::rename(draft, file_for(folder, kernel), error);
   fs::remove(draft, error);
 }
 

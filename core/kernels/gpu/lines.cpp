@@ -8,8 +8,6 @@ namespace {
 
 constexpr int64_t warp_size = 32;
 
-int64_t power_of_two_from(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
-
 }  // namespace
 
 std::string Lines::offset(Program& program, size_t array, std::string_view line, std::string_view j) {

@@ -5,7 +5,11 @@
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/kernels/gpu/program.hpp>
 
+#include <bit>
+
 namespace subgrad::detail::kernels::gpu {
+
+inline int64_t power_of_two_from(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
 
 /// Eight work-groups for each of an H100's 132 multiprocessors. It is the same on every device, since the way that a
 /// sum is cut decides its bits.

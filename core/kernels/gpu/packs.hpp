@@ -6,7 +6,7 @@
 
 namespace subgrad::detail::kernels::gpu {
 
-/// Less work than this is over as soon as it starts, and takes one plain kernel that compiles quickly.
+/// Below this the launch costs more than the work, so a scalar kernel is used, which compiles faster.
 inline constexpr int64_t fewest_packed_elements = 1 << 15;
 
 /// The elements in 16 bytes of the widest of the arrays that are on the device, but at most 8.

@@ -31,7 +31,7 @@ uint64_t word_of(const Array& scalar, DType dtype) {
 }  // namespace
 
 int64_t bytes_of(const Array& array) {
-  return array.buffer != nullptr ? array.layout->without_repeats().numel() * item_size(array.dtype) : 0;
+  return array.buffer != nullptr ? array.layout->stored_numel() * item_size(array.dtype) : 0;
 }
 
 const char* type_of(DType dtype) {

@@ -2,6 +2,7 @@
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/threads.hpp>
+#include <subgrad/core/kernels/gpu/lines.hpp>
 #include <subgrad/core/kernels/gpu/plans.hpp>
 
 #include <algorithm>
@@ -33,8 +34,6 @@ constexpr int64_t pack_bytes = 16;
 /// The most values of T that a `Summary` and a `Row` of the kernels have room for.
 constexpr int64_t summary_size = 5;
 constexpr int64_t row_size = 8;
-
-int64_t power_of_two_from(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
 
 /// An input whose packs can all be read whole. One that starts elsewhere, or whose buffer ends too soon, is copied.
 class Packed {
@@ -147,7 +146,7 @@ struct Stage {
   Array column_partials = {};
 };
 
-void define_packs(Program& program, const RowOp& op, int64_t pack) {
+void define_row_packs(Program& program, const RowOp& op, int64_t pack) {
   const auto reader = [&](const char* name, const Array& array, const char* otherwise) {
     program.define(cat(name, "(values, offset)"),
                    array.present() ? cat("READ_PACK(values, ", type_of(array.dtype), ", ", program.pointer(array),
@@ -173,7 +172,7 @@ void launch_stage(GpuBackend& gpu, const RowOp& op, const Cut& cut, const Stage&
   const bool by_columns = reads && op.is_columns();
   Program program(gpu, op.compute);
   op.define(program);
-  if (reads) define_packs(program, op, cut.pack);
+  if (reads) define_row_packs(program, op, cut.pack);
   flag(program, "MEASURES", stage.measures);
   flag(program, "FOLDS", stage.folds > 0);
   flag(program, "CONCLUDES", stage.concludes);

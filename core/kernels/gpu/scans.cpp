@@ -14,7 +14,7 @@ namespace {
 int64_t scan_items(int64_t length, DType dtype) { return length <= 5 ? 5 : item_size(dtype) == 8 ? 9 : 17; }
 
 /// Defines PACK and BACKWARD. A scan moves 16 bytes at a time if its two arrays lie alike, in whole and aligned packs.
-void define_packs(Program& program, const Lines& lines, const Tiling& tiling, std::span<const Array> arrays) {
+void define_scan_packs(Program& program, const Lines& lines, const Tiling& tiling, std::span<const Array> arrays) {
   const int64_t pack = pack_size(arrays);
   const Walk::Axis& fastest = (tiling.along_rows ? lines.along : lines.across).axes().back();
   const bool is_backward = tiling.along_rows && fastest.strides[0] == -1;
@@ -79,7 +79,7 @@ void plan(GpuBackend& gpu, const Scan& scan, const Call& call) {
 
   Program program(gpu, dtype);
   tiling.define(program, scan.fold);
-  define_packs(program, lines, tiling, arrays);
+  define_scan_packs(program, lines, tiling, arrays);
   program.define("X(line, j)", program.load(arrays[0], lines.offset(program, 0), dtype));
   program.define("OUT(line, j)", program.load(arrays[1], lines.offset(program, 1), dtype));
   if (tiling.splits() > 1)

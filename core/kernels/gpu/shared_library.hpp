@@ -3,8 +3,7 @@
 // The vendors' libraries are loaded at run time, so that one binary starts on any machine.
 
 #include <subgrad/core/base/fail.hpp>
-
-#include <dlfcn.h>
+#include <subgrad/core/base/system/process.hpp>
 
 #include <optional>
 
@@ -13,15 +12,14 @@ namespace subgrad::detail::kernels::gpu {
 /// It stays loaded until the process ends.
 class SharedLibrary {
  public:
-  SharedLibrary(const std::string& file, const char* remedy)
-      : file_(file), handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (handle_ == nullptr) throw DeviceError(text(static_cast<const char*>(dlerror()), "; ", remedy));
+  SharedLibrary(const std::string& file, const char* remedy) : file_(file) {
+    std::string error;
+    handle_ = load_library(file, error);
+    if (handle_ == nullptr) throw DeviceError(text(error, "; ", remedy));
   }
 
-  /// As in a linked program, a preloaded function wins. That is how tools such as Oclgrind stand in for a driver.
   void* find(const char* symbol) const {
-    void* const preloaded = dlsym(RTLD_DEFAULT, symbol);
-    void* const address = preloaded != nullptr ? preloaded : dlsym(handle_, symbol);
+    void* const address = find_symbol(handle_, symbol);
     if (address == nullptr) throw DeviceError(text(file_, " lacks ", symbol, "; install a newer version of it"));
     return address;
   }

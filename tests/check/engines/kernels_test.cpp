@@ -19,7 +19,7 @@ TEST_CASE("a kernel gets contiguous copies of its inputs, and every attribute") 
 TEST_CASE("other dtypes and ops, and what a kernel declines, are skipped") {
   KernelEngine engine("mine", {DType::float32});
   engine.add("take", own_kernel("take"));
-  engine.add("exp", [](const KernelCall&) -> Tensor { throw Unsupported("too steep"); });
+  engine.add("exp", [](const KernelCall&) -> Tensor { throw UnsupportedError("too steep"); });
   CHECK(case_of("take", {ones({2}), tensor({1})}).run(0, engine).passed());
   CHECK(case_of("take", {ones({2}, DType::float64), tensor({1})}).run(0, engine).skip_reason == "it takes no float64");
   CHECK(case_of("exp", {ones({2})}).run(0, engine).skip_reason == "too steep");

@@ -1,13 +1,14 @@
-// An outside engine that has only `neg`, and fails in the way that the first element of its input asks for.
+// An outside engine that has only `neg`, and fails in the way that the first element of its input asks for. With
+// the arguments `say BYTES` it greets with those, and with `refuse WORD...` it prints the words and ends.
 
 #include <subgrad/check/engines/message.hpp>
-#include <subgrad/io/descriptor.hpp>
+#include <subgrad/core/base/system/descriptor.hpp>
 #include <subgrad/subgrad.hpp>
 
-#include <unistd.h>
-
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 namespace sg = subgrad;
 using sg::detail::message_bytes;
@@ -25,12 +26,16 @@ std::string reply_to(const sg::detail::Message& request) {
   std::cout << "subgrad 1 2 0\n{} is what the engine prints" << std::endl;
   switch (x.numel() > 0 ? x.to_vector<int64_t>()[0] : 0) {
     case 101:
+#ifdef _WIN32
+      __builtin_trap();
+#else
       std::raise(SIGKILL);
+#endif
       break;
     case 102:
       std::exit(0);
     case 103:
-      pause();
+      std::this_thread::sleep_for(std::chrono::hours(1));
       break;
     case 104:
       for (const std::string line(1 << 16, 'x');;) std::cerr << line;
@@ -58,9 +63,15 @@ std::string reply_to(const sg::detail::Message& request) {
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (!words.empty() && words[0] == "refuse") {
+    for (const std::string& word : words) std::cerr << '<' << word << '>';
+    return 3;
+  }
   const sg::detail::Descriptor socket(std::stoi(std::getenv("SUBGRAD_ENGINE_FD")));
-  socket.write(message_bytes(R"({"name": "misbehaving", "version": "7", "ops": ["neg"]})"));
+  socket.write(!words.empty() ? words.at(1)
+                              : message_bytes(R"({"name": "misbehaving", "version": "7", "ops": ["neg"]})"));
   for (std::string bytes; socket.read_some(bytes) > 0;) {
     if (const auto request = sg::detail::take_message(bytes)) socket.write(reply_to(*request));
   }

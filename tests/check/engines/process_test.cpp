@@ -1,5 +1,6 @@
 #include <subgrad/catch2.hpp>
 #include <subgrad/check/engines/message.hpp>
+#include <subgrad/core/base/system/process.hpp>
 
 #include "support/scratch_folder.hpp"
 #include "support/support.hpp"
@@ -16,13 +17,12 @@ CaseFile negation_of(int first) {
 }
 
 /// An engine that says these bytes, and then waits.
-std::vector<std::string> saying(const std::string& bytes) {
-  return {"sh", "-c", R"(printf %s "$0" >&3; cat <&3)", bytes};
-}
+std::vector<std::string> saying(const std::string& bytes) { return {SUBGRAD_MISBEHAVING_ENGINE, "say", bytes}; }
 
 TEST_CASE("an engine that fails loses that one case, with the cause, and is started again") {
   ProcessEngine engine({SUBGRAD_MISBEHAVING_ENGINE}, {.timeout_seconds = 120});
-  const std::map<int, std::string> causes{{101, "ended with signal 9; its last output was:\nsubgrad 1 2 0"},
+  const char* const crash = detail::for_this_system("signal 9", "signal 9", "exception 0xc000001d");
+  const std::map<int, std::string> causes{{101, text("ended with ", crash, "; its last output was:\nsubgrad 1 2 0")},
                                           {102, "ended with exit code 0"},
                                           {104, "printed more than 64 MiB"},
                                           {105, R"(garbage: a message cannot start with "Segmentation fault?")"},
@@ -67,7 +67,7 @@ TEST_CASE("tensors far larger than a socket's buffer go both ways, in every dtyp
 TEST_CASE("the gradients of an outside engine can be checked") {
   ProcessEngine engine({SUBGRAD_MISBEHAVING_ENGINE}, {.timeout_seconds = 120});
   CHECK_THAT(*negation_of(1).gradcheck(0, engine), Passes());
-  CHECK(throws<Unsupported>([&] { negation_of(112).gradcheck(0, engine); }, {"not today"}));
+  CHECK(throws<UnsupportedError>([&] { negation_of(112).gradcheck(0, engine); }, {"not today"}));
 }
 
 TEST_CASE("an engine that cannot start is an error that says why") {
@@ -75,11 +75,23 @@ TEST_CASE("an engine that cannot start is an error that says why") {
     return throws<IoError>([&] { const ProcessEngine engine(command); }, phrases);
   };
   CHECK(refuses({"/no/such/engine"}, {"cannot run", "No such file"}));
-  CHECK(refuses({"sh", "-c", "echo no license >&2; exit 3"}, {"exit code 3", "no license"}));
+  CHECK(refuses({SUBGRAD_MISBEHAVING_ENGINE, "refuse", "no license"}, {"exit code 3", "no license"}));
   CHECK(refuses(saying("subgrad 2 2 0\n{}"), {"version 2", "speaks version 1"}));
   CHECK(refuses(saying("subgrad 1 2 0\n{}"), {"name"}));
   CHECK(refuses(saying("subgrad 1 19 0\n{\"error\": \"no GPU\"}"), {"no GPU"}));
   CHECK(refuses(saying("subgrad 1 27 0\n{\"name\": \"m\", \"onnx\": true}"), {"ONNX component"}));
+}
+
+TEST_CASE("the words of a command reach it as they are") {
+  const std::vector<std::string> words{"",       "two words", R"(")", R"(a\"b)", R"(C:\my folder\)", R"(\\x\\)", "*",
+                                       "%PATH%", "$HOME",     "&",    "é張"};
+  std::vector<std::string> command{SUBGRAD_MISBEHAVING_ENGINE, "refuse"};
+  std::string shown = "<refuse>";
+  for (const std::string& word : words) shown += '<' + command.emplace_back(word) + '>';
+  CHECK(throws<IoError>([&] { const ProcessEngine engine(command); }, {"output was:\n" + shown}));
+#ifdef _WIN32
+  CHECK(throws<IoError>([] { const ProcessEngine engine({"engine.BAT. ", "a&b"}); }, {"batch file"}));
+#endif
 }
 
 TEST_CASE("a request spells out each step as version 1 of the protocol has it") {

@@ -12,7 +12,7 @@ using Files = std::set<std::string>;
 KernelEngine lossy_sum() {
   return KernelEngine("lossy", {DType::float32}).add("sum", [](const KernelCall& call) {
     if (call.attrs.has("axes") || call.attrs.has("dtype") || call.attrs.flag("keepdims"))
-      throw Unsupported("all axes only");
+      throw UnsupportedError("all axes only");
     const Tensor flat = reshape(call.inputs[0], {call.inputs[0].numel()});
     return sum(flat.numel() > 8 ? slice(flat, 0, 0, -1) : flat);
   });
@@ -95,7 +95,7 @@ TEST_CASE("an interrupt keeps what was found, though it is not yet shrunk") {
 }
 
 TEST_CASE("an engine that takes nothing ends the search, and does not pass") {
-  KernelEngine engine = engine_of("exp", [](const KernelCall&) -> Tensor { throw Unsupported("never"); });
+  KernelEngine engine = engine_of("exp", [](const KernelCall&) -> Tensor { throw UnsupportedError("never"); });
   const FuzzReport report = fuzz(engine);
   CHECK_FALSE(report.passed());
   CHECK(report.cases.at(0).skip_reason.ends_with("never"));

@@ -8,10 +8,10 @@ namespace {
 
 using detail::text;
 
-constexpr Fairness lenient{.any_subgradient = true};
+constexpr JudgeOptions lenient{.any_subgradient = true};
 
-CaseResult run_on(KernelEngine engine, const CaseFile& file, const Fairness& fairness = {}) {
-  return file.run(0, engine, fairness);
+CaseResult run_on(KernelEngine engine, const CaseFile& file, const JudgeOptions& judging = {}) {
+  return file.run(0, engine, judging);
 }
 
 Verdict differs_by(const CaseResult& result, const std::string& topic) {
@@ -258,14 +258,14 @@ TEST_CASE("any error passes a case that expects one") {
 
 TEST_CASE("all the cases pass on subgrad as an engine, and the judge needs none of its leniency") {
   SubgradEngine engine;
-  const ReplayReport report = replay({SUBGRAD_TESTS_DIR "/cases"}, {.engine = &engine, .fairness = {.strict = true}});
+  const ReplayReport report = replay({SUBGRAD_TESTS_DIR "/cases"}, {.engine = &engine, .judging = {.strict = true}});
   CHECK_THAT(report, Passes());
   CHECK(report.skipped_count() == 0);
 }
 
 TEST_CASE("a tamed call keeps no upstream gradient for a result whose size has changed") {
   const detail::StepCall call{{"unique", {"x"}, {"y"}}, {tensor({inf, 1.0})}, {ones({2}, DType::float64)}};
-  CHECK(detail::run(detail::tamed(call)).results[0].numel() == 1);
+  CHECK(detail::run(detail::with_ordinary_values(call)).results[0].numel() == 1);
 }
 
 }  // namespace

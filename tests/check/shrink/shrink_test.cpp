@@ -126,6 +126,7 @@ TEST_CASE_METHOD(Shrinking, "lost precision shrinks to the steps that cancel") {
   CHECK(largest_input(small) == 1);
 }
 
+#ifndef _WIN32
 TEST_CASE_METHOD(Shrinking, "a command decides what fails") {
   record([] { sum(exp(tanh(sin(randn({4, 3}))))); });
   SECTION("by its exit code") {
@@ -154,6 +155,7 @@ TEST_CASE_METHOD(Shrinking, "a command decides what fails") {
     CHECK(folder.names().size() == 2);
   }
 }
+#endif
 
 TEST_CASE_METHOD(Shrinking, "shrink writes no case above the limit, though views keep it small in memory") {
   const CaseLimits limits{.case_bytes = 100'000};
@@ -186,8 +188,10 @@ TEST_CASE_METHOD(Shrinking, "shrink writes no case above the limit, though views
 TEST_CASE_METHOD(Shrinking, "shrink never overwrites its input, and writes what it has when time is up") {
   record([] { sum(log(randn({50, 50}))); });
   const detail::FailureTest nan = built_in_test("nan", {});
-  std::filesystem::create_symlink(input, folder.path("link.json"));
-  CHECK(throws<ValueError>([&] { detail::shrink_file(input, folder.path("link.json"), nan); }, {"would overwrite"}));
+  std::filesystem::create_hard_link(input, folder.path("hard.json"));
+  CHECK(throws<ValueError>([&] { detail::shrink_file(input, folder.path("hard.json"), nan); }, {"would overwrite"}));
+  if (make_link(input, folder.path("link.json")))
+    CHECK(throws<ValueError>([&] { detail::shrink_file(input, folder.path("link.json"), nan); }, {"would overwrite"}));
 
   const std::string renamed = folder.path("renamed.json");
   std::filesystem::rename(input, renamed);

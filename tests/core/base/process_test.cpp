@@ -1,9 +1,11 @@
 // How the library lives in a process: its threads, forks, and the memory that it gives back.
 
-#include <subgrad/core/base/cpu_quota.hpp>
+#include <subgrad/core/base/system/machine.hpp>
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <atomic>
 #include <filesystem>
@@ -81,6 +83,7 @@ TEST_CASE("a CPU quota is the least of the control groups around the process, ro
   CHECK(quota(version1, {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}) == 0);
 }
 
+#ifndef _WIN32
 /// Whether a child of this process finishes `body`, and that returns true. One that hangs is ended by an alarm.
 bool holds_in_child(detail::FunctionRef<bool()> body) {
   const pid_t child = fork();
@@ -116,6 +119,7 @@ TEST_CASE("a child goes on with a loader that was prefetching") {
   CHECK(holds_in_child(counts_on));
   CHECK(counts_on());
 }
+#endif
 
 #if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
 int64_t resident_bytes() {

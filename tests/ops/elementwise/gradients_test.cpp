@@ -3,12 +3,12 @@
 namespace subgrad::test {
 namespace {
 
-using Unary = Tensor (*)(const Tensor&);
+using Function = Tensor (*)(const Tensor&);
 
-Tensor exact_gelu(const Tensor& x) { return gelu(x); }
+Tensor plain_gelu(const Tensor& x) { return gelu(x); }
 Tensor approximate_gelu(const Tensor& x) { return gelu(x, {.approximate = true}); }
 
-const std::pair<const char*, Unary> functions[] = {
+const std::pair<const char*, Function> smooth_functions[] = {
     {"abs", abs},
     {"square", square},
     {"sqrt", [](const Tensor& x) { return sqrt(x + 5); }},
@@ -23,7 +23,7 @@ const std::pair<const char*, Unary> functions[] = {
     {"sigmoid", sigmoid},
     {"silu", silu},
     {"softplus", softplus},
-    {"gelu", exact_gelu},
+    {"gelu", plain_gelu},
     {"approximate gelu", approximate_gelu},
     {"leaky_relu", [](const Tensor& x) { return leaky_relu(x, {.slope = 0.25}); }},
     {"clamp", [](const Tensor& x) { return clamp(x, -1, 2); }},
@@ -35,7 +35,7 @@ const std::pair<const char*, Unary> functions[] = {
 };
 
 /// The derivative of that order of an element-wise function.
-Tensor derivative(Unary f, const Tensor& at, int order) {
+Tensor derivative(Function f, const Tensor& at, int order) {
   const Tensor x = variable(at);
   Tensor y = f(x);
   for (int i = 0; i < order; ++i) y = grad(y, {x}, {.grad_output = ones_like(x), .create_graph = true})[0];
@@ -48,7 +48,7 @@ Verdict has_slopes(detail::FunctionRef<Tensor(const Tensor&)> f, const Tensor& x
 
 TEST_CASE("first and second derivatives match differences") {
   const Tensor x = Draw(1).tensor({2, 5}, DType::float64, Fill::noise);
-  for (const auto& function : functions) {
+  for (const auto& function : smooth_functions) {
     CAPTURE(function.first);
     CHECK(matches_differences([&](const Tensors& v) { return function.second(v[0]); }, {x}));
   }
@@ -59,11 +59,11 @@ TEST_CASE("first and second derivatives match differences") {
 
 TEST_CASE("gradients in narrower floats agree with the composed rule in float64") {
   Draw draw(2);
-  for (const auto& [name, f] : functions) {
+  for (const auto& [name, f] : smooth_functions) {
     for (const auto& [dtype, tolerance] : {std::pair{DType::float32, 4e-6}, {DType::float16, 1e-2}}) {
       const Tensor x = draw.strided({3, 37}, dtype, Fill::noise);
       const Tensor g = draw.strided({3, 37}, dtype, Fill::noise);
-      const Unary function = f;
+      const Function function = f;
       const Tensor exact = gradient_of(function, cast(x, DType::float64), cast(g, DType::float64), true);
       INFO(name);
       CHECK(has_gradient(function, x, g, about(cast(exact, dtype), tolerance)));
@@ -73,19 +73,19 @@ TEST_CASE("gradients in narrower floats agree with the composed rule in float64"
 
 TEST_CASE("the slopes of the activations reach their limits") {
   const Tensor x = tensor({-inf, -1e300, 0.0, 1e300, inf, nan});
-  for (const Unary f : {Unary{silu}, Unary{softplus}, exact_gelu, approximate_gelu})
+  for (const Function f : {Function{silu}, Function{softplus}, plain_gelu, approximate_gelu})
     CHECK(has_slopes(f, x, tensor({0.0, 0.0, 0.5, 1.0, 1.0, nan})));
 }
 
-TEST_CASE("smooth functions have their higher derivatives at 0") {
+TEST_CASE("smooth smooth_functions have their higher derivatives at 0") {
   // From the Taylor series.
   const Tensor zero = tensor({0.0});
   CHECK(same(derivative(softplus, zero, 2), about(tensor({0.25}), 1e-15)));
   CHECK(same(derivative(softplus, zero, 4), about(tensor({-0.125}), 1e-15)));
   CHECK(same(derivative(silu, zero, 4), about(tensor({-0.5}), 1e-15)));
   CHECK(same(derivative(tanh, zero, 5), about(tensor({16.0}), 1e-15)));
-  CHECK(same(derivative(exact_gelu, zero, 4), about(tensor({-1.5957691216057308}), 1e-15)));
-  const Unary loss = [](const Tensor& x) {
+  CHECK(same(derivative(plain_gelu, zero, 4), about(tensor({-1.5957691216057308}), 1e-15)));
+  const Function loss = [](const Tensor& x) {
     return binary_cross_entropy_with_logits(x, ones_like(x), {.reduction = Reduction::none});
   };
   CHECK(same(derivative(loss, zero, 2), about(tensor({0.25}), 1e-15)));
@@ -124,12 +124,15 @@ TEST_CASE("logaddexp has a gradient at the infinities") {
 
 TEST_CASE("kinks and flat pieces select the gradient, even an infinite one") {
   const Tensor x = tensor({-2.0, -1.0, 0.0, 1.0, nan});
-  const auto passes = [&](Unary f, const Tensor& expected) { return has_gradient(f, x, full_like(x, inf), expected); };
+  const auto passes = [&](Function f, const Tensor& expected) {
+    return has_gradient(f, x, full_like(x, inf), expected);
+  };
   CHECK(passes(abs, tensor({-inf, -inf, 0.0, inf, 0.0})));
   CHECK(passes([](const Tensor& v) { return clamp(v, -1, 0); }, tensor({0.0, inf, inf, 0.0, 0.0})));
   CHECK(passes([](const Tensor& v) { return clamp(v, 1, 1.0); }, zeros_like(x)));
   CHECK(passes([](const Tensor& v) { return nan_to_num(v); }, tensor({inf, inf, inf, inf, 0.0})));
-  for (const Unary f : {Unary{sign}, Unary{floor}, Unary{ceil}, Unary{round}}) CHECK(passes(f, zeros_like(x)));
+  for (const Function f : {Function{sign}, Function{floor}, Function{ceil}, Function{round}})
+    CHECK(passes(f, zeros_like(x)));
   CHECK(has_slopes([](const Tensor& v) { return leaky_relu(v); }, x, tensor({0.01, 0.01, 0.01, 1.0, 0.01})));
 }
 

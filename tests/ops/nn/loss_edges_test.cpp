@@ -7,13 +7,13 @@
 namespace subgrad::test {
 namespace {
 
-Tensor gradient_of(const Tensor& loss, const Tensor& x) { return grad(sum(loss), {x})[0]; }
+Tensor loss_gradient(const Tensor& loss, const Tensor& x) { return grad(sum(loss), {x})[0]; }
 
 TEST_CASE("an infinite error has the slope of Huber's line") {
   const Tensor x = variable(tensor({inf, -inf, 0.5}));
   const Tensor losses = huber_loss(x, zeros({3}), {Reduction::none, 2});
   CHECK(same(detach(losses), tensor({inf, inf, 0.125})));
-  CHECK(same(gradient_of(losses, x), tensor({2.0, -2.0, 0.5})));
+  CHECK(same(loss_gradient(losses, x), tensor({2.0, -2.0, 0.5})));
 }
 
 TEST_CASE("a target of probability 0 has no divergence and no gradient") {
@@ -33,9 +33,9 @@ TEST_CASE("an ignored example need not be finite under class weights") {
   const Tensor weight = tensor({3.0, 3.0});
   const Tensor smoothed = cross_entropy(x, labels, {.ignore_index = -100, .label_smoothing = 0.5, .weight = weight});
   CHECK(same(detach(smoothed), about(tensor(std::log(2.0)), 1e-15)));
-  CHECK(same(gradient_of(smoothed, x), about(tensor({{0.25, -0.25}, {0.0, 0.0}}), 1e-15)));
+  CHECK(same(loss_gradient(smoothed, x), about(tensor({{0.25, -0.25}, {0.0, 0.0}}), 1e-15)));
   const Tensor picked = nll_loss(x, labels, {.ignore_index = -100, .weight = weight});
-  CHECK(same(gradient_of(picked, x), about(tensor({{0.0, -1.0}, {0.0, 0.0}}), 1e-15)));
+  CHECK(same(loss_gradient(picked, x), about(tensor({{0.0, -1.0}, {0.0, 0.0}}), 1e-15)));
 }
 
 TEST_CASE("a weighted mean over no example is NaN, and has no gradient") {
@@ -45,7 +45,7 @@ TEST_CASE("a weighted mean over no example is NaN, and has no gradient") {
   for (const Tensor& loss : {nll_loss(x, labels, {.ignore_index = 0, .weight = weight}),
                              cross_entropy(x, labels, {.ignore_index = 0, .weight = weight})}) {
     CHECK(std::isnan(loss.item<double>()));
-    CHECK(all(gradient_of(loss, x) == 0).item<bool>());
+    CHECK(all(loss_gradient(loss, x) == 0).item<bool>());
   }
 }
 
@@ -82,7 +82,7 @@ TEST_CASE("CTC reads nothing past the lengths, and gives an impossible target no
   };
   CHECK(same(detach(losses(false)), tensor({2.0, inf})));
   CHECK(same(detach(losses(true)), tensor({2.0, 0.0})));
-  CHECK(gradient_of(losses(false), x).to_vector<double>() == std::vector<double>{0, -1, 0, 0, 0, 0, 0, 0});
+  CHECK(loss_gradient(losses(false), x).to_vector<double>() == std::vector<double>{0, -1, 0, 0, 0, 0, 0, 0});
 }
 
 TEST_CASE("the losses name the cause of a bad call") {

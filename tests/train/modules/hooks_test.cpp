@@ -26,7 +26,7 @@ TEST_CASE("hooks run in order, replace the input and the output, and are differe
 TEST_CASE("a hook goes with copies of its module, until it is removed from all, which it may do itself") {
   Doubler layer;
   int calls = 0;
-  ForwardHook hook;
+  ForwardHookHandle hook;
   hook = layer.before_forward([&](Tensor& /*x*/) {
     if (++calls == 2) hook.remove();
   });

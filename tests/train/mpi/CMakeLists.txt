@@ -13,14 +13,6 @@ if(NOT TARGET subgrad::mpi)
   return()
 endif()
 
-# For Open MPI: as root too, more ranks than cores, no spinning, and nothing but shared memory and loopback. It leaks by
-# design.
-set(mpi_environment
-    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated OMPI_MCA_pml=ob1
-    OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_oob_tcp_if_include=lo
-    OMPI_MCA_ess_singleton_isolated=1 LSAN_OPTIONS=detect_leaks=0)
-set(mpi_environment ${mpi_environment} PARENT_SCOPE)
 set(mpirun ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 
 add_executable(mpi_tests device_test.cpp group_test.cpp)

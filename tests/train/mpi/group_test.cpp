@@ -86,13 +86,14 @@ TEST_CASE("a group works only during its run, and on its thread") {
   CHECK(throws<MpiError>([&] { late.backward(); }, {"backward of mpi::all_reduce", "has ended"}));
 }
 
-TEST_CASE("a run leaves alone a thread count that the program has set") {
+TEST_CASE("a run lowers the count of set_num_threads to its share of the cores, unless it is told not to") {
   const int before = num_threads();
   set_num_threads(1021);
   const int many = num_threads();
   unsetenv("OMP_NUM_THREADS");
   unsetenv("SUBGRAD_NUM_THREADS");
-  mpi::run([&](const Group&) { CHECK(num_threads() == many); });
+  mpi::run([&](const Group&) { CHECK(num_threads() <= detail::available_cores()); });
+  mpi::run([&](const Group&) { CHECK(num_threads() == many); }, {.share_cores = false});
   set_num_threads(before);
 }
 

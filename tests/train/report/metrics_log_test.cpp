@@ -75,6 +75,7 @@ TEST_CASE("a file with other content is not resumed, and not changed") {
   }
 }
 
+#ifndef _WIN32
 TEST_CASE("a row that does not fit on the disk leaves no trace") {
   const ScratchFolder folder;
   MetricsLog log(folder.path("m"), {"loss"});
@@ -85,6 +86,7 @@ TEST_CASE("a row that does not fit on the disk leaves no trace") {
   log.add(1, {{"loss", 2}});
   CHECK(content_of(folder.path("m")) == "step,loss\n1,2\n");
 }
+#endif
 
 TEST_CASE("a log plots all its rows, those from before a resume too") {
   const ScratchFolder folder;

@@ -2,9 +2,11 @@
 #include <subgrad/train/report/progress.hpp>
 #include <subgrad/train/report/progress_line.hpp>
 
+#ifndef _WIN32
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#endif
 
 #include <cstdlib>
 
@@ -72,6 +74,7 @@ TEST_CASE("a loop that is left early still gets its one closing line") {
   CHECK(lines[0].starts_with("2/9"));
 }
 
+#ifndef _WIN32
 TEST_CASE("Progress redraws one line on a terminal, within its width") {
   const File screen(fdopen(posix_openpt(O_RDWR | O_NOCTTY), "r"), std::fclose);
   REQUIRE(screen != nullptr);
@@ -87,6 +90,7 @@ TEST_CASE("Progress redraws one line on a terminal, within its width") {
   REQUIRE(std::fgets(shown, sizeof shown, screen.get()) != nullptr);
   CHECK(std::string(shown) == "\rfit  [         ] 0/2\033[K\rfit  [         ] 0/2\033[K\r\n");
 }
+#endif
 
 TEST_CASE("Progress refuses a negative count and a null stream") {
   CHECK_THROWS_AS(sg::Progress(-1), sg::ValueError);

@@ -109,7 +109,7 @@ TEST_CASE("a rate, a loaded state, eval, freeze, a hook and a new group take eff
       run.model.unfreeze();
       run.train(1, 4);
     }
-    const ForwardHook hook = run.model.head.after_forward([](const Tensor& /*x*/, Tensor& y) { y = y * 2; });
+    const ForwardHookHandle hook = run.model.head.after_forward([](const Tensor& /*x*/, Tensor& y) { y = y * 2; });
     run.train(1);
     hook.remove();
     const HookHandle halving = on_grad(run.model.head.bias, [](const Tensor& g) { return g / 2; });

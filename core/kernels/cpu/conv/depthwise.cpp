@@ -79,7 +79,7 @@ class RunWalk {
   Scratch zeros_;
 };
 
-DepthwiseLoops active_loops(const Convolution& conv, DType stored) {
+DepthwiseLoops active_depthwise_loops(const Convolution& conv, DType stored) {
   return on_active_isa([&](auto isa) { return depthwise_loops<isa>(stored, conv.channels); });
 }
 
@@ -93,7 +93,7 @@ bool is_depthwise(const Convolution& conv, DType dtype) {
 }
 
 void filter_depthwise(const Filtering& f) {
-  const DepthwiseLoops loops = active_loops(f.conv, f.source.dtype);
+  const DepthwiseLoops loops = active_depthwise_loops(f.conv, f.source.dtype);
   const int64_t group = f.conv.channels;
   const int64_t channels = f.conv.groups * group;
   const int64_t taps = f.conv.window.taps();
@@ -124,7 +124,7 @@ void filter_depthwise(const Filtering& f) {
 }
 
 void correlate_depthwise(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y) {
-  const DepthwiseLoops loops = active_loops(conv, x.dtype);
+  const DepthwiseLoops loops = active_depthwise_loops(conv, x.dtype);
   const DType compute = compute_dtype(x.dtype);
   const Phase phase = phase_of(conv.window);
   // Each eight positions add one term, and so does each that sees padding.

@@ -14,7 +14,7 @@ namespace {
 constexpr DType dtype = DType::float32;
 constexpr int planes = 16;
 
-WinogradLoops active_loops() {
+WinogradLoops active_winograd_loops() {
   return on_active_isa([](auto isa) { return winograd_loops<isa>(); });
 }
 
@@ -65,7 +65,7 @@ struct Tiles {
 /// Fills `packed` with the planes of one group's filters, `rows` apart. False if a tap is masked.
 bool transform_filters(const Filtering& f, int64_t group, const PackedMatrix& packed, int64_t rows) {
   constexpr int64_t inputs_at_once = 32;
-  const WinogradLoops loops = active_loops();
+  const WinogradLoops loops = active_winograd_loops();
   std::mutex mutex;
   std::array<float, 9> peaks{};
   const int64_t chunks = ceil_div(f.inputs, inputs_at_once);
@@ -118,7 +118,7 @@ bool filter_group(const Filtering& f, int64_t group, PackedFilters& filters) {
   if (filters.has_masked_tap) return false;
   const PackedMatrix& packed = filters.transformed[group];
 
-  const WinogradLoops loops = active_loops();
+  const WinogradLoops loops = active_winograd_loops();
   const Tiles tiles(f.phases[0], f.conv.images);
   // All filters are read once for each block, so the more there are, the longer it is.
   const int64_t longest = std::clamp<int64_t>(f.inputs * f.outputs / 512, 18, 132);
@@ -180,7 +180,7 @@ bool filter_by_winograd(const Filtering& filtering) {
 
 bool correlate_by_winograd(const Convolution& conv, const Array& weight, const Pixels& x, const Pixels& y) {
   constexpr int64_t longest = 128;
-  const WinogradLoops loops = active_loops();
+  const WinogradLoops loops = active_winograd_loops();
   const GemmLoops products = active_gemm_loops(Multiplier::float32);
   const Tiles tiles(phase_of(conv.window), conv.images);
   const WeightTerms terms(conv, dtype, tiles.count, 2 * longest, 256 * longest,

@@ -8,19 +8,6 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-/// On the stack, unless it is large.
-template <int64_t Small>
-class Room {
- public:
-  explicit Room(int64_t bytes) : data_(bytes <= Small ? small_ : large_.emplace(bytes).data()) {}
-  std::byte* data() const { return data_; }
-
- private:
-  alignas(64) std::byte small_[Small];
-  std::optional<Scratch> large_;
-  std::byte* data_;
-};
-
 /// A call of `memcpy` would cost more than a tiny pass.
 void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes == 4) return void(std::memcpy(to, from, 4));
@@ -179,7 +166,7 @@ class Routine::Runner {
   const Routine& routine_;
   const Tiling& tiling_;
   size_t arrays_;
-  Room<40 << 10> room_;
+  SmallScratch<40 << 10> room_;
   std::byte** places_;
   /// Where each array's plane starts.
   std::byte** corners_ = nullptr;
@@ -204,7 +191,7 @@ Routine::Routine(const Fusion& fusion, Arrays outputs, Arrays inputs)
 }
 
 void Routine::run(Arrays outputs, Arrays inputs) const {
-  const Room<4 << 10> totals(totals_bytes_);
+  const SmallScratch<4 << 10> totals(totals_bytes_);
   if (tiling_.is_one_tile()) {
     Runner runner(*this, outputs, inputs);
     // Stray bytes in the lanes that pad a vector could be subnormal numbers, which are slow.

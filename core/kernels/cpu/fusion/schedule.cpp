@@ -205,7 +205,7 @@ class Scheduler {
     std::vector<int32_t> large;
     for (size_t i = fusion_.outputs.size(); i < tiling_.operands.size(); ++i) {
       const Tiling::Operand& array = tiling_.operands[i];
-      const int64_t bytes = Layout(tiling_.shape, array.strides).without_repeats().numel() * item_size(array.dtype);
+      const int64_t bytes = Layout(tiling_.shape, array.strides).stored_numel() * item_size(array.dtype);
       if (tiling_.is_dense(array) && bytes >= smallest_prefetched_bytes) large.push_back(static_cast<int32_t>(i));
     }
     const int32_t pieces = std::min<int32_t>(std::ssize(schedule_.body) / std::max<int64_t>(large.size(), 1), 8);

@@ -93,7 +93,7 @@ void Tiling::choose_parts(const Fusion& fusion) {
     // Along an axis that is folded, each part needs totals of its own.
     for (size_t i = 0; i < fusion.outputs.size(); ++i) {
       if (!fusion.outputs[i].fold || operands[i].strides[axis] != 0) continue;
-      possible = std::min(possible, count / Layout(shape, operands[i].strides).without_repeats().numel() / 32);
+      possible = std::min(possible, count / Layout(shape, operands[i].strides).stored_numel() / 32);
     }
     // A power of two is the likeliest to share out evenly.
     possible = static_cast<int64_t>(std::bit_floor<uint64_t>(possible));

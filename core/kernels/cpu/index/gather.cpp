@@ -246,7 +246,7 @@ void scatter_lines(const Scatter& kernel, const Array& out, const Array& source,
   if (!kernel.fold || count <= longest_narrow_line) return scatter_in_order(kernel, out, source, index);
   const bool adds_widely = kernel.fold == Fold::sum && out.dtype == DType::float32;
   const AroundAxis whole = around_axis(out.shape(), axis);
-  const bool moves_rows = whole.outer == 1 && index.layout->narrowed(axis, 1).without_repeats().numel() == 1 &&
+  const bool moves_rows = whole.outer == 1 && index.layout->narrowed(axis, 1).stored_numel() == 1 &&
                           out.layout->is_contiguous() && source.layout->is_contiguous();
   // Grouping pays if the rows are long, or if a twin would be huge beside the source.
   if (moves_rows && (whole.inner >= 16 || (adds_widely && whole.size > 256 * count)))

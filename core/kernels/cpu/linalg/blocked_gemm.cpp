@@ -33,9 +33,8 @@ class BlockedProduct : Packer {
     const int64_t slab = slab_rows();
     const int64_t b_bytes = packs_b_ ? round_up(round_up(block_cols_, panel_cols_) * line_bytes_, 64) : 0;
     const int64_t bytes = b_bytes + (left_ == Left::in_place ? 0 : slab * row_pitch() * word_bytes);
-    alignas(64) std::byte small[16384];
-    std::optional<Scratch> large;
-    std::byte* const b_panels = bytes <= std::ssize(small) ? small : large.emplace(bytes).data();
+    const SmallScratch<16384> scratch(bytes);
+    std::byte* const b_panels = scratch.data();
     std::byte* const a_slab = b_panels + b_bytes;
     for (int64_t inner = 0; inner < p_.k; inner += depth_) {
       const int64_t depth = std::min(depth_, p_.k - inner);

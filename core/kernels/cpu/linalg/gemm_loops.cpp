@@ -1,31 +1,24 @@
 // Which of the processor's units multiplies 16-bit elements.
 
+#include <subgrad/core/base/system/machine.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #endif
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-#if defined(__x86_64__) && defined(__linux__)
-/// Linux gives a process the tile registers only when it asks, as they make each signal's frame larger.
+#ifdef __x86_64__
 bool may_use_amx() {
   constexpr unsigned bfloat16_and_tiles = 1U << 22U | 1U << 24U;
-  constexpr int request_permission = 0x1023;
-  constexpr int tile_data = 18;
   unsigned unused = 0;
   unsigned features = 0;
   return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
-         (features & bfloat16_and_tiles) == bfloat16_and_tiles &&
-         syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+         (features & bfloat16_and_tiles) == bfloat16_and_tiles && request_amx_tiles();
 }
-#elif defined(__x86_64__)
-bool may_use_amx() { return false; }
 #endif
 
 std::optional<GemmLoops> bfloat16_unit() {

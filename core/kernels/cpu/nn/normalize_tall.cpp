@@ -12,7 +12,7 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-TallNormalizeLoops active_loops() {
+TallNormalizeLoops active_tall_loops() {
   return on_active_isa([](auto isa) { return tall_normalize_loops<isa>(); });
 }
 
@@ -78,7 +78,7 @@ bool is_tall(const Normalization& norm) {
 }
 
 void normalize_tall(const Normalization& norm, float* y, const float* bias) {
-  const TallNormalizeLoops loops = active_loops();
+  const TallNormalizeLoops loops = active_tall_loops();
   const int64_t cols = norm.shape.size;
   if (norm.source == Statistics::given) {
     float* const variances = static_cast<float*>(norm.statistics) + 2 * cols;
@@ -91,7 +91,7 @@ void normalize_tall(const Normalization& norm, float* y, const float* bias) {
 }
 
 void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g) {
-  const TallNormalizeLoops loops = active_loops();
+  const TallNormalizeLoops loops = active_tall_loops();
   const int64_t cols = norm.shape.size;
   const ColumnTotals totals(norm.shape, [&](Interval rows, double* first, double* second) {
     loops.measure_gradient(norm, rows, g, first, second);

@@ -44,7 +44,7 @@ class Tiling {
   int64_t band_;
 };
 
-PoolLoops active_loops(DType compute) {
+PoolLoops active_pool_loops(DType compute) {
   return on_active_isa([&](auto isa) { return pool_loops<isa>(compute); });
 }
 
@@ -79,16 +79,16 @@ void run_to_pooled(void (*loop)(const PoolTask&), const PoolTask& task, const Ar
 }  // namespace
 
 void pool_max(const Window& window, const Array& pooled, const Array& planes) {
-  run_to_pooled(active_loops(pooled.dtype).max, {window, {}, pooled.data, planes.data}, pooled);
+  run_to_pooled(active_pool_loops(pooled.dtype).max, {window, {}, pooled.data, planes.data}, pooled);
 }
 
 void pool_collect(const Window& window, const WindowWeights& shares, const Array& pooled, const Array& planes) {
-  run_to_pooled(active_loops(pooled.dtype).collect, {window, shares, pooled.data, planes.data}, pooled);
+  run_to_pooled(active_pool_loops(pooled.dtype).collect, {window, shares, pooled.data, planes.data}, pooled);
 }
 
 void pool_spread(const Window& window, const WindowWeights& shares, const Array& planes, const Array& pooled) {
   const Tiling tiling(window, pooled);
-  const auto loop = active_loops(pooled.dtype).spread;
+  const auto loop = active_pool_loops(pooled.dtype).spread;
   const PoolTask task{window, shares, planes.data, pooled.data};
   if (planes.layout->is_channels_last()) {
     fill(planes, 0);

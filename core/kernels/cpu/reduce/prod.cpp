@@ -7,7 +7,7 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-ProdLoops loops_for(DType factors) {
+ProdLoops active_prod_loops(DType factors) {
   return on_active_isa([&](auto isa) { return prod_loops<isa>(factors); });
 }
 
@@ -15,7 +15,7 @@ ProdLoops loops_for(DType factors) {
 template <class Wide>
 void multiply_bundle(const Tile& out, const Tile& x) {
   const DType factors = is_floating(out.dtype) && is_floating(x.dtype) ? compute_dtype(x.dtype) : dtype_of<Wide>;
-  const ProdLoops loops = loops_for(factors);
+  const ProdLoops loops = active_prod_loops(factors);
   const int64_t joined = x.cols < vector_lines && x.rows > 64 ? vector_lines : 1;
   const int64_t width = joined * x.cols;
   alignas(64) Wide products[max_lines];
@@ -41,7 +41,7 @@ void multiply_bundle(const Tile& out, const Tile& x) {
 
   if (joined > 1) {
     for (int64_t i = width; i-- > x.cols;) exponents[i - x.cols] += exponents[i];
-    loops_for(dtype_of<Wide>).down_columns(products, exponents, products + x.cols, joined - 1, x.cols, x.cols);
+    active_prod_loops(dtype_of<Wide>).down_columns(products, exponents, products + x.cols, joined - 1, x.cols, x.cols);
   }
   loops.finish(products, exponents, x.cols);
   transfer(out.part(0, 0, 1, x.cols), Tile::dense(reinterpret_cast<std::byte*>(products), dtype_of<Wide>, 1, x.cols));

@@ -6,13 +6,13 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-ReduceLoops loops_for(Fold fold, DType compute) {
+ReduceLoops active_reduce_loops(Fold fold, DType compute) {
   return on_active_isa([&](auto isa) { return reduce_loops<isa>(fold, compute); });
 }
 
 /// Columns too few to fill vectors, as in [n, 3] over axis 0: runs of `joined` rows are folded as one wide row.
 void fold_narrow_columns(Fold fold, std::byte* totals, const Tile& x, int64_t joined) {
-  const ReduceLoops loops = loops_for(fold, x.dtype);
+  const ReduceLoops loops = active_reduce_loops(fold, x.dtype);
   const int64_t width = joined * x.cols;
   const int64_t whole = x.rows / joined;
   TileBuffer wide;
@@ -21,13 +21,13 @@ void fold_narrow_columns(Fold fold, std::byte* totals, const Tile& x, int64_t jo
   if (const int64_t left = x.rows % joined * x.cols; left > 0) {
     loops.down_columns(wide.bytes, x.at(whole * joined, 0), 1, left, left);
   }
-  loops_for(fold, total_dtype(fold, x.dtype)).down_columns(totals, wide.bytes, joined, x.cols, x.cols);
+  active_reduce_loops(fold, total_dtype(fold, x.dtype)).down_columns(totals, wide.bytes, joined, x.cols, x.cols);
 }
 
 /// `x` has contiguous rows of the compute dtype.
 void fold_ready(Fold fold, Direction direction, std::byte* totals, const Tile& x) {
   constexpr int64_t joined = 16;
-  const ReduceLoops loops = loops_for(fold, x.dtype);
+  const ReduceLoops loops = active_reduce_loops(fold, x.dtype);
   if (direction == Direction::along_rows) {
     loops.along_rows(totals, x.data, x.rows, x.cols, x.row_stride);
   } else if (x.cols < 32 && x.cols % 16 != 0 && x.rows >= 8 * joined && x.is_dense()) {
@@ -82,7 +82,7 @@ void reduce_block(const Folding& how, Direction direction, const Tile& out, cons
   const Tile totals = Tile::dense(buffer.bytes, total_dtype(how.fold, how.compute), out.rows, out.cols);
   const int64_t count = out.rows * out.cols;
   const auto fold_as = [&](DType compute) {
-    const ReduceLoops loops = loops_for(how.fold, compute);
+    const ReduceLoops loops = active_reduce_loops(how.fold, compute);
     loops.start(totals.data, count);
     const bool ready = x.dtype == compute && x.has_contiguous_rows();
     if (ready && out.rows > 1 && direction == Direction::down_columns && x.rows <= small_plane_rows) {

@@ -15,7 +15,7 @@ namespace {
 /// The unit in which threads share the columns of a plane.
 constexpr int64_t strip = 128;
 
-ScanLoops loops_for(Fold fold, DType compute) {
+ScanLoops active_scan_loops(Fold fold, DType compute) {
   return on_active_isa([&](auto isa) { return scan_loops<isa>(fold, compute); });
 }
 
@@ -26,7 +26,7 @@ class ScanPlan {
         out_(out),
         x_(x),
         dims_(around_axis(x.layout->shape(), axis)),
-        loops_(loops_for(how.fold, x.dtype)) {}
+        loops_(active_scan_loops(how.fold, x.dtype)) {}
 
   void run() const {
     if (dims_.inner >= 2 * strip) return run_strips();
@@ -127,7 +127,7 @@ class ScanPlan {
                  {x_.data + offset_of(chunk) * item_size(x_.dtype), x_.dtype, &whole_chunk}, down);
         }
       });
-      loops_for(how_.fold, total)
+      active_scan_loops(how_.fold, total)
           .down_columns({how_.fold}, {ends.data() + done * total_bytes, totals.data() + done * total_bytes, 1, totalled,
                                       dims_.inner, dims_.inner, before(done)});
       parallel_for(count, parallel_grain, [&](int64_t begin, int64_t end) {

@@ -173,7 +173,7 @@ uint32_t notes_of(const Descriptor& configuration) {
   const int64_t count =
       engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes, std::ssize(notes));
   uint32_t bits = 0;
-  for (int64_t k = 0; k < std::min(count, std::ssize(notes)); ++k) bits |= 1U << notes[k];
+  for (int64_t k = 0; k < std::min<int64_t>(count, std::ssize(notes)); ++k) bits |= 1U << notes[k];
   return bits;
 }
 

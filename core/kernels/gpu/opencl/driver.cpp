@@ -1,12 +1,12 @@
 // OpenCL 1.2, which every vendor has, with CLBlast for products.
 
 #define CL_TARGET_OPENCL_VERSION 120
+#define CL_SILENCE_DEPRECATION  // Apple's
 
 #include <subgrad/core/kernels/gpu/driver.hpp>
 #include <subgrad/core/kernels/gpu/shared_library.hpp>
 
-#include <CL/cl.h>
-#include <clblast_c.h>
+#include <clblast_c.h>  // and through it OpenCL's own header, under the name that this system gives it
 
 #include <algorithm>
 #include <bit>
@@ -22,7 +22,9 @@ constexpr int64_t most_queued_launches = 4096;
 constexpr int64_t most_staged_bytes = 64 << 20;
 
 struct OpenClApi {
-  SharedLibrary library{"libOpenCL.so.1", install_a_driver};
+  SharedLibrary library{
+      for_this_system("libOpenCL.so.1", "/System/Library/Frameworks/OpenCL.framework/OpenCL", "OpenCL.dll"),
+      install_a_driver};
 
   SUBGRAD_SYMBOL(clGetPlatformIDs);
   SUBGRAD_SYMBOL(clGetDeviceIDs);
@@ -49,7 +51,7 @@ struct OpenClApi {
 };
 
 struct ClBlastApi {
-  SharedLibrary library{"libclblast.so.1", "install CLBlast"};
+  SharedLibrary library{for_this_system("libclblast.so.1", "libclblast.1.dylib", "libclblast.dll"), "install CLBlast"};
 
   SUBGRAD_SYMBOL(CLBlastSgemmStridedBatched);
   SUBGRAD_SYMBOL(CLBlastDgemmStridedBatched);
@@ -244,8 +246,11 @@ class OpenClDriver final : public Driver {
   void note_launch() {
     check(cl_.clFlush(queue_), "start the queued work");
     if (++queued_ >= most_queued_launches) finish();
-    thread_local FinishAtExit at_exit;
-    at_exit.add(*this);
+    // MinGW frees a thread's variables before it runs their destructors.
+    if constexpr (for_this_system(true, true, false)) {
+      thread_local FinishAtExit at_exit;
+      at_exit.add(*this);
+    }
   }
 
   void note_empty_queue() {

@@ -5,7 +5,9 @@ if(NOT subgrad_drivers)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(gpu_tests ${sources})
+list(FILTER sources EXCLUDE REGEX ${subgrad_other_system})
+add_executable(gpu_tests)
+subgrad_sources(gpu_tests ${sources})
 subgrad_warnings(gpu_tests)
 target_link_libraries(gpu_tests PRIVATE test_support)
 foreach(driver IN LISTS subgrad_drivers)
@@ -35,8 +37,8 @@ endfunction()
 
 # Checks the exit code and the output of the subgrad program.
 function(add_command_test name exit output)
-  list(JOIN ARGN "$<SEMICOLON>" words)
-  add_device_test(quick ${name} ${CMAKE_COMMAND} "-DCOMMAND=$<TARGET_FILE:subgrad_cli>$<SEMICOLON>${words}" -DEXIT=${exit}
+  string(JOIN "$<SEMICOLON>" words ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:subgrad_cli> ${ARGN})
+  add_device_test(quick ${name} ${CMAKE_COMMAND} "-DCOMMAND=${words}" -DEXIT=${exit}
                   "-DOUTPUT=${output}" -P ${PROJECT_SOURCE_DIR}/tests/cli/expect.cmake)
 endfunction()
 
@@ -62,7 +64,7 @@ else()
   if(TARGET subgrad_cli)
     set(cli ${PROJECT_SOURCE_DIR}/tests/cli)
     set(one_op selftest --device opencl --op reduce_max --dtype int8)
-    add_command_test(gpu.selftest_of_one_op 0 "reduce_max .* passed\n1 ops, .* 0 failed" ${one_op})
+    add_command_test(gpu.selftest_of_one_op 0 "reduce_max .* passed\n1 op, .* 0 failed" ${one_op})
     # This macro turns every fold into a sum, which makes a faulty device.
     add_command_test(gpu.selftest_finds_a_fault 1 "FAILED\n  int8 .*result 0: .* differ" ${one_op})
     set_property(TEST gpu.selftest_finds_a_fault APPEND PROPERTY ENVIRONMENT SUBGRAD_CACHE_DIR=
@@ -70,8 +72,9 @@ else()
     add_command_test(gpu.gradcheck 0 "passed .subgradient." gradcheck -v ${cli}/files/passing.json --device opencl)
     add_command_test(gpu.shrink 0 "makes a NaN.*steps: [0-9]+ -> 1" shrink ${cli}/nan_case.json --test nan --device opencl
                      -o ${CMAKE_CURRENT_BINARY_DIR}/shrunk.json)
+    string(JOIN "$<SEMICOLON>" program ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:subgrad_cli>)
     set(files ${PROJECT_SOURCE_DIR}/tests/graph/files)
-    add_device_test(quick gpu.run ${CMAKE_COMMAND} -DSUBGRAD=$<TARGET_FILE:subgrad_cli> -DFILES=${files} -DDEVICE=opencl
+    add_device_test(quick gpu.run ${CMAKE_COMMAND} -DSUBGRAD=${program} -DFILES=${files} -DDEVICE=opencl
                     -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/run -P ${cli}/run_model.cmake)
     add_device_test(long gpu.cases subgrad_cli replay ${PROJECT_SOURCE_DIR}/tests/cases --device opencl)
     add_device_test(longest gpu.compiled_cases subgrad_cli replay ${PROJECT_SOURCE_DIR}/tests/cases --device opencl
@@ -107,7 +110,7 @@ else()
 
   # It stands in for the OpenCL library, and so cannot run beside a sanitizer's.
   find_program(SUBGRAD_OCLGRIND oclgrind)
-  if(SUBGRAD_OCLGRIND AND TARGET subgrad_cli AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  if(SUBGRAD_OCLGRIND AND TARGET subgrad_cli AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     set(parts planted kernels ops)
     set(labels quick long longest)
     foreach(part label IN ZIP_LISTS parts labels)

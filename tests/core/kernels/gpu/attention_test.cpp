@@ -71,7 +71,7 @@ void check_attention(const Tensors& in, AttentionOptions options, Draw& draw) {
   for (size_t i = 0; i < 3; ++i) CHECK(same(exact(again[i]), exact(gradients[i])));
 }
 
-Tensors noise(Draw& draw, std::initializer_list<Shape> shapes, DType dtype, Device on) {
+Tensors noises(Draw& draw, std::initializer_list<Shape> shapes, DType dtype, Device on) {
   Tensors drawn;
   for (const Shape& shape : shapes) drawn.push_back(to(draw.tensor(shape, dtype, Fill::noise), on));
   return drawn;
@@ -81,7 +81,7 @@ TEST_CASE("attention on tensor cores is right on both sides of each tile and eac
   const Device on = with_tensor_cores();
   Draw draw(1);
   for (const auto& [queries, keys] : {std::pair(1, 1), {64, 65}, {129, 63}, {128, 128}, {3, 200}, {270, 257}}) {
-    const Tensors in = noise(draw, {{1, queries, 64}, {1, keys, 64}, {1, keys, 64}}, DType::bfloat16, on);
+    const Tensors in = noises(draw, {{1, queries, 64}, {1, keys, 64}, {1, keys, 64}}, DType::bfloat16, on);
     check_attention(in, {}, draw);
     check_attention(in, {.causal = true}, draw);
     if (queries != keys) check_attention(in, {.causal_from_end = true}, draw);
@@ -92,7 +92,7 @@ TEST_CASE("attention on tensor cores pads its widths", "[kernels][attention]") {
   const Device on = with_tensor_cores();
   Draw draw(2);
   for (const auto& [width, of_values] : {std::pair(8, 24), {80, 72}, {128, 128}}) {
-    const Tensors in = noise(draw, {{2, 70, width}, {2, 97, width}, {2, 97, of_values}}, DType::float16, on);
+    const Tensors in = noises(draw, {{2, 70, width}, {2, 97, width}, {2, 97, of_values}}, DType::float16, on);
     check_attention(in, {.causal_from_end = true}, draw);
   }
 }
@@ -100,7 +100,7 @@ TEST_CASE("attention on tensor cores pads its widths", "[kernels][attention]") {
 TEST_CASE("attention on tensor cores takes masks, any scale and shared heads", "[kernels][attention]") {
   const Device on = with_tensor_cores();
   Draw draw(3);
-  const Tensors in = noise(draw, {{2, 2, 37, 64}, {2, 1, 70, 64}, {1, 1, 70, 64}}, DType::bfloat16, on);
+  const Tensors in = noises(draw, {{2, 2, 37, 64}, {2, 1, 70, 64}, {1, 1, 70, 64}}, DType::bfloat16, on);
   // Some queries see no key, and some none in the first tile.
   const Tensor visible = arange(70) >= unsqueeze(arange(37) * 2, 1);
   check_attention(in, {.mask = visible}, draw);
@@ -114,7 +114,7 @@ TEST_CASE("attention on tensor cores reads one projection in place, and copies r
           "[kernels][attention]") {
   const Device on = with_tensor_cores();
   Draw draw(4);
-  const Tensors given = noise(draw, {{2, 20, 3 * 192}, {2, 20, 192}}, DType::bfloat16, on);
+  const Tensors given = noises(draw, {{2, 20, 3 * 192}, {2, 20, 192}}, DType::bfloat16, on);
   const Tensor packed = variable(given[0]);
   Tensors in = split(packed, {192, 192, 192}, 2);
   for (Tensor& x : in) x = transpose(reshape(x, {2, 20, 3, 64}), 1, 2);
@@ -131,7 +131,7 @@ TEST_CASE("attention on tensor cores reads one projection in place, and copies r
   const Tensors thirds = grad(y, in, {given[1]});
   CHECK(same(exact(gradient), exact(concat({joined(thirds[0]), joined(thirds[1]), joined(thirds[2])}, 2))));
 
-  const Tensors roomy = noise(draw, {{2, 9, 72}, {2, 9, 65}, {2, 9, 64}}, DType::bfloat16, on);
+  const Tensors roomy = noises(draw, {{2, 9, 72}, {2, 9, 65}, {2, 9, 64}}, DType::bfloat16, on);
   check_attention({slice(roomy[0], 2, 1, 65), slice(roomy[1], 2, 0, 64), flip(roomy[2], 0)}, {}, draw);
 }
 
@@ -155,7 +155,7 @@ TEST_CASE("attention on tensor cores survives large scores, and shows a NaN only
 TEST_CASE("attention on tensor cores reaches every head, where their keys do not fit the cache together",
           "[kernels][attention]") {
   Draw draw(8);
-  const Tensors in = noise(draw, {{3, 130, 64}, {3, 16384, 64}}, DType::bfloat16, with_tensor_cores());
+  const Tensors in = noises(draw, {{3, 130, 64}, {3, 16384, 64}}, DType::bfloat16, with_tensor_cores());
   const Tensors x{variable(in[0]), variable(in[1])};
   const auto results = [&](const Tensor& keys) {
     const Tensor y = attention(x[0], keys, keys, {.causal = true});
@@ -170,7 +170,7 @@ TEST_CASE("attention on tensor cores reaches every head, where their keys do not
 
 TEST_CASE("the result of attention on tensor cores may be overwritten before backward", "[kernels][attention]") {
   Draw draw(5);
-  const Tensors in = noise(draw, {{5, 64}, {5, 64}}, DType::bfloat16, with_tensor_cores());
+  const Tensors in = noises(draw, {{5, 64}, {5, 64}}, DType::bfloat16, with_tensor_cores());
   const Tensor x = variable(in[0]);
   const Tensor y = attention(x, x, x);
   const Tensor before = grad(y, {x}, {in[1], false, true})[0];
@@ -182,7 +182,7 @@ TEST_CASE("attention that tensor cores do not take is composed", "[kernels][atte
   const Device on = with_tensor_cores();
   Draw draw(6);
   for (const auto& [width, dtype] : {std::pair(12, DType::float16), {136, DType::float16}, {8, DType::float32}}) {
-    const Tensor x = noise(draw, {{5, width}}, dtype, on)[0];
+    const Tensor x = noises(draw, {{5, width}}, dtype, on)[0];
     CHECK(same(exact(attention(x, x, x)), about(attention(exact(x), exact(x), exact(x)), 1e-3)));
   }
 }
@@ -196,7 +196,7 @@ TEST_CASE("attention on tensor cores passes the self-test", "[kernels][attention
 
 TEST_CASE("the warps of attention share their tiles in order", "[kernels][attention][races]") {
   Draw draw(7);
-  check_attention(noise(draw, {{9, 8}, {70, 8}, {70, 24}}, DType::float16, with_tensor_cores()), {}, draw);
+  check_attention(noises(draw, {{9, 8}, {70, 8}, {70, 24}}, DType::float16, with_tensor_cores()), {}, draw);
 }
 
 }  // namespace

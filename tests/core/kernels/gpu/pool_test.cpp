@@ -26,7 +26,7 @@ const std::vector<Pool> pools = {{{3, 16, 12, 11}, {3, 3}, {2, 2}, {1, 1}, DType
                                  {{1, 3, 17, 18}, {16, 16}, {5, 1}, {0, 1}, DType::float64, true, {Ties::split}}};
 
 /// The result of `f`, its gradient, and the derivative of that for the upstream gradient.
-Tensors results_of(Unary f, const Tensor& x, const Tensor& upstream, const Tensor& direction) {
+Tensors pooled_results(Unary f, const Tensor& x, const Tensor& upstream, const Tensor& direction) {
   const Tensor leaf = variable(x);
   const auto pull_back = [&](const Tensor& g) {
     return grad(f(leaf), {leaf}, {.grad_output = g, .create_graph = true})[0];
@@ -39,9 +39,9 @@ void check_pool(const Pool& pool, Unary f, const Tensor& x, Fill fill, Draw& dra
   const Tensor upstream = draw.tensor(f(x).shape(), pool.dtype, fill);
   const Tensor direction = draw.tensor(pool.x, pool.dtype, fill);
   const auto wide = [](const Tensor& given) { return cast(given, DType::float64); };
-  const Tensors exact = results_of(f, wide(x), wide(upstream), wide(direction));
-  const Tensors actual = results_of([&](const Tensor& v) { return f(pool.last ? channels_last(v) : v); }, on_device(x),
-                                    on_device(upstream), on_device(direction));
+  const Tensors exact = pooled_results(f, wide(x), wide(upstream), wide(direction));
+  const Tensors actual = pooled_results([&](const Tensor& v) { return f(pool.last ? channels_last(v) : v); },
+                                        on_device(x), on_device(upstream), on_device(direction));
   CHECK(is_channels_last(actual[0]) == pool.last);
   for (size_t k = 0; k < actual.size(); ++k) {
     CAPTURE(k);

@@ -1,7 +1,8 @@
-#include <subgrad/core/base/cpu_quota.hpp>
+#include <subgrad/core/base/system/machine.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <limits>
 #include <string>
@@ -24,16 +25,16 @@ double quota_in(const std::filesystem::path& group) {
 
 }  // namespace
 
-std::optional<int> cpu_quota(const std::filesystem::path& root) {
+std::optional<int> cpu_quota(const std::string& root) {
   double least = unlimited;
-  std::ifstream groups(root / "proc/self/cgroup");
+  std::ifstream groups(std::filesystem::path(root) / "proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
   while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path)) {
     if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
     // Every group above this process limits it too. A container may see its own group as the topmost one.
-    std::filesystem::path group = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    std::filesystem::path group = std::filesystem::path(root) / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
     least = std::min(least, quota_in(group));
     for (const std::filesystem::path& name : std::filesystem::path(path).relative_path())
       least = std::min(least, quota_in(group /= name));

@@ -1,6 +1,7 @@
-#include <subgrad/io/descriptor.hpp>
+// The part of `Descriptor` that is the same on every system.
 
-#include <fcntl.h>
+#include <subgrad/core/base/system/descriptor.hpp>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,15 +12,16 @@
 namespace subgrad::detail {
 namespace {
 
-constexpr size_t largest_transfer = size_t{1} << 30;  // macOS refuses 2 GiB at once
+/// macOS and Windows refuse 2 GiB at once.
+unsigned transfer_size(uint64_t wanted) { return static_cast<unsigned>(std::min<uint64_t>(wanted, 1U << 30U)); }
 
 }  // namespace
 
-Descriptor::Descriptor(const std::string& path, int flags) {
+Descriptor::Descriptor(const std::string& path, Opening opening) {
   if (path.find('\0') != std::string::npos) {
     errno = EINVAL;
   } else {
-    number_ = open(path.c_str(), flags | O_CLOEXEC, 0666);
+    number_ = open(path, opening);
   }
 }
 
@@ -27,21 +29,22 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
+void Descriptor::copy_to(int number) const { dup2(number_, number); }
+
 int64_t Descriptor::read_at(int64_t offset, void* bytes, int64_t count) const {
   int64_t done = 0;
   while (done < count) {
-    const size_t wanted = std::min(static_cast<size_t>(count - done), largest_transfer);
-    const ssize_t moved = pread(number_, static_cast<char*>(bytes) + done, wanted, offset + done);
+    const int64_t moved = read_once(offset + done, static_cast<char*>(bytes) + done, transfer_size(count - done));
     if (moved == 0) break;
     if (moved < 0 && errno != EINTR) return -1;
-    done += std::max<ssize_t>(moved, 0);
+    done += std::max<int64_t>(moved, 0);
   }
   return done;
 }
 
 int64_t Descriptor::read_some(std::string& bytes) const {
   std::array<char, 1 << 16> block;
-  ssize_t moved = 0;
+  int64_t moved = 0;
   do {
     moved = read(number_, block.data(), block.size());
   } while (moved < 0 && errno == EINTR);
@@ -51,9 +54,9 @@ int64_t Descriptor::read_some(std::string& bytes) const {
 
 bool Descriptor::write(std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t moved = ::write(number_, bytes.data(), std::min(bytes.size(), largest_transfer));
+    const int64_t moved = ::write(number_, bytes.data(), transfer_size(bytes.size()));
     if (moved < 0 && errno != EINTR) return false;
-    bytes.remove_prefix(std::max<ssize_t>(moved, 0));
+    bytes.remove_prefix(std::max<int64_t>(moved, 0));
   }
   return true;
 }
