@@ -13,7 +13,7 @@ JAX = yes
 # "no" leaves torch.compile, ONNX Runtime and the ONNX models out of it.
 COMPILERS = yes
 # The rows that "make matrix" runs. devices, aarch64, libcxx and windows also have a short form, such as windows-short.
-ROWS = oldest devices newest aarch64 libcxx windows thread-sanitizer packaging
+ROWS = oldest devices newest aarch64 libcxx macos windows thread-sanitizer packaging
 # The routes that the packaging row takes; all if none.
 ROUTES =
 # The engines that "make engines" replays the cases on.
@@ -126,6 +126,12 @@ row-libcxx-old row-libcxx-new row-libcxx-short: row-%:
 	@$(call configure,$*)
 	@$(call build,$*)
 	@$(call run_tests,$*)
+
+row-macos: row-%:
+	@scripts/setup.sh build python
+	@scripts/packages.sh macos
+	@$(call configure,$*) -DZIG_PYTHON="$$(scripts/venv.sh macos)" -DCMAKE_CXX_COMPILER_LAUNCHER=
+	@$(call build,$*)
 
 row-windows row-windows-short: row-%:
 	@scripts/setup.sh build windows $(if $(filter %-short,$*),,opencl data)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh newest | aarch64 | headers | llvm-VERSION
+# Usage: packages.sh newest | aarch64 | headers | macos | llvm-VERSION
 # Unpacks what that preset needs into build/packages/, and leaves the system's own packages alone.
 set -eu
 cd "$(dirname "$0")/.."
@@ -36,10 +36,11 @@ case ${1:-} in
   aarch64) unpack arm64 zlib1g-dev ;;
   # For a cross-compiler, which must not see the rest of /usr/include.
   headers) unpack amd64 libxsimd-dev libeigen3-dev nlohmann-json3-dev libcli11-dev catch2 opencl-c-headers libclblast-dev ;;
+  macos) unpack amd64 libxsimd-dev libeigen3-dev nlohmann-json3-dev zlib1g-dev ;;
   llvm-*)
     v=${1#llvm-}
     unpack amd64 "libc++-$v-dev" "libc++1-$v" "libc++abi-$v-dev" "libc++abi1-$v" "libunwind-$v" "libunwind-$v-dev" \
       "libomp-$v-dev" "libomp5-$v"
     ;;
-  *) echo 'usage: packages.sh newest | aarch64 | headers | llvm-VERSION' >&2 && exit 2 ;;
+  *) echo 'usage: packages.sh newest | aarch64 | headers | macos | llvm-VERSION' >&2 && exit 2 ;;
 esac

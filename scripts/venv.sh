@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: venv.sh lint | docs | test | engines | models | cuda
+# Usage: venv.sh lint | docs | test | engines | models | macos | cuda
 # Prints the Python of that environment in the user's cache, which it makes or brings up to date if need be.
 # $SUBGRAD_PYTHON takes its place: a Python that already has the package and what the job needs.
 set -eu
@@ -11,8 +11,9 @@ case ${1:-} in
   test) extras='[pytorch,jax,onnxruntime]' tools=pytest ;;
   engines) extras='[pytorch,jax,tensorflow,tflite,paddle,onnxruntime,openvino]' tools=pytest ;;
   models) extras='[pytorch,onnxruntime]' tools='pytest onnx peft scikit-learn tensorboard timm transformers' ;;
+  macos) extras='' tools=ziglang ;;
   cuda) extras='' tools='nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm' ;;
-  *) echo 'usage: venv.sh lint | docs | test | engines | models | cuda' >&2 && exit 2 ;;
+  *) echo 'usage: venv.sh lint | docs | test | engines | models | macos | cuda' >&2 && exit 2 ;;
 esac
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/subgrad/python-$1

@@ -21,7 +21,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC support/main.cpp)
 subgrad_warnings(test_support)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC subgrad::subgrad Catch2::Catch2)
+target_link_libraries(test_support PUBLIC subgrad::subgrad subgrad_json Catch2::Catch2)
 target_compile_definitions(test_support PUBLIC SUBGRAD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 # Optimising the tests themselves costs more time than it saves.
 target_compile_options(test_support PUBLIC -O0)

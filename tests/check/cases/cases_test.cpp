@@ -13,7 +13,7 @@ const std::map<std::string, CaseFile>& case_files() {
     std::map<std::string, CaseFile> found;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
       if (entry.path().extension() != ".json") continue;
-      found.emplace(entry.path().lexically_relative(root), CaseFile::read(entry.path()));
+      found.emplace(entry.path().lexically_relative(root).generic_string(), CaseFile::read(entry.path().string()));
     }
     return found;
   }();
