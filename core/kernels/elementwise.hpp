@@ -18,6 +18,9 @@ inline constexpr double selu_depth = 1.7580993408473768;
 
 /// Every element-wise function. Its inputs and its result have one compute dtype, so predicates give 1 or 0, and
 /// conditions hold where they are not 0.
+///
+/// Code and tests compare these values with `<`, so add a new one inside its group. Those before `exp`, and those from
+/// `pass_positive` to `pass_extreme`, must give the same bits on a device as on the CPU.
 enum class Elementwise : uint8_t {
   // For floats and integers.
   add,
@@ -124,7 +127,7 @@ enum class Elementwise : uint8_t {
   tanh_gradient,
   sigmoid_gradient,
   rsqrt_gradient,
-  silu_gradient,  ///< (x, g), as are the next fourteen
+  silu_gradient,  ///< (x, g), as are all from here to `leak_gradient`
   softplus_gradient,
   gelu_gradient,
   gelu_tanh_gradient,

@@ -3,6 +3,9 @@
 // The kernels that a back end may lack. Whoever launches one asks first, and else composes it from those of calls.hpp,
 // whose conventions hold here too. "Floats" are float32 or float64, the same in all arrays. A back end that has
 // `CrossEntropy` has its gradient too.
+//
+// A new one also goes into `Kernel` in launch.hpp. `compile` assumes that a call holds no pointer and overwrites all of
+// its outputs; the exceptions are listed in `own_details` and `Step::reads_outputs`, in transforms/compile/.
 
 #include <subgrad/core/kernels/calls.hpp>
 #include <subgrad/core/kernels/window.hpp>

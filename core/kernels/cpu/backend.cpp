@@ -64,6 +64,10 @@ void check_range(const CheckRange& check, const Array& dense) {
     check.fail(*found, check.details);
 }
 
+/// Every call needs a `run` of its own. Without this, a gradient's call would get that of the call it derives from.
+template <class K>
+void run(const K& kernel, Arrays out, Arrays in) = delete;
+
 void run(const Copy& /*kernel*/, Arrays out, Arrays in) { copy(out[0], in[0]); }
 void run(const Fill& kernel, Arrays out, Arrays /*in*/) { fill(out[0], kernel.value); }
 

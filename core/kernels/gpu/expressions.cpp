@@ -4,6 +4,10 @@
 
 namespace subgrad::detail::kernels::gpu {
 
+// A function without an expression would otherwise be only a warning here, and a crash on a device.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wswitch"
+
 const char* expression_of(Elementwise op) {
   using enum Elementwise;
   // clang-format off
@@ -139,5 +143,7 @@ const char* expression_of(Elementwise op) {
   // clang-format on
   return nullptr;
 }
+
+#pragma GCC diagnostic pop
 
 }  // namespace subgrad::detail::kernels::gpu

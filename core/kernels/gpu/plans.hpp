@@ -8,6 +8,10 @@
 
 namespace subgrad::detail::kernels::gpu {
 
+/// Without this, a gradient's call that has no plan would get that of the call it derives from.
+template <class K>
+void plan(GpuBackend& gpu, const K& kernel, const Call& call) = delete;
+
 // maps.cpp
 void plan(GpuBackend& gpu, const Copy& copy, const Call& call);
 void plan(GpuBackend& gpu, const Fill& fill, const Call& call);
@@ -39,6 +43,12 @@ void plan(GpuBackend& gpu, const NarrowMatmul& matmul, const Call& call);
 // conv.cpp, for the two adjoints too. Whether the library takes a call depends on its arrays, if it has them yet.
 bool takes(const GpuBackend& gpu, const Convolution& conv, const Call& call);
 void plan(GpuBackend& gpu, const Convolution& conv, const Call& call);
+inline void plan(GpuBackend& gpu, const ConvolutionInputGradient& conv, const Call& call) {
+  plan(gpu, static_cast<const Convolution&>(conv), call);
+}
+inline void plan(GpuBackend& gpu, const ConvolutionWeightGradient& conv, const Call& call) {
+  plan(gpu, static_cast<const Convolution&>(conv), call);
+}
 
 // pool.cpp
 void plan(GpuBackend& gpu, const MaxPool& pool, const Call& call);

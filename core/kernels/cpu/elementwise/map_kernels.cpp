@@ -1,5 +1,6 @@
 // Chooses the loop for an element-wise function.
 
+#include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/kernels/backend.hpp>
 #include <subgrad/core/kernels/cpu/dispatch.hpp>
 #include <subgrad/core/kernels/cpu/elementwise/map.hpp>
@@ -41,6 +42,9 @@ using KernelTable = std::array<std::array<MapKernel, all_dtypes.size()>, static_
           kernels[op][static_cast<size_t>(dtype)] =
               find_kernel<decltype(isa)::value>(static_cast<Elementwise>(op), dtype);
         }
+        // Each family's switch has a default, so the compiler cannot tell that a function is in none of them.
+        if (std::ranges::none_of(kernels[op], &MapKernel::loop))
+          fail<Error>("function ", op, " of the enum Elementwise has no loop; add one in core/kernels/cpu/isa/");
       }
       return kernels;
     }();
