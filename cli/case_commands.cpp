@@ -1,3 +1,5 @@
+#include <subgrad/core/base/system/path.hpp>
+
 #include <filesystem>
 #include <iostream>
 
@@ -11,7 +13,7 @@ namespace {
 using namespace detail;
 
 std::string output_for(const std::string& input, const std::string& given, const char* extension) {
-  return given.empty() ? std::filesystem::path(input).replace_extension(extension).string() : given;
+  return given.empty() ? to_path(input).replace_extension(extension).string() : given;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The subcommands of the `subgrad` program, and their arguments.
 
 #include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/base/threads.hpp>
 #include <subgrad/core/base/version.hpp>
@@ -261,8 +262,8 @@ Words take_engine_command(Words& words) {
   const Words takers{"replay", "gradcheck", "fuzz", "conventions"};
   if (words.end() - dashes < 2 || std::ranges::count(takers, words.front()) == 0) return {};
   std::error_code absent;
-  const bool is_path =
-      detail::lower_case(dashes[1]).ends_with(".json") || std::filesystem::is_directory(dashes[1], absent);
+  const bool is_path = detail::lower_case(dashes[1]).ends_with(".json") ||
+                       std::filesystem::is_directory(detail::to_path(dashes[1]), absent);
   if (is_path || (dashes == words.begin() + 1 && words.front() != "conventions")) return {};
   Words command(dashes + 1, words.end());
   words.erase(dashes, words.end());
@@ -273,6 +274,7 @@ ExitCode run(int argc, char** argv) {
   Words words(argv + 1, argv + argc);
   const Words engine = take_engine_command(words);
   CLI::App app("The command line of subgrad, a C++ tensor library with autograd.", "subgrad");
+  app.allow_windows_style_options(false);  // there too, /cases is a path
   app.set_version_flag("--version", std::string("subgrad ") + version());
   add_footer(app, "subgrad replay tests/cases\n  subgrad replay --help");
   app.require_subcommand(0, 1);

@@ -2,6 +2,7 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/core/base/budget.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/npy.hpp>
 #include <subgrad/io/paths.hpp>
@@ -78,14 +79,14 @@ ExitCode run_command(const RunArguments& arguments) {
   const NamedTensors results = graph.run(feeds, arguments.fetches, arguments.run_limits);
   require_within(results, arguments.run_limits);
 
-  const std::filesystem::path folder = arguments.output_folder;
+  const std::filesystem::path folder = detail::to_path(arguments.output_folder);
   std::error_code error;
   std::filesystem::create_directories(
-      detail::link_target((folder.has_filename() ? folder : folder.parent_path()).string()), error);
+      detail::to_path(detail::link_target((folder.has_filename() ? folder : folder.parent_path()).string())), error);
   if (error) fail<IoError>("the folder '", arguments.output_folder, "' cannot be made: ", error.message());
   size_t number = 0;
   for (const auto& [name, x] : results) {
-    const std::string path = (folder / file_name_for(name, number++)).string();
+    const std::string path = (folder / detail::to_path(file_name_for(name, number++))).string();
     write_npy(path, x.dtype() == DType::bfloat16 ? cast(x, DType::float32) : x);
     std::cout << detail::printable(name) << ": " << x.dtype() << x.shape() << " -> " << path << '\n';
   }

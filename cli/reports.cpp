@@ -1,6 +1,7 @@
 #include <subgrad/check/cases/case.hpp>
 #include <subgrad/check/cases/known_failures.hpp>
 #include <subgrad/check/cases/report_formats.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 
 #include <filesystem>
@@ -19,7 +20,8 @@ void require_harmless(const std::string& flag, const std::string& path, const st
     throw ValueError(flag + path + " would replace a case file; name it like report.xml or known.txt");
   for (const std::string& input : inputs) {
     std::error_code absent;
-    if (std::filesystem::equivalent(path, input, absent) || (!path.empty() && path == input))
+    if (std::filesystem::equivalent(detail::to_path(path), detail::to_path(input), absent) ||
+        (!path.empty() && path == input))
       throw ValueError(flag + path + " would replace a file that this run reads; choose another name");
   }
 }
@@ -48,7 +50,7 @@ Reports::Reports(ReportArguments arguments, const EngineArguments& engine, const
   if (!arguments_.junit_file.empty()) junit_.emplace("--junit", arguments_.junit_file);
   const std::string& path = arguments_.known_failures;
   if (arguments_.updates_known_failures) list_.emplace("--known-failures", path);
-  if (path.empty() || (list_ && !std::filesystem::exists(path))) return;
+  if (path.empty() || (list_ && !std::filesystem::exists(detail::to_path(path)))) return;
   known_failures_ = read_known_failures(path);
   if (list_) old_list_ = detail::read_up_to(path, INT64_MAX);
 }

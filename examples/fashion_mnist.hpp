@@ -4,7 +4,7 @@
 
 #include <subgrad/subgrad.hpp>
 
-#include <filesystem>
+#include <fstream>
 #include <string>
 
 namespace examples {
@@ -18,9 +18,7 @@ struct Images {
 
 /// Reads the first `limit` images of a part of Fashion-MNIST or MNIST: `stem` ends in "train" or "t10k".
 inline Images read_images(const std::string& stem, std::optional<int64_t> limit = std::nullopt) {
-  const auto read = [](const std::string& path) {
-    return sg::read_idx(std::filesystem::exists(path) ? path : path + ".gz");
-  };
+  const auto read = [](const std::string& path) { return sg::read_idx(std::ifstream(path) ? path : path + ".gz"); };
   const sg::Tensor pixels = read(stem + "-images-idx3-ubyte");
   const sg::Tensor labels = read(stem + "-labels-idx1-ubyte");
   if (labels.shape() != sg::Shape{pixels.size(0)}) throw sg::ShapeError(stem + ": each image needs one label");

@@ -12,6 +12,7 @@ inline constexpr int bad_input = 2;
 
 /// Ends the program if it was asked for help, or if a flag is wrong.
 inline void parse_flags(CLI::App& app, int argc, char** argv) {
+  app.allow_windows_style_options(false);  // there too, /data is a path
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

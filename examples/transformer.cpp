@@ -116,7 +116,7 @@ void train(const Group& group, Transformer& model, const Corpus& corpus, const S
   if (settings.resume && parallel.resume(checkpoint)) log_options.resume_from = optimizer.steps() + 1;
   std::optional<sg::MetricsLog> log;
   if (group.is_root()) {
-    std::filesystem::create_directories(settings.out);
+    std::filesystem::create_directories(std::u8string(settings.out.begin(), settings.out.end()));
     log = sg::MetricsLog(settings.out + "/metrics.csv", {"training", "validation"}, log_options);
   }
 

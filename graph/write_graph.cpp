@@ -1,4 +1,5 @@
 #include <subgrad/core/base/split_mix.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/graph_file.hpp>
@@ -156,12 +157,12 @@ void write_graph(const std::string& path, const Graph& graph) {
   require_utf8_names(graph, path);
   const NamedTensors large = large_tensors(graph);
   // Through a link, the two files still lie together.
-  const fs::path target = link_target(path);
+  const fs::path target = to_path(link_target(path));
   const std::string tensor_file = large.empty() ? "" : tensor_file_name(target, large);
   require_utf8(tensor_file, path);
   AtomicFile file("write_graph", path);
   file.write(GraphText(graph, tensor_file).json());
-  if (!large.empty()) write_safetensors(fs::path(target).replace_filename(tensor_file).string(), large);
+  if (!large.empty()) write_safetensors(fs::path(target).replace_filename(to_path(tensor_file)).string(), large);
   // Listed while the lock is held, so that the file of the next writer is not among them.
   const std::vector<fs::path> stale = stale_tensor_files(target, tensor_file);
   file.commit();

@@ -1,5 +1,6 @@
 #include <subgrad/autograd/grad.hpp>
 #include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/images/codecs.hpp>
@@ -126,7 +127,7 @@ Tensor pixels_to_write(const Tensor& image, int64_t most_channels) {
 }  // namespace
 
 std::string_view detail::format_by_name(const std::string& path) {
-  const std::string ending = detail::lower_case(std::filesystem::path(path).extension().string());
+  const std::string ending = detail::lower_case(to_path(path).extension().string());
   if (ending == ".png") return "PNG";
   return ending == ".jpg" || ending == ".jpeg" || ending == ".jpe" || ending == ".jfif" ? "JPEG" : "";
 }

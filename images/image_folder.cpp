@@ -1,4 +1,5 @@
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/images/codecs.hpp>
 #include <subgrad/images/image_folder.hpp>
@@ -48,12 +49,12 @@ ImageFolder::ImageFolder(const std::string& root, ImageFolderOptions options) tr
     if (!labels.emplace(name, labels.size()).second)
       fail<ValueError>("ImageFolder: the class '", name, "' is given twice");
   }
-  for (const fs::directory_entry& entry : visible_in(root)) {
+  for (const fs::directory_entry& entry : visible_in(to_path(root))) {
     if (std::error_code broken_link; !entry.is_directory(broken_link)) {
       skipped_.push_back(entry.path().string());
       continue;
     }
-    std::set<fs::path> entered{fs::canonical(root)};
+    std::set<fs::path> entered{fs::canonical(to_path(root))};
     std::vector<std::string> files;
     add_files(entry, entered, files);
     const std::string name = entry.path().filename().string();

@@ -1,3 +1,4 @@
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/io/atomic_file.hpp>
 #include <subgrad/io/paths.hpp>
 
@@ -25,27 +26,27 @@ AtomicFile::AtomicFile(const char* writer, std::string path) : writer_(writer), 
     fail<IoError>(writer_, ": the path is empty or has a zero byte in it");
   }
   std::error_code error;
-  const fs::file_status old = fs::status(path_, error);
+  const fs::file_status old = fs::status(to_path(path_), error);
   errno = error.value();
   require(fs::exists(old) || error == std::errc::no_such_file_or_directory);  // a loop of links, for one
   // A rename would replace a device or a read-only file without a word.
   if (fs::exists(old) && !fs::is_regular_file(old)) fail<IoError>(writer_, ": '", path_, "' is not a regular file");
   require(!fs::exists(old) || is_writable(path_));
 
-  const fs::path named = link_target(path_);
+  const fs::path named = to_path(link_target(path_));
   const fs::path target = fs::canonical(named.parent_path() / ".", error) / named.filename();
   errno = error.value();
   require(!error);
   target_ = target.string();
   const std::string name = target.filename().string();
-  partial_ = (target.parent_path() / text(".", name.substr(0, stem_size(name)), ".partial")).string();
+  partial_ = (target.parent_path() / to_path(text(".", name.substr(0, stem_size(name)), ".partial"))).string();
   open_partial();
   file_.copy_permissions(path_);
 }
 
 AtomicFile::~AtomicFile() {
   std::error_code ignored;
-  if (file_) fs::remove(partial_, ignored);
+  if (file_) fs::remove(to_path(partial_), ignored);
 }
 
 void AtomicFile::open_partial() {

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/io/input_file.hpp>
 
 #include <zlib.h>
@@ -40,7 +41,7 @@ bool InputFile::is_gzipped() const { return gzdirect(file_.get()) == 0; }
 
 int64_t InputFile::most_bytes() const {
   std::error_code has_no_size;
-  const auto size = static_cast<int64_t>(std::filesystem::file_size(path_, has_no_size));
+  const auto size = static_cast<int64_t>(std::filesystem::file_size(to_path(path_), has_no_size));
   if (has_no_size) return std::numeric_limits<int64_t>::max();
   return is_gzipped() ? size * best_gzip_ratio : size;
 }

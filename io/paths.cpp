@@ -1,3 +1,4 @@
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/io/paths.hpp>
 #include <subgrad/io/tensor_file.hpp>
 
@@ -20,7 +21,7 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 }  // namespace
 
 std::string link_target(const std::string& path) {
-  fs::path target = path;
+  fs::path target = to_path(path);
   for (int links = 0; links < longest_chain; ++links) {
     std::error_code no_link;
     const fs::path next = fs::read_symlink(target, no_link);
@@ -31,14 +32,14 @@ std::string link_target(const std::string& path) {
 }
 
 std::string path_beside(const std::string& document, const std::string& relative) {
-  if (relative.empty() || fs::path(relative).has_root_path() || relative.find('\0') != std::string::npos) {
+  if (relative.empty() || to_path(relative).has_root_path() || relative.find('\0') != std::string::npos) {
     fail<IoError>("expected a path relative to the folder of this file, found ", in_quotes(relative));
   }
-  const fs::path own = fs::path(document).parent_path() / ".";
-  const fs::path linked = fs::path(link_target(document)).parent_path() / ".";
+  const fs::path own = to_path(document).parent_path() / ".";
+  const fs::path linked = to_path(link_target(document)).parent_path() / ".";
   std::error_code error;
-  const bool is_absent = fs::symlink_status(own / relative, error).type() == fs::file_type::not_found;
-  const fs::path path = fs::canonical((is_absent ? linked : own) / relative, error);
+  const bool is_absent = fs::symlink_status(own / to_path(relative), error).type() == fs::file_type::not_found;
+  const fs::path path = fs::canonical((is_absent ? linked : own) / to_path(relative), error);
   if (error) fail<IoError>("cannot find the tensor file ", in_quotes(relative), ": ", error.message());
   if (!lies_in(path, own) && !lies_in(path, linked)) {
     fail<IoError>(in_quotes(relative), " lies outside the folder of this file; a tensor file must be in or below it");

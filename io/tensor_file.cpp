@@ -1,4 +1,5 @@
 #include <subgrad/core/base/budget.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/io/pieces.hpp>
 #include <subgrad/io/tensor_file.hpp>
@@ -123,7 +124,7 @@ void TensorFile::refuse_format(std::string_view format) const {
   const std::string_view kind = kind_of_file(bytes(0, 32));
   const bool converts = file_ && kind.find("pickle") != std::string_view::npos && !path_.ends_with(".npz");
   refuse("is not a ", format, " file", kind.empty() ? "" : ": it is ", kind,
-         converts ? ":\n  " + conversion_of(path_) : "");
+         converts ? ":\n  " + conversion_of(to_path(path_)) : "");
 }
 
 void TensorFile::require_within(int64_t bytes, int64_t max_bytes) const {

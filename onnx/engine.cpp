@@ -1,6 +1,7 @@
 #include <subgrad/autograd/grad_mode.hpp>
 #include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/check/engines/ask.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/atomic_file.hpp>
@@ -97,8 +98,8 @@ std::string write_test(const Case& test, const fs::path& parent, const CaseLimit
   const std::string model = onnx::serialized(model_of(request));
 
   const std::string stem = "test_" + file_stem(test.name, '_');
-  fs::path folder = parent / stem;
-  for (int number = 2; fs::exists(folder); ++number) folder = parent / text(stem, '_', number);
+  fs::path folder = parent / to_path(stem);
+  for (int number = 2; fs::exists(folder); ++number) folder = parent / to_path(text(stem, '_', number));
   const fs::path data = folder / text(onnx_data_set, 0);
   fs::create_directories(data);
   const auto write_all = [&](const char* kind, const std::vector<Tensor>& tensors) {
@@ -120,16 +121,16 @@ ReplayReport write_onnx_tests(const std::vector<std::string>& paths, const std::
                               const ReplayOptions& options) {
   const DefaultDevice host{Device()};
   std::error_code error;
-  fs::create_directories(folder, error);
+  fs::create_directories(to_path(folder), error);
   if (error) fail<IoError>("cannot make the folder '", folder, "': ", error.message());
-  if (!fs::is_empty(folder, error)) fail<IoError>("the folder '", folder, "' is not empty; name a new one");
+  if (!fs::is_empty(to_path(folder), error)) fail<IoError>("the folder '", folder, "' is not empty; name a new one");
   ReplayReport report;
   const auto write = [&](const CaseFile& file) {
     for (size_t i = 0; i < file.size(); ++i) {
       if (!is_selected(options.filters, file.path(), file.name(i))) continue;
       CaseResult& result = report.cases.emplace_back(CaseResult{file.path(), file.name(i)});
       try {
-        result.notes.push_back("wrote " + write_test(case_at(file, i), folder, options.limits));
+        result.notes.push_back("wrote " + write_test(case_at(file, i), to_path(folder), options.limits));
       } catch (const UnsupportedError& reason) {
         result.skip_reason = reason.what();
       } catch (const std::exception& failure) {

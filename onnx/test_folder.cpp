@@ -3,6 +3,7 @@
 #include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/check/compare.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/json.hpp>
@@ -143,7 +144,7 @@ CaseResult run_onnx_test(const std::string& folder, const CaseLimits& limits) {
   const Device device = current_device;
   const DefaultDevice host{Device()};
   CaseResult result{folder, onnx_test_name(folder)};
-  OnnxTest(folder, limits, device).run(result);
+  OnnxTest(to_path(folder), limits, device).run(result);
   return result;
 }
 

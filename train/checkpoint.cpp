@@ -1,6 +1,7 @@
 // The format is in docs/optimizers.md.
 
 #include <subgrad/core/base/digits.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/from_values.hpp>
 #include <subgrad/core/generator.hpp>
 #include <subgrad/core/tensor_access.hpp>
@@ -164,7 +165,8 @@ void Checkpoint::load() const { prepare_load(parts_, true).commit(); }
 std::optional<PendingLoad> CheckpointAccess::prepare_resume(const Checkpoint& checkpoint, const Shard& shard) {
   // Any other failure to look, such as a folder that cannot be read, must not restart the run: the load reports it.
   std::error_code error;
-  if (std::filesystem::status(checkpoint.path_, error).type() == std::filesystem::file_type::not_found) return {};
+  if (std::filesystem::status(to_path(checkpoint.path_), error).type() == std::filesystem::file_type::not_found)
+    return {};
   return checkpoint.prepare_load(checkpoint.parts_, true, shard);
 }
 

@@ -1,5 +1,6 @@
 #include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/core/base/fail.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 
 #include <algorithm>
@@ -78,7 +79,7 @@ bool holds_parts(std::string_view words, std::string_view filter) {
 
 std::string onnx_test_name(const std::string& folder) {
   std::error_code ignored;
-  return (fs::absolute(folder, ignored) / "").lexically_normal().parent_path().filename().string();
+  return (fs::absolute(to_path(folder), ignored) / "").lexically_normal().parent_path().filename().string();
 }
 
 bool is_selected(const std::vector<std::string>& filters, std::string_view file, std::string_view name) {
@@ -94,7 +95,7 @@ void for_each_case_file(const std::vector<std::string>& paths, const CaseLimits&
   const Walk walk{limits, on_file, on_error, on_onnx};
   for (const std::string& path : paths) {
     std::error_code reported_by_the_read;
-    fs::is_directory(path, reported_by_the_read) ? walk.read_folder(path) : walk.read_file(path);
+    fs::is_directory(to_path(path), reported_by_the_read) ? walk.read_folder(to_path(path)) : walk.read_file(path);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <subgrad/check/cases/case_limits.hpp>
 #include <subgrad/check/cases/case_paths.hpp>
 #include <subgrad/check/cases/known_failures.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 
 #include <algorithm>
@@ -36,7 +37,7 @@ std::array<std::string, 2> spellings_of(const CaseResult& result) {
   std::string name(trimmed(result.name));
   std::ranges::replace_if(
       name, [](char c) { return c == '\n' || c == '\r'; }, ' ');
-  return {name, std::string(trimmed(text(std::filesystem::path(result.file).filename().string(), ": ", name)))};
+  return {name, std::string(trimmed(text(to_path(result.file).filename().string(), ": ", name)))};
 }
 
 /// Whether `pattern`, which has a `*`, covers all of `words`.

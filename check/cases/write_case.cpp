@@ -1,4 +1,5 @@
 #include <subgrad/check/cases/write_case.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/step_json.hpp>
 #include <subgrad/io/atomic_file.hpp>
@@ -106,11 +107,10 @@ class FileText {
 std::string cases_to_json(std::span<const HeldCase> cases) { return FileText("").of(cases, ""); }
 
 std::string tensor_file_for(const std::string& path) {
-  const std::filesystem::path beside_target = link_target(path) + ".safetensors";
+  const std::filesystem::path beside_target = to_path(link_target(path) + ".safetensors");
   // A reader that comes through a link looks beside the link first, so a file there would hide the new one.
   std::error_code absent;
-  const bool hidden =
-      exists(symlink_status(std::filesystem::path(path).replace_filename(beside_target.filename()), absent));
+  const bool hidden = exists(symlink_status(to_path(path).replace_filename(beside_target.filename()), absent));
   return hidden ? path + ".safetensors" : beside_target.string();
 }
 
@@ -129,7 +129,7 @@ void count_written(const HeldCase& test, Tally& written) {
 
 void write_cases(const char* writer, const std::string& path, std::span<const HeldCase> cases,
                  const std::string& note) {
-  FileText content(std::filesystem::path(tensor_file_for(path)).filename().string());
+  FileText content(to_path(tensor_file_for(path)).filename().string());
   AtomicFile file(writer, path);
   file.write(content.of(cases, note));
   if (!content.stored().empty()) write_safetensors(tensor_file_for(path), content.stored());
@@ -139,7 +139,7 @@ void write_cases(const char* writer, const std::string& path, std::span<const He
 void require_spared(const std::string& input, const std::string& path) {
   for (const std::string& written : {path, tensor_file_for(path)}) {
     std::error_code absent;
-    if (std::filesystem::equivalent(input, written, absent)) {
+    if (std::filesystem::equivalent(to_path(input), to_path(written), absent)) {
       fail<ValueError>("writing ", written, " would overwrite the input ", input, "; choose another output");
     }
   }

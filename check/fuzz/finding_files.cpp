@@ -1,5 +1,6 @@
 #include <subgrad/check/cases/write_case.hpp>
 #include <subgrad/check/fuzz/finding_files.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/version.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/core/print.hpp>
@@ -75,13 +76,14 @@ std::string write_finding(const std::string& folder, const HeldCase& test, const
   const std::string origin = text("`subgrad fuzz` ", version(), " found this with seed ", seed,
                                   ", and subgrad computed the expected values, for a single step in float64.");
   for (int number = 1;; ++number) {
-    const fs::path base = fs::path(folder) / (number == 1 ? stem : text(stem, '-', number));
+    const fs::path base = to_path(folder) / to_path(number == 1 ? stem : text(stem, '-', number));
     std::string case_path = base.string() + ".json";
     const std::string report_path = base.string() + ".md";
-    const std::string report = report_of(test, answer, engine, fs::path(case_path).filename().string(), origin);
-    const bool is_repeat = fs::is_regular_file(report_path) && read_up_to(report_path, std::ssize(report)) == report;
-    if (is_repeat && fs::exists(case_path)) return case_path;
-    if (fs::exists(case_path) || fs::exists(report_path)) continue;
+    const std::string report = report_of(test, answer, engine, to_path(case_path).filename().string(), origin);
+    const bool is_repeat =
+        fs::is_regular_file(to_path(report_path)) && read_up_to(report_path, std::ssize(report)) == report;
+    if (is_repeat && fs::exists(to_path(case_path))) return case_path;
+    if (fs::exists(to_path(case_path)) || fs::exists(to_path(report_path))) continue;
     write_cases("fuzz", case_path, {&test, 1}, origin);
     AtomicFile file("fuzz", report_path);
     file.write(report);

@@ -10,6 +10,7 @@
 #include <subgrad/check/shrink/shrink.hpp>
 #include <subgrad/core/base/split_mix.hpp>
 #include <subgrad/core/base/stopwatch.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/words.hpp>
 #include <subgrad/io/atomic_file.hpp>
 
@@ -282,9 +283,9 @@ FuzzReport fuzz(Engine& engine, const FuzzOptions& options) {
   if (!options.folder.empty()) {
     // A folder that cannot be written should not cost the whole search.
     std::error_code error;
-    std::filesystem::create_directories(options.folder, error);
+    std::filesystem::create_directories(to_path(options.folder), error);
     if (error) fail<IoError>("fuzz: cannot make the folder '", options.folder, "': ", error.message());
-    const AtomicFile never_committed("fuzz", (std::filesystem::path(options.folder) / "finding.json").string());
+    const AtomicFile never_committed("fuzz", (to_path(options.folder) / "finding.json").string());
   }
   return std::move(fuzzer).run();
 }

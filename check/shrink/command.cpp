@@ -4,6 +4,7 @@
 #include <subgrad/core/base/stopwatch.hpp>
 #include <subgrad/core/base/system/child.hpp>
 #include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/tensor_access.hpp>
 
 #include <filesystem>
@@ -19,7 +20,7 @@ class CommandTest {
   CommandTest& operator=(const CommandTest&) = delete;
   ~CommandTest() {
     std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
+    std::filesystem::remove_all(to_path(folder_), ignored);
   }
 
   std::optional<Finding> find(const HeldCase& test) {

@@ -155,7 +155,8 @@ TEST_CASE("a recorded case holds the gradients of small reads, also of a view fr
   recorder.write(folder.path("case.json"));
   CHECK(replay({folder.path("case.json")}).passed());
   std::string json;
-  for (std::ifstream file(folder.path("case.json")); file.good();) json += static_cast<char>((file >> std::ws).get());
+  for (std::ifstream file(detail::to_path(folder.path("case.json"))); file.good();)
+    json += static_cast<char>((file >> std::ws).get());
   CHECK(mentions(json, {"[0,6,0]", "[0,0,0,1,0,2]"}));
 }
 

@@ -18,7 +18,7 @@ Page page_at(const std::string& path) { return parse_page(path, read_file(root +
 /// The path from the root of the file that a link on `page` leads to.
 std::string linked_file(const std::string& page, const std::string& link) {
   const std::string file = link.substr(0, link.find('#'));
-  return file.empty() ? page : (std::filesystem::path(page).parent_path() / file).lexically_normal().string();
+  return file.empty() ? page : (std::filesystem::path(page).parent_path() / file).lexically_normal().generic_string();
 }
 
 bool has_word(const std::string& text, const std::string& word) {

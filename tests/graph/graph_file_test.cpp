@@ -118,7 +118,7 @@ TEST_CASE("a broken, cyclic or oversized graph file is refused with its cause") 
 
 TEST_CASE("a graph's tensor files must lie in or below its folder") {
   const ScratchFolder folder;
-  std::filesystem::create_directories(folder.path("model/below"));
+  std::filesystem::create_directories(detail::to_path(folder.path("model/below")));
   write_npy(folder.path("outside.npy"), ones({2}));
   write_npy(folder.path("model/below/inside.npy"), ones({2}));
   const auto read_with = [&](const std::string& file) {

@@ -22,7 +22,7 @@ std::string case_with(const std::string& input) {
 class CaseFolder : public ScratchFolder {
  public:
   CaseFolder() {
-    fs::create_directories(path("cases/data"));
+    fs::create_directories(detail::to_path(path("cases/data")));
     write_npy(path("cases/x.npy"), tensor({1., 2.}));
     write_npy(path("cases2.npy"), tensor({1., 2.}));
     write_safetensors(path("cases/data/w.safetensors"), {{"y", tensor({1., 3.})}, {"dx", tensor({3., 2.})}});

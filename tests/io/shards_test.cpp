@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 struct Cache : ScratchFolder {
   Cache() {
     for (const char* name : {"blobs", "refs", "snapshots/new", "snapshots/old"})
-      fs::create_directories(model + '/' + name);
+      fs::create_directories(detail::to_path(model + '/' + name));
     std::string blobs = model + "/blobs/";
     for (const std::string name : {"model.safetensors.index.json", "1.safetensors", "2.safetensors"}) {
       if (!make_link("../../blobs/" + name, model + "/snapshots/new/" + name)) blobs = model + "/snapshots/new/";
@@ -23,9 +23,9 @@ struct Cache : ScratchFolder {
                       {{"format", "pt"}});
     write_safetensors(blobs + "2.safetensors", {{"a", tensor(3)}});
     write_index(R"({"metadata": {}, "weight_map": {"a": "2.safetensors", "b": "1.safetensors"}})");
-    std::ofstream(fs::path(model) / "refs/main") << "new\n";
+    std::ofstream(detail::to_path(model) / "refs/main") << "new\n";
   }
-  void write_index(const std::string& json) const { std::ofstream{fs::path(index)} << json; }
+  void write_index(const std::string& json) const { std::ofstream{detail::to_path(index)} << json; }
 
   std::string model = path("models--owner--name");
   std::string index = model + "/snapshots/new/model.safetensors.index.json";
@@ -42,10 +42,10 @@ TEST_CASE_METHOD(Cache, "shards read as one file, by their index, their folder o
     CHECK(throws<IoError>([&] { file.read("c"); }, {"no tensor \"c\""}));
   }
   set_variable("HF_HUB_CACHE", path(""));
-  CHECK(fs::equivalent(model_folder("owner/name"), model + "/snapshots/new"));
+  CHECK(fs::equivalent(detail::to_path(model_folder("owner/name")), detail::to_path(model + "/snapshots/new")));
   CHECK(throws<IoError>([] { model_folder("owner/other"); }, {"owner/other", "cache"}));
   set_variable("HF_HUB_CACHE", "");
-  fs::remove(model + "/refs/main");
+  fs::remove(detail::to_path(model + "/refs/main"));
   CHECK(throws<IoError>([&] { model_folder(model); }, {"2 revisions"}));
 }
 

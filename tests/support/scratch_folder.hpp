@@ -1,6 +1,7 @@
 #pragma once
 
 #include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/path.hpp>
 
 #ifndef _WIN32
 #include <sys/resource.h>
@@ -24,20 +25,20 @@ class ScratchFolder {
   ScratchFolder(const ScratchFolder&) = delete;
   ~ScratchFolder() {
     std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
+    std::filesystem::remove_all(detail::to_path(folder_), ignored);
   }
 
   std::string path(const std::string& name) const { return folder_ + "/" + name; }
 
   /// Returns the path of the file.
   std::string write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(std::filesystem::path(path(name)), std::ios::binary) << bytes;
+    std::ofstream(detail::to_path(path(name)), std::ios::binary) << bytes;
     return path(name);
   }
 
   std::set<std::string> names() const {
     std::set<std::string> found;
-    for (const auto& entry : std::filesystem::directory_iterator(folder_))
+    for (const auto& entry : std::filesystem::directory_iterator(detail::to_path(folder_)))
       found.insert(entry.path().filename().string());
     return found;
   }
@@ -46,16 +47,16 @@ class ScratchFolder {
   std::string folder_ = detail::make_temporary_folder("subgrad-é張-");
 };
 
-inline std::string content_of(const std::filesystem::path& path) {
+inline std::string content_of(const std::string& path) {
   std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  bytes << std::ifstream(detail::to_path(path), std::ios::binary).rdbuf();
   return bytes.str();
 }
 
 /// An empty value takes the variable away.
 inline void set_variable(const std::string& name, const std::string& value) {
 #ifdef _WIN32
-  _wputenv(std::filesystem::path(name + '=' + value).c_str());
+  _wputenv(detail::to_path(name + '=' + value).c_str());
 #else
   value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
 #endif

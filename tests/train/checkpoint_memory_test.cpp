@@ -109,7 +109,10 @@ TEST_CASE("a file that shrinks after its header was read changes no target, or t
   detail::PendingWrites writes;
   writes.add({"a", first, {file, "a"}});
   writes.add({"b", zeros({length}), {file, "b"}});
-  const auto shrink = [&] { std::filesystem::resize_file(path, std::filesystem::file_size(path) - 1); };
+  const auto shrink = [&] {
+    std::filesystem::resize_file(subgrad::detail::to_path(path),
+                                 std::filesystem::file_size(subgrad::detail::to_path(path)) - 1);
+  };
 
   SECTION("before it is read") {
     shrink();

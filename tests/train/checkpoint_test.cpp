@@ -252,7 +252,8 @@ TEST_CASE("a checkpoint that does not fit changes nothing, and says why") {
     refuses(3, {"not a checkpoint"});
   }
   SECTION("a cut-off file") {
-    std::filesystem::resize_file(path, std::filesystem::file_size(path) - 1);
+    std::filesystem::resize_file(subgrad::detail::to_path(path),
+                                 std::filesystem::file_size(subgrad::detail::to_path(path)) - 1);
     refuses(3, {path});
   }
 }

@@ -84,6 +84,19 @@ void check_under_checkpoint(const detail::OpRow& row, const detail::Sample& samp
   CHECK(same(two_orders(checkpoint(f, inputs), variables), plain));
 }
 
+TEST_CASE("an ignored row of cross_entropy raises no alarm, whatever its memory held before") {
+  const Tensor x = variable(zeros({2, 4}));
+  const auto loss = [](const Tensor& v) { return cross_entropy(v, tensor({1, 0}), {.ignore_index = 0}); };
+  const auto litter = [](int value) {
+    Tensors freed;
+    for (int64_t i = 0; i < 200; ++i) freed.push_back(full({1 + i % 10}, value, DType::float32));
+  };
+  litter(1);
+  const Tensor y = checkpoint(loss, {x});
+  litter(2);
+  CHECK(same(grad(y, {x})[0], tensor({{0.25F, -0.75F, 0.25F, 0.25F}, {0.F, 0.F, 0.F, 0.F}})));
+}
+
 TEST_CASE("every op has the same derivatives under a checkpoint") {
   for (const detail::OpFamily& family : detail::op_families()) {
     for (const detail::OpRow& row : family.rows) {

@@ -2,6 +2,7 @@
 // protocol buffers, and its checksum. The numbers of the fields are those of TensorFlow's event.proto and
 // summary.proto.
 
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/system/process.hpp>
 #include <subgrad/io/tensor_file.hpp>
 #include <subgrad/train/report/event_file.hpp>
@@ -53,7 +54,7 @@ EventFile::EventFile(const std::string& folder, int64_t first_step)
     // TensorBoard reads the files of a folder in the order of their names.
     : path_(text(folder, "/events.out.tfevents.", nanoseconds_now(), ".subgrad.", process_id())) {
   std::error_code shows_at_opening;
-  std::filesystem::create_directories(folder, shows_at_opening);
+  std::filesystem::create_directories(to_path(folder), shows_at_opening);
   file_ = Descriptor(path_, Opening::create);
   write_event(0, field(3, "brain.Event:2"));
   write_event(first_step, field(7, field(1, int64_t{1})));  // a `SessionLog` with the status START

@@ -1,4 +1,5 @@
 #include <subgrad/core/base/system/machine.hpp>
+#include <subgrad/core/base/system/path.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -27,14 +28,14 @@ double quota_in(const std::filesystem::path& group) {
 
 std::optional<int> cpu_quota(const std::string& root) {
   double least = unlimited;
-  std::ifstream groups(std::filesystem::path(root) / "proc/self/cgroup");
+  std::ifstream groups(to_path(root) / "proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
   while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path)) {
     if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
     // Every group above this process limits it too. A container may see its own group as the topmost one.
-    std::filesystem::path group = std::filesystem::path(root) / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    std::filesystem::path group = to_path(root) / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
     least = std::min(least, quota_in(group));
     for (const std::filesystem::path& name : std::filesystem::path(path).relative_path())
       least = std::min(least, quota_in(group /= name));

@@ -1,5 +1,6 @@
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/path.hpp>
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -81,6 +82,8 @@ bool Descriptor::commit(const std::string& from, const std::string& to) {
   const Descriptor folder(std::filesystem::path(to).parent_path(), Opening::stream);
   return !folder || write_through(folder.number()) || errno == EINVAL;
 }
+
+std::filesystem::path to_path(const std::string& utf8) { return utf8; }
 
 bool is_writable(const std::string& path) { return access(path.c_str(), W_OK) == 0; }
 

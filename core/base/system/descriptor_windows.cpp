@@ -2,6 +2,7 @@
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/system/win32.hpp>
 
 #include <fcntl.h>
@@ -140,11 +141,14 @@ bool Descriptor::commit(const std::string& from, const std::string& to) {
   return true;
 }
 
+std::filesystem::path to_path(const std::string& utf8) { return to_utf16(utf8); }
+
 bool is_writable(const std::string& path) { return _waccess(to_utf16(path).c_str(), W_OK) == 0; }
 
 std::string make_temporary_folder(const std::string& stem) {
   std::random_device random;
-  std::string folder = (std::filesystem::temp_directory_path() / text(stem, random(), random())).generic_string();
+  std::string folder =
+      (std::filesystem::temp_directory_path() / to_path(text(stem, random(), random()))).generic_string();
   if (!succeeded(CreateDirectoryW(to_utf16(folder).c_str(), nullptr) != 0)) {
     throw IoError(text("cannot make ", folder, ": ", last_system_error()));
   }

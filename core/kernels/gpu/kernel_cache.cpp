@@ -3,6 +3,7 @@
 
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/system/descriptor.hpp>
+#include <subgrad/core/base/system/path.hpp>
 #include <subgrad/core/base/system/process.hpp>
 #include <subgrad/core/kernels/gpu/kernel_cache.hpp>
 
@@ -32,9 +33,9 @@ fs::path file_for(const fs::path& folder, const CachedKernel& kernel) {
 }  // namespace
 
 fs::path kernel_cache_folder() {
-  if (const auto chosen = environment_variable("SUBGRAD_CACHE_DIR")) return *chosen;
+  if (const auto chosen = environment_variable("SUBGRAD_CACHE_DIR")) return to_path(*chosen);
   const std::string caches = cache_folder();
-  return caches.empty() ? fs::path() : fs::path(caches) / "subgrad/kernels";
+  return caches.empty() ? fs::path() : to_path(caches) / "subgrad/kernels";
 }
 
 std::optional<CachedKernel> read_cached_kernel(const fs::path& file) {

@@ -21,11 +21,11 @@ const std::string graph = R"({"version": 1, "constants": [{"name": "c", "value":
 /// Reads the two files in the folder `name` after `save` has changed them, and returns all that can be made of them.
 std::string all_written(const std::string& name, std::string (*save)(std::string)) {
   const ScratchFolder folder;
-  std::filesystem::create_directory(folder.path(name));
+  std::filesystem::create_directory(detail::to_path(folder.path(name)));
   const std::string cases = folder.path(name + "/caf\u00e9 1.json");
   detail::generate_file(folder.write(name + "/grid", save(grid)), cases);
   const std::string generated = content_of(cases);
-  std::ofstream(cases, std::ios::binary) << save(generated);
+  std::ofstream(detail::to_path(cases), std::ios::binary) << save(generated);
   ReplayReport report = replay({folder.path(name)});
   CHECK(report.summary() == "2 passed, 0 failed");
   report.cases = {{"f", "c", {}, {}, 1234.5}};

@@ -1,5 +1,6 @@
 #include <subgrad/check/shrink/command.hpp>
 #include <subgrad/check/shrink/shrink.hpp>
+#include <subgrad/core/base/system/process.hpp>
 
 #include "check/written_cases.hpp"
 
@@ -13,7 +14,8 @@ using detail::HeldCase;
 class Shrinking {
  public:
   ScratchFolder folder;
-  std::string input = folder.path("it's a \"case\".json");
+  std::string input =
+      folder.path(detail::for_this_system(R"(it's a "case".json)", R"(it's a "case".json)", "it's a case.json"));
   std::string output = folder.path("small.json");
 
   void record(const std::function<void()>& body) const {
@@ -188,13 +190,13 @@ TEST_CASE_METHOD(Shrinking, "shrink writes no case above the limit, though views
 TEST_CASE_METHOD(Shrinking, "shrink never overwrites its input, and writes what it has when time is up") {
   record([] { sum(log(randn({50, 50}))); });
   const detail::FailureTest nan = built_in_test("nan", {});
-  std::filesystem::create_hard_link(input, folder.path("hard.json"));
+  std::filesystem::create_hard_link(detail::to_path(input), detail::to_path(folder.path("hard.json")));
   CHECK(throws<ValueError>([&] { detail::shrink_file(input, folder.path("hard.json"), nan); }, {"would overwrite"}));
   if (make_link(input, folder.path("link.json")))
     CHECK(throws<ValueError>([&] { detail::shrink_file(input, folder.path("link.json"), nan); }, {"would overwrite"}));
 
   const std::string renamed = folder.path("renamed.json");
-  std::filesystem::rename(input, renamed);
+  std::filesystem::rename(detail::to_path(input), detail::to_path(renamed));
   CHECK(throws<ValueError>([&] { detail::shrink_file(renamed, input, nan); }, {"would overwrite", ".safetensors"}));
   CHECK(throws<ValueError>([&] { detail::shrink_file(renamed, output, nan, {.filters = {"other"}}); }, {"filter"}));
 

@@ -64,10 +64,10 @@ TEST_CASE("a CPU quota is the least of the control groups around the process, ro
   using Files = std::vector<std::pair<std::string, std::string>>;
   const auto quota = [](const std::string& groups, const Files& files) {
     const ScratchFolder root;
-    std::filesystem::create_directories(root.path("proc/self"));
+    std::filesystem::create_directories(detail::to_path(root.path("proc/self")));
     root.write("proc/self/cgroup", groups);
     for (const auto& [name, content] : files) {
-      std::filesystem::create_directories(std::filesystem::path(root.path("sys/fs/cgroup/" + name)).parent_path());
+      std::filesystem::create_directories(detail::to_path(root.path("sys/fs/cgroup/" + name)).parent_path());
       root.write("sys/fs/cgroup/" + name, content);
     }
     return detail::cpu_quota(root.path("")).value_or(0);

@@ -1,5 +1,8 @@
 // The vector math against the C library's long double functions.
 
+#include <subgrad/core/base/system/process.hpp>
+#include <subgrad/core/base/words.hpp>
+
 #include <cmath>
 #include <numbers>
 
@@ -119,8 +122,14 @@ Verdict is_accurate_power(const Tensor& x, const Tensor& y) {
   return computes([&] { return pow(x, y); }, accurately(std::move(exact), shape, x.dtype()));
 }
 
+/// MinGW's own functions are too coarse to judge these by.
+bool lacks_reference(std::string_view name) {
+  return detail::for_this_system(false, false, true) && detail::is_among(name, "sin cos tan acos");
+}
+
 TEST_CASE("each function is within 4 ULP over the whole range") {
   for (const Unary& f : functions) {
+    if (lacks_reference(f.name)) continue;
     for (const DType dtype : float_dtypes) {
       CAPTURE(f.name, dtype);
       CHECK(is_accurate(f, whole_range(dtype, f.reach)));
@@ -144,6 +153,7 @@ TEST_CASE("each function takes every dtype, length and layout") {
 const Unary& function(std::string_view name) { return *std::ranges::find(functions, name, &Unary::name); }
 
 TEST_CASE("sin, cos and tan keep their digits next to their zeros") {
+  if (lacks_reference("sin")) return;
   Reals angles;
   for (Real turns = 1; turns < 4e6; turns = std::ceil(turns * 1.002)) angles.push_back(turns * pi / 2);
   const Tensor x = tensor_of(angles, {std::ssize(angles)}, GENERATE(DType::float32, DType::float64));
@@ -152,13 +162,34 @@ TEST_CASE("sin, cos and tan keep their digits next to their zeros") {
   CHECK(is_accurate(function("tan"), x));
 }
 
+TEST_CASE("sin, cos and tan of huge angles are those of 500-digit arithmetic") {
+  // The sixth is the double that lies closest to a multiple of pi / 2.
+  const std::array<double, 4> rows[] = {
+      {0x1.8000000000000p+17, 0x1.802a8d84a2dcap-1, 0x1.5277b469538a6p-1, 0x1.22906cc5a9fddp+0},
+      {0x1.0000100000000p+20, 0x1.f20cc1ff62d21p-1, 0x1.dacfb27d45b34p-3, 0x1.0c878130c5486p+2},
+      {-0x1.0f0cf064dd592p+73, 0x1.b453ab76bf397p-1, 0x1.0be2cef01c8f4p-1, 0x1.a0f79c1b6b257p+0},
+      {0x1.0000000000000p+53, -0x1.b2a66c8f35586p-1, -0x1.0e9918bb35aacp-1, 0x1.9b33af5ae241fp+0},
+      {0x1.0000000000001p+64, 0x1.3a16092befa68p-1, -0x1.9458057e5f704p-1, -0x1.8db61140098cbp-1},
+      {0x1.6ac5b262ca1ffp+849, 0x1.0000000000000p+0, -0x1.14ae72e6ba22fp-61, -0x1.d9ba9a7975636p+60},
+      {0x1.fffffffffffffp+1023, 0x1.452fc98b34e97p-8, -0x1.fffe62ecfab75p-1, -0x1.4530cfe729484p-8}};
+  for (const std::array<double, 4>& row : rows) {
+    const Tensor x = tensor(row[0]);
+    CAPTURE(row[0]);
+    CHECK(computes(
+        [&] {
+          return stack({sin(x), cos(x), tan(x)});
+        },
+        within_ulps({row[1], row[2], row[3]}, 2, {3}, DType::float64)));
+  }
+}
+
 TEST_CASE("asin and acos keep their digits next to -1 and 1, in value and in slope") {
   const DType dtype = GENERATE(DType::float32, DType::float64);
   Reals sines;
   for (Real gap = ulp(0.5, dtype); gap < 1; gap *= 1.1L) sines.insert(sines.end(), {1 - gap, gap - 1});
   const Tensor x = tensor_of(sines, {std::ssize(sines)}, dtype);
   CHECK(is_accurate(functions[4], x));
-  CHECK(is_accurate(functions[5], x));
+  if (!lacks_reference("acos")) CHECK(is_accurate(functions[5], x));
   const Reals slopes = reference::map(x, [](Real v) { return 1 / std::sqrt(std::fma(-v, v, 1)); });
   CHECK(has_gradient(functions[4].op, x, ones_like(x), accurately(slopes, x.shape(), dtype)));
   CHECK(has_gradient(functions[5].op, x, -ones_like(x), accurately(slopes, x.shape(), dtype)));

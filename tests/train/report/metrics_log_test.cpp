@@ -29,7 +29,8 @@ TEST_CASE("each row is also an event for TensorBoard, after one that voids the s
   const ScratchFolder folder;
   MetricsLog(folder.path("m.csv"), {"a"}, {.resume_from = 300, .tensorboard = folder.path("events")})
       .add(300, {{"a", 1}});
-  const std::string file = content_of(std::filesystem::directory_iterator(folder.path("events"))->path());
+  const std::string file =
+      content_of(std::filesystem::directory_iterator(detail::to_path(folder.path("events")))->path().string());
   std::vector<std::string> events;
   for (std::string_view rest = file; !rest.empty();) {
     const uint64_t length = detail::from_little_endian(rest.substr(0, 8));

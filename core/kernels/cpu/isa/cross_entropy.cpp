@@ -30,6 +30,7 @@ template <class T>
     const int64_t label = label_of(range, index);
     if (label < 0) {
       losses[index] = 0;
+      normalizers[index] = {};  // `checkpoint` compares all that an op saves
       continue;
     }
     const Row<T> row(index, range.end, range.classes);

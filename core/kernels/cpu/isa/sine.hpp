@@ -1,5 +1,6 @@
 #pragma once
 
+#include <subgrad/core/kernels/cpu/elementwise/huge_angles.hpp>
 #include <subgrad/core/kernels/cpu/isa/float_parts.hpp>
 
 namespace subgrad::detail::kernels::cpu {
@@ -22,7 +23,7 @@ Batch<T> less_quarter_turns(Batch<T> x, Batch<T> n) {
   return from_raw<T>(__builtin_convertvector(rest, Raw<T>));
 }
 
-/// From this size on, an angle needs more digits of pi, which the C library holds.
+/// From this size on, an angle needs more digits of pi.
 template <class T>
 inline constexpr T huge_angle = is_single<T> ? 0x1p17 : 0x1p20;
 
@@ -69,7 +70,7 @@ Batch<T> vector_sine(Batch<T> x) {
   const Batch<T> size = xsimd::abs(x);
   Batch<T> y = ReducedAngle<T>(size).template turned_sine<Quarters>();
   if constexpr (Quarters == 0) y = y ^ (x & splat<T>(-0.0));
-  const auto exact = [](double angle) { return Quarters == 1 ? __builtin_cos(angle) : __builtin_sin(angle); };
+  const auto exact = Quarters == 1 ? huge_cosine : huge_sine;
   return xsimd::any(size > splat<T>(huge_angle<T>)) ? with_huge_angles(y, x, exact) : y;
 }
 
@@ -78,8 +79,7 @@ Batch<T> vector_tan(Batch<T> x) {
   const Batch<T> size = xsimd::abs(x);
   const ReducedAngle<T> reduced(size);
   const Batch<T> y = (reduced.template turned_sine<0>() / reduced.template turned_sine<1>()) ^ (x & splat<T>(-0.0));
-  const auto exact = [](double angle) { return __builtin_tan(angle); };
-  return xsimd::any(size > splat<T>(huge_angle<T>)) ? with_huge_angles(y, x, exact) : y;
+  return xsimd::any(size > splat<T>(huge_angle<T>)) ? with_huge_angles(y, x, huge_tangent) : y;
 }
 
 }  // namespace SUBGRAD_THIS_ISA
