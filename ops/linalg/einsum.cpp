@@ -1,5 +1,6 @@
 // An equation becomes diagonals, sums, and matrix products of two operands at a time.
 
+#include <subgrad/core/base/budget.hpp>
 #include <subgrad/ops/autocast_inputs.hpp>
 #include <subgrad/ops/elementwise/map.hpp>
 #include <subgrad/ops/ops.hpp>
@@ -130,11 +131,19 @@ struct Choice {
 
 /// It tries every order of up to five terms. Of more, it takes the pair that frees the most memory.
 Choice best_pair(const std::vector<Letters>& terms, const Equation& equation) {
+  std::array<int64_t, 128> uses{};
+  for (const char letter : equation.output) ++uses[static_cast<size_t>(letter)];
+  for (const Letters& term : terms) {
+    for (const char letter : term) ++uses[static_cast<size_t>(letter)];
+  }
   Choice best;
   for (size_t second = 1; second < terms.size(); ++second) {
     for (size_t first = 0; first < second; ++first) {
       const Letters both = terms[first] + except(terms[second], terms[first]);
-      const Letters result = among(both, needed_beside(terms, first, second, equation));
+      Letters result = both;
+      std::erase_if(result, [&](char letter) {
+        return uses[static_cast<size_t>(letter)] == int{has(terms[first], letter)} + int{has(terms[second], letter)};
+      });
       double cost = equation.count_of(both);
       if (terms.size() > 5) {
         cost = equation.count_of(result) - equation.count_of(terms[first]) - equation.count_of(terms[second]);
@@ -205,6 +214,9 @@ Factor product(const Factor& a, const Factor& b, const Letters& needed, const Eq
 }
 
 Tensor evaluated(const Equation& equation, const std::vector<Tensor>& operands, DType dtype) {
+  // Before each product, `best_pair` weighs every pair of the operands that are left.
+  const int64_t count = std::ssize(operands);
+  spend_work(count * count, 64 * count);
   std::vector<Factor> factors;
   std::vector<Letters> terms;
   for (const Tensor& x : operands) {

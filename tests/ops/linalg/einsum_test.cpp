@@ -78,6 +78,15 @@ TEST_CASE("Autocast narrows the products of einsum, and not its sums") {
   CHECK(einsum("ij->", {x}).dtype() == DType::float32);
 }
 
+TEST_CASE("the search for the order of many operands counts as work") {
+  const auto product_of = [](size_t count) {
+    detail::Budget budget({.work = {10'000'000, "units"}});
+    return einsum(std::string(count - 1, ','), std::vector(count, tensor(2.0)));
+  };
+  CHECK(same(product_of(10), tensor(1024.0)));
+  CHECK(throws<ValueError>([&] { product_of(100); }, {"einsum", "work"}));
+}
+
 TEST_CASE("a diagonal is a view, and is empty at any offset outside") {
   const Tensor x = zeros({2, 3});
   assign(diagonal(x, {.offset = 1}), 7);
