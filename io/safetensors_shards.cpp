@@ -12,13 +12,26 @@ using namespace detail;
 
 namespace {
 
+constexpr int deepest_index = 64;
+
 std::map<std::string, std::string> weight_map_in(const TensorFile& index, int64_t max_bytes) {
   if (index.size() > max_bytes)
     index.refuse("has ", index.size(), " bytes, over ", Limit{max_bytes, "bytes", "max_header_bytes"});
   const std::string source = index.bytes(0, index.size());
   if (source.starts_with("\xff\xfe") || source.starts_with("\xfe\xff")) index.refuse("is in UTF-16; save it as UTF-8");
+  // Only the map is kept, and only if it is flat: a tree of anything else may take 75 times the memory of its text.
+  using Event = nlohmann::json::parse_event_t;
+  bool is_in_map = false;
+  const auto keeps = [&](int depth, Event event, const nlohmann::json& value) {
+    const bool opens = event == Event::object_start || event == Event::array_start;
+    if (opens && depth >= deepest_index) index.refuse("is nested deeper than the limit of ", deepest_index, " levels");
+    if (depth == 1 && event == Event::key) is_in_map = value == "weight_map";
+    if (is_in_map && opens && (depth > 1 || event == Event::array_start))
+      index.refuse("has a \"weight_map\" that does not lead from names to files");
+    return depth == 0 ? event != Event::array_start : is_in_map;
+  };
   try {
-    return nlohmann::json::parse(source).at("weight_map").get<std::map<std::string, std::string>>();
+    return nlohmann::json::parse(source, keeps).at("weight_map").get<std::map<std::string, std::string>>();
   } catch (const nlohmann::json::exception& error) {
     index.refuse("is no index of safetensors files, with a \"weight_map\" from names to files: ",
                  in_quotes(error.what()));

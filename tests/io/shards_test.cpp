@@ -55,10 +55,24 @@ TEST_CASE_METHOD(Cache, "an index that cannot be followed says why") {
                                     {R"({"weight_map": {"a": "1.safetensors"}})", "lacks it"},
                                     {R"({"weight_map": {"a": "../../../outside"}})", "outside the folder"},
                                     {R"({"weight_map": {"a": 1}})", "weight_map"},
+                                    {R"({"weight_map": {"a": ["2.safetensors"]}})", "weight_map"},
+                                    {R"([{"weight_map": {}}])", "weight_map"},
                                     {"{", "weight_map"}}) {
     write_index(json);
     CHECK(throws<IoError>([&] { read_safetensors(model); }, {"index.json", cause}));
   }
+}
+
+TEST_CASE_METHOD(Cache, "what an index holds beside its map is passed over, up to a depth of 64") {
+  const auto write_nested = [&](size_t lists) {
+    write_index(
+        R"({"metadata": {"weight_map": {"c": "1.safetensors"}}, "weight_map": {"a": "2.safetensors"}, "more": )" +
+        std::string(lists, '[') + std::string(lists, ']') + '}');
+  };
+  write_nested(63);
+  CHECK(SafetensorsFile(index).names() == std::vector<std::string>{"a"});
+  write_nested(64);
+  CHECK(throws<IoError>([&] { read_safetensors(index); }, {"index.json", "64 levels"}));
 }
 
 TEST_CASE("a folder of pickles gets the command that converts them, with its name quoted") {
