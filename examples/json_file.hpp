@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -38,6 +39,8 @@ class Document {
       refuse(std::string("is not JSON: ") + error.what());
     }
     value_ = root_.get();
+    // To copy, compare or write a value takes stack for each of its levels.
+    if (is_deeper(*value_, 64)) refuse("is nested deeper than 64 levels");
   }
 
   /// Null counts as absent.
@@ -84,6 +87,11 @@ class Document {
   [[noreturn]] void refuse(const std::string& cause) const { throw sg::IoError(place_ + ' ' + cause); }
 
  private:
+  static bool is_deeper(const Json& value, int levels) {
+    const auto is_too_deep = [&](const Json& inner) { return is_deeper(inner, levels - 1); };
+    return value.is_structured() && (levels == 0 || std::any_of(value.begin(), value.end(), is_too_deep));
+  }
+
   Document part(const Json& value, const std::string& step) const {
     Document inner = *this;
     inner.value_ = &value;

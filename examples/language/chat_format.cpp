@@ -72,6 +72,9 @@ ChatFormat::ChatFormat(const std::string& folder, const Tokenizer& tokenizer) : 
     start_ = mark("<|im_start|>");
     end_ = mark("<|im_end|>");
     usual_system_ = between(source, "<|im_start|>system\n", "<|im_end|>");
+    const std::string after_role = between(source, "<|im_start|>system", "\n");
+    if (!after_role.empty() && trimmed(after_role).empty())
+      throw sg::IoError("'" + folder + "' has a chat_template with spaces after \"<|im_start|>system\"; remove them");
   }
   // A template that computes its system's message is more than these formats.
   if (start_ >= 0 && end_ >= 0 && usual_system_.find_first_of("{}+") == std::string::npos) return;

@@ -25,8 +25,9 @@ class Pattern {
     }
     int error = 0;
     size_t place = 0;
-    code_.reset(
-        pcre2_compile(bytes(own), own.size(), PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &place, nullptr));
+    // \C would cut a character in two, and `split` does not check its text again.
+    constexpr uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+    code_.reset(pcre2_compile(bytes(own), own.size(), options, &error, &place, nullptr));
     if (!code_) throw subgrad::ValueError(message_of(error));
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }

@@ -119,6 +119,9 @@ TEST_CASE_METHOD(Programs, "what chat cannot follow is refused by name") {
       {"tokenizer.json", "/model/byte_fallback", true, "byte_fallback"},
       {"tokenizer.json", "/normalizer/type", "NFC", "NFC"},
       {"tokenizer.json", "/pre_tokenizer/pretokenizers/0/type", "Metaspace", "Metaspace"},
+      {"tokenizer.json", "/pre_tokenizer/pretokenizers/0", R"({"type": "Split", "pattern": {"Regex": "\\C"}})"_json,
+       "\\C"},
+      {"tokenizer_config.json", "/chat_template", "<|im_start|>system \nBe brief.<|im_end|>", "spaces"},
       {"tokenizer_config.json", "/chat_template", "[INST]", "--raw"},
       {"adapter/adapter_config.json", "/use_dora", true, "use_dora"},
       {"adapter/adapter_config.json", "/init_lora_weights", "pissa", "pissa"}};
@@ -126,6 +129,12 @@ TEST_CASE_METHOD(Programs, "what chat cannot follow is refused by name") {
     model_with(file, key, value);
     CHECK(mentions(run("chat --model model --adapter model/adapter --prompt a", 2), {cause}));
   }
+}
+
+TEST_CASE("JSON that is nested too deeply to copy is refused") {
+  const auto nested = [](size_t levels) { return Document(std::string(levels, '[') + std::string(levels, ']'), "it"); };
+  CHECK(nested(64).items().size() == 1);
+  for (const size_t levels : {65, 200'000}) CHECK(throws<IoError>([&] { nested(levels); }, {"64 levels"}));
 }
 
 TEST_CASE_METHOD(Programs, "finetune learns, resumes to the same adapter, and chat then gives the answer") {
