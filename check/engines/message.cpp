@@ -81,6 +81,17 @@ std::optional<Message> take_message(std::string& bytes) {
   return message;
 }
 
+Greeting greeting_in(const Message& message) {
+  const JsonValue json = message.json();
+  if (const auto error = json.find("error")) throw IoError(error->string());
+  Greeting greeting{{json.at("name").string()}};
+  if (const auto version = json.find("version")) greeting.info.version = version->string();
+  if (const auto ops = json.find("ops")) greeting.info.ops = strings_in(*ops);
+  if (const auto gradients = json.find("gradients")) greeting.info.gradients = gradients->flag();
+  if (const auto onnx = json.find("onnx")) greeting.takes_onnx = onnx->flag();
+  return greeting;
+}
+
 std::string request_bytes(const EngineRequest& request, std::string_view model) {
   NamedTensors tensors;
   tensors.add_all(request.inputs, "input/");

@@ -20,6 +20,14 @@ std::string message_bytes(const std::string& json, const NamedTensors& tensors =
 /// `IoError`.
 std::optional<Message> take_message(std::string& bytes);
 
+struct Greeting {
+  EngineInfo info;
+  bool takes_onnx = false;
+};
+
+/// An engine's first message. One that reports an error, or is no greeting, is an `IoError`.
+Greeting greeting_in(const Message& message);
+
 /// With the bytes of an ONNX model, unless that is empty.
 std::string request_bytes(const EngineRequest& request, std::string_view model = {});
 

@@ -109,13 +109,9 @@ void ProcessEngine::start() {
   auto connection = std::make_unique<Connection>(command_, options_.interrupted);
   try {
     const Message message = connection->exchange({}, std::max(options_.timeout_seconds, least_start_seconds));
-    const JsonValue greeting = message.json();
-    if (const auto error = greeting.find("error")) throw IoError(error->string());
-    info_ = {greeting.at("name").string()};
-    if (const auto version = greeting.find("version")) info_.version = version->string();
-    if (const auto ops = greeting.find("ops")) info_.ops = strings_in(*ops);
-    if (const auto gradients = greeting.find("gradients")) info_.gradients = gradients->flag();
-    if (const auto onnx = greeting.find("onnx")) takes_onnx_ = onnx->flag();
+    const Greeting greeting = greeting_in(message);
+    info_ = greeting.info;
+    takes_onnx_ = greeting.takes_onnx;
     if (takes_onnx_ && !options_.onnx)
       throw IoError("it runs ONNX models, and subgrad's ONNX component is not at hand");
   } catch (const Interrupted&) {
