@@ -15,7 +15,9 @@
 #include <string>
 #include <string_view>
 
-namespace subgrad::fuzz {
+namespace fuzz {
+
+using namespace subgrad;
 
 inline constexpr int64_t most_bytes = 1 << 22;
 inline constexpr CaseLimits case_limits{.elements = 1 << 14, .case_bytes = most_bytes, .work = 1 << 23};
@@ -25,19 +27,30 @@ inline constexpr std::string_view foreign = "internal error";
 /// Messages quote the input, and libFuzzer learns the words that we look for.
 inline bool input_says_foreign = false;
 
-/// Writes the input into the working folder, where fuzz/run.sh has put the tensor files that it may refer to.
-inline std::string stored(const uint8_t* data, size_t size) {
-  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+inline std::string_view as_text(const uint8_t* data, size_t size) {
+  return {reinterpret_cast<const char*>(data), size};
+}
+
+/// Writes the input into the working folder, where fuzz/run.sh has put the files that it may refer to.
+inline std::string stored(std::string_view bytes, const char* name = "input") {
   input_says_foreign = bytes.find(foreign) != std::string_view::npos;
-  std::remove("input");  // to write over a file makes some file systems wait for the disk
-  std::ofstream("input", std::ios::binary) << bytes;
-  return "input";
+  std::remove(name);  // to write over a file makes some file systems wait for the disk
+  std::ofstream(name, std::ios::binary) << bytes;
+  return name;
+}
+inline std::string stored(const uint8_t* data, size_t size, const char* name = "input") {
+  return stored(as_text(data, size), name);
+}
+
+/// Ends the program, as a finding, unless `holds`.
+inline void require(bool holds, std::string_view otherwise) {
+  if (holds) return;
+  std::cerr << otherwise << '\n';
+  std::abort();
 }
 
 inline void require_ours(std::string_view message) {
-  if (input_says_foreign || message.find(foreign) == std::string_view::npos) return;
-  std::cerr << message << '\n';
-  std::abort();
+  require(input_says_foreign || message.find(foreign) == std::string_view::npos, message);
 }
 
 /// Runs `read`, and returns what libFuzzer expects.
@@ -67,4 +80,4 @@ inline void use(const Graph& graph) {
   for (const auto& [name, x] : graph.run(feeds, {}, {case_limits.elements, most_bytes, case_limits.work})) touch(x);
 }
 
-}  // namespace subgrad::fuzz
+}  // namespace fuzz

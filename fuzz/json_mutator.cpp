@@ -5,8 +5,10 @@
 
 #include "mutation.hpp"
 
-namespace subgrad::fuzz {
+namespace fuzz {
 namespace {
+
+using namespace subgrad;
 
 struct Token {
   size_t start;
@@ -70,12 +72,12 @@ void change_value(std::string& json, Rng& rng) {
 }
 
 }  // namespace
-}  // namespace subgrad::fuzz
+}  // namespace fuzz
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
-  subgrad::fuzz::Rng rng(seed);
+  fuzz::Rng rng(seed);
   std::string json(data, data + size);
-  subgrad::fuzz::change_value(json, rng);
+  fuzz::change_value(json, rng);
   if (rng.below(8) == 0 || json.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
   return std::ranges::copy(json, data).out - data;
 }

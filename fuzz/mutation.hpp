@@ -9,7 +9,7 @@
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
-namespace subgrad::fuzz {
+namespace fuzz {
 
 class Rng {
  public:
@@ -33,4 +33,4 @@ class Rng {
   std::mt19937 engine_;
 };
 
-}  // namespace subgrad::fuzz
+}  // namespace fuzz

@@ -6,7 +6,7 @@
 
 #include "mutation.hpp"
 
-namespace subgrad::fuzz {
+namespace fuzz {
 namespace {
 
 namespace proto = ::ONNX_NAMESPACE;
@@ -133,13 +133,13 @@ class Mutator {
 };
 
 }  // namespace
-}  // namespace subgrad::fuzz
+}  // namespace fuzz
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
-  subgrad::fuzz::Rng rng(seed);
+  fuzz::Rng rng(seed);
   ONNX_NAMESPACE::ModelProto model;
   if (rng.below(8) != 0 && model.ParseFromArray(data, static_cast<int>(size))) {
-    subgrad::fuzz::Mutator(model, rng).change();
+    fuzz::Mutator(model, rng).change();
     if (model.ByteSizeLong() <= max_size) return model.SerializeWithCachedSizesToArray(data) - data;
   }
   return LLVMFuzzerMutate(data, size, max_size);
