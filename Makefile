@@ -147,7 +147,7 @@ row-thread-sanitizer: row-%:
 	@$(call run_tests,$*)
 
 row-packaging: deb
-	@scripts/setup.sh packaging
+	@scripts/setup.sh packaging opencl
 	@JOBS=$(JOBS) scripts/packaging.sh build/release $(ROUTES)
 
 gpu-kit:

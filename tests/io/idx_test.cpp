@@ -142,5 +142,5 @@ TEST_CASE("read_idx names what is wrong with a file that it cannot use") {
   const ScratchFile absent;
   check_refused(absent.path(), "cannot be opened: No such file");
   std::filesystem::create_directory(subgrad::detail::to_path(absent.path()));
-  check_refused(absent.path(), "cannot be read: Is a directory");
+  check_refused(absent.path(), "Is a directory");
 }

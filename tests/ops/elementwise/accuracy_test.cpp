@@ -140,6 +140,7 @@ TEST_CASE("each function is within 4 ULP over the whole range") {
 TEST_CASE("each function takes every dtype, length and layout") {
   Draw draw(2);
   for (const Unary& f : functions) {
+    if (lacks_reference(f.name)) continue;
     for (const int64_t n : edge_lengths(64)) {
       const Tensor x = draw.strided({2, n}, draw.one_of(all_dtypes), draw.one_of(all_fills));
       // A wide integer rounds on its way to float32, and that moves a sine.

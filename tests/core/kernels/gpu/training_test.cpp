@@ -247,7 +247,8 @@ TEST_CASE("a checkpoint resumes with the same bits on its device, and closely on
 
 TEST_CASE("a progress line waits for its metrics only when it is written", "[device]") {
   const ScratchFolder folder;
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(std::fopen(folder.path("log").c_str(), "w"), std::fclose);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(
+      fdopen(detail::Descriptor(folder.path("log"), detail::Opening::create).release(), "w"), std::fclose);
   const Tensor losses = on_device(tensor({1.F, 2.F, 6.F}));
   Progress progress(3, {.out = out.get(), .seconds_between_lines = 1e9});
   for (int step = 0; step < 3; ++step)
