@@ -4,21 +4,19 @@
 #include <subgrad/core/base/words.hpp>
 
 #include <cmath>
-#include <numbers>
 
+#include "ops/elementwise/pi.hpp"
 #include "support/support.hpp"
 
 namespace subgrad::test {
 namespace {
-
-constexpr Real pi = std::numbers::pi_v<Real>;
 
 Real exact_sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
 /// x times a `share` that vanishes faster than x grows.
 Real weighted(Real x, Real share) { return share == 0 ? std::copysign(Real{0}, x) : x * share; }
 
 Real exact_gelu(Real x) {
-  const Real a = -x / std::numbers::sqrt2_v<Real>;
+  const Real a = -x / std::sqrt(2.0L);
   // Far out, even the rounding of `a` shows in float64. This is by how much a^2 misses x^2 / 2.
   const Real missed = x < -8 && x > -40 ? std::fma(x, x / 2, -a * a) - std::fma(a, a, -a * a) : 0;
   return weighted(x, std::erfc(a) / 2 * (1 - missed));

@@ -8,8 +8,8 @@ namespace {
 
 /// A program that had its own operator for masks before the library had one.
 struct Own {};
-Own operator&(const subgrad::Tensor& /*x*/, const subgrad::Tensor& /*y*/) { return {}; }
-Own operator~(const subgrad::Tensor& /*x*/) { return {}; }
+[[maybe_unused]] Own operator&(const subgrad::Tensor& /*x*/, const subgrad::Tensor& /*y*/) { return {}; }
+[[maybe_unused]] Own operator~(const subgrad::Tensor& /*x*/) { return {}; }
 
 using namespace subgrad;
 static_assert(std::is_same_v<decltype(Tensor() & Tensor()), Own> && std::is_same_v<decltype(~Tensor()), Own>);

@@ -1,15 +1,15 @@
 // Slopes in the tails and at the ends of the range, against the C library's long double functions.
 
 #include <cmath>
-#include <numbers>
 
+#include "ops/elementwise/pi.hpp"
 #include "support/support.hpp"
 
 namespace subgrad::test {
 namespace {
 
 Real logistic(Real x) { return 1 / (1 + std::exp(-x)); }
-Real density(Real x) { return std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi_v<Real>); }
+Real density(Real x) { return std::exp(-x * x / 2) / std::sqrt(2 * pi); }
 
 struct Tail {
   const char* name;
@@ -29,15 +29,15 @@ const Tail tails[] = {
     {"silu", silu, [](Real x) { return logistic(x) * (1 + x * logistic(-x)); }, {-7, -18, -150}},
     {"gelu",
      [](const Tensor& x) { return gelu(x); },
-     [](Real x) { return std::erfc(-x / std::numbers::sqrt2_v<Real>) / 2 + x * density(x); },
+     [](Real x) { return std::erfc(-x / std::sqrt(2.0L)) / 2 + x * density(x); },
      {-4, -6, -17}},
-    {"erf", erf, [](Real x) { return 2 * std::numbers::inv_sqrtpi_v<Real> * std::exp(-x * x); }, {2.5, -4.25, 12}},
+    {"erf", erf, [](Real x) { return 2 / std::sqrt(pi) * std::exp(-x * x); }, {2.5, -4.25, 12}},
     {"atan", atan, [](Real x) { return 1 / (1 + x * x); }, {300, -20480, 0x1p100}},
     {"sinh", sinh, [](Real x) { return std::cosh(x); }, {12, -89, 150}},
     {"cosh", cosh, [](Real x) { return std::sinh(x); }, {12, 89, -150}},
     {"asinh", asinh, [](Real x) { return 1 / std::hypot(x, 1.0L); }, {300, -0x1p100}},
     {"acosh", acosh, [](Real x) { return 1 / std::sqrt(x * x - 1); }, {300, 0x1p100}},
-    {"erfc", erfc, [](Real x) { return -2 * std::numbers::inv_sqrtpi_v<Real> * std::exp(-x * x); }, {2.5, -12}},
+    {"erfc", erfc, [](Real x) { return -2 / std::sqrt(pi) * std::exp(-x * x); }, {2.5, -12}},
     {"digamma", digamma, [](Real x) { return 1 / (x * x); }, {0x3p-40, 0x3p-100}},
     {"elu", [](const Tensor& x) { return elu(x); }, [](Real x) { return std::exp(x); }, {-12, -18, -150}},
     {"mish", mish, [](Real x) { return (1 + x) * std::exp(x); }, {-45, -150}},

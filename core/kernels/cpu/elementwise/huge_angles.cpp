@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 
 namespace subgrad::detail::kernels::cpu {
 namespace {
@@ -34,8 +33,10 @@ struct QuarterTurns {
     __uint128_t turns = (digits * word(0) << 64U) + digits * word(1) + (digits * word(2) >> 64U);
     if (angle < 0) turns = -turns;
     count = static_cast<unsigned>((turns + (__uint128_t{1} << 125U)) >> 126U);
+    constexpr long double pi =
+        3.14159265358979323846264338327950288L;  // that of libc++ has only the digits of a double
     const auto fraction = static_cast<long double>(static_cast<__int128_t>(turns << 2U));
-    rest = static_cast<double>(fraction * (std::numbers::pi_v<long double> * 0x1p-129L));
+    rest = static_cast<double>(fraction * (pi * 0x1p-129L));
   }
 
   /// The sine of the angle after `more` quarter turns.
