@@ -26,6 +26,17 @@ add_layer_fault(relative ops/sum.cpp "\"../io/idx.hpp\"")
 add_layer_fault(system io/npy.cpp <unistd.h>)
 add_layer_fault(entry_header ops/sum.cpp <subgrad/subgrad.hpp>)
 
+# What the two commands of the README tell a user without apt
+
+if(CMAKE_HOST_UNIX)
+  function(add_advice_test system advice)
+    add_test(NAME advice_on_${system} COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/check_advice.sh ${PROJECT_SOURCE_DIR}/scripts/setup.sh ${system})
+    set_tests_properties(advice_on_${system} PROPERTIES PASS_REGULAR_EXPRESSION "${advice}\n\nexit code 1")
+  endfunction()
+  add_advice_test(Darwin "xcode-select --install\n  brew install cmake ninja zlib libomp")
+  add_advice_test(MINGW64_NT "pacman -S --needed mingw-w64-ucrt-x86_64-gcc [^\n]*-zlib")
+endif()
+
 # Per-ISA objects. Sanitizers add initialisers and shared symbols of their own.
 
 if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
