@@ -152,5 +152,14 @@ else
 fi
 
 $as_root apt-get update -qq
+# Not every release has each optional package. Debian 13 lacks oclgrind.
+missing=$required
+for package in $optional; do
+  if apt-cache show "$package" 2>/dev/null | grep -q '^Version'; then
+    missing="$missing $package"
+  else
+    echo "Going on without $package, which this system does not offer"
+  fi
+done
 # shellcheck disable=SC2086 # the list is meant to split
 $as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
