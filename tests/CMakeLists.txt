@@ -7,7 +7,8 @@ set(mpi_environment
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated OMPI_MCA_pml=ob1
     OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_oob_tcp_if_include=lo
-    OMPI_MCA_ess_singleton_isolated=1 LSAN_OPTIONS=detect_leaks=0)
+    OMPI_MCA_ess_singleton_isolated=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+    PRTE_MCA_hwloc_default_binding_policy=none LSAN_OPTIONS=detect_leaks=0)
 
 # Most tests reach into internals, which a shared build hides. There the program, the examples and the install are tested.
 if(BUILD_SHARED_LIBS)

@@ -114,10 +114,47 @@ Symbols stft(const Call& c) {
   return without_last_axis(parts_of(reshape(z, concat({batch, sizes(z, 1)}))));
 }
 
+/// ONNX broadcasts only the axes under "...". So a named axis of size 1 is taken out if it is longer in another
+/// operand.
 Symbol einsum(const Call& c) {
+  std::string equation = c.attrs.word("equation");
+  std::erase(equation, ' ');
   Symbols operands(c.step.inputs.size());
   for (size_t i = 0; i < operands.size(); ++i) operands[i] = c[i];
-  return node("Einsum", operands, {{"equation", c.attrs.word("equation")}});
+  const size_t arrow = equation.find("->");
+  // Without a stated result, a letter of two operands is summed over, and has no bearing on the result's shape.
+  if (arrow == std::string::npos) return node("Einsum", operands, {{"equation", equation}});
+
+  struct Unit {
+    size_t place;
+    size_t operand;
+    int64_t axis;
+  };
+  std::vector<Unit> units;
+  std::string longer;
+  for (size_t operand = 0, begin = 0; operand < operands.size() && begin < arrow; ++operand) {
+    const size_t end = std::min(equation.find(',', begin), arrow);
+    const MaybeShape& shape = c.fact(operand).shape;
+    for (size_t place = begin; shape && place < end; ++place) {
+      if (equation[place] == '.') continue;
+      const bool follows_dots = equation.find('.', begin) < place;
+      const size_t axis = follows_dots ? shape->size() - (end - place) : place - begin;
+      if (axis >= shape->size()) continue;
+      if ((*shape)[axis] == 1) {
+        units.push_back({place, operand, static_cast<int64_t>(axis)});
+      } else {
+        longer += equation[place];
+      }
+    }
+    begin = end + 1;
+  }
+  for (auto unit = units.rbegin(); unit != units.rend(); ++unit) {
+    if (longer.find(equation[unit->place]) == std::string::npos) continue;
+    Symbol& x = operands[unit->operand];
+    x = node("Squeeze", {x, x.ints({unit->axis})});
+    equation.erase(unit->place, 1);
+  }
+  return node("Einsum", operands, {{"equation", equation}});
 }
 
 }  // namespace

@@ -1,3 +1,7 @@
+#include <subgrad/core/base/words.hpp>
+
+#include <filesystem>
+
 #include "core/kernels/gpu/support.hpp"
 #include "onnx/models.hpp"
 #include "support/scratch_folder.hpp"
@@ -5,13 +9,22 @@
 namespace subgrad::test {
 namespace {
 
+/// Debian 13's release of the tests has four whose expected values are wrong; see docs/onnx.md.
+bool expects_wrongly(std::string_view name) {
+  return std::filesystem::exists(SUBGRAD_ONNX_TEST_DATA "/node/test_dft_inverse_opset19") &&
+         detail::is_among(
+             name,
+             "test_dft_inverse test_dft_inverse_opset19 "
+             "test_resize_downsample_scales_cubic_align_corners test_resize_downsample_scales_linear_align_corners");
+}
+
 void check_own_tests(Device on) {
   const DefaultDevice guard(on);
   const ReplayReport report = replay({SUBGRAD_ONNX_TEST_DATA}, {.onnx = run_onnx_test});
   CHECK(report.errors.empty());
   int node_tests_passed = 0;
   for (const CaseResult& result : report.cases) {
-    if (result.failed()) FAIL_CHECK(result);
+    if (result.failed() && !expects_wrongly(result.name)) FAIL_CHECK(result);
     if (result.passed() && result.file.ends_with("/node/" + result.name)) ++node_tests_passed;
     if (result.name == "test_bernoulli") CHECK(mentions(result.skip_reason, {"random draw"}));
   }

@@ -158,7 +158,7 @@ std::pair<void*, void*> GpuBackend::native_queue() {
 }
 
 void GpuBackend::read_mailbox(std::byte* to, int64_t bytes) {
-  int64_t words[(fault_bytes + mailbox_room) / sizeof(int64_t)];
+  int64_t words[(fault_bytes + mailbox_room) / sizeof(int64_t)] = {};
   read(reinterpret_cast<std::byte*>(words), *mailbox_, 0, fault_bytes + bytes);
   const std::vector<PendingCheck> checks = std::exchange(checks_, {});
   if (words[0] != 0) {

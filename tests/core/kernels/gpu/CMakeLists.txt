@@ -17,7 +17,14 @@ endforeach()
 
 # PoCL allows work-groups of 4,096 items, and a GPU far fewer. It also leaks by design.
 set(cache ${CMAKE_CURRENT_BINARY_DIR}/kernel_cache)
-set(environment POCL_MAX_WORK_GROUP_SIZE=256 POCL_WORK_GROUP_SPECIALIZATION=0 LSAN_OPTIONS=detect_leaks=0)
+set(environment POCL_MAX_WORK_GROUP_SIZE=256 LSAN_OPTIONS=detect_leaks=0)
+# One binary for all sizes of work-group saves much compiling in PoCL 3.1. PoCL 6 gets a reduction wrong that way.
+if(EXISTS /etc/OpenCL/vendors/pocl.icd)
+  file(STRINGS /etc/OpenCL/vendors/pocl.icd pocl_3 REGEX "libpocl\\.so\\.2\\.10\\.")
+  if(pocl_3)
+    list(APPEND environment POCL_WORK_GROUP_SPECIALIZATION=0)
+  endif()
+endif()
 add_test(NAME gpu.empty_cache COMMAND ${CMAKE_COMMAND} -E rm -rf ${cache})
 set_tests_properties(gpu.empty_cache PROPERTIES FIXTURES_SETUP empty_kernel_cache)
 
