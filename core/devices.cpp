@@ -27,8 +27,9 @@ struct Platform {
   size_t own_number() const { return local_rank % (gpus > 0 ? gpus : devices.size()); }
 };
 
+#if defined(SUBGRAD_HAS_CUDA) || defined(SUBGRAD_HAS_OPENCL)
 /// The back ends are never destroyed, so that a tensor may outlive `main`.
-[[maybe_unused]] const Platform* find_devices(const char* kind, kernels::gpu::Drivers (*find)()) {
+const Platform* find_devices(const char* kind, kernels::gpu::Drivers (*find)()) {
   auto* const platform = new Platform;
   try {
     for (std::unique_ptr<kernels::gpu::Driver>& driver : find()) {
@@ -41,6 +42,7 @@ struct Platform {
   }
   return platform;
 }
+#endif
 
 const Platform& cuda() {
 #ifdef SUBGRAD_HAS_CUDA

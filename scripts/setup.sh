@@ -60,7 +60,7 @@ for group; do
     windows)
       has x86_64-w64-mingw32-g++-posix || need g++-mingw-w64-x86-64-posix
       has wine || need wine
-      want wine64 libz-mingw-w64-dev lld-19
+      want wine64 libz-mingw-w64-dev
       ;;
     docs) has doxygen || need doxygen ;;
     aarch64)

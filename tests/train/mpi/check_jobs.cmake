@@ -69,7 +69,7 @@ set(ENV{SUBGRAD_NUM_THREADS} 1)
 file(REMOVE ${WORK}/run.safetensors)
 job(2 train passes "^from step 0\n")
 file(RENAME ${WORK}/run.safetensors ${WORK}/whole.safetensors)
-job(2 kill fails "rank 1 [^\n]*signal 9")
+job(2 kill fails "rank 1 [^\n]*[ \n]signal 9")
 file(COPY_FILE ${WORK}/run.safetensors ${WORK}/killed.safetensors)
 job(2 train passes "^from step 8\n")
 execute_process(COMMAND ${CMAKE_COMMAND} -E compare_files ${WORK}/whole.safetensors ${WORK}/run.safetensors
