@@ -148,11 +148,12 @@ Symbol einsum(const Call& c) {
     }
     begin = end + 1;
   }
-  for (auto unit = units.rbegin(); unit != units.rend(); ++unit) {
-    if (longer.find(equation[unit->place]) == std::string::npos) continue;
-    Symbol& x = operands[unit->operand];
-    x = node("Squeeze", {x, x.ints({unit->axis})});
-    equation.erase(unit->place, 1);
+  std::ranges::reverse(units);  // so that the places and axes of the others stay
+  for (const Unit& unit : units) {
+    if (longer.find(equation[unit.place]) == std::string::npos) continue;
+    Symbol& x = operands[unit.operand];
+    x = node("Squeeze", {x, x.ints({unit.axis})});
+    equation.erase(unit.place, 1);
   }
   return node("Einsum", operands, {{"equation", equation}});
 }
