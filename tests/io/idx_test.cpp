@@ -1,3 +1,4 @@
+#include <subgrad/core/base/system/process.hpp>
 #include <subgrad/io/idx.hpp>
 
 #include <sys/stat.h>
@@ -142,5 +143,7 @@ TEST_CASE("read_idx names what is wrong with a file that it cannot use") {
   const ScratchFile absent;
   check_refused(absent.path(), "cannot be opened: No such file");
   std::filesystem::create_directory(subgrad::detail::to_path(absent.path()));
-  check_refused(absent.path(), "Is a directory");
+  check_refused(absent.path(),
+                sg::detail::for_this_system("cannot be read: Is a directory", "cannot be read: Is a directory",
+                                            "cannot be opened: Is a directory"));
 }
