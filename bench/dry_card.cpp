@@ -50,7 +50,7 @@ class DryDriver final : public Driver {
 
   std::string prelude() const override { return compiler_->prelude(); }
   std::string compile(const std::string& source) override { return compiler_->compile(source); }
-  void* load(const std::string& binary) override { return &cubins_.emplace_back(binary); }
+  void* load(const std::string& binary, const std::string& /*name*/) override { return &cubins_.emplace_back(binary); }
   void launch(Launch& launch) override {
     card_.queue.push_back({launch.name, launch.bytes, launch.groups, static_cast<const std::string*>(launch.kernel)});
   }

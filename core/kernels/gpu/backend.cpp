@@ -189,16 +189,16 @@ int64_t GpuBackend::expect(const CheckRange& check, DType dtype) {
   return std::ssize(checks_);
 }
 
-void* GpuBackend::build(const std::string& source) {
+void* GpuBackend::build(const std::string& source, const std::string& name) {
   const std::string prelude = driver_->prelude();
   CachedKernel entry{text(driver_->properties.model, '\n', driver_->properties.compiler, '\n', prelude), source};
   const std::filesystem::path folder = kernel_cache_folder();
   if (const std::optional<std::string> binary = find_cached_binary(folder, entry)) {
-    if (void* const kernel = driver_->load(*binary)) return kernel;
+    if (void* const kernel = driver_->load(*binary, name)) return kernel;
   }
   entry.binary = driver_->compile(prelude + source);
   ++activity_.compilations;
-  void* const kernel = driver_->load(entry.binary);
+  void* const kernel = driver_->load(entry.binary, name);
   if (kernel == nullptr)
     fail<DeviceError>("the driver of ", name_, " refuses a kernel compiled for it; update the driver");
   cache_kernel(folder, entry);
@@ -209,10 +209,11 @@ void* GpuBackend::kernel_for(const std::string& macros, std::initializer_list<co
                              std::string_view more_source) {
   void*& kernel = kernels_[cat(macros, files.end()[-1], more_source)];
   if (kernel == nullptr) {
-    std::string source = macros;
-    source += source_file("common");
+    // A profiler shows this name.
+    const std::string name = cat("subgrad_", files.end()[-1]);
+    std::string source = cat("#define KERNEL_NAME ", name, "\n", macros, source_file("common"));
     for (const char* const file : files) source += source_file(file);
-    kernel = build(source.append(more_source));
+    kernel = build(source.append(more_source), name);
     ++activity_.new_kernels;
   }
   return kernel;

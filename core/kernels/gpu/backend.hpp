@@ -75,7 +75,7 @@ class GpuBackend final : public DeviceBackend {
     bool operator==(const PendingCheck&) const = default;
   };
 
-  void* build(const std::string& source);
+  void* build(const std::string& source, const std::string& name);
   void read(std::byte* to, const Buffer& buffer, int64_t offset, int64_t bytes);
   /// Reads the fault and, in the same transfer, the `bytes` that follow it in the mailbox.
   void read_mailbox(std::byte* to, int64_t bytes);

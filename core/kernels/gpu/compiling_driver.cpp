@@ -20,7 +20,7 @@ class CompilingDriver final : public Driver {
 
   std::string prelude() const override { return prelude_; }
   std::string compile(const std::string& source) override { return compile_(source); }
-  void* load(const std::string& /*binary*/) override { return this; }
+  void* load(const std::string& /*binary*/, const std::string& /*name*/) override { return this; }
   void launch(Launch& /*launch*/) override {}
   /// So the kernel that stands in for a missing library is compiled too.
   bool gemm(const Gemm& /*gemm*/) override { return false; }

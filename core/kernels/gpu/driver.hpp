@@ -92,10 +92,9 @@ class Driver {
 
   /// The text that goes before a kernel's portable source.
   virtual std::string prelude() const = 0;
-  /// The binary of a source whose entry point is `run`.
   virtual std::string compile(const std::string& source) = 0;
-  /// The kernel, which lives as long as the process; null if the device refuses the binary.
-  virtual void* load(const std::string& binary) = 0;
+  /// The kernel of that name, which lives as long as the process; null if the device refuses the binary.
+  virtual void* load(const std::string& binary, const std::string& name) = 0;
   /// It has at least one group.
   virtual void launch(Launch& launch) = 0;
   /// False, with nothing done, if the vendor's library is not installed or does not take the product.

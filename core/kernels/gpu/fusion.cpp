@@ -51,7 +51,7 @@ void plan(GpuBackend& gpu, const Fused& fused, const Call& call) {
 
   // Constants are arguments too, so that other numbers need no other kernel.
   static const Layout* const scalar = new Layout(Shape{});
-  std::vector<MapInput> inputs;
+  NamedInputs inputs;
   for (size_t i = 0; i < fusion.code.size(); ++i) {
     const Instruction& step = fusion.code[i];
     auto* const bits = reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&step.bits));

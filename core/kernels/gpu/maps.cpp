@@ -87,6 +87,12 @@ void describe(std::string& key, const Array& array, DType dtype) {
 
 }  // namespace
 
+NamedInputs named(std::span<const Array> arrays, DType dtype) {
+  NamedInputs inputs;
+  for (const Array& array : arrays) inputs.push_back({input_names[inputs.size()], dtype, array});
+  return inputs;
+}
+
 void map_statements(GpuBackend& gpu, std::string_view statements, DType compute, std::span<const MapInput> outputs,
                     std::span<const MapInput> inputs, std::string_view is_rare) {
   std::string key;
@@ -115,9 +121,7 @@ void map(GpuBackend& gpu, std::string_view expression, DType compute, const Arra
 }
 
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out, std::span<const Array> inputs) {
-  SmallVector<MapInput, max_map_inputs> named;
-  for (size_t k = 0; k < inputs.size(); ++k) named.push_back({input_names[k], compute, inputs[k]});
-  map(gpu, expression, compute, out, named, {});
+  map(gpu, expression, compute, out, named(inputs, compute), {});
 }
 
 void plan(GpuBackend& gpu, const Copy& /*copy*/, const Call& call) {

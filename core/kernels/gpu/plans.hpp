@@ -99,6 +99,11 @@ struct MapInput {
   bool is_rare = false;
 };
 
+using NamedInputs = SmallVector<MapInput, max_map_inputs>;
+
+/// The arrays as x, y, z and w, each of them a `dtype`.
+NamedInputs named(std::span<const Array> arrays, DType dtype);
+
 void map(GpuBackend& gpu, std::string_view expression, DType compute, const Array& out,
          std::span<const MapInput> inputs, std::string_view is_rare);
 
@@ -108,6 +113,6 @@ void map_statements(GpuBackend& gpu, std::string_view statements, DType compute,
 
 /// Folds the `term` that `statements` declare over `axes` of the inputs' shape, into the contiguous `out`.
 void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view statements, const Array& out,
-                     std::vector<MapInput> inputs);
+                     NamedInputs inputs);
 
 }  // namespace subgrad::detail::kernels::gpu

@@ -13,14 +13,19 @@ namespace {
 struct Reduction {
   Fold fold;
   DType compute;
-  /// The term of the fold, from the inputs as x, y, z and w, which are read as `input_dtype`, and its place j.
-  std::string_view expression;
-  std::span<const Array> inputs;
-  DType input_dtype = compute;
+  /// They declare the `term` of the fold, from the inputs and the term's place j.
+  std::string statements;
+  NamedInputs inputs;
   double divisor = 1;
-  /// If there are any, the inputs have these names and dtypes, and `expression` is statements that declare `term`.
-  std::span<const MapInput> named = {};
+
+  SmallVector<Array, max_map_inputs> arrays() const {
+    SmallVector<Array, max_map_inputs> arrays;
+    for (const MapInput& input : inputs) arrays.push_back(input.array);
+    return arrays;
+  }
 };
+
+std::string term_of(std::string_view expression) { return cat("const T term = (", expression, ");"); }
 
 /// Defines what becomes of each line's `value`.
 using Finish = FunctionRef<void(Program&, Lines&)>;
@@ -37,7 +42,7 @@ Batch batch_for(const Reduction& how, const Lines& lines) {
   // Each line of a pack takes registers for its total.
   const bool along_rows = lines.run_along_rows();
   const bool has_small_totals = how.fold == Fold::sum && how.compute == DType::float32;
-  const int64_t most = std::min<int64_t>(pack_size(how.inputs), along_rows || has_small_totals ? 8 : 4);
+  const int64_t most = std::min<int64_t>(pack_size(how.arrays()), along_rows || has_small_totals ? 8 : 4);
   const Walk::Axis& fastest = (along_rows ? lines.along : lines.across).axes().back();
   const int64_t pack = fastest.strides[0] == 1 ? std::gcd(most, fastest.size) : 1;
   Batch batch{along_rows ? pack : 1, along_rows ? 1 : pack};
@@ -57,7 +62,7 @@ void reduce_pass(GpuBackend& gpu, const Reduction& how, Lines lines, const Batch
                     packs_lines ? &lines.along : &lines.across);
   std::string inputs;
   for (size_t k = 0; k < how.inputs.size(); ++k) {
-    const MapInput input = how.named.empty() ? MapInput{input_names[k], how.input_dtype, how.inputs[k]} : how.named[k];
+    const MapInput& input = how.inputs[k];
     if (earlier.present()) program.leave_uncounted(input.array);
     inputs +=
         packs.input({input.name, input.dtype, input.array, k}, lines.offset(program, k, "LINE_OF(e)", "PLACE_OF(e)"));
@@ -66,7 +71,7 @@ void reduce_pass(GpuBackend& gpu, const Reduction& how, Lines lines, const Batch
   program.define("WIDTH", std::to_string(batch.width));
   program.define("ROUNDS", std::to_string(batch.rounds));
   program.define("BATCH", std::to_string(batch.rounds * batch.run));
-  program.define("STATEMENTS", how.named.empty() ? cat("const T term = (", how.expression, ");") : cat(how.expression));
+  program.define("STATEMENTS", how.statements);
   program.set("IS_SECOND_PASS", earlier.present() ? 1 : 0);
   program.define("EARLIER", program.pointer(earlier, "Total"));
   program.define("PARTIALS", program.pointer(partials, "Total"));
@@ -101,7 +106,7 @@ Lines lines_over(AxisSet axes, std::span<const Array> arrays) {
 
 /// Into the contiguous `out`.
 void reduce_into(GpuBackend& gpu, const Reduction& how, AxisSet axes, const Array& out) {
-  reduce(gpu, how, lines_over(axes, how.inputs), writing_to(out));
+  reduce(gpu, how, lines_over(axes, how.arrays()), writing_to(out));
 }
 
 /// A minimum or maximum notes for its gradient where each extreme of `x` lies: one more than its flat index, or minus
@@ -112,17 +117,15 @@ DType note_dtype(const Array& x) { return x.numel() < INT32_MAX ? DType::int32 :
 
 void total_chunks(GpuBackend& gpu, Fold fold, const Array& x, const Lines& lines, const Tiling& tiling,
                   const Array& partials) {
-  reduce_pass(gpu, {fold, x.dtype, "x", {&x, 1}}, lines, {}, tiling, {}, partials, writing_to(x));
+  reduce_pass(gpu, {fold, x.dtype, term_of("x"), named({&x, 1}, x.dtype)}, lines, {}, tiling, {}, partials,
+              writing_to(x));
 }
 
 void fold_statements(GpuBackend& gpu, const Reduce& reduce, std::string_view statements, const Array& out,
-                     std::vector<MapInput> inputs) {
+                     NamedInputs inputs) {
   // A reduction follows the memory of its first input, which must not be one that is broadcast.
   std::ranges::stable_sort(inputs, std::greater(), [](const MapInput& input) { return bytes_of(input.array); });
-  std::vector<Array> arrays;
-  arrays.reserve(inputs.size());
-  for (const MapInput& input : inputs) arrays.push_back(input.array);
-  reduce_into(gpu, {reduce.fold, reduce.compute, statements, arrays, reduce.compute, reduce.divisor, inputs},
+  reduce_into(gpu, {reduce.fold, reduce.compute, std::string(statements), std::move(inputs), reduce.divisor},
               reduce.axes, out);
 }
 
@@ -137,7 +140,7 @@ void plan(GpuBackend& gpu, const Reduce& kernel, const Call& call) {
   const DType compute = kernel.fold != Fold::product ? compute_dtype(kernel.compute)
                         : is_floating(out.dtype)     ? gpu.widest_float()
                                                      : DType::int64;
-  const Reduction how{kernel.fold, compute, "x", call.inputs, compute, kernel.divisor};
+  const Reduction how{kernel.fold, compute, term_of("x"), named(call.inputs, compute), kernel.divisor};
   if (call.outputs.size() == 1 || !call.outputs[1].present()) return reduce_into(gpu, how, kernel.axes, out);
 
   const Layout flat(x.shape());
@@ -159,8 +162,8 @@ void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call) {
   const DType dtype = note_dtype(dx);
   std::optional<Temporary> counts;
   if (!call.inputs[3].present()) {
-    reduce_into(gpu, {Fold::sum, dtype, "-(T)IS_HIT(x, y)", call.inputs.first(2), compute}, gradient.axes,
-                counts.emplace(extremes.shape(), dtype, &gpu));
+    reduce_into(gpu, {Fold::sum, dtype, term_of("-(T)IS_HIT(x, y)"), named(call.inputs.first(2), compute)},
+                gradient.axes, counts.emplace(extremes.shape(), dtype, &gpu));
   }
   Array notes = (counts ? counts->array() : call.inputs[3]).viewed(*extremes.layout);
   notes.dtype = dtype;
@@ -173,24 +176,23 @@ void plan(GpuBackend& gpu, const ExtremeGradient& gradient, const Call& call) {
 }
 
 void plan(GpuBackend& gpu, const MapSum& sum, const Call& call) {
-  std::vector<MapInput> inputs;
-  for (const Array& input : call.inputs) inputs.push_back({input_names[inputs.size()], sum.compute, input});
-  fold_statements(gpu, {Fold::sum, sum.compute, sum.axes}, cat("const T term = (", expression_of(sum.op), ");"),
-                  call.outputs[0], std::move(inputs));
+  fold_statements(gpu, {Fold::sum, sum.compute, sum.axes}, term_of(expression_of(sum.op)), call.outputs[0],
+                  named(call.inputs, sum.compute));
 }
 
 void plan(GpuBackend& gpu, const Dot& /*dot*/, const Call& call) {
   const Layout flat({call.inputs[0].numel()});
   const Array inputs[] = {call.inputs[0].viewed(flat), call.inputs[1].viewed(flat)};
   if (flat.numel() == 0) return plan(gpu, Fill{0}, call);
-  reduce_into(gpu, {Fold::sum, DType::float64, "x * y", inputs}, only_axis(0), call.outputs[0]);
+  reduce_into(gpu, {Fold::sum, DType::float64, term_of("x * y"), named(inputs, DType::float64)}, only_axis(0),
+              call.outputs[0]);
 }
 
 void plan(GpuBackend& gpu, const Find& find, const Call& call) {
   const Array& x = call.inputs[0];
   const Layout kept(reduced_shape(x.shape(), only_axis(find.axis), true));
   const Array inputs[] = {x, call.inputs[1].viewed(kept)};
-  reduce(gpu, {Fold::min, DType::int64, "IS_HIT(x, y) ? (i64)j : I64_MAX", inputs, x.dtype},
+  reduce(gpu, {Fold::min, DType::int64, term_of("IS_HIT(x, y) ? (i64)j : I64_MAX"), named(inputs, x.dtype)},
          Lines(x.shape(), find.axis, inputs), writing_to(call.outputs[0]));
 }
 
@@ -202,7 +204,7 @@ void plan(GpuBackend& gpu, const CheckRange& check, const Call& call) {
   const AxisSet all = checked_axes(all_axes, x.shape());
   const Array fault = gpu.fault();
   const int64_t number = gpu.expect(check, x.dtype);
-  reduce(gpu, {Fold::min, DType::int64, "x >= y && x <= z ? I64_MAX : (i64)j", inputs, x.dtype},
+  reduce(gpu, {Fold::min, DType::int64, term_of("x >= y && x <= z ? I64_MAX : (i64)j"), named(inputs, x.dtype)},
          Lines(x.shape(), all, all.list(), inputs), [&](Program& program, Lines& /*lines*/) {
            program.set("CHECK", number);
            program.define("FAULT", program.pointer(fault));

@@ -86,7 +86,7 @@ void plan(GpuBackend& gpu, const Scan& scan, const Call& call) {
     program.define(is_chained ? "CHAIN" : "PARTIALS", program.pointer(partials, is_chained ? "u64" : "Total"));
   program.set("EXCLUSIVE", scan.exclusive ? 1 : 0);
   program.define("BATCH", std::to_string(tiling.items));
-  program.launch({"folds", "scan"}, tiling.groups());
+  program.launch({"packs", "folds", "scan"}, tiling.groups());
 }
 
 void plan(GpuBackend& gpu, const Recur& recur, const Call& call) {

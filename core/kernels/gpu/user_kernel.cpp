@@ -30,8 +30,8 @@ void plan(GpuBackend& gpu, const UserKernel& kernel, const Call& call) {
   }
   // The compiler's messages then count the user's own lines.
   const std::string source =
-      cat("#line 1 \"helpers\"\n", kernel.helpers, "\n#line 1 \"arguments\"\nKERNEL run(PARAMETERS) {\n", declarations,
-          "#line 1 \"body\"\n", kernel.body, "\n}\n");
+      cat("#line 1 \"helpers\"\n", kernel.helpers, "\n#line 1 \"arguments\"\nKERNEL KERNEL_NAME(PARAMETERS) {\n",
+          declarations, "#line 1 \"body\"\n", kernel.body, "\n}\n");
   program.launch({"user"}, ceil_div(kernel.items, group_size), source);
 }
 

@@ -82,14 +82,14 @@ class CudaDriver final : public Driver {
 
   std::string compile(const std::string& source) override { return compile_for_cuda(nvrtc_, source, capability_); }
 
-  void* load(const std::string& binary) override {
+  void* load(const std::string& binary, const std::string& name) override {
     const Context::Entered entered(context_);
     CUmodule module = nullptr;
     CUfunction function = nullptr;
     CUresult result = context_.with_room([&] { return cuda_.cuModuleLoadData(&module, binary.c_str()); });
     // With lazy loading, this is where the kernel takes its memory.
     if (result == CUDA_SUCCESS)
-      result = context_.with_room([&] { return cuda_.cuModuleGetFunction(&function, module, "run"); });
+      result = context_.with_room([&] { return cuda_.cuModuleGetFunction(&function, module, name.c_str()); });
     if (is_refusal(result)) return nullptr;
     check(result, "load a kernel");
     return function;

@@ -160,13 +160,14 @@ class OpenClDriver final : public Driver {
     return binary;
   }
 
-  void* load(const std::string& binary) override {
+  void* load(const std::string& binary, const std::string& name) override {
     open();
     const auto* start = reinterpret_cast<const unsigned char*>(binary.data());
     const size_t size = binary.size();
     const OwnedProgram program(cl_.clCreateProgramWithBinary(context_, 1, &device_, &size, &start, nullptr, nullptr),
                                cl_.clReleaseProgram);
-    cl_kernel kernel = program && build(program.get()) ? cl_.clCreateKernel(program.get(), "run", nullptr) : nullptr;
+    cl_kernel kernel =
+        program && build(program.get()) ? cl_.clCreateKernel(program.get(), name.c_str(), nullptr) : nullptr;
     if (kernel == nullptr) return nullptr;
     // A CPU's driver allows far more than a GPU has, so a kernel that passes here runs on both.
     cl_ulong local_bytes = 0;

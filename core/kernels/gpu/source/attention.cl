@@ -106,7 +106,7 @@ INLINE void fetch_rows(LOCAL Chunk* tile, int first, GLOBAL const Chunk* from, i
   }
 }
 
-TENSOR_KERNEL run(PARAMETERS) {
+TENSOR_KERNEL KERNEL_NAME(PARAMETERS) {
   DECLARE_EXCHANGE;
   SHARED Chunk tiles[2][TILE * 2 * CHUNKS];
 

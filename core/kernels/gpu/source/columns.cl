@@ -2,7 +2,7 @@
 // channels-last images are. LANES items lie side by side with a pack of columns each, and the rest of the group lies
 // below them. Each item reads SPAN packs at a time, and together those are a tile. SPLITS groups take turns.
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   const int slot = LOCAL_ID >> LOG_LANES;
   const int slots = GROUP_SIZE >> LOG_LANES;
   const idx split = (idx)((u32)GROUP_ID / (u32)BLOCKS);

@@ -1,6 +1,6 @@
 // Copies to each of COUNT elements the one of SIZE that its index names. An index that is out of range gives 0.
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   const idx i = GLOBAL_ID;
   if (i >= COUNT) return;
   const i64 index = INDEX(i);

@@ -1,7 +1,7 @@
 // The products that the vendor's library does not take. A work-group makes a square tile of one [M, N] result, from
 // tiles of the operands that pass through local memory.
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   SHARED T left[TILE][TILE];
   SHARED T right[TILE][TILE];
   const int y = LOCAL_ID / TILE;

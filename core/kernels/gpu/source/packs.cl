@@ -15,6 +15,10 @@ DEFINE_PACK(f64, 8)
 #endif
 // clang-format on
 
+// For a type that is itself a macro.
+#define PACK_OF(type) PACK_NAMED(type)
+#define PACK_NAMED(type) Pack_##type
+
 #define DECLARE_PACKS(name, type, packing, stored, element, conversion) Pack_##stored packs_of_##name[ROUNDS];
 
 #define LOAD_PACK(name, type, packing, stored, element, conversion) \

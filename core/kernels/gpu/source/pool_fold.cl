@@ -1,7 +1,7 @@
 // A work-item folds one window: to its maxima, to its marks, or to its weighted sum. Where the window hangs over the
 // edge, the last element inside is read again, so that no load waits for a branch.
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   FIND_PLACE;
   const idx window = GLOBAL_ID;
   const idx top = grid_row * ROW_STRIDE - ROW_PADDING;

@@ -2,7 +2,7 @@
 // adds up what they get from each window that reaches the cell. In place of a window or an element that is outside, the
 // nearest one is read and not used, so that no load waits for a branch.
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   FIND_PLACE;
   const idx cell_row = grid_row + ROW_PADDING / ROW_CELL;
   const idx cell_col = grid_col + COL_PADDING / COL_CELL;

@@ -36,7 +36,7 @@ INLINE T normal(const u32* words, int k) {
 }
 #endif
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   u32 words[4];
   philox(words, (u64)SEED, (u64)FIRST_BLOCK + (u64)GLOBAL_ID);
   for (int k = 0; k < PER_BLOCK; ++k) {

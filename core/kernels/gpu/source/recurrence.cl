@@ -56,7 +56,7 @@ INLINE T to_each_in_shares(State* s, T x, T y, T z) { return route(s, y / fabs(x
 
 #endif
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   const idx line = GLOBAL_ID;
   if (line >= LINES) return;
   State state = {FIRST_STATE, 0};

@@ -6,7 +6,7 @@
 #define LINE_OF(e) (place.line * WIDTH + (e) % WIDTH)
 #define PLACE_OF(e) (pack * RUN + (e) % RUN)
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   SHARED Total totals[WIDTH][GROUP_SIZE];
   const Place place = place_of(LANE_BITS, ALONG_ROWS, OVER_TILES(GROUP_ID), TILES);
   const idx begin = place.split * CHUNK;

@@ -98,7 +98,7 @@ INLINE u32 inside_pack(idx j, idx length) {
 #define PLACE_OF_LABEL(j) PACK
 #endif
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   DECLARE_EXCHANGE;
   SHARED Summary shared[SUMS_COLUMNS ? GROUP_SIZE : GROUP_SIZE / SHUFFLED_LANES];
   const int lane = LOCAL_ID & (LANES - 1);

@@ -73,9 +73,7 @@ INLINE void run_through(T* terms, Total before, bool exclusive) {
 
 #if PACK > 1
 // The tile goes to and from memory in packs, which run as the items do. In memory they may run BACKWARD.
-typedef struct ALIGNED(16) {
-  T at[PACK];
-} Pack;
+typedef PACK_OF(T) Pack;
 #define PACKS (GROUP_SIZE * BATCH / PACK)
 #define EACH_PACK EACH(round, (BATCH + PACK - 1) / PACK)
 // Declares the item's pack p of that round, and its lowest element in memory as element j of a line.
@@ -94,7 +92,7 @@ INLINE Pack turned(Pack pack) {
 }
 #endif
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   SHARED Total totals[GROUP_SIZE];
 #if PACK > 1
   SHARED Pack packs[PACKS];

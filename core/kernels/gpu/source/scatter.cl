@@ -13,7 +13,7 @@ typedef widest_float Total;
 typedef T Total;
 #endif
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   const idx line = GLOBAL_ID % LINES;
 #ifdef ORDER
   // ORDER lists a line's sources by target. There is an item for each source, and the first of a target takes them all.

@@ -15,7 +15,7 @@ INLINE bool goes_before(T a, T b, bool descending) {
 
 #define KEY(line, j) (WIDTH == 1 ? INPUT_KEY(line, j) : FROM[(line)*LENGTH + (j)].key)
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   const idx line = GLOBAL_ID / LENGTH;
   const idx j = GLOBAL_ID % LENGTH;
   if (line >= LINES) return;

@@ -18,7 +18,6 @@
 // Applies F(array, type) to those that are written. An item holds a pack of each, and an unaligned or last one goes by
 // elements.
 #define ARRAYS(F) F(parameter, STORED) IF_FIRST(F(first, T)) IF_SQUARE(F(square, T)) IF_THIRD(F(third, T))
-#define PACK_OF(type) Pack_##type
 #define DECLARE(array, type) PACK_OF(type) own_##array;
 #define LOAD_ALL(array, type) own_##array = *(GLOBAL const PACK_OF(type)*)(array + i);
 #define LOAD_SOME(array, type) EACH(e, PACK) own_##array.at[e] = array[i + e < count ? i + e : i];
@@ -28,7 +27,7 @@
 // `take` multiplies the first factor of a square, so that it overflows only if the statistic does.
 #define AVERAGE(statistic, keep, take, value) (own_##statistic.at[e] = keep * own_##statistic.at[e] + take * value)
 
-KERNEL run(PARAMETERS) {
+KERNEL KERNEL_NAME(PARAMETERS) {
   T rate = RATE;
   T root_scale = ROOT_SCALE;
   T velocity_take = VELOCITY_TAKE;
