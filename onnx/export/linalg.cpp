@@ -1,6 +1,7 @@
 // Diagonals, products of vectors, and Fourier transforms.
 
 #include <subgrad/onnx/export/symbol.hpp>
+#include <subgrad/ops/linalg/equation.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -117,45 +118,30 @@ Symbols stft(const Call& c) {
 /// ONNX broadcasts only the axes under "...". So a named axis of size 1 is taken out if it is longer in another
 /// operand.
 Symbol einsum(const Call& c) {
-  std::string equation = c.attrs.word("equation");
-  std::erase(equation, ' ');
-  Symbols operands(c.step.inputs.size());
-  for (size_t i = 0; i < operands.size(); ++i) operands[i] = c[i];
-  const size_t arrow = equation.find("->");
-  // Without a stated result, a letter of two operands is summed over, and has no bearing on the result's shape.
-  if (arrow == std::string::npos) return node("Einsum", operands, {{"equation", equation}});
+  std::string written = c.attrs.word("equation");
+  std::erase(written, ' ');
+  Symbols operands;
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < c.step.inputs.size(); ++i) {
+    operands.push_back(c[i]);
+    if (const MaybeShape& shape = c.fact(i).shape) shapes.push_back(*shape);
+  }
+  if (shapes.size() < operands.size()) return node("Einsum", operands, {{"equation", written}});
 
-  struct Unit {
-    size_t place;
-    size_t operand;
-    int64_t axis;
-  };
-  std::vector<Unit> units;
-  std::string longer;
-  for (size_t operand = 0, begin = 0; operand < operands.size() && begin < arrow; ++operand) {
-    const size_t end = std::min(equation.find(',', begin), arrow);
-    const MaybeShape& shape = c.fact(operand).shape;
-    for (size_t place = begin; shape && place < end; ++place) {
-      if (equation[place] == '.') continue;
-      const bool follows_dots = equation.find('.', begin) < place;
-      const size_t axis = follows_dots ? shape->size() - (end - place) : place - begin;
-      if (axis >= shape->size()) continue;
-      if ((*shape)[axis] == 1) {
-        units.push_back({place, operand, static_cast<int64_t>(axis)});
-      } else {
-        longer += equation[place];
-      }
+  const Equation equation(written, shapes);
+  std::string terms;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    Letters kept;
+    Ints units;
+    for (const char letter : equation.terms[i]) {
+      const int64_t axis = std::ssize(kept) + std::ssize(units);
+      const bool broadcasts = shapes[i][axis] == 1 && equation.size_of(letter) != 1 && !is_of_ellipsis(letter);
+      broadcasts ? units.push_back(axis) : kept.push_back(letter);
     }
-    begin = end + 1;
+    if (!units.empty()) operands[i] = node("Squeeze", {operands[i], operands[i].ints(units)});
+    terms += (i > 0 ? "," : "") + spelled(kept);
   }
-  std::ranges::reverse(units);  // so that the places and axes of the others stay
-  for (const Unit& unit : units) {
-    if (longer.find(equation[unit.place]) == std::string::npos) continue;
-    Symbol& x = operands[unit.operand];
-    x = node("Squeeze", {x, x.ints({unit.axis})});
-    equation.erase(unit.place, 1);
-  }
-  return node("Einsum", operands, {{"equation", equation}});
+  return node("Einsum", operands, {{"equation", terms + "->" + spelled(equation.output)}});
 }
 
 }  // namespace

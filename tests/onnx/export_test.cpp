@@ -128,6 +128,19 @@ TEST_CASE_METHOD(OnnxFolder, "attributes that come from tensors follow the feeds
   }
 }
 
+TEST_CASE_METHOD(OnnxFolder, "einsum drops a named axis that broadcasts, since ONNX would refuse it") {
+  const Tensor x = tensor({{{1.F}, {10.F}}}), y = tensor({{1.F, 2.F}, {3.F, 4.F}});
+  for (const char* equation : {"...ij,jk->...ik", "...ij,jk"}) {
+    CAPTURE(equation);
+    const Graph graph = trace([&](const Tensor& left) { return einsum(equation, {left, y}); }, {{"x", x}});
+    CHECK(same(round_trip(graph).run({{"x", x}})["output"], tensor({{{4.F, 6.F}, {40.F, 60.F}}})));
+    const auto nodes = detail::onnx::read_model(file, {}).body.nodes;
+    const auto found = std::ranges::find(nodes, "Einsum", &detail::onnx::NodeDef::op);
+    REQUIRE(found != nodes.end());
+    CHECK(std::get<std::string>(found->attrs.at("equation")) == "...i,jk->...ik");
+  }
+}
+
 TEST_CASE_METHOD(OnnxFolder, "exported random ops draw from their distributions") {
   const auto drawn = [&](const Graph& graph) { return cast(round_trip(graph).run()["y"], DType::float64); };
   const auto average = [](const Tensor& x) { return mean(x).item<double>(); };
