@@ -6,6 +6,7 @@
 #include <subgrad/train/settings.hpp>
 
 #include <cmath>
+#include <limits>
 
 namespace subgrad {
 
@@ -27,7 +28,8 @@ LoraLinear::LoraLinear(Linear layer, const LoraOptions& options)
       lora_b(factor_beside(base.weight, options.rank, base.weight.size(0))),
       scale_(options.alpha / static_cast<double>(options.rank)),
       dropout_(SettingsOf("LoraLinear").probability("dropout", options.dropout)) {
-  if (!std::isfinite(options.alpha)) SettingsOf("LoraLinear").refuse("alpha must be finite, not ", options.alpha);
+  if (!(std::abs(options.alpha) <= std::numeric_limits<float>::max()))
+    SettingsOf("LoraLinear").refuse("alpha must be finite in float32, not ", options.alpha);
   const NoGrad no_grad;
   assign(lora_b.weight, 0);
   base.freeze();

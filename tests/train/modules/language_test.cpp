@@ -107,6 +107,11 @@ TEST_CASE("LoraLinear starts as its layer, trains only the update, and merges it
   CHECK(same(lora.lora_b.weight.grad(), tensor({{63.F}, {63.F}})));
 }
 
+TEST_CASE("LoraLinear refuses an alpha that would turn its first update into NaN") {
+  for (const double alpha : {1e308, -1e39, std::nan("")})
+    CHECK(throws<ValueError>([&] { LoraLinear(Linear(2, 2), {.alpha = alpha}); }, {"alpha must be finite"}));
+}
+
 TEST_CASE("LoraLinear keeps its update in float32 beside a half layer") {
   const LoraLinear lora(cast(Linear(4, 3), DType::bfloat16));
   CHECK(lora.lora_a.weight.dtype() == DType::float32);
