@@ -66,7 +66,7 @@ class Fuzzer {
   Fuzzer(Engine& engine, const FuzzOptions& options)
       : engine_(engine),
         options_(options),
-        fairness_{.any_subgradient = !options.strict, .strict = options.strict},
+        judging_{.any_subgradient = !options.strict, .strict = options.strict},
         known_(options.known_failures),
         rows_(ops_to_draw(engine.info(), options.ops)),
         drawing_{.ops = by_weight(rows_), .is_hard = true} {
@@ -150,7 +150,7 @@ class Fuzzer {
     if (remark.weight == Weight::unchecked && remark.kind != "translation") return;
     if (remark.kind == "crash" || remark.kind == "hang" || remark.kind == "flood" || remark.kind == "garbage")
       op.restarts += remark.kind == "hang" ? most_restarts : 1;
-    CaseResult result = result_of(remark, fairness_);
+    CaseResult result = result_of(remark, judging_);
     if (result.passed()) return op.notes.insert(result.notes.begin(), result.notes.end());
 
     const auto [entry, is_new] = kinds_.try_emplace(remark.name());
@@ -174,7 +174,7 @@ class Fuzzer {
     ++counts_.failures;
     const double left = std::clamp(options_.seconds - clock_.seconds(), least_shrink_seconds, most_shrink_seconds);
     const ShrinkerOptions shrinking{.seconds = left, .interrupted = options_.interrupted, .simplifies = true};
-    const FailureTest fails = engine_test(engine_, fairness_, remark.name());
+    const FailureTest fails = engine_test(engine_, judging_, remark.name());
     const HeldCase found = remark.call ? case_of(*remark.call) : whole;
     HeldCase test = found;
     std::optional<ShrinkReport> shrunk = shrink_case(test, fails, shrinking);
@@ -259,7 +259,7 @@ class Fuzzer {
 
   Engine& engine_;
   const FuzzOptions& options_;
-  JudgeOptions fairness_;
+  JudgeOptions judging_;
   KnownFailures known_;
   std::vector<const OpRow*> rows_;
   ProgramOptions drawing_;

@@ -36,8 +36,8 @@ std::string described(const Reference& reference, OutcomePart part, const Tensor
 
 class StepJudge {
  public:
-  StepJudge(Engine& engine, const StepCall& call, bool is_tamed = false)
-      : engine_(engine), reference_(call), call_(reference_.call()), is_tamed_(is_tamed) {}
+  StepJudge(Engine& engine, const StepCall& call, bool has_ordinary_values = false)
+      : engine_(engine), reference_(call), call_(reference_.call()), has_ordinary_values_(has_ordinary_values) {}
 
   /// Runs the call by itself.
   StepJudgement alone() && {
@@ -134,7 +134,9 @@ class StepJudge {
   void explain(OutcomePart part, const Tensor& actual, Misses misses, const std::string& cause) {
     if (misses.empty()) return;
     const Convention convention = convention_for(reference_, part, actual, misses);
-    if (convention.blames_inputs && !std::exchange(is_tamed_, true) && is_wrong_at(with_ordinary_values(call_))) return;
+    if (convention.blames_inputs && !std::exchange(has_ordinary_values_, true) &&
+        is_wrong_at(with_ordinary_values(call_)))
+      return;
     const char* fault = part.is_gradient ? "wrong gradient" : "wrong result";
     remark(convention ? Weight::convention : Weight::wrong, convention ? convention.topic : fault,
            described(reference_, part, actual, misses) + (convention ? "" : cause));
@@ -143,7 +145,7 @@ class StepJudge {
   Engine& engine_;
   Reference reference_;
   const StepCall& call_;
-  bool is_tamed_;
+  bool has_ordinary_values_;
   StepJudgement judged_;
 };
 

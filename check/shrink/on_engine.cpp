@@ -51,7 +51,7 @@ Tolerance telling_tolerance(const HeldCase& test, const Answer& answer) {
 class EngineTest {
  public:
   EngineTest(Engine& engine, const JudgeOptions& judging, std::string name)
-      : engine_(engine), fairness_(judging), name_(std::move(name)), is_hang_(name_.ends_with(": hang")) {}
+      : engine_(engine), judging_(judging), name_(std::move(name)), is_hang_(name_.ends_with(": hang")) {}
 
   std::optional<Finding> operator()(const HeldCase& test, const Evaluation& run) try {
     if (!run.error.empty()) return std::nullopt;
@@ -62,7 +62,7 @@ class EngineTest {
     if (std::exchange(is_running_, answer.status != Answer::Status::fault) && is_running_)
       slowest_ = std::max(slowest_, clock.seconds());
     for (const Remark& remark : judge(engine_, test, run, answer).remarks) {
-      if (name_.empty() ? !result_of(remark, fairness_).failed() : remark.name() != name_) continue;
+      if (name_.empty() ? !result_of(remark, judging_).failed() : remark.name() != name_) continue;
       if (remark.weight == Remark::Weight::unchecked) continue;
       name_ = remark.name();
       HeldCase reproducer = test;
@@ -79,7 +79,7 @@ class EngineTest {
 
  private:
   Engine& engine_;
-  JudgeOptions fairness_;
+  JudgeOptions judging_;
   std::string name_;
   bool is_hang_;
   bool is_running_ = false;
