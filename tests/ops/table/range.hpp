@@ -2,6 +2,7 @@
 
 // Holds an op in a narrow float against itself in float64, which no product of a few narrow values can overflow.
 
+#include <subgrad/core/kernels/cpu/linalg/gemm_loops.hpp>
 #include <subgrad/core/kernels/launch.hpp>
 
 #include <cfloat>
@@ -116,14 +117,23 @@ inline bool is_one_of(const Call& call, std::initializer_list<std::string_view> 
   return std::ranges::any_of(names, [&](std::string_view name) { return call.is(name); });
 }
 
-/// What is lost where a probability under the smallest normal float32 counts as 0, as the manual says it may.
-inline double flushed_at(const Call& call, const Point& point) {
-  if (!is_one_of(call, {"softmax", "softmin", "log_softmax", "logsumexp", "cross_entropy", "weighted_cross_entropy",
-                        "attention"}))
-    return 0;
+/// Whether the call multiplies matrices on a unit of the processor that has no subnormal numbers.
+inline bool uses_half_unit(const Call& call, DType dtype, Device device) {
+  return device == Device() && detail::kernels::cpu::has_half_unit(dtype) &&
+         (is_one_of(call, {"matmul", "linear", "einsum"}) || std::string_view(call.row.name).starts_with("conv"));
+}
+
+/// What is lost where a probability or a product under the smallest normal float32 counts as 0, as the manual says it
+/// may. Later factors multiply the loss.
+inline double flushed_at(const Call& call, const Point& point, DType dtype, Device device) {
   const auto size = [](const Tensor& x) { return std::max(1.0, reduce_max(abs(x)).item<double>()); };
-  double loss = 32 * FLT_MIN * size(point.upstream[0]);
-  for (const Tensor& x : point.inputs) loss *= is_one_of(call, {"attention", "weighted_cross_entropy"}) ? size(x) : 1;
+  const bool has_probabilities = is_one_of(
+      call, {"softmax", "softmin", "log_softmax", "logsumexp", "cross_entropy", "weighted_cross_entropy", "attention"});
+  if (!has_probabilities && !uses_half_unit(call, dtype, device)) return 0;
+  const bool is_chain =
+      is_one_of(call, {"attention", "weighted_cross_entropy"}) || (call.is("einsum") && point.inputs.size() > 2);
+  double loss = 32 * FLT_MIN * (has_probabilities || is_chain ? size(point.upstream[0]) : 1);
+  for (const Tensor& x : point.inputs) loss *= is_chain ? size(x) : 1;
   return loss;
 }
 
@@ -153,7 +163,7 @@ inline void check_over_range(const Call& call, std::initializer_list<DType> dtyp
       if (call.is("unique") && unique(wide.inputs[0]).values.numel() < wide.inputs[0].numel()) continue;
       const auto exact = values_at(call, wide);
       const auto spread = sensitivities(call, wide, exact);
-      const double flushed = flushed_at(call, point);
+      const double flushed = flushed_at(call, point, dtype, device);
       const bool create_graph = trial % 2 == 1;
       const auto actual = values_at(call, point, create_graph, device);
       for (size_t i = 0; i < exact.size(); ++i) {
