@@ -46,10 +46,17 @@ class Observer {
   /// Around other work, whose ops are shown too. `work` is null if it threw.
   virtual void on_work_start() {}
   virtual void on_work_end(const Work* /*work*/) {}
-  /// If so, a compiled function runs eagerly. Otherwise each step of its plan is shown as work.
+  /// If so, a compiled function runs eagerly, and each cast of `Autocast` is an op. Otherwise it sees what would run
+  /// without it, and each step of a plan is shown as work.
   virtual bool needs_ops() const { return true; }
 
   Observer* outer() const { return slot_.previous(); }
+
+  static bool any_needs_ops() {
+    const Observer* observer = innermost;
+    while (observer != nullptr && !observer->needs_ops()) observer = observer->outer();
+    return observer != nullptr;
+  }
 
   static inline thread_local constinit Observer* innermost = nullptr;
 

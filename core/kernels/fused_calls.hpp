@@ -109,6 +109,10 @@ struct Normalize {
   bool along_inner;
   Statistics source;
   double eps;
+
+  /// Whether it has many rows with a group in each column, as the batch norm of channels-last images does. On the CPU,
+  /// x, y and their gradients may then all be bfloat16, beside float32 for the rest.
+  bool is_tall() const { return !along_inner && shape.inner == 1 && shape.outer >= 32; }
 };
 
 /// dx, [dweight], [dbias] <- x, weight, statistics, g.

@@ -11,11 +11,12 @@ namespace subgrad::detail {
 /// Whether the kernels for `x` read and write every floating dtype, and convert as they go.
 inline bool kernels_convert(const Tensor& x) { return !x.device().is_cpu() && !kernels::composes_everything; }
 
-/// Whether an op that `autocast_widens` must cast `x` first. If not, it gives float32 from `x` as it is. An observer
-/// needs the cast, since the call that it is shown must give the same dtype without `Autocast`.
-inline bool needs_cast(const Tensor& x) {
-  return !kernels_convert(x) || !is_floating(x.dtype()) || Observer::innermost != nullptr;
-}
+/// Whether even an op that can convert `x` must cast it in a step of its own under `Autocast`. An observer needs that,
+/// since the call that it is shown must give the same dtype without `Autocast`.
+inline bool needs_own_cast(const Tensor& x) { return !is_floating(x.dtype()) || Observer::any_needs_ops(); }
+
+/// Whether an op that `autocast_widens` must cast `x` first. If not, it gives float32 from `x` as it is.
+inline bool needs_cast(const Tensor& x) { return !kernels_convert(x) || needs_own_cast(x); }
 
 /// The buffers of a `BatchNorm`, and the share that a new batch has in them.
 struct RunningStatistics {

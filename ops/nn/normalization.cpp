@@ -44,6 +44,8 @@ struct Plan {
   /// See `kernels_convert`.
   bool converts;
   bool channels_last = false;
+  /// See `Normalize::is_tall`.
+  bool keeps_bfloat16 = false;
 
   DType compute() const { return compute_dtype(dtype); }
   int64_t parameter_size() const { return along_inner ? shape.inner : shape.size; }
@@ -57,10 +59,12 @@ struct Plan {
   kernels::Normalize kernel() const {
     return {channels_last ? AroundAxis{shape.outer * shape.inner, shape.size, 1} : shape, along_inner, source, eps};
   }
+  /// The same for the input, the result or a gradient of either.
+  DType stored_images(DType wanted) const { return keeps_bfloat16 ? DType::bfloat16 : stored(wanted); }
   /// The input or its gradient as the kernels take it, and room for one that they give.
-  Tensor ready(const Tensor& x) const { return dense_images(x, stored(x.dtype()), channels_last); }
+  Tensor ready(const Tensor& x) const { return dense_images(x, stored_images(x.dtype()), channels_last); }
   Tensor blank(const Shape& whole, DType wanted) const {
-    return uninitialized_images(whole, stored(wanted), channels_last);
+    return uninitialized_images(whole, stored_images(wanted), channels_last);
   }
 };
 
@@ -214,19 +218,21 @@ Tensor normalize_channels(const Tensor& x, const Tensor& mean, const Tensor& var
   // Under `Autocast` half images stay so beside float32 parameters, since all that follows them is bound by memory.
   const bool stays_half =
       autocast_widens({x}) && compute_dtype(floating_result({x, mean, var, weight, bias})) == DType::float32;
-  if (stays_half && needs_cast(x))
+  if (stays_half && needs_own_cast(x))
     return cast(normalize_channels(as_float32(x), mean, var, weight, bias, options, statistics, running), x.dtype());
   Op op("batch_norm", {x, mean, var, weight, bias}, {{"eps", options.eps}, {"training", options.training}});
   const DType dtype = stays_half ? x.dtype() : floating_result({x, mean, var, weight, bias});
   if (x.rank() < 2) fail<ShapeError>("the input must be [batch, channels, ...], not of shape ", x.shape());
-  const Plan plan{around_axis(x.shape(), 1),
-                  false,
-                  options.training ? Statistics::moments : Statistics::given,
-                  options.eps,
-                  dtype,
-                  {3, 4},
-                  kernels_convert(x),
-                  is_channels_last(x)};
+  Plan plan{around_axis(x.shape(), 1),
+            false,
+            options.training ? Statistics::moments : Statistics::given,
+            options.eps,
+            dtype,
+            {3, 4},
+            kernels_convert(x),
+            is_channels_last(x)};
+  plan.keeps_bfloat16 =
+      x.dtype() == DType::bfloat16 && dtype == x.dtype() && plan.kernel().is_tall() && supports(plan.kernel());
   require_vector(mean, x.size(1), "mean");
   require_vector(var, x.size(1), "variance");
   statistics = uninitialized({4, x.size(1)}, plan.compute());

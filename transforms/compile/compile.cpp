@@ -20,10 +20,7 @@ constexpr int most_wasted_captures = 3;
 
 /// Whether something on this thread must see the function's ops one by one.
 bool is_watched() {
-  for (const Observer* observer = Observer::innermost; observer != nullptr; observer = observer->outer()) {
-    if (observer->needs_ops()) return true;
-  }
-  return TraceWatch::active != nullptr || random_source != nullptr || op_depth != 0;
+  return Observer::any_needs_ops() || TraceWatch::active != nullptr || random_source != nullptr || op_depth != 0;
 }
 
 /// All that a capture may depend on, but for values and gradients.

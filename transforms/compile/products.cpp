@@ -58,9 +58,10 @@ void fold_norms(Program& program) {
       const Convolution& conv = *maker.as<Convolution>();
       if (program.buffer_of(x).device.is_cpu() && program.buffer_of(x).role == Role::temporary &&
           uses[x.buffer].readers == 1 && uses[x.buffer].writers == 1 && uses[step.outputs[1].buffer].readers == 0 &&
-          x.dtype == maker.outputs[0].dtype && x.shape() == maker.outputs[0].shape() && x.shape().size() >= 3 &&
-          x.shape()[0] == conv.images && x.shape()[1] == conv.groups * conv.filters &&
-          x.layout.strides() == maker.outputs[0].layout.strides() && std::ranges::all_of(maker.inputs, is_settled)) {
+          x.dtype == maker.outputs[0].dtype && x.dtype == step.outputs[1].dtype &&
+          x.shape() == maker.outputs[0].shape() && x.shape().size() >= 3 && x.shape()[0] == conv.images &&
+          x.shape()[1] == conv.groups * conv.filters && x.layout.strides() == maker.outputs[0].layout.strides() &&
+          std::ranges::all_of(maker.inputs, is_settled)) {
         // The convolution moves here, after the steps that gather the statistics. What it leaves is dropped as unused.
         Step folded = maker;
         for (Step& scaling : fold_norm(program, folded, step)) program.steps.push_back(std::move(scaling));

@@ -137,6 +137,30 @@ TEST_CASE("batch_norm of channels-last images matches float64 by rows, at any th
   }
 }
 
+TEST_CASE("batch_norm of bfloat16 images has the bits of float32 rounded once") {
+  Draw draw(31);
+  for (const Shape& shape : {Shape{1, 3, 1, 31}, Shape{2, 19, 4, 4}, Shape{3, 24, 5, 7}, Shape{3, 64, 21, 23}}) {
+    for (const bool training : {false, true}) {
+      CAPTURE(shape, training);
+      const Tensors drawn = noise(draw, {shape, shape, {shape[1]}, {shape[1]}}, DType::float32);
+      const Tensor g = cast(drawn[1], DType::bfloat16);
+      const Tensor mean = full({shape[1]}, 0.5), var = full({shape[1]}, 3.0);
+      const Tensors in{variable(channels_last(cast(drawn[0] + 1, DType::bfloat16))), variable(drawn[2]),
+                       variable(drawn[3])};
+      REQUIRE(is_channels_last(in[0]));
+      const auto norm = [&](const Tensor& x) { return batch_norm(x, mean, var, in[1], in[2], {.training = training}); };
+      on_each_isa([&] {
+        const Tensor wide = cast(norm(cast(in[0], DType::float32)), DType::bfloat16);
+        const Autocast guard(DType::bfloat16);
+        const Tensor y = norm(in[0]);
+        CHECK(same(y, wide));
+        const Tensors expected = grad(wide, in, {g}), actual = grad(y, in, {g});
+        for (size_t i = 0; i < in.size(); ++i) CHECK(same(actual[i], expected[i]));
+      });
+    }
+  }
+}
+
 TEST_CASE("a tall batch_norm takes data whose squares are out of range, and keeps a NaN in its channel") {
   const Tensor unit = tile(tensor({{1.F}, {-1.F}}), {20, 1});
   const Tensor y = batch_norm(unit * tensor<float>({3e38F, 1e-30F, nan}), {}, {}, {}, {}, {.eps = 0, .training = true});

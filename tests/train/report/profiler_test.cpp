@@ -74,6 +74,16 @@ TEST_CASE("name scopes are modules too, and their names stay text in the trace")
   CHECK(mentions(table.str(), {"forward ms", "backward ms", "\nexp ", "\n(all) "}));
 }
 
+TEST_CASE("a profiler does not add the casts that a batch norm under Autocast does without") {
+  const Tensor x = channels_last(cast(randn({2, 16, 8, 8}), DType::bfloat16)), row = ones({16});
+  const Autocast guard(DType::bfloat16);
+  const Profiler profiler;
+  CHECK(batch_norm(x, row, row, row, row).dtype() == DType::bfloat16);
+  const std::vector<ProfileRow> rows = profiler.by_op();
+  REQUIRE(rows.size() == 1);
+  CHECK(rows[0].name == "batch_norm");
+}
+
 TEST_CASE("the profiler goes on after an op or a rule has thrown") {
   const Tensor x = variable(ones({2}));
   const Profiler profiler;

@@ -211,6 +211,15 @@ struct Block : Module {
   BatchNorm norm;
 };
 
+TEST_CASE("a convolution in bfloat16 leaves its batch norm apart, whose statistics are wider") {
+  const NoGrad no_grad;
+  const Autocast guard(DType::bfloat16);
+  const Block block{32, 32, 3, {.padding = 1}};
+  const auto eager = [&](const Tensor& x) { return block(channels_last(x)); };
+  const Tensor x = randn({3, 32, 15, 21});
+  CHECK(same(compile(eager)(x), eager(x)));
+}
+
 TEST_CASE("for inference a convolution takes in its batch norm and what follows, by each method") {
   const NoGrad no_grad;
   const std::vector<Block> blocks{

@@ -1,6 +1,7 @@
 // A few rows are taken together, so that they share each load of their columns' values, and through all their columns,
 // so that memory is read in order.
 
+#include <subgrad/core/kernels/cpu/isa/half.hpp>
 #include <subgrad/core/kernels/cpu/isa/mask.hpp>
 #include <subgrad/core/kernels/cpu/isa/standardizer.hpp>
 
@@ -12,7 +13,8 @@ using Wide = Widened<double, float>;
 
 constexpr int64_t height = 8;
 
-/// One vector of columns, on a few rows.
+/// One vector of columns, on a few rows of `Stored`.
+template <class Stored>
 struct Patch {
   int64_t col;
   Mask<float> mask;
@@ -20,13 +22,32 @@ struct Patch {
   int64_t last;
   int64_t pitch;
 
+  static constexpr int64_t line = 64 / sizeof(Stored);
+
   /// Fetches as much of `values` as a patch holds, from the next rows and in the order of memory.
   void fetch_ahead(const void* values) const {
-    const float* const next = static_cast<const float*>(values) + last + col * height + 512;
-    for (int64_t at = 0; at < height * lanes<float>; at += 16) __builtin_prefetch(next + at, 0, 2);
+    const Stored* const next = static_cast<const Stored*>(values) + last + col * height + 32 * line;
+    for (int64_t at = 0; at < height * lanes<float>; at += line) __builtin_prefetch(next + at, 0, 2);
   }
+  /// From a float for each column.
   B get(const void* values, int64_t at = 0) const { return mask.load(static_cast<const float*>(values) + at + col); }
-  void put(float* values, int64_t at, B x) const { mask.store(values + at + col, x); }
+  B read(const void* values, int64_t at) const {
+    if constexpr (!HalfType<Stored>) return get(values, at);
+    const Stored* const x = static_cast<const Stored*>(values) + at + col;
+    if (is_whole()) return load_widened(x);
+    const auto bytes = load_partial(reinterpret_cast<const uint8_t*>(x), tail_bytes());
+    return load_widened(reinterpret_cast<const Stored*>(&bytes));
+  }
+  void write(void* values, int64_t at, B x) const {
+    if constexpr (!HalfType<Stored>) return mask.store(static_cast<float*>(values) + at + col, x);
+    Stored* const out = static_cast<Stored*>(values) + at + col;
+    if (is_whole()) return store_narrowed(out, x);
+    Batch<uint8_t> bytes(uint8_t{0});
+    store_narrowed(reinterpret_cast<Stored*>(&bytes), x);
+    store_partial(reinterpret_cast<uint8_t*>(out), bytes, tail_bytes());
+  }
+  bool is_whole() const { return col + lanes<float> <= pitch; }
+  int64_t tail_bytes() const { return (pitch - col) * int64_t{sizeof(Stored)}; }
   /// Calls `f` with the start of each row.
   template <class F>
   void each(F f) const {
@@ -40,24 +61,27 @@ struct Patch {
   }
 };
 
-template <class F>
+template <class Stored, class F>
 void each_patch(const Normalization& norm, Interval rows, F f) {
   const int64_t cols = norm.shape.size;
   for (int64_t row = rows.begin; row < rows.end; row += height) {
     const int64_t last = least(row + height, rows.end) * cols;
-    each_vector<float>(cols, [&](int64_t col, Mask<float> mask) { f(Patch{col, mask, row * cols, last, cols}); });
+    each_vector<float>(cols, [&](int64_t col, Mask<float> mask) {
+      f(Patch<Stored>{col, mask, row * cols, last, cols});
+    });
   }
 }
 
+template <class Stored>
 [[gnu::flatten]] void measure(const Normalization& shared, Interval rows, double* first, double* second) {
   const Normalization norm = shared;
-  each_patch(norm, rows, [&](const Patch& patch) {
+  each_patch<Stored>(norm, rows, [&](const Patch<Stored>& patch) {
     patch.fetch_ahead(norm.x);
-    const Wide origin(patch.get(norm.x));
+    const Wide origin(patch.read(norm.x, 0));
     Batch<double> sums[2] = {0.0, 0.0};
     Batch<double> squares[2] = {0.0, 0.0};
     patch.each([&](int64_t at) {
-      const Wide x(patch.get(norm.x, at));
+      const Wide x(patch.read(norm.x, at));
       for (int part = 0; part < 2; ++part) {
         const Batch<double> deviation = x.part[part] - origin.part[part];
         sums[part] += deviation;
@@ -69,61 +93,71 @@ void each_patch(const Normalization& norm, Interval rows, F f) {
   });
 }
 
-[[gnu::flatten]] void forward(const Normalization& shared, Interval rows, float* y, const float* bias) {
+template <class Stored>
+[[gnu::flatten]] void forward(const Normalization& shared, Interval rows, void* y, const float* bias) {
   const Normalization norm = shared;
   const int64_t skipped = rows.begin * norm.shape.size;
-  each_patch(norm, rows, [&](const Patch& patch) {
+  each_patch<Stored>(norm, rows, [&](const Patch<Stored>& patch) {
     patch.fetch_ahead(norm.x);
     const Standardizer<float> standardized(norm, patch);
     const B weight = patch.get(norm.weight);
     const B shift = patch.get(bias);
-    patch.each(
-        [&](int64_t at) { patch.put(y, at - skipped, mul_add(standardized(patch.get(norm.x, at)), weight, shift)); });
+    patch.each([&](int64_t at) {
+      patch.write(y, at - skipped, mul_add(standardized(patch.read(norm.x, at)), weight, shift));
+    });
   });
 }
 
-[[gnu::flatten]] void measure_gradient(const Normalization& shared, Interval rows, const float* g, double* first,
+template <class Stored>
+[[gnu::flatten]] void measure_gradient(const Normalization& shared, Interval rows, const void* g, double* first,
                                        double* second) {
   const Normalization norm = shared;
-  each_patch(norm, rows, [&](const Patch& patch) {
+  each_patch<Stored>(norm, rows, [&](const Patch<Stored>& patch) {
     patch.fetch_ahead(norm.x);
     patch.fetch_ahead(g);
     const Standardizer<float> standardized(norm, patch);
     B plain(0.F);
     B weighted(0.F);
     patch.each([&](int64_t at) {
-      plain += patch.get(g, at);
-      weighted = mul_add(patch.get(g, at), standardized(patch.get(norm.x, at)), weighted);
+      plain += patch.read(g, at);
+      weighted = mul_add(patch.read(g, at), standardized(patch.read(norm.x, at)), weighted);
     });
     patch.add_to(first, Wide(plain).part);
     patch.add_to(second, Wide(weighted).part);
   });
 }
 
-[[gnu::flatten]] void backward(const Normalization& shared, Interval rows, float* dx, const float* g,
+template <class Stored>
+[[gnu::flatten]] void backward(const Normalization& shared, Interval rows, void* dx, const void* g,
                                const float* means) {
   const Normalization norm = shared;
   const int64_t skipped = rows.begin * norm.shape.size;
-  each_patch(norm, rows, [&](const Patch& patch) {
+  each_patch<Stored>(norm, rows, [&](const Patch<Stored>& patch) {
     patch.fetch_ahead(norm.x);
     patch.fetch_ahead(g);
     const Standardizer<float> standardized(norm, patch);
     const B scale = standardized.scale() * patch.get(norm.weight);
     if (norm.source == Statistics::given)
-      return patch.each([&](int64_t at) { patch.put(dx, at - skipped, patch.get(g, at) * scale); });
+      return patch.each([&](int64_t at) { patch.write(dx, at - skipped, patch.read(g, at) * scale); });
     const B offset = patch.get(means);
     const B slope = patch.get(means, norm.shape.size);
     patch.each([&](int64_t at) {
-      patch.put(dx, at - skipped, (patch.get(g, at) - offset - standardized(patch.get(norm.x, at)) * slope) * scale);
+      patch.write(dx, at - skipped,
+                  (patch.read(g, at) - offset - standardized(patch.read(norm.x, at)) * slope) * scale);
     });
   });
+}
+
+template <class Stored>
+TallNormalizeLoops loops_of() {
+  return {measure<Stored>, forward<Stored>, measure_gradient<Stored>, backward<Stored>};
 }
 
 }  // namespace
 
 template <>
-TallNormalizeLoops tall_normalize_loops<this_isa>() {
-  return {measure, forward, measure_gradient, backward};
+TallNormalizeLoops tall_normalize_loops<this_isa>(DType stored) {
+  return stored == DType::bfloat16 ? loops_of<BFloat16>() : loops_of<float>();
 }
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -9,6 +9,8 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
+bool goes_by_bands(const Normalization& norm) { return norm.is_tall() && norm.dtype != DType::float64; }
+
 /// How many groups a thread takes at a time.
 int64_t block_size(const Normalization& norm) {
   // Rows add into their part's terms, so a block is short enough for that sum to be accurate.
@@ -33,7 +35,7 @@ void each_block(const Normalization& norm, F f) {
 }  // namespace
 
 void normalize(const Normalization& norm, void* y, const void* bias) {
-  if (is_tall(norm)) return normalize_tall(norm, static_cast<float*>(y), static_cast<const float*>(bias));
+  if (goes_by_bands(norm)) return normalize_tall(norm, y, static_cast<const float*>(bias));
   each_block(norm, [&](const NormalizeLoops& loops, int64_t /*block*/, int64_t begin, int64_t end) {
     loops.forward(norm, y, bias, begin, end);
   });
@@ -41,9 +43,9 @@ void normalize(const Normalization& norm, void* y, const void* bias) {
 
 void normalize_backward(const Normalization& norm, void* dx, const Array& dweight, const Array& dbias,
                         const void* gradient) {
-  if (is_tall(norm)) {
-    return normalize_tall_backward(norm, static_cast<float*>(dx), reinterpret_cast<float*>(dweight.data),
-                                   reinterpret_cast<float*>(dbias.data), static_cast<const float*>(gradient));
+  if (goes_by_bands(norm)) {
+    return normalize_tall_backward(norm, dx, reinterpret_cast<float*>(dweight.data),
+                                   reinterpret_cast<float*>(dbias.data), gradient);
   }
   const int64_t parts = norm.along_inner ? ceil_div(norm.shape.size, block_size(norm)) : 1;
   const int64_t size = norm.along_inner ? norm.shape.inner : norm.shape.size;

@@ -9,6 +9,7 @@ namespace subgrad::detail::kernels::cpu {
 
 /// The call, with the elements of its arrays.
 struct Normalization : Normalize {
+  /// That of `x`.
   DType dtype;
   const void* x;
   const void* weight;
@@ -30,24 +31,23 @@ struct NormalizeLoops {
 template <Isa>
 NormalizeLoops normalize_loops(DType compute);
 
-/// Whether it is a batch norm of many float32 rows with a group in each column, as that of channels-last images is.
-bool is_tall(const Normalization& norm);
-void normalize_tall(const Normalization& norm, float* y, const float* bias);
+/// For a call that `is_tall`, in float32 or bfloat16.
+void normalize_tall(const Normalization& norm, void* y, const float* bias);
 /// `dweight` and `dbias` may be null.
-void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g);
+void normalize_tall_backward(const Normalization& norm, void* dx, float* dweight, float* dbias, const void* g);
 
 /// These loops work on some rows, whose results start at `y` or `dx`. Totals have a place for each column, and room for
 /// whole vectors.
 struct TallNormalizeLoops {
   /// Adds the deviations from the first row of all, and their squares.
   void (*measure)(const Normalization& norm, Interval rows, double* first, double* second);
-  void (*forward)(const Normalization& norm, Interval rows, float* y, const float* bias);
+  void (*forward)(const Normalization& norm, Interval rows, void* y, const float* bias);
   /// Adds the gradient, and its product with the standardized input.
-  void (*measure_gradient)(const Normalization& norm, Interval rows, const float* g, double* first, double* second);
+  void (*measure_gradient)(const Normalization& norm, Interval rows, const void* g, double* first, double* second);
   /// `means` [2, columns] are those of the same two.
-  void (*backward)(const Normalization& norm, Interval rows, float* dx, const float* g, const float* means);
+  void (*backward)(const Normalization& norm, Interval rows, void* dx, const void* g, const float* means);
 };
 template <Isa>
-TallNormalizeLoops tall_normalize_loops();
+TallNormalizeLoops tall_normalize_loops(DType stored);
 
 }  // namespace subgrad::detail::kernels::cpu

@@ -12,8 +12,8 @@
 namespace subgrad::detail::kernels::cpu {
 namespace {
 
-TallNormalizeLoops active_tall_loops() {
-  return on_active_isa([](auto isa) { return tall_normalize_loops<isa>(); });
+TallNormalizeLoops active_tall_loops(DType stored) {
+  return on_active_isa([&](auto isa) { return tall_normalize_loops<isa>(stored); });
 }
 
 /// Two totals for each column, which `add(rows, first, second)` takes over some rows.
@@ -51,7 +51,8 @@ void measure(const Normalization& norm, const TallNormalizeLoops& loops) {
   const auto count = static_cast<double>(norm.shape.outer);
   auto* const statistics = static_cast<float*>(norm.statistics);
   for (int64_t col = 0; col < cols; ++col) {
-    const double origin = static_cast<const float*>(norm.x)[col];
+    const double origin = norm.dtype == DType::float32 ? static_cast<const float*>(norm.x)[col]
+                                                       : static_cast<float>(static_cast<const BFloat16*>(norm.x)[col]);
     const double shift = totals.first(col) / count;
     const double variance = std::max(totals.second(col) / count - shift * shift, 0.0);
     statistics[col] = static_cast<float>(origin + shift);
@@ -61,24 +62,20 @@ void measure(const Normalization& norm, const TallNormalizeLoops& loops) {
   }
 }
 
-template <class Fill>
-void write_all(const AroundAxis& shape, float* out, Fill fill) {
-  const int64_t row_bytes = 4 * shape.size;
+void write_all(const Normalization& norm, void* out, FunctionRef<void(std::byte*, Interval)> fill) {
+  const AroundAxis& shape = norm.shape;
+  const int64_t row_bytes = item_size(norm.dtype) * shape.size;
   const bool streamed = is_streamed(shape.outer * row_bytes) && shape.size <= 4096;
   parallel_for(shape.outer, 2 * shape.size, [&](int64_t begin, int64_t end) {
-    write_rows(reinterpret_cast<std::byte*>(out), row_bytes, {begin, end}, round_up(ceil_div(512, shape.size), 8),
-               streamed, [&](std::byte* place, Interval rows) { fill(reinterpret_cast<float*>(place), rows); });
+    write_rows(static_cast<std::byte*>(out), row_bytes, {begin, end}, round_up(ceil_div(512, shape.size), 8), streamed,
+               fill);
   });
 }
 
 }  // namespace
 
-bool is_tall(const Normalization& norm) {
-  return !norm.along_inner && norm.shape.inner == 1 && norm.shape.outer >= 32 && norm.dtype == DType::float32;
-}
-
-void normalize_tall(const Normalization& norm, float* y, const float* bias) {
-  const TallNormalizeLoops loops = active_tall_loops();
+void normalize_tall(const Normalization& norm, void* y, const float* bias) {
+  const TallNormalizeLoops loops = active_tall_loops(norm.dtype);
   const int64_t cols = norm.shape.size;
   if (norm.source == Statistics::given) {
     float* const variances = static_cast<float*>(norm.statistics) + 2 * cols;
@@ -87,11 +84,11 @@ void normalize_tall(const Normalization& norm, float* y, const float* bias) {
   } else {
     measure(norm, loops);
   }
-  write_all(norm.shape, y, [&](float* out, Interval rows) { loops.forward(norm, rows, out, bias); });
+  write_all(norm, y, [&](std::byte* out, Interval rows) { loops.forward(norm, rows, out, bias); });
 }
 
-void normalize_tall_backward(const Normalization& norm, float* dx, float* dweight, float* dbias, const float* g) {
-  const TallNormalizeLoops loops = active_tall_loops();
+void normalize_tall_backward(const Normalization& norm, void* dx, float* dweight, float* dbias, const void* g) {
+  const TallNormalizeLoops loops = active_tall_loops(norm.dtype);
   const int64_t cols = norm.shape.size;
   const ColumnTotals totals(norm.shape, [&](Interval rows, double* first, double* second) {
     loops.measure_gradient(norm, rows, g, first, second);
@@ -103,7 +100,7 @@ void normalize_tall_backward(const Normalization& norm, float* dx, float* dweigh
     means[col] = static_cast<float>(totals.first(col) / static_cast<double>(norm.shape.outer));
     means[cols + col] = static_cast<float>(totals.second(col) / static_cast<double>(norm.shape.outer));
   }
-  write_all(norm.shape, dx, [&](float* out, Interval rows) { loops.backward(norm, rows, out, g, means.data()); });
+  write_all(norm, dx, [&](std::byte* out, Interval rows) { loops.backward(norm, rows, out, g, means.data()); });
 }
 
 }  // namespace subgrad::detail::kernels::cpu
