@@ -28,7 +28,7 @@ def add_navigation(site: Path) -> None:
         pages = [page for page in dict.fromkeys(re.findall(r"\]\(([^)#]+\.md)", cells)) if page not in listed]
         listed.update(pages)
         append(site / "README.md", toctree(pages, f":caption: {chapter}\n"))
-    # Such as docs/performance/zen2.md, which goes under docs/performance.md.
+    # Such as docs/performance/zen5.md, which goes under docs/performance.md.
     for page in sorted(listed):
         folder = site / page.removesuffix(".md")
         children = [child.relative_to(site).as_posix() for child in sorted(folder.glob("*.md"))]
