@@ -15,6 +15,10 @@ Real exact_sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
 /// x times a `share` that vanishes faster than x grows.
 Real weighted(Real x, Real share) { return share == 0 ? std::copysign(Real{0}, x) : x * share; }
 
+// MinGW's own lose digits next to 1.
+Real exact_acos(Real x) { return 2 * std::atan2(std::sqrt(1 - x), std::sqrt(1 + x)); }
+Real exact_acosh(Real x) { return x < 2 ? std::log1p(x - 1 + std::sqrt(x - 1) * std::sqrt(x + 1)) : std::acosh(x); }
+
 Real exact_gelu(Real x) {
   const Real a = -x / std::sqrt(2.0L);
   // Far out, even the rounding of `a` shows in float64. This is by how much a^2 misses x^2 / 2.
@@ -56,7 +60,7 @@ const Unary functions[] = {
     {"sin", sin, [](Real x) { return std::sin(x); }, 2e6},
     {"cos", cos, [](Real x) { return std::cos(x); }, 2e6},
     {"asin", asin, [](Real x) { return std::asin(x); }, 1.01},
-    {"acos", acos, [](Real x) { return std::acos(x); }, 1.01},
+    {"acos", acos, exact_acos, 1.01},
     {"atan", atan, [](Real x) { return std::atan(x); }, 20},
     {"tanh", tanh, [](Real x) { return std::tanh(x); }, 22},
     {"erf", erf, [](Real x) { return std::erf(x); }, 7},
@@ -75,7 +79,7 @@ const Unary functions[] = {
     {"sinh", sinh, [](Real x) { return std::sinh(x); }, 720},
     {"cosh", cosh, [](Real x) { return std::cosh(x); }, 720},
     {"asinh", asinh, [](Real x) { return std::asinh(x); }, 20},
-    {"acosh", acosh, [](Real x) { return std::acosh(x); }, 20},
+    {"acosh", acosh, exact_acosh, 20},
     {"atanh", atanh, [](Real x) { return std::atanh(x); }, 1.01},
     {"erfc", erfc, [](Real x) { return std::erfc(x); }, 28},
     {"erfinv", erfinv, exact_erfinv, 1.01},
@@ -122,7 +126,7 @@ Verdict is_accurate_power(const Tensor& x, const Tensor& y) {
 
 /// MinGW's own functions are too coarse to judge these by.
 bool lacks_reference(std::string_view name) {
-  return detail::for_this_system(false, false, true) && detail::is_among(name, "sin cos tan acos");
+  return detail::for_this_system(false, false, true) && detail::is_among(name, "sin cos tan");
 }
 
 TEST_CASE("each function is within 4 ULP over the whole range") {
@@ -188,7 +192,7 @@ TEST_CASE("asin and acos keep their digits next to -1 and 1, in value and in slo
   for (Real gap = ulp(0.5, dtype); gap < 1; gap *= 1.1L) sines.insert(sines.end(), {1 - gap, gap - 1});
   const Tensor x = tensor_of(sines, {std::ssize(sines)}, dtype);
   CHECK(is_accurate(functions[4], x));
-  if (!lacks_reference("acos")) CHECK(is_accurate(functions[5], x));
+  CHECK(is_accurate(functions[5], x));
   const Reals slopes = reference::map(x, [](Real v) { return 1 / std::sqrt(std::fma(-v, v, 1)); });
   CHECK(has_gradient(functions[4].op, x, ones_like(x), accurately(slopes, x.shape(), dtype)));
   CHECK(has_gradient(functions[5].op, x, -ones_like(x), accurately(slopes, x.shape(), dtype)));
