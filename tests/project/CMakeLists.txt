@@ -89,7 +89,7 @@ add_script_test(installed_package check_install BUILD=${PROJECT_BINARY_DIR} CONF
                 WORK=${CMAKE_CURRENT_BINARY_DIR}/installed "GENERATOR=${CMAKE_GENERATOR}" CXX=${CMAKE_CXX_COMPILER}
                 "CXX_FLAGS=${CMAKE_CXX_FLAGS}" "LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}" HAS_CLI=$<TARGET_EXISTS:subgrad_cli>
                 HAS_MPI=$<TARGET_EXISTS:subgrad_mpi> HAS_ONNX=$<TARGET_EXISTS:subgrad_onnx>
-                HAS_IMAGES=$<TARGET_EXISTS:subgrad_images>)
+                HAS_IMAGES=$<TARGET_EXISTS:subgrad_images> UNITY=${SUBGRAD_UNITY})
 set_tests_properties(installed_package PROPERTIES ENVIRONMENT "${mpi_environment}" FIXTURES_SETUP install)
 
 find_path(SUBGRAD_DLPACK_HEADERS dlpack/dlpack.h)
