@@ -3,8 +3,8 @@
 # Leaves the entries of the cache that a user could see or set in `result`, as NAME=VALUE.
 function(read_cache result)
   get_cmake_property(names CACHE_VARIABLES)
-  # subgrad's own entries, and those of what it links or was fetched by.
-  list(FILTER names EXCLUDE REGEX "^(SUBGRAD_|subgrad_|ZLIB_|OpenMP_|FETCHCONTENT_|GIT_)")
+  # subgrad's own entries, and those of what it links, compiles against or was fetched by.
+  list(FILTER names EXCLUDE REGEX "^(SUBGRAD_|subgrad_|ZLIB_|OpenMP_|CUDAToolkit_|CUDA_|FETCHCONTENT_|GIT_)")
   set(entries)
   foreach(name IN LISTS names)
     get_property(type CACHE ${name} PROPERTY TYPE)
