@@ -41,12 +41,30 @@ INLINE T weighted(T x, T weight) { return (x < 0 ? tamed(x) : x) * weight; }
 #endif
 
 // A tail magnifies the rounding of its argument, so both forms of gelu correct for that, to first order.
+#if T_BITS == 64
 INLINE T normal_distribution(T x) {
-  const T factor = REAL(-0.7071067811865476);
+  const T factor = -0.7071067811865476;
   const T z = x * factor;
-  const T rest = fma(x, factor, -z) + x * REST(-1.21016172e-08f, 4.833646656726457e-17);
-  return (erfc(z) - rest * REAL(1.1283791670955126) * exp(-z * z)) / 2;
+  const T rest = fma(x, factor, -z) + x * 4.833646656726457e-17;
+  return (erfc(z) - rest * 1.1283791670955126 * exp(-z * z)) / 2;
 }
+#else
+// The probability beyond t, over e^(-t^2 / 2). It is the CPU's `NormalTail`, and takes half the time of erfc.
+INLINE T tail_factor(T t) {
+  const T p =
+      fma(fma(fma(fma(0.00208829121f, t, 0.0123758261f), t, 0.0217360239f), t, -0.0406730453f), t, -0.202115138f);
+  const T q = fma(fma(fma(fma(0.0082443303f, t, 0.0813768891f), t, 0.366844139f), t, 0.877166612f), t, 1.0f);
+  return q * 0.5f / (fma(t, p, t * q) + q);
+}
+
+INLINE T normal_distribution(T x) {
+  const T t = fabs(x);
+  const T exponent = t * (t * -0.5f);
+  const T rough = exp(exponent) * tail_factor(t);
+  const T tail = fma(rough, fma(t, t * -0.5f, -exponent), rough);
+  return x < 0 ? tail : 1 - tail;
+}
+#endif
 
 #define GELU_LINEAR REAL(1.5957691216057308)
 #define GELU_CUBIC REAL(0.07135481627260025)
@@ -104,13 +122,18 @@ INLINE T times_logistic_slope(T z, T stretch, T g) {
   return z < -20 ? g * half_decay(z) * (half_decay(z) * factor * logistic(-z)) : g * (logistic(z) * factor);
 }
 
-// Far out, the distribution function is the density times the start of an asymptotic series.
 INLINE T times_gelu_slope(T x, T g) {
   const T root = half_decay(x * x / 2);
   const T peak = REAL(0.3989422804014327);
-  if (x > (T_BITS == 64 ? -37 : -12)) return g * (normal_distribution(x) + x * root * root * peak);
+#if T_BITS == 64
+  if (x > -37) return g * (normal_distribution(x) + x * root * root * peak);
+  // Far out, the distribution function is the density times the start of an asymptotic series.
   const T u = 1 / (x * x);
   return g * root * (root * peak * x * (1 - u * (1 - u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u))))));
+#else
+  const T factor = root * fma(fabs(x), -peak, tail_factor(fabs(x)));
+  return x < 0 ? g * root * factor : g * fma(-root, factor, 1.0f);
+#endif
 }
 
 INLINE T times_selu_slope(T x, T g) {
