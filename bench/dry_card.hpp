@@ -16,7 +16,7 @@ struct Queued {
   const std::string* cubin = nullptr;
 };
 
-/// An H100 that runs nothing, with the untried paths on. It compiles each kernel with NVRTC, and notes what it is
+/// An H100 that runs nothing. It compiles each kernel with NVRTC, and notes what it is
 /// given.
 struct DryCard {
   DryCard();

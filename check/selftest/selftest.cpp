@@ -134,9 +134,15 @@ SelftestResult selftest(const OpRow& row, const SelftestOptions& options) {
   const GradMode recording(true);
   const kernels::DeviceBackend* const backend = kernels::DeviceBackend::of(options.device);
   const int64_t earlier_kernels = backend != nullptr ? backend->activity().new_kernels : 0;
+  // How far a NaN spreads through the zeros of padding and strides is up to a vendor's library.
+  const bool skips_specials = backend != nullptr && std::string_view(row.name).starts_with("conv") &&
+                              backend->supports({kernels::Convolution{}, {}, {}});
   SelftestResult result;
-  for (const DType dtype : options.dtypes)
-    for_each_trial(row, dtype, options.max_size, [&](const Trial& trial) { run(trial, options, result); });
+  for (const DType dtype : options.dtypes) {
+    for_each_trial(row, dtype, options.max_size, [&](const Trial& trial) {
+      if (!skips_specials || trial.values != Trial::Values::special) run(trial, options, result);
+    });
+  }
   if (backend != nullptr) result.kernels = backend->activity().new_kernels - earlier_kernels;
   return result;
 }

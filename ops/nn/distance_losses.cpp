@@ -171,8 +171,9 @@ std::vector<OpRow> detail::distance_loss_rows() {
        .run = [](Inputs x, const Attrs& a) -> Outputs {
          return {cosine_embedding_loss(x[0], x[1], x[2], {a.real("margin"), reduction_of(a)})};
        },
-       .samples = {{{{4, 3}, {4, 3}, Shape{4}}},
-                   {{{3, 5}, {3, 5}, Shape{3}}, {{"margin", -0.25}, {"reduction", Reduction::none}}}},
+       // A cosine is rounded, so where it equals the margin, the order of a sum decides on which side it falls.
+       .samples = {{{{4, 3}, {4, 3}, Shape{4}}, {{"margin", 0.137}}},
+                   {{{3, 5}, {3, 5}, Shape{3}}, {{"margin", -0.263}, {"reduction", Reduction::none}}}},
        .result = {
            [](const PartialCall& c) -> MaybeShape { return is_reduced(c) ? Shape{} : c.x(2); },
            [](const PartialCall& c) { return floating_dtype(promote(c.inputs[0]->dtype, c.inputs[1]->dtype)); }}},

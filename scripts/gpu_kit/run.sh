@@ -18,16 +18,15 @@ tests() {
   echo "device gpu_tests [device]"
   echo "cases subgrad replay cases --device $device"
   echo "kernels gpu_tests [kernels]"
-  [[ $device == cuda* ]] && echo "cases_by_default env SUBGRAD_CUDA_UNTRIED=0 subgrad replay cases --device $device"
   echo "compiled_cases subgrad replay cases --device $device --engine compiled --strict"
   echo "custom_op custom_op --device $device"
   echo "maxout maxout --device $device --data data --epochs 1"
   echo "cnn ./follows_cpu.sh $device cnn data 1 cnn"
   echo "transformer ./follows_cpu.sh $device transformer data/text.txt 1 transformer"
   if [[ $device == cuda* ]] && command -v compute-sanitizer >/dev/null; then
-    for tool in memcheck racecheck initcheck synccheck; do
-      echo "$tool compute-sanitizer --tool $tool --error-exitcode 1 gpu_tests [races]"
-    done
+    local sanitize='compute-sanitizer --error-exitcode 1 --tool'
+    for tool in memcheck racecheck synccheck; do echo "$tool $sanitize $tool gpu_tests [races]"; done
+    echo "initcheck $sanitize initcheck gpu_tests [races]~[ragged]"
   fi
   echo "table gpu_tests [table]"
   subgrad ops | sed -n -E 's/^([a-z0-9_]+)\(.*/\1/p' | tac | xargs -n 3 |

@@ -8,4 +8,3 @@ nvidia=$(find /usr/local /opt /usr/lib/python3* ~/.local ${VIRTUAL_ENV:-} ${COND
   sort -u | tr -d '\n')
 export LD_LIBRARY_PATH=$kit/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${nvidia%:} PATH=$kit/bin:$programs:$PATH:/usr/local/cuda/bin
 export SUBGRAD_CACHE_DIR=${SUBGRAD_CACHE_DIR:-${TMPDIR:-/tmp}/subgrad-kit-kernels}
-export SUBGRAD_CUDA_UNTRIED=${SUBGRAD_CUDA_UNTRIED:-1}

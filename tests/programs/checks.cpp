@@ -1,6 +1,7 @@
 #include <subgrad/check/judge/op_traits.hpp>
 #include <subgrad/core/base/fail.hpp>
 #include <subgrad/core/base/isa.hpp>
+#include <subgrad/core/kernels/launch.hpp>
 #include <subgrad/core/tensor_access.hpp>
 #include <subgrad/graph/step_json.hpp>
 #include <subgrad/ops/ops.hpp>
@@ -145,6 +146,15 @@ PlainOutcome plain_outcome(const StepCall& call) {
   return {reference::matmul(x, y)};
 }
 
+/// How far a NaN or an infinity spreads through the zeros of a convolution's padding and strides is up to cuDNN.
+bool is_up_to_a_library(const StepCall& call) {
+  const auto is_special = [](const Tensor& x) { return x.defined() && !all(isfinite(x)).item<bool>(); };
+  if (!call.step.op.starts_with("conv")) return false;
+  if (std::ranges::none_of(call.inputs, is_special) && std::ranges::none_of(call.upstream, is_special)) return false;
+  const DefaultDevice guard(device());
+  return !device().is_cpu() && detail::kernels::supports(detail::kernels::Convolution{});
+}
+
 /// Each tracked result with its upstream gradient.
 std::vector<detail::Seed> seeds_of(const Program& program, const detail::Values& values) {
   std::vector<detail::Seed> seeds;
@@ -216,6 +226,7 @@ std::string described(const StepCall& call) {
 }
 
 Verdict agrees_with_float64(const StepCall& call, const StepCall* placed) {
+  if (placed != nullptr && is_up_to_a_library(call)) return {};
   const Outcome exact = run(widened(call, call.upstream[0].defined()), true);
   const PlainOutcome plain = plain_outcome(call);
   const Tolerances tolerances(call, exact.results[0]);

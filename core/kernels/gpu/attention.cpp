@@ -103,7 +103,7 @@ struct Passes {
 }  // namespace
 
 bool takes(const GpuBackend& gpu, const Attention& /*attention*/, const Call& call) {
-  if (gpu.properties().capability < 80 || !gpu.properties().takes_untried_paths || call.inputs.empty()) return false;
+  if (gpu.properties().capability < 80 || call.inputs.empty()) return false;
   const DType dtype = call.inputs[0].dtype;
   return is_half(dtype) && std::ranges::all_of(call.inputs.first(3), [&](const Array& x) {
            return x.dtype == dtype && x.shape().back() % chunk == 0 && x.shape().back() <= widest;

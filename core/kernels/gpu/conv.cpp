@@ -11,7 +11,10 @@ ConvolutionProblem problem_of(const Convolution& conv, const Call& call) {
   const Operand result = std::holds_alternative<ConvolutionInputGradient>(call.kernel)    ? x_operand
                          : std::holds_alternative<ConvolutionWeightGradient>(call.kernel) ? weight_operand
                                                                                           : y_operand;
-  return {conv, result, call.outputs[0].dtype, result == y_operand && call.inputs[2].present()};
+  ConvolutionProblem problem{conv, result, call.outputs[0].dtype, result == y_operand && call.inputs[2].present()};
+  // cuDNN would turn row-major half images round by itself, and round the sums before it adds the bias.
+  if (problem.accumulates && is_half(problem.dtype)) problem.conv.channels_last = true;
+  return problem;
 }
 
 /// The arrays of the call, in the order of `Operand`.
@@ -24,12 +27,12 @@ std::array<Array, 3> operands_of(const Call& call, Operand result) {
 /// One operand as the library wants it, which is in a temporary if it is not aligned or lies in another order.
 class Staged {
  public:
-  Staged(GpuBackend& gpu, const ConvolutionProblem& problem, Operand operand, const Array& given)
+  Staged(GpuBackend& gpu, const ConvolutionProblem& problem, Operand operand, const Array& given, bool is_last)
       : gpu_(gpu),
         wanted_(problem.layout_of(operand)),
-        own_(operand == weight_operand ? Layout(wanted_.shape()) : wanted_),
+        own_(is_last ? wanted_ : Layout(wanted_.shape())),
         given_(given.viewed(own_)) {
-    const bool has_one_order = own_.shape()[1] == 1 || problem.conv.window.taps() == 1;
+    const bool has_one_order = own_.shape()[1] == 1 || own_.shape()[2] * own_.shape()[3] == 1;
     const bool is_aligned = Program(gpu, given.dtype).is_aligned(given, convolver_alignment / item_size(given.dtype));
     if (is_aligned && (has_one_order || own_.strides() == wanted_.strides())) return;
     moved_.emplace(wanted_.shape(), given.dtype, &gpu);
@@ -70,9 +73,9 @@ void plan(GpuBackend& gpu, const Convolution& conv, const Call& call) {
   const ConvolutionProblem problem = problem_of(conv, call);
   const std::array<Array, 3> given = operands_of(call, problem.result);
   spend_work(given[y_operand].numel(), ceil_div(conv.channels * conv.window.taps(), 8));
-  const Staged staged[] = {{gpu, problem, x_operand, given[x_operand]},
-                           {gpu, problem, weight_operand, given[weight_operand]},
-                           {gpu, problem, y_operand, given[y_operand]}};
+  const Staged staged[] = {{gpu, problem, x_operand, given[x_operand], conv.channels_last},
+                           {gpu, problem, weight_operand, given[weight_operand], false},
+                           {gpu, problem, y_operand, given[y_operand], conv.channels_last}};
   if (problem.accumulates) {
     // The sums start from the bias, so that a half type is rounded once.
     const Layout by_filter({conv.groups * conv.filters, 1, 1});

@@ -73,8 +73,6 @@ class Driver {
     bool is_gpu = true;
     /// CUDA's compute capability, such as 90; 0 under OpenCL.
     int capability = 0;
-    /// Whether to take the paths that cannot be tested without a card; see docs/devices.md.
-    bool takes_untried_paths = true;
   };
 
   virtual ~Driver() = default;

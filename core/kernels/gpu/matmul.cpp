@@ -182,6 +182,7 @@ void multiply(GpuBackend& gpu, const Product& p) {
     std::optional<Temporary> narrowed;
     if (p.bias.dtype != p.out.dtype) copy(gpu, narrowed.emplace(p.bias.shape(), p.out.dtype, &gpu), p.bias);
     if (multiply_by_library(gpu, arrays, batches, false, narrowed ? narrowed->array() : p.bias)) return;
+    if (p.out.dtype != compute) return multiply_widened(gpu, p, false);
     copy(gpu, p.out, p.bias);
   }
   if (multiply_by_library(gpu, arrays, batches, has_bias)) return;

@@ -67,8 +67,8 @@ void plan(GpuBackend& gpu, const Scan& scan, const Call& call) {
   tiling.split(static_cast<int64_t>(std::sqrt(tiling.length)));
   // In one, a group waits for those before it, which NVIDIA's cards start first, by habit and not by promise. The
   // waits form a chain with a link for each `lanes` chunks, and a link must stand for enough work to hide its time.
-  const bool is_chained = tiling.splits() > 1 && gpu.properties().capability > 0 &&
-                          gpu.properties().takes_untried_paths && tiling.tiles() * tiling.lanes >= group_size;
+  const bool is_chained =
+      tiling.splits() > 1 && gpu.properties().capability > 0 && tiling.tiles() * tiling.lanes >= group_size;
   if (is_chained) tiling.chunk = tiling.lanes * tiling.items;
   const Temporary partials({tiling.partial_bytes() / item_size(DType::int64)}, DType::int64, &gpu);
   if (is_chained) {

@@ -22,6 +22,14 @@ uint32_t alignment_of(const GemmMatrix& matrix, DType dtype) {
   return 1U << std::countr_zero(address_of(matrix, dtype) | matrix.batch_stride * item_size(dtype) | 16U);
 }
 
+/// Only the kernels for tensor cores do, and they need rows of whole chunks. Any other product is rounded first.
+bool adds_bias_before_rounding(const Gemm& g) {
+  const auto is_aligned = [&](const GemmMatrix& matrix) {
+    return matrix.leading % 8 == 0 && alignment_of(matrix, g.dtype) == 16;
+  };
+  return is_aligned(g.a) && is_aligned(g.b) && is_aligned(g.c);
+}
+
 /// Some versions call a product with a bias and a size of 1 invalid.
 bool is_refusal(cublasStatus_t status) {
   return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
@@ -115,6 +123,7 @@ CublasLt::Plan CublasLt::plan_for(const Gemm& g) const {
 bool CublasLt::multiply(const Gemm& g) {
   // The heuristic cannot be told how a bias is aligned.
   if (g.bias && alignment_of(*g.bias, g.result) < 16) return false;
+  if (g.bias && is_half(g.result) && !adds_bias_before_rounding(g)) return false;
   const auto form = [](const GemmMatrix& matrix, DType dtype) -> int64_t {
     return 2 * alignment_of(matrix, dtype) + (matrix.transposed ? 1 : 0);
   };

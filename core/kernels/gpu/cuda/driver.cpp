@@ -4,7 +4,6 @@
 #include <subgrad/core/kernels/gpu/cuda/cudnn.hpp>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 namespace subgrad::detail::kernels::gpu {
@@ -29,9 +28,7 @@ class CudaDriver final : public Driver {
     capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     properties = {name, compiler_name(nvrtc_, capability_), static_cast<int64_t>(bytes), true, true, capability_};
-    const char* const asked = std::getenv("SUBGRAD_CUDA_UNTRIED");
-    properties.takes_untried_paths = asked != nullptr && std::string_view(asked) == "1";
-    if (properties.takes_untried_paths) convolver = cudnn_convolver(context_);
+    convolver = cudnn_convolver(context_);
   }
 
   uint64_t allocate(int64_t bytes) override {
@@ -108,7 +105,7 @@ class CudaDriver final : public Driver {
 
   bool gemm(const Gemm& gemm) override {
     const Context::Entered entered(context_);
-    if (properties.takes_untried_paths && !blas_) {
+    if (!blas_) {
       static const std::optional<CublasLtApi>& api = *new std::optional(if_installed<CublasLtApi>());
       if (api) blas_.emplace(*api, context_);
     }

@@ -8,12 +8,8 @@ namespace subgrad::test {
 namespace {
 
 Device with_tensor_cores() {
-  static const Device changed = fresh_device([](gpu::Driver::Properties& properties) {
-    properties.capability = 80;
-    properties.takes_untried_paths = true;
-  });
-  const gpu::Driver::Properties& own = backend_of(device()).properties();
-  return own.capability >= 80 && own.takes_untried_paths ? device() : changed;
+  static const Device changed = fresh_device([](gpu::Driver::Properties& properties) { properties.capability = 80; });
+  return backend_of(device()).properties().capability >= 80 ? device() : changed;
 }
 
 Tensor exact(const Tensor& x) { return cast(to(detach(x), "cpu"), DType::float64); }

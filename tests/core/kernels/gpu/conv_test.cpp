@@ -23,6 +23,8 @@ const std::vector<Conv> convs = {
     {{2, 8, 6, 7}, {16, 8, 1, 1}, {.stride = 2}},
     {{2, 6, 8, 13}, {10, 3, 2, 3}, {.stride = {1, 3}, .padding = {3, 0}, .dilation = {2, 1}, .groups = 2}},
     {{2, 8, 7, 7}, {8, 1, 3, 3}, {.padding = 1, .groups = 8}},
+    {{2, 5, 8, 8}, {3, 5, 3, 3}, {.padding = 1}},
+    {{2, 16, 8, 8}, {12, 16, 1, 1}},
     // Along the rows, the window has room to move but its stride is too long.
     {{1, 5, 5, 9}, {3, 5, 3, 2}, {.stride = {4, 1}}}};
 
@@ -31,6 +33,11 @@ Tensors inputs_of(const Conv& conv, DType dtype, Fill fill, Draw& draw) {
   const Shape y = conv2d(zeros(conv.x), zeros(conv.weight), conv.options).shape();
   return {draw.tensor(conv.x, dtype, fill), draw.tensor(conv.weight, dtype, fill), draw.tensor({y[1]}, dtype, fill),
           draw.tensor(y, dtype, fill)};
+}
+
+bool has_library() {
+  gpu::Convolver* const library = backend_of(device()).convolver();
+  return library != nullptr && library->is_usable();
 }
 
 Tensors each(Tensors tensors, Tensor (*f)(const Tensor&)) {
@@ -80,7 +87,8 @@ TEST_CASE("convolutions on a device sum in full precision and round once", "[ker
     for (const DType dtype : float_dtypes) {
       for (const bool last : {false, true}) {
         Tensors in = inputs_of(conv, dtype, Fill::noise, draw);
-        if (draw.coin()) in[2] = {};
+        check_results(conv, in, last);
+        in[2] = {};
         check_results(conv, in, last);
       }
     }
@@ -115,7 +123,12 @@ TEST_CASE("on a device, a NaN in an image or in its gradient reaches only the wi
       assign(in[3](-1, 0, 0, 1), nan);
       const Tensors expected = results_of(conv, in);
       const Tensors actual = results_of(conv, each(in, on_device), last);
-      for (const size_t k : {0, 1}) CHECK(same(isnan(back(actual[k])), isnan(expected[k])));
+      CHECK(same(isnan(back(actual[0])), isnan(expected[0])));
+      // A library may multiply by the zeros that a stride puts between the elements of the gradient. Those are in the
+      // last image.
+      const Tensor found = isnan(back(actual[1])), due = isnan(expected[1]);
+      if (has_library()) assign(found[-1], logical_and(found[-1], due[-1]));
+      CHECK(same(found, due));
     }
   }
 }
@@ -123,9 +136,7 @@ TEST_CASE("on a device, a NaN in an image or in its gradient reaches only the wi
 TEST_CASE("where a device has a library of convolutions, a plain one needs no kernel of ours", "[kernels]") {
   const Tensor x = on_device(ones({2, 16, 8, 8}));
   const Tensor weight = on_device(ones({16, 16, 3, 3}));
-  gpu::Convolver* const library = backend_of(device()).convolver();
-  const bool has_library = library != nullptr && library->is_usable();
-  CHECK((activity_of([&] { conv2d(x, weight); }).launches == 0) == has_library);
+  CHECK((activity_of([&] { conv2d(x, weight); }).launches == 0) == has_library());
 }
 
 #ifdef SUBGRAD_HAS_OPENCL
@@ -163,7 +174,8 @@ class HostConvolver final : public gpu::Convolver {
       detail::launch(kernels::ConvolutionWeightGradient{problem.conv}, {result}, {in[0], in[2]});
     }
     if (!problem.accumulates) detail::fill(held, 0);
-    detail::launch(kernels::Map{kernels::Elementwise::add, problem.dtype}, {held}, {held, result});
+    detail::launch(kernels::Map{kernels::Elementwise::add, detail::compute_dtype(problem.dtype)}, {held},
+                   {held, result});
     const Array& out = arrays[problem.result];
     driver_.upload(out.buffer->handle, out.offset(), detail::array_of(held).data, bytes_of(out));
     ++runs;
@@ -188,7 +200,7 @@ TEST_CASE("a library gets aligned arrays in its own order, and what it declines 
     for (const bool last : {false, true}) {
       CAPTURE(conv.x, conv.weight, last);
       // On small whole numbers every method is exact.
-      const Tensors in = inputs_of(conv, DType::float32, Fill::ties, draw);
+      const Tensors in = inputs_of(conv, draw.coin() ? DType::float32 : DType::float16, Fill::ties, draw);
       Tensors moved;
       for (const Tensor& x : in) moved.push_back(draw.coin() ? to(x, with_library) : shifted(x, with_library));
       library->runs = 0;

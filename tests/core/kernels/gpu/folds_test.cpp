@@ -124,7 +124,8 @@ TEST_CASE("one long reduction or scan spreads over at least 132 work-groups", "[
   CHECK(activity_of([&] { sum(x, 0); }).groups >= 132);
   CHECK(activity_of([&] { reduce_max(x, 0); }).groups >= 132);
   CHECK(activity_of([&] { argmin(x, 0); }).groups >= 132);
-  CHECK(activity_of([&] { cumsum(x, 0); }).groups >= 2 * 132);
+  // Only CUDA does this in one pass.
+  CHECK(activity_of([&] { cumsum(x, 0); }).groups >= 132 * (backend_of(device()).properties().capability > 0 ? 1 : 2));
 }
 
 TEST_CASE("kernels reach elements that lie far into a buffer", "[kernels]") {
@@ -170,10 +171,8 @@ TEST_CASE("the gradient of an extreme finds a sole winner among lines that tie",
 }
 
 TEST_CASE("a scan in one pass, whose groups wait for one another, is right and repeats", "[kernels]") {
-  const Device chained = fresh_device([](gpu::Driver::Properties& its) {
-    its.capability = std::max(its.capability, 70);
-    its.takes_untried_paths = true;
-  });
+  const Device chained =
+      fresh_device([](gpu::Driver::Properties& its) { its.capability = std::max(its.capability, 70); });
   Draw draw(6);
   // Each has more chunks than lanes, so that the chain has several links.
   for (const auto& [shape, axis] : {std::pair<Shape, int>{{2300000}, 0}, {{2500, 1030}, 0}, {{3, 20000}, 1}}) {

@@ -100,6 +100,21 @@ TEST_CASE("products on a device match the reference in every layout", "[kernels]
   CHECK(same(back(linear(on_device(x), on_device(weight), on_device(bias))), about(linear(x, weight, bias), 0)));
 }
 
+TEST_CASE("a half type is rounded once after its bias is added, whichever kernel the library picks", "[kernels]") {
+  Draw draw(5);
+  for (const int64_t m : {1, 2, 8, 33}) {
+    for (const auto& [k, n] : {std::pair(8, 8), {64, 1}, {64, 72}, {256, 1000}, {8192, 8}, {33, 64}}) {
+      const DType dtype = draw.coin() ? DType::bfloat16 : DType::float16;
+      CAPTURE(dtype, m, k, n);
+      const Tensor a = draw.tensor({m, k}, dtype, Fill::noise), weight = draw.tensor({n, k}, dtype, Fill::noise);
+      const Tensor bias = draw.tensor({n}, dtype, Fill::noise);
+      CHECK(same(
+          back(linear(on_device(a), on_device(weight), on_device(bias))),
+          reference::matmul(concat({a, ones({m, 1}, dtype)}, 1), concat({transpose(weight), unsqueeze(bias, 0)}))));
+    }
+  }
+}
+
 TEST_CASE("products of half types, and very deep ones, match the reference", "[kernels]") {
   const DType dtype = GENERATE(DType::float32, DType::bfloat16, DType::float16);
   const std::pair<Shape, Shape> shapes[] = {

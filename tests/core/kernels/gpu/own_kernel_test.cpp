@@ -39,7 +39,11 @@ TEST_CASE("the items of a user's kernel share memory within a group", "[device][
 TEST_CASE("a user's kernel refuses what it cannot run, and says why", "[device]") {
   const DeviceKernel kernel("y[0] = 1;");
   const Tensor y = on_device(zeros({2, 2}));
-  CHECK(throws<DeviceError>([&] { DeviceKernel("\ny[0] = absent;").launch(1, {{"y", y}}); }, {"body", "2", "absent"}));
+  const auto misspelt = [&] { DeviceKernel("\ny[0] = absent;").launch(1, {{"y", y}}); };
+  CHECK(throws<DeviceError>(misspelt, {"absent"}));
+  // NVIDIA's compiler for OpenCL ignores #line.
+  if (!device().name().starts_with("opencl") || !backend_of(device()).properties().model.starts_with("NVIDIA"))
+    CHECK(throws<DeviceError>(misspelt, {"body", "2"}));
   CHECK(throws<ValueError>([&] { kernel.launch(1, {{"y = 0; int z", y}}); }, {"cannot name an argument"}));
   CHECK(throws<ValueError>([&] { kernel.launch(1, {{"y", y}}, {{"y", 1}}); }, {"two arguments are named y"}));
   CHECK(throws<ValueError>([&] { kernel.launch(1, {{"y", transpose(y)}}); }, {"contiguous"}));

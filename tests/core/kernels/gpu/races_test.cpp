@@ -47,21 +47,30 @@ TEST_CASE("each kernel gives the CPU's result where several items and groups sha
   CHECK(throws<ValueError>([] { synchronize(device()); }, {"take_along_axis: index"}));
 }
 
-TEST_CASE("the kernels of rows give the CPU's gradients where items and groups share them", "[kernels][races]") {
+template <class F>
+void check_gradient(const Shape& shape, F f) {
+  CAPTURE(shape);
   Draw draw(2);
-  const auto check = [&](const Shape& shape, auto f) {
-    const Tensor x = draw.tensor(shape, DType::float32, Fill::noise);
-    const Tensor g = draw.tensor(f(x).shape(), DType::float32, Fill::noise);
-    CHECK(same(device_gradient(f, x, g), about(gradient_of(f, x, g), 1e-4)));
-  };
-  for (const Shape& shape : {Shape{5, 768}, Shape{1, 33001}}) {
-    CAPTURE(shape);
-    check(shape, [](const Tensor& v) { return softmax(v); });
-    check(shape, [](const Tensor& v) { return cross_entropy(v, argmax(v, 1)); });
-    check(shape, [](const Tensor& v) { return layer_norm(v, v[0], v[0]); });
-  }
-  check({130, 68}, [](const Tensor& v) { return batch_norm(v, {}, {}, v[0], v[1], {.training = true}); });
+  const Tensor x = draw.tensor(shape, DType::float32, Fill::noise);
+  const Tensor g = draw.tensor(f(x).shape(), DType::float32, Fill::noise);
+  CHECK(same(device_gradient(f, x, g), about(gradient_of(f, x, g), 1e-4)));
 }
+
+void check_rows(const Shape& shape) {
+  check_gradient(shape, [](const Tensor& v) { return softmax(v); });
+  check_gradient(shape, [](const Tensor& v) { return cross_entropy(v, argmax(v, 1)); });
+  check_gradient(shape, [](const Tensor& v) { return layer_norm(v, v[0], v[0]); });
+}
+
+TEST_CASE("the kernels of rows give the CPU's gradients where items and groups share them", "[kernels][races]") {
+  check_rows({5, 768});
+  check_rows({1, 33004});
+  check_gradient({130, 68}, [](const Tensor& v) { return batch_norm(v, {}, {}, v[0], v[1], {.training = true}); });
+}
+
+// The last pack reaches past the tensor, into the rest of its buffer. Those elements are ignored, but a check for reads
+// of uninitialized memory would report them.
+TEST_CASE("so they do where a row ends within a pack", "[kernels][races][ragged]") { check_rows({1, 33001}); }
 
 }  // namespace
 }  // namespace subgrad::test
