@@ -16,8 +16,7 @@ struct Queued {
   const std::string* cubin = nullptr;
 };
 
-/// An H100 that runs nothing. It compiles each kernel with NVRTC, and notes what it is
-/// given.
+/// An H100 that runs nothing. It compiles each kernel with NVRTC, and notes what it is given.
 struct DryCard {
   DryCard();
   DryCard(const DryCard&) = delete;
