@@ -45,6 +45,9 @@ class Reader {
     std::string_view& rest = static_cast<Reader*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "it is cut off");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(bytes), count));
+    // libpng would take the memory for some chunks on the word of their header.
+    if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(bytes) > rest.size())
+      png_error(png, "it is cut off");
   }
 
   std::string_view rest_;
