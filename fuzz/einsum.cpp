@@ -14,13 +14,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string equation(fuzz::as_text(data, size));
   // The sizes of an equation that ends in a space need not agree.
   const bool fits = !equation.ends_with(' ');
+  std::string terms = equation;
+  std::erase(terms, ' ');
   std::vector<Shape> shapes(1);
   std::map<char, int64_t> sizes;
-  for (size_t i = 0; i < equation.size() && equation[i] != '-'; ++i) {
-    if (equation[i] == ',') {
+  for (size_t i = 0; i < terms.size() && terms[i] != '-'; ++i) {
+    const auto code = static_cast<uint8_t>(terms[i]);
+    if (terms[i] == ',') {
       shapes.emplace_back();
-    } else if (equation[i] != ' ' && (equation[i] != '.' || equation[i + 1] != '.')) {
-      shapes.back().push_back(sizes[equation[i]] = fits ? 1 + data[i] % 3 : (data[i] + i) % 4);
+    } else if (terms[i] != '.' || terms[i + 1] != '.') {
+      shapes.back().push_back(sizes[terms[i]] = fits ? 1 + code % 3 : (code + i) % 4);
     }
   }
   return fuzz::may_refuse([&] {
