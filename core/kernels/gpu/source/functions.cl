@@ -49,7 +49,7 @@ INLINE T normal_distribution(T x) {
   return (erfc(z) - rest * 1.1283791670955126 * exp(-z * z)) / 2;
 }
 #else
-// The probability beyond t, over e^(-t^2 / 2). It is the CPU's `NormalTail`, and takes half the time of erfc.
+// The probability beyond t, over e^(-t^2 / 2). It is the CPU's `NormalTail`, from scripts/fit_normal_tail.py.
 INLINE T tail_factor(T t) {
   const T p =
       fma(fma(fma(fma(0.00208829121f, t, 0.0123758261f), t, 0.0217360239f), t, -0.0406730453f), t, -0.202115138f);
